@@ -1,0 +1,67 @@
+//! Reads the TOML files that users write, and points at their mistakes.
+
+use serde::de::DeserializeOwned;
+
+use crate::parse::{names, text};
+
+pub const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{file}:{line}: {message}")]
+pub struct Mistake {
+    pub file: String,
+    pub line: usize,
+    pub message: String,
+}
+
+pub struct TomlFile {
+    name: String,
+    text: String,
+}
+
+impl TomlFile {
+    pub fn new(name: impl Into<String>, bytes: &[u8]) -> Self {
+        Self { name: name.into(), text: text::decode(bytes) }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+        if self.text.len() > MAX_BYTES {
+            return Err(self.mistake(0, "the file is over the limit of 1 MiB. Is it the right one?"));
+        }
+        toml::from_str(&self.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            self.mistake(offset, with_nearest_name(error.message()))
+        })
+    }
+
+    /// A mistake at a byte offset, such as the start of a `toml::Spanned`.
+    pub fn mistake(&self, offset: usize, message: impl Into<String>) -> Mistake {
+        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        Mistake { file: self.name.clone(), line, message: message.into() }
+    }
+}
+
+/// serde lists the unknown name and then the valid ones, each in backticks.
+fn with_nearest_name(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(typed) if message.starts_with("unknown ") => {
+            format!("{message}.{}", names::did_you_mean(typed, quoted))
+        }
+        _ => message.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::TomlFile;
+    use crate::config::Settings;
+
+    #[test]
+    fn a_slip_is_reported_with_file_line_and_nearest_name() {
+        let file = TomlFile::new("my.toml", b"\xef\xbb\xbf[model]\r\nname = 'x'\r\nmax_stpes = 3\r\n");
+        let message = file.parse::<Settings>().unwrap_err().to_string();
+        assert!(message.starts_with("my.toml:3: unknown field `max_stpes`"), "{message}");
+        assert!(message.ends_with("Did you mean `max_steps`?"), "{message}");
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs commands on the target, which is this machine or one behind SSH.

@@ -1,0 +1,1 @@
+//! Drives gdb through its machine interface.

@@ -1,0 +1,1 @@
+//! Talks to an OpenAI-compatible model server.

@@ -1,0 +1,4 @@
+//! Parsers and text helpers. Bytes in, values out.
+
+pub mod names;
+pub mod text;

@@ -1,0 +1,111 @@
+//! Turns bytes from files, programs and models into text that is safe to show.
+
+use std::borrow::Cow;
+
+/// Reads a file as editors save it: UTF-8, UTF-16 or Latin-1, with or without a BOM. CRLF becomes LF.
+pub fn decode(bytes: &[u8]) -> String {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [1.., 0, 1.., 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0, 1.., 0, 1.., ..] => utf16(bytes, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8_lossy(rest).into_owned(),
+        _ => match std::str::from_utf8(bytes) {
+            Ok(text) => text.to_owned(),
+            // One whole multi-byte character shows that this is damaged UTF-8, not Latin-1.
+            Err(_) if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => {
+                String::from_utf8_lossy(bytes).into_owned()
+            }
+            Err(_) => bytes.iter().map(|&byte| char::from(byte)).collect(),
+        },
+    };
+    match (text.contains('\r'), text.contains('\n')) {
+        (true, true) => text.replace("\r\n", "\n"),
+        (true, false) => text.replace('\r', "\n"),
+        (false, _) => text,
+    }
+}
+
+/// Drops escape sequences, and replaces other control characters but newline and tab.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_harmful = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if !text.contains(is_harmful) {
+        return Cow::Borrowed(text);
+    }
+    let mut clean = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' => match chars.next_if(|&c| c != '\n') {
+                Some('[') => {
+                    while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
+                    chars.next_if(|c| ('@'..='~').contains(c));
+                }
+                // A string sequence ends with its line at the latest, so that it cannot hide the rest.
+                Some(']' | 'P' | '_' | '^' | 'X') => {
+                    while chars.next_if(|c| !matches!(c, '\x07' | '\x1b' | '\n')).is_some() {}
+                    chars.next_if_eq(&'\x07');
+                }
+                Some('(' | ')') => drop(chars.next_if(|&c| c != '\n')),
+                _ => {}
+            },
+            '\r' if matches!(chars.peek(), Some('\n' | '\r') | None) => {}
+            '\r' => clean.push('\n'),
+            c if is_harmful(c) => clean.push('\u{fffd}'),
+            c => clean.push(c),
+        }
+    }
+    Cow::Owned(clean)
+}
+
+/// Keeps the start and the end of `text`, about `max_bytes` in all, and says how much lies between.
+pub fn head_and_tail(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes {
+        return Cow::Borrowed(text);
+    }
+    let head = &text[..text.floor_char_boundary(max_bytes / 2)];
+    let tail = &text[text.ceil_char_boundary(text.len() - max_bytes / 2)..];
+    let head = head
+        .rsplit_once('\n')
+        .map(|(lines, _)| lines)
+        .filter(|lines| lines.len() > head.len() / 2)
+        .unwrap_or(head);
+    let tail = tail
+        .split_once('\n')
+        .map(|(_, lines)| lines)
+        .filter(|lines| lines.len() > tail.len() / 2)
+        .unwrap_or(tail);
+    Cow::Owned(format!("{head}\n[… {} bytes left out …]\n{tail}", text.len() - head.len() - tail.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_usual_encoding_reads_the_same() {
+        let utf16: Vec<u8> = "\u{feff}café\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in ["café\n".as_bytes(), "\u{feff}café\r\n".as_bytes(), b"caf\xe9\r", &utf16, &utf16[2..]]
+        {
+            assert_eq!(decode(bytes), "café\n");
+        }
+    }
+
+    #[test]
+    fn escape_codes_do_not_get_through() {
+        assert_eq!(
+            printable("\x1b[31mred\x1b[0m\r\n\x1b]0;title\x07a\x00\u{9b}b"),
+            "red\na\u{fffd}\u{fffd}b"
+        );
+        assert_eq!(printable("\x1b]52;never ended\nnext"), "\nnext");
+    }
+
+    #[test]
+    fn long_text_keeps_both_ends() {
+        let text: String = (1..=100).map(|n| format!("line {n}\n")).collect();
+        assert_eq!(head_and_tail(&text, 40), "line 1\nline 2\n[… 762 bytes left out …]\nline 99\nline 100\n");
+    }
+}

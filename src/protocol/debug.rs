@@ -1,0 +1,126 @@
+//! Events of a debugger. Which debugger is in the event's origin.
+
+use serde::{Deserialize, Serialize};
+
+use super::payload::{BlobId, Payload};
+use super::subject::Subject;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum DebugEvent {
+    /// The panes follow the `shared` debugger. Others serve reruns.
+    #[serde(rename = "gdb.opened")]
+    Opened { shared: bool },
+    #[serde(rename = "gdb.loaded")]
+    Loaded { subject: Subject },
+    #[serde(rename = "gdb.running")]
+    Running,
+    #[serde(rename = "gdb.stopped")]
+    Stopped(Stop),
+    /// What was gathered about the newest stop, innermost frame first.
+    #[serde(rename = "gdb.context")]
+    Context { stack: Vec<Frame>, locals: Vec<Variable> },
+    /// The frame that the panes show, when it is not the innermost one.
+    #[serde(rename = "gdb.selected")]
+    Selected { frame: Frame },
+    #[serde(rename = "gdb.exited")]
+    Exited { summary: String },
+    #[serde(rename = "gdb.breakpoints")]
+    Breakpoints { breakpoints: Vec<Breakpoint> },
+    /// The text of a source file, so that a replay needs no target.
+    #[serde(rename = "gdb.source")]
+    Source { path: String, text: SourceText },
+    #[serde(rename = "gdb.output")]
+    Output { terminal: Terminal, data: Payload },
+    #[serde(rename = "gdb.resized")]
+    Resized { terminal: Terminal, rows: u16, cols: u16 },
+    #[serde(rename = "gdb.closed")]
+    Closed { reason: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Terminal {
+    /// gdb's own.
+    Console,
+    /// The debugged program's.
+    Program,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    /// gdb's word for it, such as `breakpoint-hit` or `signal-received`.
+    pub reason: String,
+    /// The same for a person, such as `SIGSEGV, Segmentation fault`.
+    pub summary: String,
+    pub signal: Option<String>,
+    pub thread: Option<u32>,
+    pub frame: Option<Frame>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    pub level: u32,
+    pub address: u64,
+    pub function: String,
+    /// The full path, as the debug info has it.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub library: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Variable {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Breakpoint {
+    pub number: u32,
+    /// As it was asked for.
+    pub location: String,
+    pub enabled: bool,
+    pub hits: u64,
+    pub condition: Option<String>,
+    /// Where it resolved to: several for a template or an inlined function, none while pending.
+    pub places: Vec<Place>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+    pub function: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SourceText {
+    Stored(BlobId),
+    /// Why it could not be read, and the remedy.
+    Missing(String),
+}
+
+/// What the person does to the shared debugger by key or mouse.
+#[derive(Clone, Debug, PartialEq)]
+pub enum DebugCommand {
+    Move(Motion),
+    ToggleBreakpoint { file: String, line: u32 },
+    Type { terminal: Terminal, bytes: Vec<u8> },
+    Resize { terminal: Terminal, rows: u16, cols: u16 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    /// Starts the program when it is not running.
+    Continue,
+    Next,
+    Step,
+    Finish,
+}

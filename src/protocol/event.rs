@@ -1,0 +1,132 @@
+//! The envelope of an event, and its form as one line of a recording.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::chat::ChatEvent;
+use super::debug::DebugEvent;
+use super::run::RunEvent;
+use super::tool::{CallId, ToolEvent};
+use super::wire::WireEvent;
+
+/// An event's place in its recording, counted from 1.
+pub type Seq = u64;
+pub type DebuggerId = u32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Actor {
+    User,
+    Agent,
+    /// A script or an MCP client.
+    Client,
+    #[default]
+    #[serde(other)]
+    System,
+}
+
+/// Who caused an event, and where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Origin {
+    pub actor: Actor,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub debugger: Option<DebuggerId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallId>,
+}
+
+/// A body shares its JSON object with the envelope, so no body may have a field named `seq`, `t`,
+/// `type`, `actor`, `target`, `debugger` or `call`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Event {
+    pub seq: Seq,
+    /// Microseconds since the run began.
+    pub t: u64,
+    #[serde(flatten)]
+    pub body: Body,
+    #[serde(flatten)]
+    pub origin: Origin,
+}
+
+/// Declares the families of events. The part of `type` before the dot picks the family.
+macro_rules! families {
+    ($($prefix:pat => $variant:ident($family:ty),)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(untagged)]
+        pub enum Body {
+            $($variant($family),)*
+            /// Written by another release. It keeps its place in the order and changes nothing.
+            Unknown { r#type: String },
+        }
+
+        $(impl From<$family> for Body {
+            fn from(event: $family) -> Self {
+                Self::$variant(event)
+            }
+        })*
+
+        impl Body {
+            fn parse(kind: &str, line: &str) -> Option<Self> {
+                match kind.split('.').next()? {
+                    $($prefix => serde_json::from_str(line).ok().map(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+families! {
+    "run" | "note" | "prompt" => Run(RunEvent),
+    "chat" => Chat(ChatEvent),
+    "tool" => Tool(ToolEvent),
+    "wire" => Wire(WireEvent),
+    "gdb" => Debug(DebugEvent),
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    seq: Seq,
+    t: u64,
+    #[serde(rename = "type", borrow)]
+    kind: Cow<'a, str>,
+    #[serde(default)]
+    actor: Actor,
+    target: Option<String>,
+    debugger: Option<DebuggerId>,
+    call: Option<CallId>,
+}
+
+impl Event {
+    /// Reads one line of `events.jsonl`. Only a broken envelope is an error.
+    pub fn parse(line: &str) -> serde_json::Result<Self> {
+        let Envelope { seq, t, kind, actor, target, debugger, call } = serde_json::from_str(line)?;
+        let body = Body::parse(&kind, line).unwrap_or_else(|| Body::Unknown { r#type: kind.into_owned() });
+        Ok(Self { seq, t, body, origin: Origin { actor, target, debugger, call } })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_has_the_published_shape() {
+        let line = r#"{"seq":3,"t":70,"type":"note","text":"look here","actor":"user"}"#;
+        let event = Event::parse(line).unwrap();
+        assert_eq!(event.body, RunEvent::Note { text: "look here".into() }.into());
+        assert_eq!(serde_json::to_string(&event).unwrap(), line);
+    }
+
+    #[test]
+    fn unknown_types_fields_and_actors_are_skipped() {
+        let event = Event::parse(r#"{"seq":1,"t":0,"type":"gdb.teleported","actor":"robot"}"#).unwrap();
+        assert_eq!(event.body, Body::Unknown { r#type: "gdb.teleported".into() });
+        assert_eq!(event.origin.actor, Actor::System);
+        let event = Event::parse(r#"{"seq":1,"t":0,"type":"note","text":"x","colour":"red"}"#).unwrap();
+        assert_eq!(event.body, RunEvent::Note { text: "x".into() }.into());
+    }
+}

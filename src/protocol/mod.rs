@@ -1,0 +1,13 @@
+//! The vocabulary that all layers share: events out, commands in, and the traits for upward calls.
+
+pub mod chat;
+pub mod command;
+pub mod debug;
+pub mod event;
+pub mod payload;
+pub mod ports;
+pub mod prompt;
+pub mod run;
+pub mod subject;
+pub mod tool;
+pub mod wire;

@@ -1,0 +1,51 @@
+//! A question to the person: an approval, a host key, a password, a download.
+
+use serde::{Deserialize, Serialize};
+
+pub type PromptId = u64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub title: String,
+    /// What exactly is at stake: the command, the diff, the fingerprint.
+    pub detail: String,
+    pub input: Input,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// One key picks one choice.
+    Choices(Vec<Choice>),
+    Text,
+    /// Text that is not echoed.
+    Secret,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub key: char,
+    pub label: String,
+}
+
+/// Not `Debug` or `Serialize`, so that a password cannot slip into a log.
+#[derive(Clone, PartialEq)]
+pub enum Reply {
+    Chose(char),
+    Typed(String),
+    /// The person backed out, or the wait was cancelled or timed out.
+    Dismissed,
+    /// There is no terminal to ask on.
+    Nobody,
+}
+
+impl Prompt {
+    pub fn new(title: impl Into<String>, detail: impl Into<String>, input: Input) -> Self {
+        Self { title: title.into(), detail: detail.into(), input }
+    }
+
+    pub fn choose(title: impl Into<String>, detail: impl Into<String>, choices: &[(char, &str)]) -> Self {
+        let choices = choices.iter().map(|&(key, label)| Choice { key, label: label.into() }).collect();
+        Self::new(title, detail, Input::Choices(choices))
+    }
+}

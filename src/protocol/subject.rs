@@ -1,0 +1,55 @@
+//! What a run debugs.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Paths are on the target, except the ELF of a `Remote`, which gdb reads on the host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Subject {
+    Program {
+        program: String,
+        args: Vec<String>,
+    },
+    Pid {
+        pid: u32,
+    },
+    Name {
+        name: String,
+    },
+    Core {
+        program: String,
+        core: String,
+    },
+    /// A gdb stub at `HOST:PORT`.
+    Remote {
+        address: String,
+        program: String,
+    },
+}
+
+impl Subject {
+    pub fn program(&self) -> Option<&str> {
+        match self {
+            Self::Program { program, .. } | Self::Core { program, .. } | Self::Remote { program, .. } => {
+                Some(program)
+            }
+            Self::Pid { .. } | Self::Name { .. } => None,
+        }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Program { program, args } => {
+                f.write_str(&shell_words::join(std::iter::once(program).chain(args)))
+            }
+            Self::Pid { pid } => write!(f, "process {pid}"),
+            Self::Name { name } => write!(f, "process {name}"),
+            Self::Core { program, core } => write!(f, "core {core} of {program}"),
+            Self::Remote { address, program } => write!(f, "{program} at {address}"),
+        }
+    }
+}

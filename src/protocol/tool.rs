@@ -1,0 +1,48 @@
+//! Tools as the fronts see them, and the events of a call.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub type CallId = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    /// Changes nothing.
+    Read,
+    /// Runs, steps or pauses the program that the user named.
+    Observe,
+    /// Anything else. It needs approval.
+    Write,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub class: Class,
+    /// The JSON Schema of the arguments.
+    pub parameters: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub ok: bool,
+    /// For a model or a person. On failure, the cause and how to mend the call.
+    pub text: String,
+    /// For a script. Always an object; on failure it has `error`.
+    pub data: Value,
+}
+
+/// The call that these belong to is in the event's origin.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum ToolEvent {
+    #[serde(rename = "tool.called")]
+    Called { name: String, arguments: Value },
+    /// The gate's verdict on a write.
+    #[serde(rename = "tool.decided")]
+    Decided { action: String, allowed: bool, reason: String },
+    #[serde(rename = "tool.finished")]
+    Finished(ToolResult),
+}

@@ -1,0 +1,52 @@
+//! Events of the commands that run on the target.
+
+use serde::{Deserialize, Serialize};
+
+use super::payload::{BlobId, Payload};
+
+pub type CommandId = u64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum WireEvent {
+    #[serde(rename = "wire.started")]
+    Started { id: CommandId, command: String },
+    #[serde(rename = "wire.output")]
+    Output { id: CommandId, stream: Stream, data: Payload },
+    /// `skipped` bytes were left out of the events here. `blob` has the output up to the spool's cap.
+    #[serde(rename = "wire.cut")]
+    Cut { id: CommandId, skipped: u64, blob: Option<BlobId> },
+    #[serde(rename = "wire.ended")]
+    Ended { id: CommandId, status: Status },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Exited(i32),
+    /// By the signal of this name, such as `SIGKILL`.
+    Killed(String),
+    TimedOut,
+    Cancelled,
+    /// The link dropped, so the outcome is unknown.
+    Lost,
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exit {code}"),
+            Self::Killed(signal) => write!(f, "killed by {signal}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("cancelled"),
+            Self::Lost => f.write_str("link lost"),
+        }
+    }
+}

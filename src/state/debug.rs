@@ -1,0 +1,86 @@
+//! The shared debugger as the panes show it.
+
+use std::collections::BTreeMap;
+
+use super::screen::Screen;
+use crate::protocol::debug::{Breakpoint, DebugEvent, Frame, SourceText, Stop, Terminal, Variable};
+use crate::protocol::event::{DebuggerId, Event, Seq};
+use crate::protocol::subject::Subject;
+
+#[derive(Default)]
+pub struct DebugState {
+    shared: Option<DebuggerId>,
+    pub subject: Option<Subject>,
+    pub program: Program,
+    /// The frame that the panes show. It stays while the program runs, so that stepping does not flicker.
+    pub frame: Option<Frame>,
+    /// The event that last set `frame`.
+    pub frame_seq: Seq,
+    pub stack: Vec<Frame>,
+    pub locals: Vec<Variable>,
+    pub breakpoints: Vec<Breakpoint>,
+    pub sources: BTreeMap<String, SourceText>,
+    pub console: Screen,
+    pub program_terminal: Screen,
+}
+
+#[derive(Default)]
+pub enum Program {
+    #[default]
+    None,
+    /// Loaded, and not yet started.
+    Ready,
+    Running,
+    Stopped(Stop),
+    /// How it ended.
+    Exited(String),
+}
+
+impl DebugState {
+    pub(super) fn apply(&mut self, event: &Event, body: &DebugEvent) {
+        match body {
+            DebugEvent::Opened { shared: true } => {
+                let sources = std::mem::take(&mut self.sources);
+                *self = Self { shared: event.origin.debugger, sources, ..Self::default() };
+            }
+            DebugEvent::Source { path, text } => drop(self.sources.insert(path.clone(), text.clone())),
+            _ if event.origin.debugger != self.shared => {}
+            DebugEvent::Opened { shared: false } => {}
+            DebugEvent::Loaded { subject } => {
+                self.subject = Some(subject.clone());
+                self.leave_stop(Program::Ready);
+            }
+            DebugEvent::Running => self.program = Program::Running,
+            DebugEvent::Stopped(stop) => {
+                (self.frame, self.frame_seq) = (stop.frame.clone(), event.seq);
+                self.program = Program::Stopped(stop.clone());
+            }
+            DebugEvent::Context { stack, locals } => {
+                (self.stack, self.locals) = (stack.clone(), locals.clone());
+            }
+            DebugEvent::Selected { frame } => (self.frame, self.frame_seq) = (Some(frame.clone()), event.seq),
+            DebugEvent::Exited { summary } => self.leave_stop(Program::Exited(summary.clone())),
+            DebugEvent::Breakpoints { breakpoints } => self.breakpoints = breakpoints.clone(),
+            DebugEvent::Output { terminal, data } => self.screen_mut(*terminal).write(&data.0),
+            DebugEvent::Resized { terminal, rows, cols } => self.screen_mut(*terminal).resize(*rows, *cols),
+            DebugEvent::Closed { .. } => {
+                self.breakpoints.clear();
+                self.leave_stop(Program::None);
+            }
+        }
+    }
+
+    fn leave_stop(&mut self, program: Program) {
+        self.program = program;
+        self.frame = None;
+        self.stack.clear();
+        self.locals.clear();
+    }
+
+    fn screen_mut(&mut self, terminal: Terminal) -> &mut Screen {
+        match terminal {
+            Terminal::Console => &mut self.console,
+            Terminal::Program => &mut self.program_terminal,
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! What the panes show: a pure fold over the events. It cannot tell a live run from a replay.
+
+pub mod debug;
+pub mod run;
+pub mod screen;
+mod shared;
+pub mod transcript;
+pub mod wire;
+
+pub use shared::SharedState;
+
+use crate::protocol::event::{Body, Event, Seq};
+
+#[derive(Default)]
+pub struct State {
+    /// Of the newest event.
+    pub seq: Seq,
+    pub t: u64,
+    pub run: run::RunState,
+    pub transcript: transcript::Transcript,
+    pub wire: wire::WireState,
+    pub debug: debug::DebugState,
+}
+
+impl State {
+    pub fn apply(&mut self, event: &Event) {
+        self.seq = event.seq;
+        self.t = event.t;
+        self.transcript.apply(event);
+        match &event.body {
+            Body::Run(body) => self.run.apply(body),
+            Body::Wire(body) => self.wire.apply(event, body),
+            Body::Debug(body) => self.debug.apply(event, body),
+            Body::Chat(_) | Body::Tool(_) | Body::Unknown { .. } => {}
+        }
+    }
+}

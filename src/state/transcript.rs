@@ -1,0 +1,141 @@
+//! The conversation as the answer and reasoning panes show it.
+
+use std::collections::VecDeque;
+
+use serde_json::Value;
+
+use crate::protocol::chat::{ChatEvent, Outcome, Usage};
+use crate::protocol::event::{Actor, Body, Event, Seq};
+use crate::protocol::run::{Level, RunEvent};
+use crate::protocol::tool::{CallId, ToolEvent};
+
+/// Older entries stay in the recording only.
+const MAX_ENTRIES: usize = 2000;
+
+#[derive(Default)]
+pub struct Transcript {
+    pub entries: VecDeque<Entry>,
+    pub turn_running: bool,
+    /// Of the newest request.
+    pub usage: Option<Usage>,
+    /// The event that began the newest request. Later deltas extend the entries made since.
+    request: Seq,
+}
+
+pub struct Entry {
+    /// The event that began it, which serves as its identity.
+    pub seq: Seq,
+    /// The event that last changed it, so that a pane can keep its rendering until then.
+    pub changed: Seq,
+    pub content: Content,
+}
+
+pub enum Content {
+    Question(String),
+    Reasoning(String),
+    /// Markdown.
+    Answer(String),
+    Call(Call),
+    Notice(Level, String),
+    Note(String),
+}
+
+pub struct Call {
+    pub id: CallId,
+    pub actor: Actor,
+    pub name: String,
+    pub arguments: Value,
+    pub started: u64,
+    pub end: Option<CallEnd>,
+}
+
+pub struct CallEnd {
+    pub ok: bool,
+    pub text: String,
+    pub micros: u64,
+}
+
+impl Transcript {
+    pub(super) fn apply(&mut self, event: &Event) {
+        match &event.body {
+            Body::Chat(chat) => self.apply_chat(event.seq, chat),
+            Body::Tool(tool) => self.apply_tool(event, tool),
+            Body::Run(RunEvent::Started { .. }) => self.turn_running = false,
+            Body::Run(RunEvent::Note { text }) => self.push(event.seq, Content::Note(text.clone())),
+            Body::Run(RunEvent::Notice { level, text }) => {
+                self.push(event.seq, Content::Notice(*level, text.clone()));
+            }
+            _ => {}
+        }
+    }
+
+    fn apply_chat(&mut self, seq: Seq, event: &ChatEvent) {
+        match event {
+            ChatEvent::Question { text } => self.push(seq, Content::Question(text.clone())),
+            ChatEvent::TurnStarted => self.turn_running = true,
+            ChatEvent::Request => self.request = seq,
+            ChatEvent::Reasoning { text } => self.extend(seq, text, Content::Reasoning),
+            ChatEvent::Answer { text } => self.extend(seq, text, Content::Answer),
+            ChatEvent::Message { .. } => {}
+            ChatEvent::Usage(usage) => self.usage = Some(*usage),
+            ChatEvent::TurnEnded { outcome, detail } => {
+                self.turn_running = false;
+                let (level, plain) = match outcome {
+                    Outcome::Answered => return,
+                    Outcome::Interrupted => (Level::Info, "Interrupted."),
+                    Outcome::OutOfSteps => (Level::Warning, "The step budget is used up."),
+                    Outcome::Failed => (Level::Error, "The turn failed."),
+                };
+                self.push(seq, Content::Notice(level, detail.clone().unwrap_or_else(|| plain.into())));
+            }
+        }
+    }
+
+    fn apply_tool(&mut self, event: &Event, tool: &ToolEvent) {
+        let Some(id) = event.origin.call else { return };
+        match tool {
+            ToolEvent::Called { name, arguments } => {
+                let (actor, name, arguments) = (event.origin.actor, name.clone(), arguments.clone());
+                let call = Call { id, actor, name, arguments, started: event.t, end: None };
+                self.push(event.seq, Content::Call(call));
+            }
+            ToolEvent::Finished(result) => {
+                for entry in self.entries.iter_mut().rev() {
+                    if let Content::Call(call) = &mut entry.content
+                        && call.id == id
+                    {
+                        let micros = event.t.saturating_sub(call.started);
+                        call.end = Some(CallEnd { ok: result.ok, text: result.text.clone(), micros });
+                        entry.changed = event.seq;
+                        return;
+                    }
+                }
+            }
+            ToolEvent::Decided { .. } => {}
+        }
+    }
+
+    /// Adds a delta to the current reply, even when a question or a notice came in between.
+    fn extend(&mut self, seq: Seq, delta: &str, kind: fn(String) -> Content) {
+        let wanted = std::mem::discriminant(&kind(String::new()));
+        for entry in self.entries.iter_mut().rev().take_while(|entry| entry.seq > self.request) {
+            if std::mem::discriminant(&entry.content) == wanted
+                && let Content::Reasoning(text) | Content::Answer(text) = &mut entry.content
+            {
+                text.push_str(delta);
+                entry.changed = seq;
+                return;
+            }
+        }
+        if !delta.trim().is_empty() {
+            self.push(seq, kind(delta.into()));
+        }
+    }
+
+    fn push(&mut self, seq: Seq, content: Content) {
+        if self.entries.len() == MAX_ENTRIES {
+            self.entries.pop_front();
+        }
+        self.entries.push_back(Entry { seq, changed: seq, content });
+    }
+}

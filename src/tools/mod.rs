@@ -1,0 +1,19 @@
+//! Every tool, defined once. The agent, the keyboard, the CLI and clients all call through `Registry`.
+
+mod arguments;
+mod gate;
+mod registry;
+mod schema;
+mod services;
+mod tool;
+
+pub use arguments::signature;
+pub use gate::Gate;
+pub use registry::{Catalog, Registry};
+pub use services::Services;
+pub use tool::{Context, Effect, Output, Tool};
+
+/// All built-in tools.
+pub fn catalog() -> Catalog {
+    Catalog::default()
+}

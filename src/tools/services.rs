@@ -1,0 +1,29 @@
+//! What tools work with.
+
+use std::sync::Arc;
+
+use crate::config::Settings;
+use crate::protocol::ports::Prompter;
+use crate::protocol::subject::Subject;
+
+pub struct Services {
+    pub settings: Arc<Settings>,
+    /// What the user named on the command line. Running it, as named, needs no approval.
+    pub subject: Option<Subject>,
+    pub prompter: Arc<dyn Prompter>,
+}
+
+impl Services {
+    /// Connects to nothing yet: each service starts when it is first used.
+    pub fn new(
+        _bus: &crate::bus::Bus,
+        settings: Arc<Settings>,
+        subject: Option<Subject>,
+        prompter: Arc<dyn Prompter>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self { settings, subject, prompter })
+    }
+
+    /// Ends what the run started, and lets go of what it only attached to.
+    pub async fn shut_down(&self) {}
+}

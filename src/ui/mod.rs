@@ -1,0 +1,1 @@
+//! The IDE. It draws the state and sends commands, and knows nothing else.

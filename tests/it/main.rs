@@ -1,0 +1,7 @@
+//! Tests that drive the real binary.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod support;
+
+use support::parts;
