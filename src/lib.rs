@@ -1,7 +1,9 @@
 //! backtrail: a terminal IDE for agent-driven debugging. `docs/architecture.md` explains the layers.
 
 mod agent;
+mod app;
 mod bus;
+mod cli;
 mod config;
 mod exec;
 mod gdb;
@@ -12,6 +14,9 @@ mod protocol;
 mod state;
 mod tools;
 mod ui;
+mod viewer;
+
+pub use cli::main;
 
 /// The unit tests use the same real parts as the integration tests.
 #[cfg(test)]

@@ -21,6 +21,9 @@ pub struct Settings {
     pub ui: ui::UiSettings,
     #[serde(skip)]
     pub dirs: Dirs,
+    /// Where this run records, when the user named a folder.
+    #[serde(skip)]
+    pub session_dir: Option<PathBuf>,
 }
 
 /// The user's home, and backtrail's own folder under each XDG base folder. They may not exist yet.

@@ -1,0 +1,108 @@
+//! Wires the parts of one run together, and takes them apart again.
+
+mod printer;
+mod prompts;
+pub mod signals;
+mod terminal_prompt;
+
+pub use printer::{Detail, Printer};
+pub use prompts::Asking;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use crate::bus::{Bus, Scope};
+use crate::config::Settings;
+use crate::config::gate::Approve;
+use crate::journal::{Header, Writer};
+use crate::protocol::event::Actor;
+use crate::protocol::run::RunEvent;
+use crate::protocol::subject::Subject;
+use crate::tools::{self, Gate, Registry, Services};
+use prompts::Prompts;
+
+/// Past this, the watchdog on the target finishes the clean-up.
+const SHUT_DOWN_LIMIT: Duration = Duration::from_secs(10);
+
+/// How one command differs from the others.
+pub struct Launch {
+    pub command: &'static str,
+    pub subject: Option<Subject>,
+    pub layout: &'static str,
+    pub asking: Asking,
+    /// The policy when the user set none.
+    pub approve: Approve,
+}
+
+impl Launch {
+    /// For a command that prints plain text.
+    pub fn plain(command: &'static str, subject: Option<Subject>) -> Self {
+        Self {
+            command,
+            subject,
+            layout: "agent",
+            asking: Asking::on_terminal_if_any(),
+            approve: Approve::Ask,
+        }
+    }
+}
+
+pub struct App {
+    pub bus: Bus,
+    pub registry: Arc<Registry>,
+    /// The recording.
+    pub dir: PathBuf,
+    /// Fires on SIGINT, SIGTERM, SIGHUP and at shut-down, and cancels every scope.
+    pub quit: CancellationToken,
+    prompts: Arc<Prompts>,
+}
+
+impl App {
+    pub fn start(settings: Settings, launch: Launch) -> Result<Self> {
+        let quit = signals::quit_token()?;
+        let dir = std::path::absolute(settings.session_dir.clone().unwrap_or_else(|| new_dir(&settings)))?;
+        let name = dir.file_name().unwrap_or_default().to_string_lossy();
+        let bus = Bus::start(Writer::create(&dir, Header::new(&name, &settings.target.host))?)?;
+        let Launch { command, subject, layout, asking, approve } = launch;
+        let started =
+            RunEvent::Started { command: command.into(), subject: subject.clone(), layout: layout.into() };
+        bus.scope(Actor::System).emit(started);
+
+        let gate = Gate::new(settings.gate.approve.unwrap_or(approve));
+        let prompts = Arc::new(Prompts::new(bus.scope(Actor::System), asking));
+        let services = Arc::new(Services::new(&bus, Arc::new(settings), subject, prompts.clone())?);
+        let registry = Arc::new(Registry::new(tools::catalog(), services, gate));
+        Ok(Self { bus, registry, dir, quit, prompts })
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.registry.services
+    }
+
+    pub fn scope(&self, actor: Actor) -> Scope {
+        let mut scope = self.bus.scope(actor);
+        scope.cancel = self.quit.child_token();
+        scope
+    }
+
+    /// Tells on stderr what happens, until the shut-down.
+    pub fn print_progress(&self, detail: Detail) -> Printer {
+        Printer::start(&self.bus, detail)
+    }
+
+    pub async fn shut_down(&self) {
+        self.quit.cancel();
+        let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, self.services().shut_down()).await;
+        self.bus.scope(Actor::System).emit(RunEvent::Ended);
+        self.bus.close().await;
+    }
+}
+
+fn new_dir(settings: &Settings) -> PathBuf {
+    let now = jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S");
+    settings.dirs.data.join("sessions").join(format!("{now}-{}", std::process::id()))
+}

@@ -1,0 +1,157 @@
+//! The events of a run as plain text on stderr, for the commands that open no screen.
+
+use std::io::{IsTerminal, Write};
+
+use tokio::task::JoinHandle;
+
+use crate::bus::Bus;
+use crate::parse::text::{head_and_tail, printable};
+use crate::protocol::chat::ChatEvent;
+use crate::protocol::event::{Actor, Body, Event};
+use crate::protocol::run::{Level, RunEvent};
+use crate::protocol::tool::ToolEvent;
+
+const RESULT_BYTES: usize = 1200;
+const CALL_CHARS: usize = 200;
+
+/// What is printed beside notices and progress.
+#[derive(Clone, Copy, Default)]
+pub struct Detail {
+    /// The model's reasoning, and the calls that it and the harness make.
+    pub work: bool,
+    /// The model's words as they come, on stdout.
+    pub words: bool,
+}
+
+pub struct Printer(JoinHandle<Output>);
+
+impl Printer {
+    pub(super) fn start(bus: &Bus, detail: Detail) -> Self {
+        let mut events =
+            bus.subscribe(|event| matches!(event.body, Body::Run(_) | Body::Chat(_) | Body::Tool(_)));
+        let mut output = Output { detail, rewrites: std::io::stderr().is_terminal(), ..Output::default() };
+        Self(tokio::task::spawn_blocking(move || {
+            while let Some(event) = events.blocking_recv() {
+                output.print(&event);
+            }
+            output.begin(Line::Fresh);
+            output
+        }))
+    }
+
+    /// Waits for the closed bus's last event. Gives the words of the last reply, if they were printed.
+    pub async fn finish(self) -> String {
+        self.0.await.map(|output| output.last_words).unwrap_or_default()
+    }
+}
+
+/// What the unfinished line of the terminal holds.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Line {
+    #[default]
+    Fresh,
+    Progress,
+    Reasoning,
+    Words,
+}
+
+#[derive(Default)]
+struct Output {
+    detail: Detail,
+    /// On a terminal, progress rewrites one line. In a log it gets a line for each tenth.
+    rewrites: bool,
+    line: Line,
+    logged_progress: (String, u64),
+    last_words: String,
+}
+
+impl Output {
+    fn print(&mut self, event: &Event) {
+        let work = self.detail.work && event.origin.actor != Actor::User;
+        match &event.body {
+            Body::Run(RunEvent::Notice { level, text }) => self.say(&match level {
+                Level::Info => text.clone(),
+                Level::Warning => format!("warning: {text}"),
+                Level::Error => format!("error: {text}"),
+            }),
+            Body::Run(RunEvent::Progress { task, detail, done, total }) => {
+                let percent =
+                    done.zip(*total).and_then(|(done, total)| done.saturating_mul(100).checked_div(total));
+                self.progress(task, detail, percent);
+            }
+            Body::Run(RunEvent::ProgressEnded { .. }) if self.line == Line::Progress => {
+                self.begin(Line::Fresh)
+            }
+            Body::Run(RunEvent::PromptOpened { .. }) | Body::Chat(ChatEvent::TurnEnded { .. }) => {
+                self.begin(Line::Fresh);
+            }
+            Body::Run(RunEvent::Model { name, url, .. }) if work => {
+                self.say(&format!("Model: {name} at {url}"))
+            }
+            Body::Chat(ChatEvent::Request) => self.last_words.clear(),
+            Body::Chat(ChatEvent::Reasoning { text }) if work => {
+                self.begin(Line::Reasoning);
+                to_stderr(&printable(text));
+            }
+            Body::Chat(ChatEvent::Answer { text }) if self.detail.words => {
+                self.begin(Line::Words);
+                self.last_words += text;
+                to_stdout(&printable(text));
+            }
+            Body::Tool(ToolEvent::Called { name, arguments }) if work => {
+                self.say(&format!("→ {name} {arguments}").chars().take(CALL_CHARS).collect::<String>());
+            }
+            Body::Tool(ToolEvent::Finished(result)) if work => {
+                let text = head_and_tail(result.text.trim_end(), RESULT_BYTES).replace('\n', "\n  ");
+                self.say(&format!("  {}{text}", if result.ok { "" } else { "failed: " }));
+            }
+            _ => {}
+        }
+    }
+
+    fn progress(&mut self, task: &str, detail: &str, percent: Option<u64>) {
+        let text = match percent {
+            Some(percent) => format!("{task}: {percent:>3}% {} {detail}", bar(percent)),
+            None => format!("{task}… {detail}"),
+        };
+        if self.rewrites {
+            self.begin(Line::Progress);
+            // With wrapping off, a long line cannot spill over and be left behind.
+            to_stderr(&format!("\r\x1b[?7l{}\x1b[K\x1b[?7h", printable(&text).replace('\n', " ")));
+            return;
+        }
+        let step = (task.to_owned(), percent.unwrap_or(0) / 10);
+        if self.logged_progress != step {
+            self.logged_progress = step;
+            self.say(text.trim_end());
+        }
+    }
+
+    fn say(&mut self, text: &str) {
+        self.begin(Line::Fresh);
+        to_stderr(&format!("{}\n", printable(text)));
+    }
+
+    fn begin(&mut self, line: Line) {
+        match std::mem::replace(&mut self.line, line) {
+            old if old == line => {}
+            Line::Fresh => {}
+            Line::Progress => to_stderr("\r\x1b[K"),
+            Line::Reasoning => to_stderr("\n"),
+            Line::Words => to_stdout("\n"),
+        }
+    }
+}
+
+fn bar(percent: u64) -> String {
+    (0..20).map(|cell| if cell < percent / 5 { '█' } else { '░' }).collect()
+}
+
+fn to_stderr(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+fn to_stdout(text: &str) {
+    let mut stdout = std::io::stdout();
+    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+}

@@ -1,0 +1,82 @@
+//! A prompt on a plain terminal.
+
+use std::io::Write;
+use std::time::Duration;
+
+use crossterm::event::{Event, EventStream, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::terminal;
+use futures::StreamExt;
+use tokio::sync::Mutex;
+
+use crate::parse::text::printable;
+use crate::protocol::prompt::{Input, Prompt, Reply};
+
+static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+
+pub async fn ask(prompt: Prompt) -> Reply {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let Some(_raw) = RawMode::enter() else { return Reply::Nobody };
+    let mut keys = EventStream::new();
+    // What was typed before the prompt showed is no answer to it.
+    while let Ok(Some(Ok(_))) = tokio::time::timeout(Duration::from_millis(20), keys.next()).await {}
+    show(&wording(&prompt));
+
+    let mut typed = String::new();
+    while let Some(Ok(event)) = keys.next().await {
+        let Event::Key(KeyEvent { code, modifiers, .. }) = event else { continue };
+        let control = modifiers.contains(KeyModifiers::CONTROL);
+        let echo = |text: &str| show(if prompt.input == Input::Secret { "" } else { text });
+        match (code, &prompt.input) {
+            (KeyCode::Esc, _) => break,
+            (KeyCode::Char('c' | 'd'), _) if control => break,
+            (KeyCode::Char(key), Input::Choices(choices)) => {
+                if let Some(choice) = choices.iter().find(|choice| choice.key == key.to_ascii_lowercase()) {
+                    show(&choice.label);
+                    return Reply::Chose(choice.key);
+                }
+            }
+            (_, Input::Choices(_)) => {}
+            (KeyCode::Enter, _) => return Reply::Typed(typed),
+            (KeyCode::Char('j'), _) if control => return Reply::Typed(typed),
+            (KeyCode::Backspace, _) if typed.pop().is_some() => echo("\x08 \x08"),
+            (KeyCode::Char(key), _) if !control => {
+                typed.push(key);
+                echo(key.encode_utf8(&mut [0; 4]));
+            }
+            _ => {}
+        }
+    }
+    Reply::Dismissed
+}
+
+fn wording(prompt: &Prompt) -> String {
+    let mut text = format!("\n{}\n", prompt.title);
+    for line in prompt.detail.lines() {
+        text += &format!("  {line}\n");
+    }
+    if let Input::Choices(choices) = &prompt.input {
+        for choice in choices {
+            text += &format!("[{}] {}  ", choice.key, choice.label);
+        }
+    }
+    printable(&text).into_owned() + "> "
+}
+
+fn show(text: &str) {
+    let _ = std::io::stderr().write_all(text.replace('\n', "\r\n").as_bytes());
+}
+
+struct RawMode;
+
+impl RawMode {
+    fn enter() -> Option<Self> {
+        terminal::enable_raw_mode().ok().map(|()| Self)
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        show("\n");
+        let _ = terminal::disable_raw_mode();
+    }
+}

@@ -1,0 +1,27 @@
+//! The list of commands.
+
+use super::options::Options;
+use super::tool;
+
+/// A terminal IDE in which you and a model debug a C, C++ or Rust program with the same gdb.
+#[derive(clap::Parser)]
+#[command(name = "backtrail", version, max_term_width = 110, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Subcommand>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+const EXAMPLES: &str = "Examples:
+  backtrail demo
+  backtrail -- ./server --port 9000
+  backtrail \"why does it crash?\" --target pi@board -- /opt/app/bin/app";
+
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    /// List the tools
+    Tools(tool::ListArgs),
+    /// Call one tool and print its result as JSON
+    Tool(tool::CallArgs),
+}

@@ -1,0 +1,57 @@
+//! The command line: one file a command.
+
+mod args;
+mod options;
+mod output;
+mod subject;
+mod tool;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use args::{Cli, Subcommand};
+
+/// How a command that did its job ends. An error ends with status 2.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Success = 0,
+    /// It found a fault or a difference, or a tool failed.
+    Found = 1,
+}
+
+impl Exit {
+    fn found_if(found: bool) -> Self {
+        if found { Self::Found } else { Self::Success }
+    }
+}
+
+/// Runs backtrail with the process's arguments.
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => {
+            output::warn(&format!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(dispatch(cli));
+    // A thread that is blocked on stdin must not keep the process alive.
+    runtime.shutdown_timeout(Duration::from_millis(50));
+    outcome
+}
+
+async fn dispatch(cli: Cli) -> Result<Exit> {
+    let settings = cli.options.settings()?;
+    match cli.command {
+        Some(Subcommand::Tools(args)) => tool::list(&args),
+        Some(Subcommand::Tool(args)) => tool::call(args, settings).await,
+        None => anyhow::bail!("name a command"),
+    }
+}

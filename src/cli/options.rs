@@ -1,0 +1,188 @@
+//! The options of every command, and how they merge with the environment and the config file.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::builder::BoolishValueParser;
+use etcetera::BaseStrategy;
+
+use crate::config::gate::Approve;
+use crate::config::{Dirs, Settings, toml_file};
+
+const DEFAULT_CHAT_PORT: u16 = 53425;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Options {
+    /// local, vm, or [USER@]HOST[:PORT] over SSH
+    #[arg(long, global = true, env = "BACKTRAIL_TARGET")]
+    target: Option<String>,
+    /// SSH private key
+    #[arg(long, global = true, env = "BACKTRAIL_IDENTITY", value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// In place of ~/.ssh/known_hosts
+    #[arg(long, global = true, env = "BACKTRAIL_KNOWN_HOSTS", value_name = "FILE")]
+    known_hosts: Option<PathBuf>,
+    /// In place of ~/.ssh/config
+    #[arg(long, global = true, env = "BACKTRAIL_SSH_CONFIG", value_name = "FILE")]
+    ssh_config: Option<PathBuf>,
+
+    /// An OpenAI-compatible server, such as http://127.0.0.1:53425/v1. Its key goes in BACKTRAIL_API_KEY
+    #[arg(long, global = true, env = "BACKTRAIL_MODEL_URL", value_name = "URL")]
+    model_url: Option<String>,
+    /// The model to ask for
+    #[arg(long, global = true, env = "BACKTRAIL_MODEL", value_name = "NAME")]
+    model: Option<String>,
+    /// The chat server's host, in place of --model-url
+    #[arg(long, global = true, value_name = "HOST")]
+    llama_host: Option<String>,
+    /// The chat server's port, in place of --model-url
+    #[arg(long, global = true, value_name = "PORT")]
+    llama_port: Option<u16>,
+    /// Chat only: give the model no tools
+    #[arg(long, global = true)]
+    no_tools: bool,
+    /// The most model requests in one turn
+    #[arg(long, global = true, env = "BACKTRAIL_MAX_STEPS", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    max_steps: Option<u32>,
+    /// Set up a managed model server without asking, when none is found
+    #[arg(long, short, global = true, env = "BACKTRAIL_YES", value_parser = BoolishValueParser::new())]
+    yes: bool,
+
+    /// What the agent or a client may do
+    #[arg(long, global = true, env = "BACKTRAIL_APPROVE", value_name = "POLICY")]
+    approve: Option<Approve>,
+    /// Record in this folder, not in a new one under the XDG data folder
+    #[arg(long, global = true, env = "BACKTRAIL_SESSION_DIR", value_name = "DIR")]
+    session_dir: Option<PathBuf>,
+
+    /// The gdb to run
+    #[arg(long, global = true, env = "BACKTRAIL_GDB_PATH", value_name = "FILE")]
+    gdb_path: Option<String>,
+    /// The target's libraries on this machine, for a cross-built program
+    #[arg(long, global = true, env = "BACKTRAIL_SYSROOT", value_name = "DIR")]
+    sysroot: Option<PathBuf>,
+    /// Look for source that was built in FROM under TO. May be repeated
+    #[arg(long, global = true, env = "BACKTRAIL_SOURCE_MAP", value_name = "FROM=TO", value_parser = pair)]
+    source_map: Vec<(String, String)>,
+
+    /// In place of config.toml in the XDG config folder
+    #[arg(long, global = true, env = "BACKTRAIL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A built-in theme, or a file
+    #[arg(long, global = true, env = "BACKTRAIL_THEME", value_name = "NAME")]
+    theme: Option<String>,
+    /// A built-in keymap, or a file
+    #[arg(long, global = true, env = "BACKTRAIL_KEYMAP", value_name = "NAME")]
+    keymap: Option<String>,
+}
+
+impl Options {
+    pub fn settings(self) -> Result<Settings> {
+        let dirs = dirs()?;
+        let usual = Some(dirs.config.join("config.toml")).filter(|path| path.exists());
+        let mut settings = match self.config.as_ref().or(usual.as_ref()) {
+            Some(path) => read_config(path)?,
+            None => Settings::default(),
+        };
+        settings.dirs = dirs;
+        apply_variables(&mut settings)?;
+        self.apply(&mut settings);
+        Ok(settings)
+    }
+
+    fn apply(self, settings: &mut Settings) {
+        let llama_url = self.llama_url();
+        let Settings { target, model, gdb, gate, ui, .. } = settings;
+        if let Some(host) = self.target {
+            target.host = host;
+        }
+        prefer(self.identity, &mut target.identity);
+        prefer(self.known_hosts, &mut target.known_hosts);
+        prefer(self.ssh_config, &mut target.ssh_config);
+        prefer(llama_url.or(self.model_url), &mut model.url);
+        prefer(self.model, &mut model.name);
+        model.max_steps = self.max_steps.unwrap_or(model.max_steps);
+        model.tools &= !self.no_tools;
+        model.yes |= self.yes;
+        prefer(self.approve, &mut gate.approve);
+        prefer(self.gdb_path, &mut gdb.path);
+        prefer(self.sysroot, &mut gdb.sysroot);
+        gdb.source_map.extend(self.source_map);
+        prefer(self.theme, &mut ui.theme);
+        prefer(self.keymap, &mut ui.keymap);
+        settings.session_dir = self.session_dir;
+    }
+
+    fn llama_url(&self) -> Option<String> {
+        if self.llama_host.is_none() && self.llama_port.is_none() {
+            return None;
+        }
+        let port = self.llama_port.unwrap_or(DEFAULT_CHAT_PORT);
+        Some(match self.llama_host.as_deref().unwrap_or("127.0.0.1") {
+            host if host.parse::<std::net::Ipv6Addr>().is_ok() => format!("http://[{host}]:{port}/v1"),
+            host => format!("http://{host}:{port}/v1"),
+        })
+    }
+}
+
+fn prefer<T>(given: Option<T>, setting: &mut Option<T>) {
+    if given.is_some() {
+        *setting = given;
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let split = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    split
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or_else(|| format!("`{text}` is not NAME=VALUE"))
+}
+
+fn dirs() -> Result<Dirs> {
+    let base = etcetera::choose_base_strategy().context("cannot find your home folder. Set HOME")?;
+    Ok(Dirs {
+        home: base.home_dir().into(),
+        config: base.config_dir().join("backtrail"),
+        data: base.data_dir().join("backtrail"),
+        cache: base.cache_dir().join("backtrail"),
+        state: base.state_dir().unwrap_or_else(|| base.data_dir()).join("backtrail"),
+    })
+}
+
+/// Reads one byte past the limit, so that a huge file is refused without being loaded.
+pub fn read_toml(path: &Path) -> Result<toml_file::TomlFile> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(toml_file::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(toml_file::TomlFile::new(path.display().to_string(), &bytes))
+}
+
+fn read_config(path: &Path) -> Result<Settings> {
+    Ok(read_toml(path)?.parse()?)
+}
+
+/// The variables that have no flag.
+fn apply_variables(settings: &mut Settings) -> Result<()> {
+    let variable = |name| std::env::var(name).ok();
+    prefer(variable("BACKTRAIL_API_KEY").filter(|key| !key.is_empty()), &mut settings.model.api_key);
+    if let Some(ports) = variable("BACKTRAIL_DISCOVER") {
+        let ports = ports.split([',', ' ']).filter(|port| !port.is_empty()).map(|port| {
+            port.parse()
+                .map_err(|_| anyhow!("BACKTRAIL_DISCOVER: `{port}` is not a port. Write it as 8080,1234."))
+        });
+        settings.model.discover = ports.collect::<Result<_>>()?;
+    }
+    for name in ["LLAMA_DEBUGGER_REMOTE_ENV", "BACKTRAIL_REMOTE_ENV"] {
+        for entry in variable(name).unwrap_or_default().split(',').filter(|entry| !entry.trim().is_empty()) {
+            match pair(entry.trim_start()) {
+                Ok((key, value)) => drop(settings.target.env.insert(key, value)),
+                Err(problem) => bail!("{name}: {problem}. Write it as K=V,K=V."),
+            }
+        }
+    }
+    Ok(())
+}

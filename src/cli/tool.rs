@@ -1,0 +1,77 @@
+//! `backtrail tools` and `backtrail tool`.
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+
+use super::subject::SubjectArgs;
+use super::{Exit, output};
+use crate::app::{App, Launch};
+use crate::config::Settings;
+use crate::config::gate::Approve;
+use crate::protocol::event::Actor;
+use crate::protocol::tool::Class;
+use crate::tools;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  backtrail tools --json")]
+pub struct ListArgs {
+    /// Print each tool's name, description, class and JSON Schema
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  backtrail tool linux_grep '{\"pattern\": \"TODO\", \"path\": \"src\"}'
+  backtrail tool gdb_run -- ./crasher")]
+pub struct CallArgs {
+    #[arg(value_name = "NAME")]
+    tool: String,
+    /// The arguments as a JSON object, or - to read them from stdin
+    #[arg(value_name = "ARGS_JSON", default_value = "{}")]
+    arguments: String,
+    #[command(flatten)]
+    subject: SubjectArgs,
+}
+
+pub fn list(args: &ListArgs) -> Result<Exit> {
+    let catalog = tools::catalog();
+    if args.json {
+        output::json(&catalog.specs().collect::<Vec<_>>())?;
+        return Ok(Exit::Success);
+    }
+    for spec in catalog.specs() {
+        let class = match spec.class {
+            Class::Read => "read",
+            Class::Observe => "observe",
+            Class::Write => "write",
+        };
+        output::line(&format!("{}  [{class}]\n    {}", tools::signature(spec), spec.description));
+    }
+    Ok(Exit::Success)
+}
+
+pub async fn call(args: CallArgs, settings: Settings) -> Result<Exit> {
+    let catalog = tools::catalog();
+    let spec = catalog.spec(&args.tool).map_err(|error| anyhow!("{error} `backtrail tools` lists them."))?;
+    let text = match args.arguments.as_str() {
+        "-" => std::io::read_to_string(std::io::stdin()).context("cannot read the arguments from stdin")?,
+        _ => args.arguments,
+    };
+    let arguments: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        anyhow!(
+            "The arguments are not JSON: {error}. Give one quoted object, for {}.",
+            tools::signature(spec)
+        )
+    })?;
+
+    // Whoever typed the command has chosen the call, so by default it needs no second yes.
+    let launch = Launch { approve: Approve::All, ..Launch::plain("tool", args.subject.subject()) };
+    let app = App::start(settings, launch)?;
+    let printer = app.print_progress(Default::default());
+    let result = app.registry.call(&args.tool, arguments, &app.scope(Actor::Client)).await;
+    app.shut_down().await;
+    printer.finish().await;
+    output::json(&result.data)?;
+    Ok(Exit::found_if(!result.ok))
+}
