@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::screen::Screen;
 use crate::protocol::debug::{Breakpoint, DebugEvent, Frame, SourceText, Stop, Terminal, Variable};
 use crate::protocol::event::{DebuggerId, Event, Seq};
 use crate::protocol::subject::Subject;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct DebugState {
     shared: Option<DebuggerId>,
     pub subject: Option<Subject>,
@@ -24,7 +26,7 @@ pub struct DebugState {
     pub program_terminal: Screen,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub enum Program {
     #[default]
     None,

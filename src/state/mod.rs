@@ -1,4 +1,6 @@
 //! What the panes show: a pure fold over the events. It cannot tell a live run from a replay.
+//!
+//! A checkpoint is the state, serialised. So every part is bounded in size, and skips only what it can rebuild.
 
 pub mod debug;
 pub mod run;
@@ -9,9 +11,11 @@ pub mod wire;
 
 pub use shared::SharedState;
 
+use serde::{Deserialize, Serialize};
+
 use crate::protocol::event::{Body, Event, Seq};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct State {
     /// Of the newest event.
     pub seq: Seq,

@@ -1,10 +1,12 @@
 //! The status of the run: target, model, slow work and open prompts.
 
+use serde::{Deserialize, Serialize};
+
 use crate::protocol::prompt::{Prompt, PromptId};
 use crate::protocol::run::{LinkState, RunEvent};
 use crate::protocol::subject::Subject;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct RunState {
     pub subject: Option<Subject>,
     pub layout: String,
@@ -16,11 +18,13 @@ pub struct RunState {
     pub prompts: Vec<(PromptId, Prompt)>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Model {
     pub name: String,
     pub window: Option<u64>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Progress {
     pub task: String,
     pub detail: String,

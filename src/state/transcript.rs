@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::protocol::chat::{ChatEvent, Outcome, Usage};
@@ -12,7 +13,7 @@ use crate::protocol::tool::{CallId, ToolEvent};
 /// Older entries stay in the recording only.
 const MAX_ENTRIES: usize = 2000;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Transcript {
     pub entries: VecDeque<Entry>,
     pub turn_running: bool,
@@ -22,6 +23,7 @@ pub struct Transcript {
     request: Seq,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Entry {
     /// The event that began it, which serves as its identity.
     pub seq: Seq,
@@ -30,6 +32,7 @@ pub struct Entry {
     pub content: Content,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Content {
     Question(String),
     Reasoning(String),
@@ -40,6 +43,7 @@ pub enum Content {
     Note(String),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Call {
     pub id: CallId,
     pub actor: Actor,
@@ -49,6 +53,7 @@ pub struct Call {
     pub end: Option<CallEnd>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct CallEnd {
     pub ok: bool,
     pub text: String,

@@ -2,17 +2,20 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::protocol::event::{Actor, Event, Seq};
 use crate::protocol::wire::{CommandId, Status, WireEvent};
 
 const MAX_COMMANDS: usize = 500;
 const TAIL_BYTES: usize = 16 * 1024;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct WireState {
     pub commands: VecDeque<WireCommand>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct WireCommand {
     pub id: CommandId,
     /// The event that began it, and the one that last changed it.
@@ -22,6 +25,7 @@ pub struct WireCommand {
     pub command: String,
     pub started: u64,
     /// Both streams in order of arrival, as raw bytes.
+    #[serde(with = "serde_bytes")]
     pub tail: Vec<u8>,
     /// How many bytes came before `tail`.
     pub skipped: u64,
