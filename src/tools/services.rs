@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::config::Settings;
+use crate::exec::Targets;
 use crate::protocol::ports::Prompter;
 use crate::protocol::subject::Subject;
 
@@ -11,19 +12,23 @@ pub struct Services {
     /// What the user named on the command line. Running it, as named, needs no approval.
     pub subject: Option<Subject>,
     pub prompter: Arc<dyn Prompter>,
+    pub targets: Arc<Targets>,
 }
 
 impl Services {
     /// Connects to nothing yet: each service starts when it is first used.
     pub fn new(
-        _bus: &crate::bus::Bus,
+        bus: &crate::bus::Bus,
         settings: Arc<Settings>,
         subject: Option<Subject>,
         prompter: Arc<dyn Prompter>,
     ) -> anyhow::Result<Self> {
-        Ok(Self { settings, subject, prompter })
+        let targets = Arc::new(Targets::new(bus, settings.clone(), prompter.clone())?);
+        Ok(Self { settings, subject, prompter, targets })
     }
 
     /// Ends what the run started, and lets go of what it only attached to.
-    pub async fn shut_down(&self) {}
+    pub async fn shut_down(&self) {
+        self.targets.shut_down().await;
+    }
 }

@@ -1,0 +1,192 @@
+//! One target: its link, its resident shells and its environment.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::sync::{OnceCell, Semaphore, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::shell::Shell;
+use super::sudo::Sudo;
+use super::{Command, local, lock, quote};
+use crate::bus::Scope;
+use crate::protocol::ports::Prompter;
+use crate::protocol::run::LinkState;
+
+/// Further commands wait their turn. OpenSSH allows ten channels in all, and gdb needs some.
+const MAX_RUNNING: usize = 4;
+const MAX_IDLE_SHELLS: usize = 3;
+/// A shell that takes longer to settle is taken to have left a process behind.
+const SETTLE_TIMEOUT: Duration = Duration::from_millis(150);
+const SHUT_DOWN_TIMEOUT: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub state: LinkState,
+    /// Counts the connections made. When it changes, every `Process` from before has ended with `Lost`.
+    pub generation: u64,
+}
+
+/// The account that commands run as.
+pub struct Account {
+    pub is_root: bool,
+    pub home: String,
+    /// Where commands start.
+    pub cwd: String,
+}
+
+#[derive(Clone)]
+pub struct Executor(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    name: String,
+    link: watch::Sender<Link>,
+    env: Mutex<BTreeMap<String, String>>,
+    account: OnceCell<Account>,
+    /// Each yields its shell once the last command there has left nothing behind.
+    idle: Mutex<Vec<JoinHandle<Option<Shell>>>>,
+    pub turns: Semaphore,
+    pub sudo: Sudo,
+    /// Ends the commands and processes that are under way.
+    pub closing: CancellationToken,
+    pub tasks: TaskTracker,
+}
+
+impl Executor {
+    pub(super) fn local(prompter: Arc<dyn Prompter>) -> Self {
+        Self(Arc::new(Inner {
+            name: "local".into(),
+            link: watch::Sender::new(Link { state: LinkState::Up, generation: 1 }),
+            env: Mutex::default(),
+            account: OnceCell::new(),
+            idle: Mutex::default(),
+            turns: Semaphore::new(MAX_RUNNING),
+            sudo: Sudo::new(prompter),
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        }))
+    }
+
+    /// `local`, or the target as the user named it.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn is_local(&self) -> bool {
+        true
+    }
+
+    /// Makes sure that commands can run. Every other method does so itself.
+    pub async fn connect(&self, scope: &Scope) -> Result<()> {
+        self.account(scope).await.map(drop)
+    }
+
+    /// Tells of each drop and each new connection.
+    pub fn link(&self) -> watch::Receiver<Link> {
+        self.0.link.subscribe()
+    }
+
+    /// The variables that every command gets.
+    pub fn env(&self) -> BTreeMap<String, String> {
+        lock(&self.0.env).clone()
+    }
+
+    pub fn set_env(&self, name: &str, value: &str) -> Result<()> {
+        let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            && name.bytes().next().is_some_and(|first| !first.is_ascii_digit());
+        ensure!(is_name, "{name:?} is not a variable's name. Use letters, digits and _, and no digit first.");
+        ensure!(!value.contains('\0'), "The value of {name} cannot contain a NUL byte.");
+        lock(&self.0.env).insert(name.into(), value.into());
+        Ok(())
+    }
+
+    /// Whether it was set.
+    pub fn unset_env(&self, name: &str) -> bool {
+        lock(&self.0.env).remove(name).is_some()
+    }
+
+    pub async fn account(&self, scope: &Scope) -> Result<&Account> {
+        let ask = async || {
+            let command = Command::shell(r#"printf '%s\0' "$(id -u)" "$HOME" "$PWD""#).quiet();
+            let output = self.run(command, scope).await?.checked()?;
+            let text = output.stdout_text();
+            let mut fields = text.split('\0').map(String::from);
+            let mut next = || fields.next().context("The target's shell did not tell its user and folder.");
+            Ok(Account { is_root: next()? == "0", home: next()?, cwd: next()? })
+        };
+        scope.cancellable(self.0.account.get_or_try_init(ask)).await?
+    }
+
+    /// Expands a leading `~`, and anchors a relative path, so that no program can take it for an option.
+    pub async fn absolute(&self, path: &str, scope: &Scope) -> Result<String> {
+        ensure!(!path.is_empty(), "The path is empty. Use . for the working folder.");
+        if path.starts_with('/') {
+            return Ok(path.into());
+        }
+        let account = self.account(scope).await?;
+        let (base, rest) = match path.split_once('/').unwrap_or((path, "")) {
+            ("~", rest) => (&account.home, rest),
+            (".", rest) => (&account.cwd, rest),
+            _ => (&account.cwd, path),
+        };
+        Ok(if rest.is_empty() { base.clone() } else { format!("{}/{rest}", base.trim_end_matches('/')) })
+    }
+
+    /// Shell code that sets the variables and the folder of `command`.
+    pub(super) async fn surroundings(&self, command: &Command, scope: &Scope) -> Result<String> {
+        let mut code: String =
+            self.env().iter().map(|(name, value)| format!("export {name}={}; ", quote(value))).collect();
+        if let Some(cwd) = &command.cwd {
+            let cwd = self.absolute(cwd, scope).await?;
+            let complaint = format!("Cannot enter the folder {cwd}. Check that it exists on the target.");
+            let (cwd, complaint) = (quote(&cwd), quote(&complaint));
+            code += &format!(r"cd {cwd} 2>/dev/null || {{ printf '%s\n' {complaint} >&2; exit 126; }}; ");
+        }
+        Ok(code)
+    }
+
+    /// The same scope, with this target named in its events.
+    pub(super) fn scoped(&self, scope: &Scope) -> Scope {
+        let mut scope = scope.child();
+        scope.origin.target = Some(self.name().into());
+        scope
+    }
+
+    pub(super) async fn take_shell(&self, _scope: &Scope) -> Result<Shell> {
+        loop {
+            let Some(settling) = lock(&self.0.idle).pop() else { break };
+            if let Some(shell) = settling.await.ok().flatten().filter(|shell| shell.output.is_silent()) {
+                return Ok(shell);
+            }
+        }
+        Shell::start(local::open()?).await
+    }
+
+    /// Takes back a shell whose command has ended.
+    pub(super) fn put_back(&self, mut shell: Shell, scope: &Scope) {
+        let mut idle = lock(&self.0.idle);
+        let is_wanted = idle.len() < MAX_IDLE_SHELLS;
+        let (executor, scope) = (self.clone(), scope.clone());
+        let settling = tokio::spawn(async move {
+            if tokio::time::timeout(SETTLE_TIMEOUT, shell.settle()).await == Ok(true) {
+                return is_wanted.then_some(shell);
+            }
+            executor.retire(shell.pid, &scope);
+            None
+        });
+        if is_wanted {
+            idle.push(settling);
+        }
+    }
+
+    pub(super) async fn shut_down(&self) {
+        self.0.closing.cancel();
+        self.0.tasks.close();
+        let _ = tokio::time::timeout(SHUT_DOWN_TIMEOUT, self.0.tasks.wait()).await;
+        lock(&self.0.idle).clear();
+    }
+}
