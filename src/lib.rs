@@ -5,6 +5,7 @@ mod app;
 mod bus;
 mod cli;
 mod config;
+mod evidence;
 mod exec;
 mod gdb;
 mod journal;

@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::journal::{Blobs, Writer};
+use crate::journal::{Blobs, Recording, Writer};
 use crate::protocol::event::{Actor, Event};
 use crate::state::SharedState;
 use sequencer::{Message, Sequencer, Subscriber};
@@ -31,6 +31,7 @@ struct Inner {
     queue: mpsc::Sender<Message>,
     room: Arc<Semaphore>,
     state: SharedState,
+    recording: Recording,
     blobs: Blobs,
     last_id: AtomicU64,
 }
@@ -39,7 +40,8 @@ impl Bus {
     pub fn start(writer: Writer) -> Result<Self> {
         let (queue, inbox) = mpsc::channel();
         let state = SharedState::default();
-        let blobs = writer.blobs();
+        let recording = writer.recording();
+        let blobs = recording.blobs();
         let sequencer = Sequencer::new(writer, state.clone());
         // A thread of its own, since it blocks on the disk.
         std::thread::Builder::new()
@@ -47,7 +49,7 @@ impl Bus {
             .spawn(move || sequencer.run(&inbox))
             .context("cannot start the event bus")?;
         let room = Arc::new(Semaphore::new(QUEUE_BYTES));
-        Ok(Self(Arc::new(Inner { queue, room, state, blobs, last_id: AtomicU64::new(0) })))
+        Ok(Self(Arc::new(Inner { queue, room, state, recording, blobs, last_id: AtomicU64::new(0) })))
     }
 
     /// A fresh scope, with a cancellation of its own.
@@ -57,6 +59,11 @@ impl Bus {
 
     pub fn state(&self) -> &SharedState {
         &self.0.state
+    }
+
+    /// This run's own. After `flush` it has all that was sent.
+    pub fn recording(&self) -> &Recording {
+        &self.0.recording
     }
 
     pub fn blobs(&self) -> &Blobs {

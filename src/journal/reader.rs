@@ -12,8 +12,9 @@ use crate::protocol::event::Event;
 /// A longer line counts as damaged, so that a foreign file cannot fill the memory.
 const MAX_LINE_BYTES: u64 = 16 << 20;
 
+#[derive(Clone)]
 pub struct Recording {
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
 }
 
 impl Recording {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::{Blobs, EVENTS_FILE, Header};
+use super::{EVENTS_FILE, Header, Recording};
 use crate::protocol::event::Event;
 
 pub struct Writer {
@@ -31,8 +31,8 @@ impl Writer {
         Ok(Self { dir: dir.into(), header, events, buffer: Vec::new() })
     }
 
-    pub fn blobs(&self) -> Blobs {
-        Blobs::of(&self.dir)
+    pub fn recording(&self) -> Recording {
+        Recording { dir: self.dir.clone() }
     }
 
     /// When this returns the kernel has the events, so they outlive a killed process.

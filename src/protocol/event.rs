@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chat::ChatEvent;
 use super::debug::DebugEvent;
+use super::finding::FindingEvent;
 use super::run::RunEvent;
 use super::tool::{CallId, ToolEvent};
 use super::wire::WireEvent;
@@ -83,6 +84,7 @@ families! {
     "run" | "note" | "prompt" => Run(RunEvent),
     "chat" => Chat(ChatEvent),
     "tool" => Tool(ToolEvent),
+    "finding" => Finding(FindingEvent),
     "wire" => Wire(WireEvent),
     "gdb" => Debug(DebugEvent),
 }

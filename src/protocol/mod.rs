@@ -4,6 +4,7 @@ pub mod chat;
 pub mod command;
 pub mod debug;
 pub mod event;
+pub mod finding;
 pub mod payload;
 pub mod ports;
 pub mod prompt;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::protocol::chat::{ChatEvent, Outcome, Usage};
 use crate::protocol::event::{Actor, Body, Event, Seq};
+use crate::protocol::finding::{Finding, FindingEvent};
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::{CallId, ToolEvent};
 
@@ -41,6 +42,7 @@ pub enum Content {
     Call(Call),
     Notice(Level, String),
     Note(String),
+    Finding(Finding),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +71,9 @@ impl Transcript {
             Body::Run(RunEvent::Note { text }) => self.push(event.seq, Content::Note(text.clone())),
             Body::Run(RunEvent::Notice { level, text }) => {
                 self.push(event.seq, Content::Notice(*level, text.clone()));
+            }
+            Body::Finding(FindingEvent::Recorded(finding)) => {
+                self.push(event.seq, Content::Finding(finding.clone()));
             }
             _ => {}
         }

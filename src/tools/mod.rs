@@ -1,6 +1,7 @@
 //! Every tool, defined once. The agent, the keyboard, the CLI and clients all call through `Registry`.
 
 mod arguments;
+mod finding;
 mod gate;
 mod registry;
 mod schema;
@@ -15,5 +16,7 @@ pub use tool::{Context, Effect, Output, Tool};
 
 /// All built-in tools.
 pub fn catalog() -> Catalog {
-    Catalog::default()
+    let mut catalog = Catalog::default();
+    catalog.add::<finding::FindingRecord>();
+    catalog
 }

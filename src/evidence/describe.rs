@@ -1,0 +1,88 @@
+//! Events in words.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::parse::text::printable;
+use crate::protocol::debug::{DebugEvent, Frame};
+use crate::protocol::event::{Body, Event};
+use crate::protocol::run::RunEvent;
+use crate::protocol::tool::{CallId, ToolEvent};
+use crate::protocol::wire::WireEvent;
+
+const LABEL_CHARS: usize = 120;
+
+/// Names the calls under way, since a result does not repeat what was called.
+#[derive(Default)]
+pub struct Calls(HashMap<CallId, (String, serde_json::Value)>);
+
+impl Calls {
+    /// Give it every event. For a result it returns the tool's name and arguments.
+    pub fn follow(&mut self, event: &Event) -> Option<(String, serde_json::Value)> {
+        match &event.body {
+            Body::Tool(ToolEvent::Called { name, arguments }) => {
+                self.0.insert(event.origin.call?, (name.clone(), arguments.clone()));
+                None
+            }
+            Body::Tool(ToolEvent::Finished(_)) => self.0.remove(&event.origin.call?),
+            _ => None,
+        }
+    }
+}
+
+/// What the program, the debugger, a tool or the user told in this event. A model's words are no observation.
+pub fn observation(event: &Event) -> Option<Cow<'_, str>> {
+    Some(match &event.body {
+        Body::Tool(ToolEvent::Finished(result)) => result.text.as_str().into(),
+        Body::Debug(DebugEvent::Stopped(stop)) => match &stop.frame {
+            Some(frame) => format!("{} in {}", stop.summary, place(frame)).into(),
+            None => stop.summary.as_str().into(),
+        },
+        Body::Debug(DebugEvent::Context { stack, locals, .. }) => {
+            let frames = stack.iter().map(|frame| format!("#{} {}\n", frame.level, place(frame)));
+            let values = locals.iter().map(|local| format!("{} = {}\n", local.name, local.value));
+            frames.chain(values).collect::<String>().into()
+        }
+        Body::Debug(DebugEvent::Exited { summary, .. }) => summary.as_str().into(),
+        Body::Debug(DebugEvent::Output { data, .. }) | Body::Wire(WireEvent::Output { data, .. }) => {
+            String::from_utf8_lossy(&data.0)
+        }
+        Body::Wire(WireEvent::Started { command, .. }) => command.as_str().into(),
+        Body::Wire(WireEvent::Ended { status, .. }) => status.to_string().into(),
+        Body::Run(RunEvent::Note { text }) => text.as_str().into(),
+        _ => return None,
+    })
+}
+
+/// Such as `parse at main.c:12`.
+pub fn place(frame: &Frame) -> String {
+    let function = if frame.function.is_empty() { "??" } else { &frame.function };
+    match (&frame.file, frame.line, &frame.library) {
+        (Some(file), Some(line), _) => format!("{function} at {}:{line}", base_name(file)),
+        (_, _, Some(library)) => format!("{function} from {}", base_name(library)),
+        _ => function.into(),
+    }
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A tool call as `name {"argument":1}`.
+pub fn call(name: &str, arguments: &serde_json::Value) -> String {
+    match arguments.as_object() {
+        Some(fields) if fields.is_empty() => name.into(),
+        _ if arguments.is_null() => name.into(),
+        _ => format!("{name} {arguments}"),
+    }
+}
+
+/// The start of `text` as one short, harmless line.
+pub fn label(text: &str) -> String {
+    let start = printable(&text[..text.floor_char_boundary(16 * LABEL_CHARS)]);
+    let line = start.split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(LABEL_CHARS) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
