@@ -23,3 +23,7 @@ pub use cli::main;
 #[cfg(test)]
 #[path = "../tests/it/support/parts.rs"]
 mod parts;
+
+#[cfg(test)]
+#[path = "../tests/it/support/model.rs"]
+mod scripted;

@@ -17,6 +17,13 @@ pub struct ModelSettings {
     pub tools: bool,
     /// The most requests in one turn.
     pub max_steps: u32,
+    /// The context in tokens: for a server that does not tell, and for the managed one.
+    pub window: Option<u64>,
+    /// The most tokens in one reply.
+    pub max_tokens: Option<u32>,
+    pub temperature: Option<f64>,
+    /// How long the server may load, be busy or stay silent.
+    pub timeout_seconds: u64,
 }
 
 impl Default for ModelSettings {
@@ -29,6 +36,10 @@ impl Default for ModelSettings {
             yes: false,
             tools: true,
             max_steps: 24,
+            window: None,
+            max_tokens: None,
+            temperature: None,
+            timeout_seconds: 600,
         }
     }
 }

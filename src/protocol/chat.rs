@@ -10,6 +10,9 @@ pub enum ChatEvent {
     Question { text: String },
     #[serde(rename = "chat.turn_started")]
     TurnStarted,
+    /// What code found out before the model was asked.
+    #[serde(rename = "chat.facts")]
+    Facts { text: String },
     /// A request went to the model. The deltas up to the next one make up its reply.
     #[serde(rename = "chat.request")]
     Request,

@@ -83,6 +83,7 @@ impl Transcript {
         match event {
             ChatEvent::Question { text } => self.push(seq, Content::Question(text.clone())),
             ChatEvent::TurnStarted => self.turn_running = true,
+            ChatEvent::Facts { text } => self.push(seq, Content::Note(text.clone())),
             ChatEvent::Request => self.request = seq,
             ChatEvent::Reasoning { text } => self.extend(seq, text, Content::Reasoning),
             ChatEvent::Answer { text } => self.extend(seq, text, Content::Answer),

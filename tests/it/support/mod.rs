@@ -1,2 +1,3 @@
+pub mod model;
 pub mod parts;
 pub mod run;

@@ -1,0 +1,182 @@
+//! The conversation as the model sees it. It only grows, which keeps the server's cache, until it must fold.
+
+use std::collections::HashSet;
+
+use crate::bus::Scope;
+use crate::llm::{Message, Reply};
+use crate::parse::text::head_and_tail;
+use crate::protocol::chat::ChatEvent;
+
+/// Code and addresses take more tokens than prose does.
+const USUAL_BYTES_PER_TOKEN: f64 = 3.0;
+/// What is left of a result that was folded.
+const FOLDED_BYTES: usize = 240;
+
+#[derive(Default)]
+pub(super) struct History {
+    messages: Vec<Message>,
+    /// Where the question of the current turn stands. Folding keeps it.
+    question: usize,
+    call_ids: HashSet<String>,
+    /// As the server last counted.
+    bytes_per_token: Option<f64>,
+}
+
+impl History {
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub fn begin_turn(&mut self) {
+        self.question = self.messages.len();
+    }
+
+    pub fn push(&mut self, message: Message, scope: &Scope) {
+        scope.emit(ChatEvent::Message { message: message.to_json() });
+        self.messages.push(message);
+    }
+
+    /// Gives an id to each call that has none, or one that was used before.
+    pub fn name_calls(&mut self, reply: &mut Reply) {
+        for call in &mut reply.calls {
+            if call.id.is_empty() || self.call_ids.contains(&call.id) {
+                // Mistral's templates insist on nine letters or digits.
+                call.id = format!("call{:05}", self.call_ids.len());
+            }
+            self.call_ids.insert(call.id.clone());
+        }
+    }
+
+    /// Whether `text` was said to the model, and has not been folded away.
+    pub fn has_told(&self, text: &str) -> bool {
+        self.messages.iter().any(|message| matches!(message, Message::User(said) if said.contains(text)))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.messages.iter().map(size).sum()
+    }
+
+    /// Learns from the server's count of a prompt of `bytes`. The bounds keep a server that cut the
+    /// prompt without a word, or counted only what it had not cached, from making it look small.
+    pub fn calibrate(&mut self, bytes: usize, tokens: u64) {
+        self.bytes_per_token = Some((bytes as f64 / tokens.max(1) as f64).clamp(1.0, 4.0));
+    }
+
+    pub fn bytes_in(&self, tokens: u64) -> usize {
+        (tokens as f64 * self.bytes_per_token.unwrap_or(USUAL_BYTES_PER_TOKEN)) as usize
+    }
+
+    /// Shrinks to `target` bytes, giving up the least useful parts first. False when nothing could go.
+    pub fn fold(&mut self, target: usize) -> bool {
+        let before = self.bytes();
+        let mut excess = before.saturating_sub(target);
+        let newest = self.messages.iter().rposition(|it| matches!(it, Message::Assistant(_))).unwrap_or(0);
+        for message in &mut self.messages[..newest] {
+            if excess == 0 {
+                break;
+            }
+            let whole = size(message);
+            match message {
+                Message::Tool { text, .. } => shorten(text, FOLDED_BYTES),
+                Message::Assistant(reply) => drop(reply.echo.remove("reasoning_content")),
+                Message::User(_) => {}
+            }
+            excess = excess.saturating_sub(whole.saturating_sub(size(message)));
+        }
+        while self.bytes() > target && self.drop_oldest() {}
+        while self.bytes() > target && self.trim_longest() {}
+        self.bytes() < before
+    }
+
+    /// Drops the oldest earlier turn, or else this turn's oldest step but the last, with its results.
+    fn drop_oldest(&mut self) -> bool {
+        if self.question > 0 {
+            let next = (1..self.question)
+                .find(|&at| matches!(self.messages[at - 1..=at], [Message::Assistant(_), Message::User(_)]));
+            let end = next.unwrap_or(self.question);
+            self.messages.drain(..end);
+            self.question -= end;
+            return true;
+        }
+        let mut steps =
+            self.messages.iter().enumerate().filter(|(_, it)| matches!(it, Message::Assistant(_)));
+        let (Some((first, _)), Some(_)) = (steps.next(), steps.next()) else { return false };
+        let results = self.messages[first + 1..].iter().take_while(|it| matches!(it, Message::Tool { .. }));
+        self.messages.drain(first..=first + results.count());
+        true
+    }
+
+    fn trim_longest(&mut self) -> bool {
+        let texts = self.messages.iter_mut().map(|message| match message {
+            Message::User(text) | Message::Tool { text, .. } | Message::Assistant(Reply { text, .. }) => text,
+        });
+        let longest = texts.max_by_key(|text| text.len()).filter(|text| text.len() > 2 * FOLDED_BYTES);
+        longest.map(|text| shorten(text, text.len() * 2 / 3)).is_some()
+    }
+}
+
+fn shorten(text: &mut String, bytes: usize) {
+    // The margin is for the line that marks the cut.
+    if text.len() > bytes + 60 {
+        *text = head_and_tail(text, bytes).into_owned();
+    }
+}
+
+fn size(message: &Message) -> usize {
+    const FRAMING: usize = 24;
+    FRAMING
+        + match message {
+            Message::User(text) | Message::Tool { text, .. } => text.len(),
+            Message::Assistant(_) => message.to_json().to_string().len(),
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::llm::ToolCall;
+
+    fn investigation(turns: usize, steps: usize) -> History {
+        let mut history = History::default();
+        for turn in 0..turns {
+            history.begin_turn();
+            history.messages.push(Message::User(format!("question {turn}")));
+            for _ in 0..steps {
+                let mut reply = Reply { calls: vec![ToolCall::new("look", "{}"); 2], ..Reply::default() };
+                history.name_calls(&mut reply);
+                let ids: Vec<_> = reply.calls.iter().map(|call| call.id.clone()).collect();
+                history.messages.push(Message::Assistant(reply));
+                history
+                    .messages
+                    .extend(ids.into_iter().map(|id| Message::Tool { id, text: "x\n".repeat(1500) }));
+            }
+        }
+        history
+    }
+
+    #[test]
+    fn folding_fits_keeps_the_question_and_leaves_each_call_its_result() {
+        for (turns, steps, target) in [(1, 1, 2000), (1, 100, 9000), (3, 4, 12_000), (3, 4, 2000)] {
+            let mut history = investigation(turns, steps);
+            assert!(history.fold(target));
+            assert!(history.bytes() <= target, "{} > {target}", history.bytes());
+            assert_eq!(history.messages[history.question], Message::User(format!("question {}", turns - 1)));
+            assert!(matches!(history.messages[0], Message::User(_)));
+            let (mut calls, mut results) = (Vec::new(), Vec::new());
+            for message in &history.messages {
+                match message {
+                    Message::Assistant(reply) => calls.extend(reply.calls.iter().map(|call| &call.id)),
+                    Message::Tool { id, .. } => results.push(id),
+                    Message::User(_) => {}
+                }
+            }
+            assert!(!calls.is_empty());
+            assert_eq!(calls, results);
+        }
+    }
+
+    #[test]
+    fn what_cannot_shrink_says_so() {
+        assert!(!investigation(1, 0).fold(1));
+    }
+}

@@ -1,0 +1,204 @@
+//! One chat model on one server: sends a conversation, and streams the reply.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use futures::StreamExt;
+use reqwest::Response;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::endpoint::Endpoint;
+use super::probe::{self, Make, Served};
+use super::reply::{Assembler, Completion};
+use super::{Delta, Error, Message, message, sse};
+use crate::bus::{Progress, Scope};
+use crate::config::model::ModelSettings;
+use crate::parse::text;
+use crate::protocol::run::RunEvent;
+use crate::protocol::tool::ToolSpec;
+
+const TEXT_TOOLS_PROMPT: &str = include_str!("../../assets/prompts/text-tools.md");
+
+pub struct Client {
+    endpoint: Endpoint,
+    make: Make,
+    model: String,
+    /// 0 while it is unknown.
+    window: AtomicU64,
+    native_tools: AtomicBool,
+    settings: ModelSettings,
+}
+
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub messages: &'a [Message],
+    pub tools: &'a [ToolSpec],
+    /// The tools stay in the prompt, which keeps the server's cache, but the model is to use none.
+    pub words_only: bool,
+    /// Whether JSON in the text that has this name is a call.
+    pub is_tool: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+impl Client {
+    pub(super) fn new(endpoint: Endpoint, served: Served, settings: &ModelSettings) -> Self {
+        Self {
+            endpoint,
+            make: served.make,
+            model: served.name,
+            window: AtomicU64::new(served.window.unwrap_or(0)),
+            native_tools: AtomicBool::new(!served.lacks_tools),
+            settings: settings.clone(),
+        }
+    }
+
+    /// For a person. llama-server names a model by its file's path.
+    pub fn name(&self) -> String {
+        let file = self.model.strip_suffix(".gguf").and_then(|path| path.rsplit('/').next());
+        text::printable(file.unwrap_or(&self.model)).into_owned()
+    }
+
+    pub fn url(&self) -> String {
+        self.endpoint.shown()
+    }
+
+    /// The context in tokens: the lesser of what the server and the settings say.
+    pub fn window(&self) -> Option<u64> {
+        [Some(self.window.load(Relaxed)), self.settings.window]
+            .into_iter()
+            .flatten()
+            .filter(|&it| it > 0)
+            .min()
+    }
+
+    pub(super) fn announce(&self, scope: &Scope) {
+        scope.emit(RunEvent::Model { name: self.name(), url: self.url(), window: self.window() });
+    }
+
+    /// Passes the reply to `show` as it comes. Cancelling closes the connection, which stops the server.
+    pub async fn complete(
+        &self,
+        request: &Request<'_>,
+        scope: &Scope,
+        show: &mut (dyn FnMut(Delta) + Send),
+    ) -> Result<Completion, Error> {
+        let work = async {
+            let mut outcome = self.attempt(request, scope, show).await;
+            if matches!(outcome, Err(Error::NoTools(_))) && self.native_tools.swap(false, Relaxed) {
+                outcome = self.attempt(request, scope, show).await;
+            }
+            let window = match &outcome {
+                Err(Error::Overflow { window, .. }) => *window,
+                Ok(_) if self.make == Make::Ollama => probe::ollama_window(&self.endpoint, &self.model).await,
+                _ => None,
+            };
+            if window.is_some_and(|window| self.window.swap(window, Relaxed) != window) {
+                self.announce(scope);
+            }
+            outcome
+        };
+        scope.cancellable(work).await?
+    }
+
+    async fn attempt(
+        &self,
+        request: &Request<'_>,
+        scope: &Scope,
+        show: &mut (dyn FnMut(Delta) + Send),
+    ) -> Result<Completion, Error> {
+        let response = self.endpoint.post("chat/completions", &self.body(request), scope).await?;
+        let kind = response.headers().get("content-type").and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let mut assembler = Assembler::new(show);
+        if kind.starts_with("application/json") || kind.starts_with("text/html") {
+            assembler.feed(&self.endpoint.json(response).await?);
+            if !assembler.began {
+                return Err(self.endpoint.not_a_model_server());
+            }
+        } else {
+            self.read_stream(response, &mut assembler, scope).await?;
+        }
+        Ok(assembler.finish(request.is_tool))
+    }
+
+    async fn read_stream(
+        &self,
+        response: Response,
+        assembler: &mut Assembler<'_>,
+        scope: &Scope,
+    ) -> Result<(), Error> {
+        let mut events = pin!(sse::events(response.bytes_stream()));
+        let mut reading: Option<Progress> = None;
+        let mut done = false;
+        while let Some(event) =
+            timeout(self.endpoint.patience, events.next()).await.map_err(|_| self.endpoint.silent())?
+        {
+            let data = match event {
+                Ok(data) => data,
+                Err(_) if assembler.finish_reason.is_some() => break,
+                Err(why) => return Err(self.endpoint.broke_off(&why)),
+            };
+            if data.trim() == "[DONE]" {
+                done = true;
+                break;
+            }
+            let Ok(chunk) = serde_json::from_str::<Value>(&data) else { continue };
+            if !chunk["error"].is_null() {
+                return Err(match Error::from_body(&self.url(), 200, &data) {
+                    Error::Busy(message) => Error::Broken(message),
+                    other => other,
+                });
+            }
+            let count = |field| chunk["prompt_progress"][field].as_u64();
+            match (count("processed"), count("total")) {
+                (Some(read), Some(total)) if total.saturating_sub(read) > 100 => {
+                    let progress = reading.get_or_insert_with(|| scope.progress("The model reads"));
+                    progress.update(format!("{read} of {total} tokens"), Some(read), Some(total));
+                }
+                (Some(read), Some(total)) if read < total => {}
+                _ => reading = None,
+            }
+            assembler.feed(&chunk);
+        }
+        if !assembler.began {
+            // This is how LM Studio says that the prompt is too long.
+            let message = format!("The model server at {} sent an empty reply.", self.url());
+            return Err(Error::Overflow { message, prompt: None, window: None });
+        }
+        match done || assembler.finish_reason.is_some() {
+            true => Ok(()),
+            false => Err(self.endpoint.broke_off("the stream ended early")),
+        }
+    }
+
+    fn body(&self, request: &Request<'_>) -> Value {
+        let function = |it: &ToolSpec| json!({"name": it.name, "description": it.description, "parameters": it.parameters});
+        let native = self.native_tools.load(Relaxed);
+        let mut system = request.system.to_owned();
+        let mut body =
+            json!({"model": self.model, "stream": true, "stream_options": {"include_usage": true}});
+        if native && !request.tools.is_empty() {
+            let tool = |spec| json!({"type": "function", "function": function(spec)});
+            body["tools"] = request.tools.iter().map(tool).collect();
+            if request.words_only {
+                body["tool_choice"] = json!("none");
+            } else if self.make == Make::LlamaServer {
+                body["parallel_tool_calls"] = json!(true);
+            }
+        } else if !request.tools.is_empty() {
+            let tools: Vec<_> = request.tools.iter().map(|spec| function(spec).to_string()).collect();
+            system =
+                format!("{system}\n\n{}", TEXT_TOOLS_PROMPT.trim_end().replace("{tools}", &tools.join("\n")));
+        }
+        body["messages"] = message::encode(&system, request.messages, native).into();
+        if self.make == Make::LlamaServer {
+            body["return_progress"] = json!(true);
+        }
+        if let Some(most) = self.settings.max_tokens {
+            body["max_tokens"] = most.into();
+        }
+        if let Some(temperature) = self.settings.temperature {
+            body["temperature"] = temperature.into();
+        }
+        body
+    }
+}

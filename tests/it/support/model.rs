@@ -1,0 +1,199 @@
+//! A model server that follows a script, to force a sequence or a fault. The unit tests share this file.
+
+#![allow(dead_code, reason = "each of the two test binaries uses a part")]
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::parts::{PATIENCE, eventually};
+
+/// The response to one chat request.
+pub enum Step {
+    /// The `delta` of each chunk of a stream that ends well.
+    Deltas(Vec<Value>),
+    /// Streams the text, and then stays silent until the client hangs up.
+    Stall(String),
+    Raw {
+        status: u16,
+        kind: &'static str,
+        body: Vec<u8>,
+    },
+    /// Waits until the sender sends or is dropped.
+    Held(Receiver<()>, Box<Step>),
+}
+
+impl Step {
+    pub fn say(text: &str) -> Self {
+        Self::Deltas(words("content", text))
+    }
+
+    pub fn think(reasoning: &str, answer: &str) -> Self {
+        Self::Deltas([words("reasoning_content", reasoning), words("content", answer)].concat())
+    }
+
+    pub fn call(name: &str, arguments: Value) -> Self {
+        Self::calls(&[(name, arguments)])
+    }
+
+    /// Arguments that are a string are sent as they are, valid JSON or not.
+    pub fn calls(calls: &[(&str, Value)]) -> Self {
+        let delta = |(index, (name, arguments)): (usize, &(&str, Value))| {
+            let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), String::from);
+            let function = json!({"name": name, "arguments": arguments});
+            json!({"tool_calls": [{"index": index, "id": format!("id{index}"), "function": function}]})
+        };
+        Self::Deltas(calls.iter().enumerate().map(delta).collect())
+    }
+
+    pub fn stall(text: &str) -> Self {
+        Self::Stall(text.into())
+    }
+
+    pub fn status(status: u16, body: Value) -> Self {
+        Self::Raw { status, kind: "application/json", body: body.to_string().into() }
+    }
+
+    pub fn stream(body: impl Into<Vec<u8>>) -> Self {
+        Self::Raw { status: 200, kind: "text/event-stream", body: body.into() }
+    }
+
+    /// The step, and what releases it.
+    pub fn held(self) -> (Self, Sender<()>) {
+        let (release, wait) = channel();
+        (Self::Held(wait, Box::new(self)), release)
+    }
+}
+
+fn words(field: &str, text: &str) -> Vec<Value> {
+    text.split_inclusive(' ').map(|word| json!({ field: word })).collect()
+}
+
+#[derive(Default)]
+struct Script {
+    steps: VecDeque<Step>,
+    pages: HashMap<String, Value>,
+    requests: Vec<Value>,
+    keys: Vec<String>,
+    ended: bool,
+}
+
+pub struct ScriptedModel {
+    pub port: u16,
+    script: Arc<Mutex<Script>>,
+}
+
+impl ScriptedModel {
+    /// Serves the model `scripted`, with a window of 8192 tokens. Past the last step, a request gets a 400.
+    pub fn start(steps: Vec<Step>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let script = Arc::new(Mutex::new(Script { steps: steps.into(), ..Script::default() }));
+        let model = Self { port: listener.local_addr().unwrap().port(), script: script.clone() };
+        model.page("/v1/models", json!({"object": "list", "data": [{"id": "scripted"}]}));
+        model.page("/props", json!({"default_generation_settings": {"n_ctx": 8192}}));
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten().take_while(|_| !script.lock().unwrap().ended) {
+                let script = script.clone();
+                std::thread::spawn(move || serve(&stream, &script));
+            }
+        });
+        model
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/v1", self.port)
+    }
+
+    /// Sets the answer to a GET. Null is a 404.
+    pub fn page(&self, path: &str, body: Value) {
+        self.script.lock().unwrap().pages.insert(path.into(), body);
+    }
+
+    /// The bodies of the POSTs so far.
+    pub fn requests(&self) -> Vec<Value> {
+        self.script.lock().unwrap().requests.clone()
+    }
+
+    /// Waits for the POST with this index, and gives the text of all its messages.
+    pub fn prompt(&self, index: usize) -> String {
+        let request = eventually("a request to the model", || self.requests().get(index).cloned());
+        let messages = request["messages"].as_array().unwrap();
+        messages.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The `Authorization` headers so far.
+    pub fn keys(&self) -> Vec<String> {
+        self.script.lock().unwrap().keys.clone()
+    }
+}
+
+impl Drop for ScriptedModel {
+    fn drop(&mut self) {
+        if let Ok(mut script) = self.script.lock() {
+            script.ended = true;
+        }
+        // Wakes the listener, so that it sees the end.
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+fn serve(stream: &TcpStream, script: &Mutex<Script>) -> std::io::Result<()> {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<_> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+    let header = |name: &str| {
+        let mut headers = head.iter().filter_map(|line| line.split_once(": "));
+        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_owned())
+    };
+    let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
+    reader.read_exact(&mut body)?;
+    let mut script = script.lock().unwrap();
+    script.keys.extend(header("authorization"));
+    let step = match head.first().and_then(|line| line.strip_prefix("GET ")?.split(' ').next()) {
+        Some(path) => match script.pages.get(path).filter(|page| !page.is_null()) {
+            Some(page) => Step::status(200, page.clone()),
+            None => Step::status(404, json!({"error": "no such page"})),
+        },
+        None => {
+            script.requests.push(serde_json::from_slice(&body)?);
+            script
+                .steps
+                .pop_front()
+                .unwrap_or_else(|| Step::status(400, json!({"error": "the script is over"})))
+        }
+    };
+    drop(script);
+    respond(stream, step, body.len())
+}
+
+fn respond(mut stream: &TcpStream, step: Step, request_bytes: usize) -> std::io::Result<()> {
+    let head =
+        |status, kind| format!("HTTP/1.1 {status} X\r\nContent-Type: {kind}\r\nConnection: close\r\n\r\n");
+    let chunk = |delta: &Value| format!("data: {}\n\n", json!({"choices": [{"delta": delta}]}));
+    match step {
+        Step::Deltas(deltas) => {
+            let first = chunk(&json!({"role": "assistant", "content": null}));
+            let end = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
+            let counts = json!({"prompt_tokens": request_bytes / 4, "completion_tokens": deltas.len()});
+            let usage = json!({"choices": [], "usage": counts});
+            let middle: String = deltas.iter().map(chunk).collect();
+            let body = format!("{first}{middle}data: {end}\n\ndata: {usage}\n\ndata: [DONE]\n\n");
+            respond(stream, Step::stream(body), request_bytes)
+        }
+        Step::Stall(text) => {
+            write!(stream, "{}{}", head(200, "text/event-stream"), chunk(&json!({ "content": text })))?;
+            stream.read(&mut [0]).map(drop)
+        }
+        Step::Raw { status, kind, body } => {
+            stream.write_all(&[head(status, kind).into_bytes(), body].concat())
+        }
+        Step::Held(wait, step) => {
+            let _ = wait.recv_timeout(PATIENCE);
+            respond(stream, *step, request_bytes)
+        }
+    }
+}
