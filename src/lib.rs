@@ -10,6 +10,7 @@ mod exec;
 mod gdb;
 mod journal;
 mod llm;
+mod mcp;
 mod parse;
 mod protocol;
 mod state;

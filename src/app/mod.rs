@@ -1,5 +1,6 @@
 //! Wires the parts of one run together, and takes them apart again.
 
+pub mod files;
 mod printer;
 mod prompts;
 pub mod signals;
@@ -22,7 +23,7 @@ use crate::journal::{Header, Writer};
 use crate::protocol::event::Actor;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
-use crate::tools::{self, Gate, Registry, Services};
+use crate::tools::{self, Catalog, Gate, Grants, Registry, Services};
 use prompts::Prompts;
 
 /// Past this, the watchdog on the target finishes the clean-up.
@@ -64,18 +65,22 @@ pub struct App {
 impl App {
     pub fn start(settings: Settings, launch: Launch) -> Result<Self> {
         let quit = signals::quit_token()?;
+        let catalog = tools::catalog();
+        let gate = gate(&settings, launch.approve, &catalog)?;
         let dir = std::path::absolute(settings.session_dir.clone().unwrap_or_else(|| new_dir(&settings)))?;
         let name = dir.file_name().unwrap_or_default().to_string_lossy();
         let bus = Bus::start(Writer::create(&dir, Header::new(&name, &settings.target.host))?)?;
-        let Launch { command, subject, layout, asking, approve } = launch;
+        let Launch { command, subject, layout, asking, .. } = launch;
         let started =
             RunEvent::Started { command: command.into(), subject: subject.clone(), layout: layout.into() };
         bus.scope(Actor::System).emit(started);
 
-        let gate = Gate::new(settings.gate.approve.unwrap_or(approve));
+        if let Some(key) = &settings.model.api_key {
+            bus.secrets().conceal(key);
+        }
         let prompts = Arc::new(Prompts::new(bus.scope(Actor::System), asking));
         let services = Arc::new(Services::new(&bus, Arc::new(settings), subject, prompts.clone())?);
-        let registry = Arc::new(Registry::new(tools::catalog(), services, gate));
+        let registry = Arc::new(Registry::new(catalog, services, gate));
         Ok(Self { bus, registry, dir, quit, prompts })
     }
 
@@ -100,6 +105,14 @@ impl App {
         self.bus.scope(Actor::System).emit(RunEvent::Ended);
         self.bus.close().await;
     }
+}
+
+fn gate(settings: &Settings, usual: Approve, catalog: &Catalog) -> Result<Gate> {
+    let chosen = settings.gate.approve;
+    let Some(manifest) = &settings.gate.manifest else { return Ok(Gate::new(chosen.unwrap_or(usual))) };
+    // Whoever lists what is allowed does not mean that the rest is too.
+    let grants = Grants::parse(&files::read_toml(manifest)?, catalog)?;
+    Ok(Gate::new(chosen.unwrap_or(Approve::Ask)).with_grants(grants))
 }
 
 fn new_dir(settings: &Settings) -> PathBuf {

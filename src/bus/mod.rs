@@ -1,13 +1,17 @@
 //! One ordered log: each event is numbered, recorded, reduced and published, in that order.
 
 mod scope;
+mod secrets;
 mod sequencer;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod token;
 
 pub use scope::{Cancelled, Progress, Scope};
+pub use secrets::Secrets;
+pub use token::Token;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
@@ -33,6 +37,7 @@ struct Inner {
     state: SharedState,
     recording: Recording,
     blobs: Blobs,
+    secrets: Secrets,
     last_id: AtomicU64,
 }
 
@@ -49,7 +54,15 @@ impl Bus {
             .spawn(move || sequencer.run(&inbox))
             .context("cannot start the event bus")?;
         let room = Arc::new(Semaphore::new(QUEUE_BYTES));
-        Ok(Self(Arc::new(Inner { queue, room, state, recording, blobs, last_id: AtomicU64::new(0) })))
+        Ok(Self(Arc::new(Inner {
+            queue,
+            room,
+            state,
+            recording,
+            blobs,
+            secrets: Secrets::default(),
+            last_id: AtomicU64::new(0),
+        })))
     }
 
     /// A fresh scope, with a cancellation of its own.
@@ -68,6 +81,10 @@ impl Bus {
 
     pub fn blobs(&self) -> &Blobs {
         &self.0.blobs
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.0.secrets
     }
 
     /// A number that is unique in this run, for a call, a command or a prompt.

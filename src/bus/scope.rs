@@ -1,5 +1,6 @@
 //! What travels with a piece of work: where its events go, whose they are, and how it is cancelled.
 
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::sequencer::Message;
@@ -33,14 +34,20 @@ impl Scope {
 
     /// Never waits. Output whose amount another party decides goes through `emit_bulk`.
     pub fn emit(&self, body: impl Into<Body>) {
-        self.bus.post(Message::Event { origin: self.origin.clone(), body: body.into(), room: None });
+        self.post(body.into(), None);
     }
 
     /// Waits for room for `bytes` of payload, so that a flood slows its producer and not the memory.
     pub async fn emit_bulk(&self, body: impl Into<Body>, bytes: usize) {
         let cost = (bytes + EVENT_OVERHEAD).min(QUEUE_BYTES) as u32;
         let room = self.bus.0.room.clone().acquire_many_owned(cost).await.ok();
-        self.bus.post(Message::Event { origin: self.origin.clone(), body: body.into(), room });
+        self.post(body.into(), room);
+    }
+
+    fn post(&self, body: Body, mut room: Option<OwnedSemaphorePermit>) {
+        self.bus.secrets().screen(&self.origin, body, |body| {
+            self.bus.post(Message::Event { origin: self.origin.clone(), body, room: room.take() });
+        });
     }
 
     pub fn notice(&self, level: Level, text: impl Into<String>) {

@@ -1,7 +1,7 @@
 //! The list of commands.
 
 use super::options::Options;
-use super::tool;
+use super::{mcp, tool};
 
 /// A terminal IDE in which you and a model debug a C, C++ or Rust program with the same gdb.
 #[derive(clap::Parser)]
@@ -24,4 +24,6 @@ pub enum Subcommand {
     Tools(tool::ListArgs),
     /// Call one tool and print its result as JSON
     Tool(tool::CallArgs),
+    /// Serve the tools to an MCP client
+    Mcp(mcp::McpArgs),
 }

@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod args;
+mod mcp;
 mod options;
 mod output;
 mod subject;
@@ -52,6 +53,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
     match cli.command {
         Some(Subcommand::Tools(args)) => tool::list(&args),
         Some(Subcommand::Tool(args)) => tool::call(args, settings).await,
+        Some(Subcommand::Mcp(args)) => mcp::run(args, settings).await,
         None => anyhow::bail!("name a command"),
     }
 }

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::builder::BoolishValueParser;
 use etcetera::BaseStrategy;
 
+use crate::app::files::read_toml;
 use crate::config::gate::Approve;
-use crate::config::{Dirs, Settings, toml_file};
+use crate::config::{Dirs, Settings};
 
 const DEFAULT_CHAT_PORT: u16 = 53425;
 
@@ -53,6 +54,9 @@ pub struct Options {
     /// What the agent or a client may do
     #[arg(long, global = true, env = "BACKTRAIL_APPROVE", value_name = "POLICY")]
     approve: Option<Approve>,
+    /// Writes that are granted ahead of time
+    #[arg(long, global = true, env = "BACKTRAIL_MANIFEST", value_name = "FILE")]
+    manifest: Option<PathBuf>,
     /// Record in this folder, not in a new one under the XDG data folder
     #[arg(long, global = true, env = "BACKTRAIL_SESSION_DIR", value_name = "DIR")]
     session_dir: Option<PathBuf>,
@@ -107,6 +111,7 @@ impl Options {
         model.tools &= !self.no_tools;
         model.yes |= self.yes;
         prefer(self.approve, &mut gate.approve);
+        prefer(self.manifest, &mut gate.manifest);
         prefer(self.gdb_path, &mut gdb.path);
         prefer(self.sysroot, &mut gdb.sysroot);
         gdb.source_map.extend(self.source_map);
@@ -149,16 +154,6 @@ fn dirs() -> Result<Dirs> {
         cache: base.cache_dir().join("backtrail"),
         state: base.state_dir().unwrap_or_else(|| base.data_dir()).join("backtrail"),
     })
-}
-
-/// Reads one byte past the limit, so that a huge file is refused without being loaded.
-pub fn read_toml(path: &Path) -> Result<toml_file::TomlFile> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(toml_file::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(toml_file::TomlFile::new(path.display().to_string(), &bytes))
 }
 
 fn read_config(path: &Path) -> Result<Settings> {

@@ -1,5 +1,7 @@
 //! `[gate]`: what the agent or a client may do.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -7,6 +9,7 @@ use serde::Deserialize;
 pub struct GateSettings {
     /// When unset, each command has its own default.
     pub approve: Option<Approve>,
+    pub manifest: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -16,6 +19,6 @@ pub enum Approve {
     Ask,
     /// Allow every write.
     All,
-    /// Refuse every write.
+    /// Refuse every write that no manifest grants.
     ReadOnly,
 }

@@ -2,6 +2,7 @@
 
 pub mod gate;
 pub mod gdb;
+pub mod manifest;
 pub mod model;
 pub mod target;
 pub mod toml_file;

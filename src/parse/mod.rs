@@ -1,4 +1,6 @@
 //! Parsers and text helpers. Bytes in, values out.
 
+pub mod drastic;
 pub mod names;
+pub mod secrets;
 pub mod text;

@@ -70,7 +70,7 @@ macro_rules! families {
         })*
 
         impl Body {
-            fn parse(kind: &str, line: &str) -> Option<Self> {
+            pub fn parse(kind: &str, line: &str) -> Option<Self> {
                 match kind.split('.').next()? {
                     $($prefix => serde_json::from_str(line).ok().map(Self::$variant),)*
                     _ => None,

@@ -25,6 +25,16 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+/// A tool's group is the start of its name, but for a few that go without a prefix.
+pub fn group_of(tool: &str) -> &str {
+    match (tool, tool.split('_').next().unwrap_or(tool)) {
+        ("evaluate" | "map_get" | "enumerate", _) => "live",
+        ("triage" | "value_origin" | "finding_record", _) => "diagnosis",
+        (_, prefix @ ("configuration" | "systemd" | "linux" | "compiler" | "gdb" | "perf" | "rag")) => prefix,
+        _ => "experiments",
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub ok: bool,

@@ -9,7 +9,7 @@ mod services;
 mod tool;
 
 pub use arguments::signature;
-pub use gate::Gate;
+pub use gate::{Gate, Grants};
 pub use registry::{Catalog, Registry};
 pub use services::Services;
 pub use tool::{Context, Effect, Output, Tool};

@@ -7,9 +7,11 @@ use anyhow::{Result, anyhow};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
+use super::gate::Request;
 use super::{Context, Effect, Gate, Output, Services, Tool, arguments, schema};
 use crate::bus::{Cancelled, Scope};
 use crate::parse::names;
+use crate::protocol::event::Actor;
 use crate::protocol::tool::{ToolEvent, ToolResult, ToolSpec};
 
 /// How long a cancelled tool may take to stop its work on the target.
@@ -77,7 +79,12 @@ impl Registry {
     }
 
     /// Every outcome, a bad call included, is a result and is recorded.
-    pub async fn call(&self, name: &str, arguments: Value, scope: &Scope) -> ToolResult {
+    pub async fn call(&self, name: &str, mut arguments: Value, scope: &Scope) -> ToolResult {
+        let secrets = scope.bus.secrets();
+        if let Some(password) = arguments.get_mut("password").filter(|password| !password.is_null()) {
+            *password =
+                secrets.conceal(&password.as_str().map_or_else(|| password.to_string(), Into::into)).into();
+        }
         let mut scope = scope.child();
         scope.origin.call = Some(scope.bus.next_id());
         scope.emit(ToolEvent::Called { name: name.into(), arguments: arguments.clone() });
@@ -90,10 +97,13 @@ impl Registry {
             outcome = self.attempt(name, arguments, &context) => outcome,
             () = overdue => Err(Cancelled.into()),
         };
-        let result = outcome.map(|output| output.0).unwrap_or_else(|error| {
+        let mut result = outcome.map(|output| output.0).unwrap_or_else(|error| {
             let text = format!("{error:#}");
             ToolResult { ok: false, data: json!({ "error": text }), text }
         });
+        if context.scope.origin.actor == Actor::Agent {
+            result.text = secrets.mask(&result.text);
+        }
         context.scope.emit(ToolEvent::Finished(result.clone()));
         result
     }
@@ -105,7 +115,10 @@ impl Registry {
         let call = parse(arguments.clone()).map_err(|error| misuse(format!("Bad argument: {error}.")))?;
         let effect = call.effect(context).await?;
         let effect = effect.unwrap_or_else(|| Effect::new(spec.class, format!("{name} {arguments}")));
-        self.gate.pass(name, effect, context).await.map_err(anyhow::Error::msg)?;
+        self.gate
+            .pass(Request { tool: name, arguments: &arguments, effect }, context)
+            .await
+            .map_err(anyhow::Error::msg)?;
         if context.scope.cancel.is_cancelled() {
             return Err(Cancelled.into());
         }

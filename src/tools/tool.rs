@@ -42,13 +42,15 @@ pub struct Effect {
     pub action: String,
     /// The files that it changes.
     pub paths: Vec<String>,
+    /// The addresses that it writes to.
+    pub memory: Option<std::ops::Range<u64>>,
     /// Why only a person may allow it, whatever the policy: "it reboots the target".
     pub needs_person: Option<String>,
 }
 
 impl Effect {
     pub fn new(class: Class, action: impl Into<String>) -> Self {
-        Self { class, action: action.into(), paths: Vec::new(), needs_person: None }
+        Self { class, action: action.into(), paths: Vec::new(), memory: None, needs_person: None }
     }
 }
 

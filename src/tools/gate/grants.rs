@@ -1,0 +1,59 @@
+//! What is left of the manifest's grants.
+
+use anyhow::Result;
+
+use super::Request;
+use crate::config::manifest::{Grant, Manifest, wildcard_covers};
+use crate::config::toml_file::TomlFile;
+use crate::parse::names;
+use crate::tools::Catalog;
+
+/// Each with the number of writes that it has covered.
+#[derive(Default)]
+pub struct Grants(Vec<(Grant, u32)>);
+
+impl Grants {
+    pub fn parse(file: &TomlFile, catalog: &Catalog) -> Result<Self> {
+        let manifest: Manifest = file.parse()?;
+        let tools = || catalog.specs().map(|spec| spec.name.as_str());
+        for Grant { tool, .. } in &manifest.grants {
+            if !tools().any(|name| wildcard_covers(tool.get_ref(), name)) {
+                let hint = names::did_you_mean(tool.get_ref(), tools());
+                return Err(file
+                    .mistake(tool.span().start, format!("there is no tool `{tool}`.{hint}"))
+                    .into());
+            }
+        }
+        Ok(Self(manifest.grants.into_iter().map(|grant| (grant, 0)).collect()))
+    }
+
+    /// Spends one write of a grant that covers the request, and gives its purpose. The error, which may be
+    /// empty, is a sentence on why the manifest does not help.
+    pub(super) fn spend(&mut self, request: &Request) -> Result<String, String> {
+        let mut why_not = if self.0.is_empty() { "" } else { " The manifest does not cover it." }.to_owned();
+        for (grant, used) in self.0.iter_mut().filter(|(grant, _)| covers(grant, request)) {
+            if grant.budget.is_none_or(|budget| *used < budget) {
+                *used = used.saturating_add(1);
+                return Ok(grant.purpose.clone());
+            }
+            why_not = format!(" The manifest's budget of {used} for \"{}\" is used up.", grant.purpose);
+        }
+        Err(why_not)
+    }
+}
+
+fn covers(grant: &Grant, request: &Request) -> bool {
+    let Request { tool, arguments, effect } = request;
+    let paths_fit = grant.paths.as_ref().is_none_or(|patterns| {
+        !effect.paths.is_empty() && effect.paths.iter().all(|path| patterns.iter().any(|it| it.covers(path)))
+    });
+    let command_fits = grant.commands.as_ref().is_none_or(|patterns| {
+        arguments["command"]
+            .as_str()
+            .is_some_and(|command| patterns.iter().any(|it| wildcard_covers(it, command)))
+    });
+    let memory_fits = grant.addresses.as_ref().is_none_or(|ranges| {
+        effect.memory.as_ref().is_some_and(|written| ranges.iter().any(|range| range.covers(written)))
+    });
+    wildcard_covers(grant.tool.get_ref(), tool) && paths_fit && command_fits && memory_fits
+}
