@@ -10,6 +10,8 @@ pub enum Command {
         name: String,
         arguments: serde_json::Value,
     },
+    /// Goes into the recording and the transcript.
+    Note(String),
     Debug(DebugCommand),
     Reply {
         id: PromptId,
@@ -17,6 +19,17 @@ pub enum Command {
     },
     /// Only a replay acts on these.
     Playback(PlaybackCommand),
+}
+
+/// Text that only the target can complete. Each answer is the same text, completed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// A whole gdb command line.
+    Gdb(String),
+    /// The name of a program on the target's `PATH`.
+    Program(String),
+    /// A path on the target. The answer for a folder ends in `/`.
+    Path(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

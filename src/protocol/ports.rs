@@ -1,11 +1,13 @@
 //! Traits for the calls that go upwards. `app` wires them.
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::command::{Command, Interrupt, Playback};
+use super::command::{Command, Completion, Interrupt, Playback};
 use super::payload::BlobId;
 use super::prompt::{Prompt, Reply};
+use super::tool::ToolSpec;
 
 /// What stands behind the screen: the live application, or a replay. No method waits.
 pub trait Host: Send + Sync {
@@ -15,6 +17,14 @@ pub trait Host: Send + Sync {
     fn blob(&self, id: &BlobId) -> Option<Vec<u8>>;
     /// `None` while live.
     fn playback(&self) -> Option<Playback>;
+    /// What `/TOOL_NAME` can call.
+    fn tools(&self) -> Vec<ToolSpec> {
+        Vec::new()
+    }
+    /// Gives nothing when the target cannot answer in time.
+    fn complete(&self, _: Completion) -> BoxFuture<'static, Vec<String>> {
+        Box::pin(std::future::ready(Vec::new()))
+    }
 }
 
 /// Asks the person, in the IDE or on the terminal.
