@@ -67,7 +67,7 @@ impl Agent {
 
     /// Never waits. During a turn, the text joins the conversation at the next request.
     pub fn ask(&self, text: impl Into<String>) {
-        let text = text.into();
+        let text = self.bus.secrets().conceal_typed(&text.into());
         self.bus.scope(Actor::User).emit(ChatEvent::Question { text: text.clone() });
         self.inbox.push(Job::Question(text));
     }

@@ -8,7 +8,7 @@ use super::results::Results;
 use crate::bus::Scope;
 use crate::llm::ToolCall;
 use crate::parse::names;
-use crate::protocol::tool::{Class, ToolEvent, ToolResult, ToolSpec};
+use crate::protocol::tool::{Class, ToolEvent, ToolResult, ToolSpec, group_of};
 use crate::tools::{Catalog, Registry, signature};
 
 /// Each tool that is offered costs a slow model seconds on its first request.
@@ -106,15 +106,10 @@ pub(super) fn call_own(
     Some(result)
 }
 
-/// Tools by the first word of their names. A word that few share makes no group.
 fn groups(catalog: &Catalog) -> BTreeMap<&str, Vec<&ToolSpec>> {
-    fn word(spec: &ToolSpec) -> &str {
-        spec.name.split('_').next().unwrap_or_default()
-    }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for spec in catalog.specs() {
-        let shared = catalog.specs().filter(|other| word(other) == word(spec)).count() >= 3;
-        groups.entry(if shared { word(spec) } else { "other" }).or_default().push(spec);
+        groups.entry(group_of(&spec.name)).or_default().push(spec);
     }
     groups
 }

@@ -193,7 +193,7 @@ impl<'a> Turn<'a> {
                         }));
                     }
                     if matches!(error, llm::Error::Unreachable(_)) {
-                        self.talk.models.forget().await;
+                        self.talk.models.shut_down().await;
                     }
                     bail!(error);
                 }
@@ -286,7 +286,10 @@ impl<'a> Turn<'a> {
         self.scope.emit(ChatEvent::Answer { text: self.answer.clone() });
     }
 
-    fn push(&mut self, message: Message) {
+    fn push(&mut self, mut message: Message) {
+        if let Message::User(text) | Message::Tool { text, .. } = &mut message {
+            *text = self.scope.bus.secrets().mask(text).to_string();
+        }
         self.talk.history.push(message, &self.scope);
     }
 }

@@ -1,7 +1,7 @@
 //! The list of commands.
 
 use super::options::Options;
-use super::{mcp, tool};
+use super::{mcp, model, tool};
 
 /// A terminal IDE in which you and a model debug a C, C++ or Rust program with the same gdb.
 #[derive(clap::Parser)]
@@ -24,6 +24,9 @@ pub enum Subcommand {
     Tools(tool::ListArgs),
     /// Call one tool and print its result as JSON
     Tool(tool::CallArgs),
+    /// Download or serve a local model
+    #[command(subcommand)]
+    Model(model::Command),
     /// Serve the tools to an MCP client
     Mcp(mcp::McpArgs),
 }

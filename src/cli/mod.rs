@@ -2,6 +2,7 @@
 
 mod args;
 mod mcp;
+mod model;
 mod options;
 mod output;
 mod subject;
@@ -54,6 +55,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Tools(args)) => tool::list(&args),
         Some(Subcommand::Tool(args)) => tool::call(args, settings).await,
         Some(Subcommand::Mcp(args)) => mcp::run(args, settings).await,
+        Some(Subcommand::Model(command)) => model::run(command, settings).await,
         None => anyhow::bail!("name a command"),
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod gate;
 pub mod gdb;
+pub mod knowledge;
 pub mod manifest;
 pub mod model;
 pub mod target;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 pub struct Settings {
     pub target: target::TargetSettings,
     pub model: model::ModelSettings,
+    pub knowledge: knowledge::KnowledgeSettings,
     pub gdb: gdb::GdbSettings,
     pub gate: gate::GateSettings,
     pub ui: ui::UiSettings,

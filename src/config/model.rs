@@ -1,6 +1,11 @@
 //! `[model]`: the chat server and the agent's budget.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
+
+pub const CHAT_PORT: u16 = 53425;
+pub const EMBEDDING_PORT: u16 = 53426;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -13,6 +18,12 @@ pub struct ModelSettings {
     pub discover: Vec<u16>,
     /// Sets up the managed server without asking.
     pub yes: bool,
+    /// What the managed server runs: a name from `backtrail model list`, or a GGUF file.
+    pub managed: Option<String>,
+    /// The llama-server to run, in place of the one on PATH.
+    pub server: Option<PathBuf>,
+    /// The llama.cpp release to install when no package manager has one, as a URL of GitHub's API.
+    pub release: String,
     /// Off, the model only chats.
     pub tools: bool,
     /// The most requests in one turn.
@@ -32,8 +43,11 @@ impl Default for ModelSettings {
             url: None,
             name: None,
             api_key: None,
-            discover: vec![53425, 8080, 11434, 1234],
+            discover: vec![CHAT_PORT, EMBEDDING_PORT, 8080, 11434, 1234],
             yes: false,
+            managed: None,
+            server: None,
+            release: "https://api.github.com/repos/ggml-org/llama.cpp/releases/tags/b9222".into(),
             tools: true,
             max_steps: 24,
             window: None,

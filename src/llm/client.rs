@@ -14,7 +14,6 @@ use super::reply::{Assembler, Completion};
 use super::{Delta, Error, Message, message, sse};
 use crate::bus::{Progress, Scope};
 use crate::config::model::ModelSettings;
-use crate::parse::text;
 use crate::protocol::run::RunEvent;
 use crate::protocol::tool::ToolSpec;
 
@@ -52,10 +51,8 @@ impl Client {
         }
     }
 
-    /// For a person. llama-server names a model by its file's path.
     pub fn name(&self) -> String {
-        let file = self.model.strip_suffix(".gguf").and_then(|path| path.rsplit('/').next());
-        text::printable(file.unwrap_or(&self.model)).into_owned()
+        probe::short_name(&self.model)
     }
 
     pub fn url(&self) -> String {

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::error::{Error, root_cause};
 use crate::bus::Scope;
 
+const USER_AGENT: &str = concat!("backtrail/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
@@ -22,28 +23,27 @@ pub(super) struct Endpoint {
     base: Url,
     key: Option<String>,
     http: reqwest::Client,
-    /// How long the server may load, be busy or stay silent.
+    /// How long the server may stay silent.
     pub patience: Duration,
+    /// How long it may say that it is loading or busy.
+    busy_limit: Duration,
 }
 
 impl Endpoint {
     pub fn new(url: &str, key: Option<&str>, patience: Duration) -> Result<Self> {
         let base = base_url(url)?;
-        let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
-        if matches!(base.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
-            http = http.no_proxy();
-        }
-        if base.scheme() == "http" {
-            // Loading the system's certificates is slow, and fails on a machine that has none.
-            http = http.tls_certs_only([]);
-        }
+        let http = http_client(&base).build().context("cannot start the HTTP client")?;
         let key = key.map(str::trim).filter(|key| !key.is_empty()).map(String::from);
         let patience = patience.min(Duration::from_secs(86_400));
-        Ok(Self { base, key, http: http.build().context("cannot start the HTTP client")?, patience })
+        Ok(Self { base, key, http, patience, busy_limit: patience })
     }
 
     pub fn with_patience(&self, patience: Duration) -> Self {
-        Self { patience, ..self.clone() }
+        Self { patience, ..self.with_busy_limit(patience) }
+    }
+
+    pub fn with_busy_limit(&self, limit: Duration) -> Self {
+        Self { busy_limit: limit.min(self.busy_limit), ..self.clone() }
     }
 
     pub fn with_key(&self, key: Option<&str>) -> Self {
@@ -121,7 +121,7 @@ impl Endpoint {
         request: impl Fn() -> RequestBuilder,
         scope: &Scope,
     ) -> Result<Response, Error> {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.busy_limit;
         let mut pause = FIRST_PAUSE;
         let mut waiting = None;
         loop {
@@ -181,6 +181,16 @@ impl Endpoint {
             }
         }
         Ok(String::from_utf8_lossy(&body).into_owned())
+    }
+}
+
+pub(super) fn http_client(url: &Url) -> reqwest::ClientBuilder {
+    let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).user_agent(USER_AGENT);
+    match (url.host_str(), url.scheme()) {
+        // Loading the system's certificates is slow, and fails on a machine that has none.
+        (Some("127.0.0.1" | "localhost" | "[::1]"), "http") => http.no_proxy().tls_certs_only([]),
+        (Some("127.0.0.1" | "localhost" | "[::1]"), _) => http.no_proxy(),
+        _ => http,
     }
 }
 

@@ -1,9 +1,11 @@
 //! The model server: finding one, and talking to it in the OpenAI-compatible protocol.
 
 mod client;
+mod embed;
 mod endpoint;
 mod error;
 mod leak;
+pub mod managed;
 mod message;
 mod models;
 mod probe;
@@ -12,6 +14,7 @@ mod sse;
 mod think;
 
 pub use client::{Client, Request};
+pub use embed::{Embedder, Embedders};
 pub use error::Error;
 pub use message::{Message, Reply, ToolCall};
 pub use models::Models;

@@ -1,82 +1,102 @@
-//! Decides which server answers: the configured one, or else one found on this machine.
+//! Decides which server answers: the configured one, one found on this machine, or the managed one.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use futures::future::join_all;
+use anyhow::{Result, bail};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::endpoint::Endpoint;
+use super::managed::{Managed, Purpose, Server};
+use super::probe::GLANCE;
 use super::{Client, Error, probe};
 use crate::bus::Scope;
 use crate::config::Settings;
+use crate::config::model::EMBEDDING_PORT;
 use crate::protocol::ports::Prompter;
-
-/// How long a look at a server may take when no question waits for it.
-const GLANCE: Duration = Duration::from_secs(5);
 
 pub struct Models {
     settings: Arc<Settings>,
-    chat: Mutex<Option<Arc<Client>>>,
+    prompter: Arc<dyn Prompter>,
+    chat: Mutex<Chosen>,
+}
+
+#[derive(Default)]
+struct Chosen {
+    client: Option<Arc<Client>>,
+    /// Runs until it is dropped.
+    server: Option<Server>,
+}
+
+impl Chosen {
+    fn set(&mut self, client: Client, scope: &Scope) -> Arc<Client> {
+        client.announce(scope);
+        self.client.insert(Arc::new(client)).clone()
+    }
 }
 
 impl Models {
-    pub fn new(settings: Arc<Settings>, _prompter: Arc<dyn Prompter>) -> Self {
-        Self { settings, chat: Mutex::default() }
+    pub fn new(settings: Arc<Settings>, prompter: Arc<dyn Prompter>) -> Self {
+        Self { settings, prompter, chat: Mutex::default() }
     }
 
     /// The configured or a discovered server. Sets nothing up, and does not wait for one that loads.
     pub async fn find(&self, scope: &Scope) -> Result<Option<Arc<Client>>> {
-        scope.cancellable(self.cached(scope, self.look(false, scope))).await?
+        let work = async {
+            let mut chosen = self.chat.lock().await;
+            if chosen.client.is_none()
+                && let Some(client) = self.look(false, scope).await?
+            {
+                chosen.set(client, scope);
+            }
+            Ok(chosen.client.clone())
+        };
+        scope.cancellable(work).await?
     }
 
-    /// The server for a question.
+    /// The server for a question. When none is found, starts the managed one, or offers to set it up.
     pub async fn chat(&self, scope: &Scope) -> Result<Arc<Client>> {
-        let client = scope.cancellable(self.cached(scope, self.look(true, scope))).await??;
-        client.ok_or_else(|| anyhow!("No model server was found. Start one, or name it with --model-url."))
+        let work = async {
+            let mut chosen = self.chat.lock().await;
+            if let Some(client) = &chosen.client {
+                return Ok(client.clone());
+            }
+            if let Some(client) = self.look(true, scope).await? {
+                return Ok(chosen.set(client, scope));
+            }
+            let managed = Managed::new(&self.settings, Purpose::Chat, self.settings.model.managed.as_deref());
+            managed.ask_first(&*self.prompter, scope).await?;
+            let server = managed.start(scope).await?;
+            let client = self.connect(server.endpoint.clone(), None, true, scope).await?;
+            chosen.server = Some(server);
+            Ok(chosen.set(client, scope))
+        };
+        scope.cancellable(work).await?
     }
 
-    /// Makes the next question look for a server afresh.
-    pub async fn forget(&self) {
-        *self.chat.lock().await = None;
-    }
-
-    pub async fn shut_down(&self) {}
-
-    async fn cached(
-        &self,
-        scope: &Scope,
-        obtain: impl Future<Output = Result<Option<Client>>>,
-    ) -> Result<Option<Arc<Client>>> {
-        let mut chat = self.chat.lock().await;
-        if chat.is_none() {
-            *chat = obtain.await?.map(Arc::new);
-            chat.iter().for_each(|client| client.announce(scope));
+    /// Ends the managed server. A later question looks for a server afresh.
+    pub async fn shut_down(&self) {
+        let chosen = std::mem::take(&mut *self.chat.lock().await);
+        if let Some(server) = chosen.server {
+            server.stop().await;
         }
-        Ok(chat.clone())
     }
 
     async fn look(&self, for_question: bool, scope: &Scope) -> Result<Option<Client>> {
         let model = &self.settings.model;
         let patience = Duration::from_secs(model.timeout_seconds);
-        if let Some(url) = &model.url {
-            let endpoint = Endpoint::new(url, model.api_key.as_deref(), patience)?;
-            return self.connect(endpoint, for_question, scope).await.map(Some);
-        }
-        // Anything may listen on these ports, so the key goes only to one that has shown a list of models.
-        let local = |port| Endpoint::new(&format!("127.0.0.1:{port}"), None, patience);
-        let endpoints = model.discover.iter().map(local).collect::<Result<Vec<_>>>()?;
-        let lists =
-            join_all(endpoints.iter().map(async |it| it.with_patience(GLANCE).get("models").await)).await;
-        let ranked = endpoints.iter().zip(&lists).filter_map(|(it, list)| Some((self.rank(list)?, it)));
-        match ranked.min_by_key(|(rank, _)| *rank) {
-            Some((_, found)) => {
-                self.connect(found.with_key(model.api_key.as_deref()), for_question, scope).await.map(Some)
+        let endpoint = match &model.url {
+            Some(url) => Endpoint::new(url, model.api_key.as_deref(), patience)?,
+            None => {
+                let ports = model.discover.iter().copied().filter(|&port| port != EMBEDDING_PORT);
+                match probe::discover(ports, patience, |_, list| self.rank(list)).await? {
+                    Some(found) => found.with_key(model.api_key.as_deref()),
+                    None => return Ok(None),
+                }
             }
-            None => Ok(None),
-        }
+        };
+        self.connect(endpoint, model.name.as_deref(), for_question, scope).await.map(Some)
     }
 
     /// Lower is better. `None` is no chat server.
@@ -93,8 +113,13 @@ impl Models {
         names.iter().any(|name| !probe::is_embedding_model(name)).then_some(1)
     }
 
-    async fn connect(&self, endpoint: Endpoint, for_question: bool, scope: &Scope) -> Result<Client> {
-        let mut wanted = self.settings.model.name.as_deref();
+    async fn connect(
+        &self,
+        endpoint: Endpoint,
+        mut wanted: Option<&str>,
+        for_question: bool,
+        scope: &Scope,
+    ) -> Result<Client> {
         let patience = if for_question { endpoint.patience } else { GLANCE.min(endpoint.patience) };
         let list = match endpoint.with_patience(patience).get_when_ready("models", scope).await {
             Ok(list) if probe::names(&list).is_some() || wanted.is_some() => list,

@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
+use futures::future::join_all;
 use serde_json::Value;
 
+use super::Error;
 use super::endpoint::Endpoint;
+use crate::parse::text;
 
-/// For the questions that a server may not know.
-const SIDE_QUESTION: Duration = Duration::from_secs(5);
+/// How long a look may take that no question waits for.
+pub(super) const GLANCE: Duration = Duration::from_secs(5);
 /// What Ollama gives a model that it has not loaded yet, on a machine with little video memory.
 const OLLAMA_WINDOW: u64 = 4096;
 
@@ -27,6 +31,29 @@ pub(super) struct Served {
     pub lacks_tools: bool,
 }
 
+/// The server on these loopback ports whose answer to `/v1/models` has the lowest `rank`. Anything may
+/// listen there, so no key is sent.
+pub(super) async fn discover(
+    ports: impl Iterator<Item = u16>,
+    patience: Duration,
+    rank: impl Fn(u16, &Result<Value, Error>) -> Option<u8>,
+) -> Result<Option<Endpoint>> {
+    let mut looks = Vec::new();
+    for port in ports {
+        let endpoint = Endpoint::new(&format!("127.0.0.1:{port}"), None, patience)?;
+        looks.push(async move { (port, endpoint.with_patience(GLANCE).get("models").await, endpoint) });
+    }
+    let answers = join_all(looks).await.into_iter();
+    let ranked = answers.filter_map(|(port, list, endpoint)| Some((rank(port, &list)?, endpoint)));
+    Ok(ranked.min_by_key(|(rank, _)| *rank).map(|(_, endpoint)| endpoint))
+}
+
+/// For a person. llama-server names a model by its file's path.
+pub(super) fn short_name(model: &str) -> String {
+    let file = model.strip_suffix(".gguf").and_then(|path| path.rsplit('/').next());
+    text::printable(file.unwrap_or(model)).into_owned()
+}
+
 /// The names in an answer to `/v1/models`, or `None` when it is no such list.
 pub(super) fn names(list: &Value) -> Option<Vec<&str>> {
     let models = list["data"].as_array().map(Vec::as_slice);
@@ -42,7 +69,7 @@ pub(super) fn is_embedding_model(name: &str) -> bool {
 
 /// Describes `wanted`, or else the chat model that is loaded or comes first. `None` when there is none.
 pub(super) async fn describe(endpoint: &Endpoint, list: &Value, wanted: Option<&str>) -> Option<Served> {
-    let endpoint = endpoint.with_patience(SIDE_QUESTION);
+    let endpoint = endpoint.with_patience(GLANCE);
     let ask = async |path| endpoint.get(path).await.unwrap_or_default();
     let owner = list["data"][0]["owned_by"].as_str().unwrap_or_default();
     let props = ask("/props").await;
@@ -75,7 +102,7 @@ pub(super) async fn describe(endpoint: &Endpoint, list: &Value, wanted: Option<&
 
 /// Ollama tells a model's window only while it is loaded.
 pub(super) async fn ollama_window(endpoint: &Endpoint, name: &str) -> Option<u64> {
-    let running = endpoint.with_patience(SIDE_QUESTION).get("/api/ps").await.ok()?;
+    let running = endpoint.with_patience(GLANCE).get("/api/ps").await.ok()?;
     let mut models = items(&running["models"]);
     models.find(|it| name_of(it).is_some_and(|it| same_model(it, name)))?["context_length"].as_u64()
 }

@@ -1,0 +1,185 @@
+//! A llama-server of backtrail's own: installed, given a model and run when the user has none.
+
+mod catalog;
+mod convert;
+mod download;
+mod hub;
+mod install;
+mod server;
+mod tether;
+
+pub use catalog::{CATALOG, Purpose, Weights};
+pub use server::Server;
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use crate::bus::Scope;
+use crate::config::Settings;
+use crate::parse::names;
+use crate::protocol::ports::Prompter;
+use crate::protocol::prompt::{Prompt, Reply};
+use crate::protocol::run::Level;
+
+pub struct Managed<'a> {
+    settings: &'a Settings,
+    purpose: Purpose,
+    /// A name in the catalog or a file. Without one, the purpose's default and then its fallback.
+    choice: Option<&'a str>,
+}
+
+/// All that a server needs, on the disk.
+pub struct Installed {
+    pub program: PathBuf,
+    pub model: PathBuf,
+    /// `None` for the user's own file.
+    weights: Option<&'static Weights>,
+}
+
+impl<'a> Managed<'a> {
+    pub fn new(settings: &'a Settings, purpose: Purpose, choice: Option<&'a str>) -> Self {
+        Self { settings, purpose, choice }
+    }
+
+    /// What is there already, if it is enough to start a server.
+    pub fn installed(&self) -> Result<Option<Installed>> {
+        let found = install::find(self.settings)?.zip(self.model_on_disk()?);
+        Ok(found.map(|(program, (model, weights))| Installed { program, model, weights }))
+    }
+
+    /// Gets the user's consent if anything must be downloaded. The error names the other ways to a model.
+    pub async fn ask_first(&self, prompter: &dyn Prompter, scope: &Scope) -> Result<()> {
+        if self.settings.model.yes || self.installed()?.is_some() {
+            return Ok(());
+        }
+        let (kind, flag) = match self.purpose {
+            Purpose::Chat => ("model", "--model-url"),
+            Purpose::Embedding => ("embedding", "--embed-url"),
+        };
+        let title = format!("No {kind} server was found. Set one up on this machine?");
+        let offer = Prompt::choose(title, self.plan()?, &[('y', "set it up"), ('n', "not now")]);
+        let size = self.candidates()?.first().map(|it| format!(" ({}, {})", it.name, it.size()));
+        match prompter.ask(offer, &scope.cancel).await {
+            Reply::Chose('y') => Ok(()),
+            _ => bail!(
+                "No {kind} server was found. Start llama-server, Ollama or LM Studio, name a server with \
+                 {flag}, or pass --yes to have one set up{}.",
+                size.unwrap_or_default()
+            ),
+        }
+    }
+
+    /// Installs and downloads what is missing.
+    pub async fn install(&self, scope: &Scope) -> Result<Installed> {
+        if let Some(installed) = self.installed()? {
+            return Ok(installed);
+        }
+        let _lock = lock(&self.settings.dirs.cache, scope).await?;
+        let program = match install::find(self.settings)? {
+            Some(program) => program,
+            None => install::install(self.settings, scope).await?,
+        };
+        let (model, weights) = match self.model_on_disk()? {
+            Some(found) => found,
+            None => self.download(scope).await?,
+        };
+        Ok(Installed { program, model, weights })
+    }
+
+    /// Starts a private server on a free port.
+    pub async fn start(&self, scope: &Scope) -> Result<Server> {
+        self.start_on(None, scope).await
+    }
+
+    /// With a port, the server is for any program on this machine, and has no key.
+    pub async fn start_on(&self, port: Option<u16>, scope: &Scope) -> Result<Server> {
+        Server::start(&self.install(scope).await?, self.purpose, port, self.settings, scope).await
+    }
+
+    /// Best first. Empty when the choice is a file.
+    fn candidates(&self) -> Result<Vec<&'static Weights>> {
+        let mut fitting = CATALOG.iter().filter(|it| it.purpose == self.purpose);
+        let Some(choice) = self.choice else { return Ok(fitting.filter(|it| it.automatic).collect()) };
+        if let Some(weights) = fitting.clone().find(|it| it.name.eq_ignore_ascii_case(choice)) {
+            return Ok(vec![weights]);
+        }
+        if Path::new(choice).is_file() {
+            return Ok(Vec::new());
+        }
+        let hint = names::did_you_mean(choice, fitting.by_ref().map(|it| it.name));
+        bail!("`{choice}` is neither a GGUF file nor a model that `backtrail model list` shows.{hint}")
+    }
+
+    fn model_on_disk(&self) -> Result<Option<(PathBuf, Option<&'static Weights>)>> {
+        let candidates = self.candidates()?;
+        if candidates.is_empty() {
+            return Ok(self.choice.map(|file| (file.into(), None)));
+        }
+        let mut files = candidates.into_iter().map(|it| (it.file(self.settings), Some(it)));
+        Ok(files.find(|(file, _)| file.is_file()))
+    }
+
+    async fn download(&self, scope: &Scope) -> Result<(PathBuf, Option<&'static Weights>)> {
+        let mut candidates = self.candidates()?.into_iter().peekable();
+        while let Some(weights) = candidates.next() {
+            // Only a model that the hub does not give falls back. A broken download resumes next time.
+            match (hub::locate(weights).await, candidates.peek()) {
+                (Ok(files), _) => {
+                    let file = weights.file(self.settings);
+                    hub::fetch(weights, &files, &file, scope).await?;
+                    return Ok((file, Some(weights)));
+                }
+                (Err(error), Some(next)) => {
+                    let (name, size) = (next.name, next.size());
+                    let text =
+                        format!("{} cannot be had: {error:#}. Taking {name} ({size}) instead.", weights.name);
+                    scope.notice(Level::Warning, text);
+                }
+                (Err(error), None) => bail!(
+                    "{} cannot be had: {error:#}. Check the network, or name a GGUF file as `managed` in the \
+                     config.",
+                    weights.name
+                ),
+            }
+        }
+        Err(anyhow!("There is no model to download."))
+    }
+
+    fn plan(&self) -> Result<String> {
+        let mut lines = Vec::new();
+        if install::find(self.settings)?.is_none() {
+            lines.push(format!("Installs llama-server {}.", install::plan()));
+        }
+        if self.model_on_disk()?.is_none() {
+            for (rank, weights) in self.candidates()?.into_iter().enumerate() {
+                let lead = if rank == 0 { "Downloads" } else { "If that cannot be had, downloads" };
+                lines.push(format!("{lead} {} ({}).", weights.name, weights.size()));
+            }
+        }
+        lines.push(format!("Files go in {}.", self.settings.dirs.cache.display()));
+        lines.push("The server listens on 127.0.0.1 only, and ends with backtrail.".into());
+        Ok(lines.join("\n"))
+    }
+}
+
+/// Keeps two runs from writing the same files. It lasts until the file is dropped.
+async fn lock(cache: &Path, scope: &Scope) -> Result<File> {
+    let file = std::fs::create_dir_all(cache).and_then(|()| File::create(cache.join("setup.lock")));
+    let file = file.with_context(|| format!("cannot write in {}. Set XDG_CACHE_HOME", cache.display()))?;
+    let mut waiting = None;
+    while let Err(TryLockError::WouldBlock) = file.try_lock() {
+        waiting.get_or_insert_with(|| scope.progress("Waiting for another backtrail's download"));
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+    Ok(file)
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path)
+        .map(|dir| dir.join(program))
+        .find(|file| file.is_absolute() && file.is_file())
+}
