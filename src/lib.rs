@@ -26,5 +26,11 @@ pub use cli::main;
 mod parts;
 
 #[cfg(test)]
+#[path = "../tests/it/support/machines.rs"]
+mod machines;
+#[cfg(test)]
 #[path = "../tests/it/support/model.rs"]
 mod scripted;
+#[cfg(test)]
+#[path = "../tests/it/support/sshd.rs"]
+mod sshd;

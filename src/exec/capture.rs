@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::command::{Command, Output, Shown};
 use crate::bus::Scope;
 use crate::journal::Spool;
+use crate::parse::secrets::StreamMask;
 use crate::protocol::payload::{BlobId, CHUNK_BYTES, Payload};
 use crate::protocol::wire::{CommandId, Status, Stream, WireEvent};
 
@@ -99,7 +100,7 @@ impl WireEntry {
 enum Spooling {
     /// Short output needs no file.
     NotYet(Vec<u8>),
-    To(Box<Spool>),
+    To(Box<Spool>, StreamMask),
     /// The disk refused. The command goes on without a blob.
     Failed,
 }
@@ -165,7 +166,7 @@ impl Capture {
 
     pub async fn finish(mut self, status: Status) -> Output {
         let blob = match std::mem::replace(&mut self.spooling, Spooling::Failed) {
-            Spooling::To(spool) => spool.finish().ok(),
+            Spooling::To(mut spool, mask) => spool.write(&mask.finish()).and_then(|()| spool.finish()).ok(),
             _ => None,
         };
         self.release_held(blob.clone()).await;
@@ -189,13 +190,14 @@ impl Spooling {
             Self::NotYet(early) => {
                 early.extend_from_slice(data);
                 if early.len() > SPOOL_FROM_BYTES {
-                    let spool = scope.bus.blobs().spool(SPOOL_CAP_BYTES);
-                    let spool = spool.and_then(|mut spool| spool.write(early).map(|()| spool));
-                    *self = spool.map_or(Self::Failed, |spool| Self::To(Box::new(spool)));
+                    let (early, spool) = (std::mem::take(early), scope.bus.blobs().spool(SPOOL_CAP_BYTES));
+                    *self =
+                        spool.map_or(Self::Failed, |spool| Self::To(Box::new(spool), StreamMask::default()));
+                    self.write(&early, scope);
                 }
             }
-            Self::To(spool) => {
-                if spool.write(data).is_err() {
+            Self::To(spool, mask) => {
+                if spool.write(&scope.bus.secrets().mask_chunk(mask, data)).is_err() {
                     *self = Self::Failed;
                 }
             }

@@ -10,13 +10,13 @@ use crate::protocol::wire::{Status, Stream};
 /// How many pieces may wait for their reader.
 pub(super) const QUEUE_PIECES: usize = 16;
 
-pub(super) enum Piece {
+pub enum Piece {
     Data(Stream, Bytes),
     /// Always the last.
     End(Status),
 }
 
-pub(super) struct Channel {
+pub struct Channel {
     pub input: Writer,
     /// Over SSH, a full queue stalls every channel, so the reader must never wait for another party.
     pub output: mpsc::Receiver<Piece>,

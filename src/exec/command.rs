@@ -45,6 +45,7 @@ pub struct Command {
     pub(super) timeout: Duration,
     pub(super) stdin: Option<Vec<u8>>,
     pub(super) sudo: bool,
+    pub(super) pty: bool,
     pub(super) shown: Shown,
     pub(super) max_output: usize,
 }
@@ -66,6 +67,7 @@ impl Command {
             timeout: DEFAULT_TIMEOUT,
             stdin: None,
             sudo: false,
+            pty: false,
             shown: Shown::All,
             max_output: DEFAULT_MAX_OUTPUT,
         }
@@ -92,6 +94,11 @@ impl Command {
 
     pub fn sudo(self, sudo: bool) -> Self {
         Self { sudo, ..self }
+    }
+
+    /// Gives a spawned process on an SSH target a terminal of 80 by 24. The local target ignores it.
+    pub fn pty(self) -> Self {
+        Self { pty: true, ..self }
     }
 
     /// Keeps it off the wire. Only for teardown and high-rate plumbing.

@@ -10,10 +10,12 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::shell::Shell;
+use super::link::{Link, LinkReport};
+use super::shell::{Frame, Shell};
+use super::ssh::{Address, Connection, Route};
 use super::sudo::Sudo;
 use super::{Command, local, lock, quote};
-use crate::bus::Scope;
+use crate::bus::{Bus, Scope};
 use crate::protocol::ports::Prompter;
 use crate::protocol::run::LinkState;
 
@@ -23,13 +25,6 @@ const MAX_IDLE_SHELLS: usize = 3;
 /// A shell that takes longer to settle is taken to have left a process behind.
 const SETTLE_TIMEOUT: Duration = Duration::from_millis(150);
 const SHUT_DOWN_TIMEOUT: Duration = Duration::from_secs(4);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Link {
-    pub state: LinkState,
-    /// Counts the connections made. When it changes, every `Process` from before has ended with `Lost`.
-    pub generation: u64,
-}
 
 /// The account that commands run as.
 pub struct Account {
@@ -43,8 +38,8 @@ pub struct Account {
 pub struct Executor(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
-    name: String,
-    link: watch::Sender<Link>,
+    pub report: Arc<LinkReport>,
+    pub ssh: Option<Arc<Connection>>,
     env: Mutex<BTreeMap<String, String>>,
     account: OnceCell<Account>,
     /// Each yields its shell once the last command there has left nothing behind.
@@ -57,10 +52,26 @@ pub(super) struct Inner {
 }
 
 impl Executor {
-    pub(super) fn local(prompter: Arc<dyn Prompter>) -> Self {
+    pub(super) fn local(bus: &Bus, prompter: Arc<dyn Prompter>) -> Self {
+        Self::new(Arc::new(LinkReport::new("local", bus, LinkState::Up)), None, prompter)
+    }
+
+    pub(super) fn over_ssh(
+        name: &str,
+        route: Route,
+        password: Option<String>,
+        bus: &Bus,
+        prompter: Arc<dyn Prompter>,
+    ) -> Self {
+        let report = Arc::new(LinkReport::new(name, bus, LinkState::Down));
+        let connection = Connection::new(route, password, prompter.clone(), report.clone());
+        Self::new(report, Some(Arc::new(connection)), prompter)
+    }
+
+    fn new(report: Arc<LinkReport>, ssh: Option<Arc<Connection>>, prompter: Arc<dyn Prompter>) -> Self {
         Self(Arc::new(Inner {
-            name: "local".into(),
-            link: watch::Sender::new(Link { state: LinkState::Up, generation: 1 }),
+            report,
+            ssh,
             env: Mutex::default(),
             account: OnceCell::new(),
             idle: Mutex::default(),
@@ -73,21 +84,29 @@ impl Executor {
 
     /// `local`, or the target as the user named it.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.0.report.name
     }
 
     pub fn is_local(&self) -> bool {
-        true
+        self.0.ssh.is_none()
+    }
+
+    /// Of an SSH target, with user and port filled in.
+    pub fn address(&self) -> Option<Address> {
+        self.0.ssh.as_ref().map(|ssh| ssh.address())
     }
 
     /// Makes sure that commands can run. Every other method does so itself.
     pub async fn connect(&self, scope: &Scope) -> Result<()> {
+        if let Some(ssh) = &self.0.ssh {
+            scope.cancellable(ssh.connect(scope)).await??;
+        }
         self.account(scope).await.map(drop)
     }
 
     /// Tells of each drop and each new connection.
     pub fn link(&self) -> watch::Receiver<Link> {
-        self.0.link.subscribe()
+        self.0.report.link()
     }
 
     /// The variables that every command gets.
@@ -156,14 +175,19 @@ impl Executor {
         scope
     }
 
-    pub(super) async fn take_shell(&self, _scope: &Scope) -> Result<Shell> {
+    pub(super) async fn take_shell(&self, scope: &Scope) -> Result<Shell> {
         loop {
             let Some(settling) = lock(&self.0.idle).pop() else { break };
             if let Some(shell) = settling.await.ok().flatten().filter(|shell| shell.output.is_silent()) {
                 return Ok(shell);
             }
         }
-        Shell::start(local::open()?).await
+        let channel = match &self.0.ssh {
+            // Whatever the account's shell is, it can run this.
+            Some(ssh) => ssh.open("exec sh", false, scope).await?,
+            None => local::open()?,
+        };
+        Shell::start(channel).await
     }
 
     /// Takes back a shell whose command has ended.
@@ -172,10 +196,11 @@ impl Executor {
         let is_wanted = idle.len() < MAX_IDLE_SHELLS;
         let (executor, scope) = (self.clone(), scope.clone());
         let settling = tokio::spawn(async move {
-            if tokio::time::timeout(SETTLE_TIMEOUT, shell.settle()).await == Ok(true) {
-                return is_wanted.then_some(shell);
+            match tokio::time::timeout(SETTLE_TIMEOUT, shell.settle()).await {
+                Ok(Frame::Mark(_)) => return is_wanted.then_some(shell),
+                Ok(Frame::End(_)) => {}
+                Ok(Frame::Data(..)) | Err(_) => executor.retire(shell.pid, &scope),
             }
-            executor.retire(shell.pid, &scope);
             None
         });
         if is_wanted {
@@ -188,5 +213,8 @@ impl Executor {
         self.0.tasks.close();
         let _ = tokio::time::timeout(SHUT_DOWN_TIMEOUT, self.0.tasks.wait()).await;
         lock(&self.0.idle).clear();
+        if let Some(ssh) = &self.0.ssh {
+            let _ = tokio::time::timeout(Duration::from_secs(1), ssh.close()).await;
+        }
     }
 }

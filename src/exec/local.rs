@@ -46,7 +46,7 @@ pub(super) fn open() -> Result<Channel> {
 }
 
 /// In a session of its own a command cannot write to, or read from, the IDE's terminal.
-fn detached_shell() -> tokio::process::Command {
+pub(super) fn detached_shell() -> tokio::process::Command {
     let setsid = ["/usr/bin/setsid", "/bin/setsid"].into_iter().find(|path| Path::new(path).exists());
     let mut command = tokio::process::Command::new(setsid.unwrap_or("/bin/sh"));
     if setsid.is_some() {

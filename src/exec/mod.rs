@@ -6,20 +6,28 @@ mod command;
 mod executor;
 mod files;
 mod kill;
+mod link;
 mod local;
 mod process;
 mod run;
 mod shell;
+mod ssh;
 mod sudo;
 mod targets;
 #[cfg(test)]
+pub mod testing;
+#[cfg(test)]
 mod tests;
+mod tunnel;
 
 pub use command::{Command, Output, quote};
-pub use executor::{Executor, Link};
+pub use executor::Executor;
 pub use files::{WriteOptions, Written};
+pub use link::Link;
 pub use process::{Control, Process, Reader, Writer};
+pub use ssh::Address;
 pub use targets::Targets;
+pub use tunnel::Tunnel;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -35,4 +43,9 @@ pub fn nonce() -> anyhow::Result<String> {
     getrandom::fill(&mut bytes)
         .map_err(|error| anyhow::anyhow!("The system gives no random bytes: {error}"))?;
     Ok(hex(&bytes))
+}
+
+/// A password from the environment, which the bus then keeps out of its events.
+fn secret_variable(name: &str, bus: &crate::bus::Bus) -> Option<String> {
+    std::env::var(name).ok().inspect(|value| drop(bus.secrets().conceal(value)))
 }

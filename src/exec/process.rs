@@ -133,6 +133,15 @@ impl Executor {
         let scope = self.scoped(scope);
         let launch = self.launch(&command, &scope).await?;
         let start = async {
+            if let Some(ssh) = self.0.ssh.as_ref().filter(|_| command.pty) {
+                ensure!(
+                    !launch.is_elevated(),
+                    "sudo cannot run on a terminal, which would echo its password."
+                );
+                let scope = &scope;
+                let open = |line: String| async move { ssh.open(&line, true, scope).await };
+                return Shell::start_on_terminal(&launch.code, open).await;
+            }
             let mut shell = self.take_shell(&scope).await?;
             shell.hand_over(&launch.code).await?;
             shell.input.write_all(&launch.preamble).await?;

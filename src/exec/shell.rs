@@ -8,8 +8,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::DropGuard;
 
-use super::Writer;
 use super::channel::{Channel, Piece};
+use super::{Writer, quote};
 use crate::parse::text;
 use crate::protocol::wire::{Status, Stream};
 
@@ -29,18 +29,37 @@ pub(super) struct Shell {
 impl Shell {
     /// Skips what the account's start-up files print.
     pub async fn start(channel: Channel) -> Result<Self> {
+        let mut shell = Self::new(channel, super::nonce()?);
+        shell.send(&shell.marks("$$")).await;
+        shell.greeted().await
+    }
+
+    /// A shell on a terminal would echo and cut what it is sent, so `open` passes `code` as an argument.
+    pub async fn start_on_terminal<F>(code: &str, open: impl FnOnce(String) -> F) -> Result<Self>
+    where
+        F: Future<Output = Result<Channel>>,
+    {
         let nonce = super::nonce()?;
+        let script = format!(r"printf '\001{nonce}%d\n' $$; {code}");
+        let mut shell = Self::new(open(format!("exec sh -c {}", quote(&script))).await?, nonce);
+        // A terminal has no separate standard error.
+        shell.output.lanes[1].reached = Some(0);
+        shell.greeted().await
+    }
+
+    fn new(channel: Channel, nonce: String) -> Self {
         let output = Framed::new(channel.output, &nonce);
-        let mut shell = Self { pid: 0, input: channel.input, output, open: channel.open, nonce };
-        let line = shell.marks("$$");
-        let pid = tokio::time::timeout(START_TIMEOUT, shell.exchange(&line)).await.map_err(|_| {
+        Self { pid: 0, input: channel.input, output, open: channel.open, nonce }
+    }
+
+    async fn greeted(mut self) -> Result<Self> {
+        let pid = tokio::time::timeout(START_TIMEOUT, self.skip_frame()).await.map_err(|_| {
             anyhow!(
                 "The target's shell did not start in 60 s. Does one of its start-up files wait for input?"
             )
         })??;
-        shell.pid =
-            u32::try_from(pid).ok().filter(|&pid| pid > 1).ok_or_else(|| anyhow!("sh has no pid."))?;
-        Ok(shell)
+        self.pid = u32::try_from(pid).ok().filter(|&pid| pid > 1).ok_or_else(|| anyhow!("sh has no pid."))?;
+        Ok(self)
     }
 
     /// Shell code that ends a frame on both streams, with a number.
@@ -54,8 +73,7 @@ impl Shell {
         let _ = self.input.flush().await;
     }
 
-    async fn exchange(&mut self, line: &str) -> Result<i32> {
-        self.send(line).await;
+    async fn skip_frame(&mut self) -> Result<i32> {
         let mut said = Vec::new();
         loop {
             match self.output.next().await {
@@ -82,12 +100,13 @@ impl Shell {
     pub async fn hand_over(&mut self, code: &str) -> Result<()> {
         // The braces make the shell read all of it first, so that it never takes data for commands.
         let line = format!("{{ {}; {code}; exit; }}", self.marks("0"));
-        self.exchange(&line).await.map(drop)
+        self.send(&line).await;
+        self.skip_frame().await.map(drop)
     }
 
     /// Waits for the second frame of `begin`.
-    pub async fn settle(&mut self) -> bool {
-        matches!(self.output.next().await, Frame::Mark(_))
+    pub async fn settle(&mut self) -> Frame {
+        self.output.next().await
     }
 }
 
@@ -174,7 +193,7 @@ impl Lane {
                 let newline = memchr::memchr(b'\n', unread)?;
                 let line = self.unread.split_to(newline + 1);
                 self.reached =
-                    Some(String::from_utf8_lossy(&line[mark.len()..newline]).parse().unwrap_or(-1));
+                    Some(String::from_utf8_lossy(&line[mark.len()..newline]).trim().parse().unwrap_or(-1));
                 return None;
             }
             Some(start) => start,

@@ -68,11 +68,17 @@ impl Executor {
         if !probe.stderr_text().contains("required") {
             bail!("sudo refuses on {name}: {}", probe.stderr_text().trim());
         }
-        if let Ok(password) = std::env::var(PASSWORD_VARIABLE) {
+        if let Some(password) = super::secret_variable(PASSWORD_VARIABLE, &scope.bus) {
             if self.sudo_accepts(&password, scope).await? {
                 return Ok(Access::Password(password));
             }
             bail!("sudo on {name} refused the password in {PASSWORD_VARIABLE}. Correct it, or unset it.");
+        }
+        if let Some(ssh) = &self.0.ssh
+            && let Some(password) = ssh.password().await
+            && self.sudo_accepts(&password, scope).await?
+        {
+            return Ok(Access::Password(password));
         }
         for attempt in 0..ATTEMPTS {
             let detail =
@@ -80,6 +86,7 @@ impl Executor {
             let prompt = Prompt::new(format!("Password for sudo on {name}"), detail, Input::Secret);
             match self.0.sudo.prompter.ask(prompt, &scope.cancel).await {
                 Reply::Typed(password) if self.sudo_accepts(&password, scope).await? => {
+                    scope.bus.secrets().conceal(&password);
                     return Ok(Access::Password(password));
                 }
                 Reply::Typed(_) => {}

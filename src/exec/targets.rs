@@ -1,36 +1,43 @@
 //! The targets of a run, and which one is current.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use tokio::sync::watch;
 
-use super::Executor;
-use crate::bus::Bus;
+use super::ssh::{Address, PASSWORD_VARIABLE, Route};
+use super::{Executor, lock, secret_variable};
+use crate::bus::{Bus, Scope};
 use crate::config::Settings;
-use crate::protocol::event::Actor;
 use crate::protocol::ports::Prompter;
-use crate::protocol::run::{LinkState, RunEvent};
+
+/// What `scripts/vm` boots.
+const VM_ADDRESS: &str = "debian@127.0.0.1:2222";
+const VM_PASSWORD: &str = "debian";
 
 pub struct Targets {
+    factory: Factory,
     host: Arc<Executor>,
-    current: Arc<Executor>,
+    current: watch::Sender<Arc<Executor>>,
+    /// Each that has been current. A debugger may still be at work there.
+    used: Mutex<Vec<Arc<Executor>>>,
 }
 
 impl Targets {
     /// Connects to nothing yet.
     pub fn new(bus: &Bus, settings: Arc<Settings>, prompter: Arc<dyn Prompter>) -> Result<Self> {
-        ensure!(settings.target.host == "local", "This build runs commands only on --target local.");
-        let current = Executor::local(prompter.clone());
-        for (name, value) in &settings.target.env {
-            current.set_env(name, value)?;
-        }
-        bus.scope(Actor::System).emit(RunEvent::Link { name: current.name().into(), state: LinkState::Up });
-        Ok(Self { host: Arc::new(Executor::local(prompter)), current: Arc::new(current) })
+        let host = Arc::new(Executor::local(bus, prompter.clone()));
+        let password = Mutex::new(secret_variable(PASSWORD_VARIABLE, bus));
+        let factory = Factory { bus: bus.clone(), settings, prompter, password };
+        let first = factory.make(&factory.settings.target.host)?;
+        factory.keep_password_for(&first);
+        first.0.report.set_current(true);
+        Ok(Self { factory, host, used: Mutex::new(vec![first.clone()]), current: watch::Sender::new(first) })
     }
 
     /// Where the user's program runs.
     pub fn current(&self) -> Arc<Executor> {
-        self.current.clone()
+        self.current.borrow().clone()
     }
 
     /// This machine, without the target's variables.
@@ -38,8 +45,79 @@ impl Targets {
         self.host.clone()
     }
 
+    /// Connects to `target` and only then makes it current, so that a failure changes nothing. `password`
+    /// may be a secret's handle.
+    pub async fn switch(
+        &self,
+        target: &str,
+        password: Option<String>,
+        scope: &Scope,
+    ) -> Result<Arc<Executor>> {
+        let fresh = self.factory.make(target)?;
+        let known = lock(&self.used).iter().find(|used| used.address() == fresh.address()).cloned();
+        let next = known.clone().unwrap_or(fresh);
+        if let Some((ssh, password)) = next.0.ssh.as_ref().zip(password) {
+            ssh.set_password(scope.bus.secrets().resolve(&password)).await;
+        }
+        let _shown = scope.progress(format!("Connecting to {}", next.name()));
+        if let Err(error) = next.connect(scope).await {
+            if known.is_none() {
+                next.shut_down().await;
+            }
+            return Err(error);
+        }
+        if known.is_none() {
+            self.factory.keep_password_for(&next);
+            lock(&self.used).push(next.clone());
+        }
+        self.current.send_replace(next.clone()).0.report.set_current(false);
+        next.0.report.set_current(true);
+        Ok(next)
+    }
+
     /// Kills the commands that are under way, and closes every channel. No command runs afterwards.
     pub async fn shut_down(&self) {
-        tokio::join!(self.current.shut_down(), self.host.shut_down());
+        let all: Vec<_> = lock(&self.used).iter().chain([&self.host]).cloned().collect();
+        futures::future::join_all(all.iter().map(|executor| executor.shut_down())).await;
+    }
+}
+
+struct Factory {
+    bus: Bus,
+    settings: Arc<Settings>,
+    prompter: Arc<dyn Prompter>,
+    /// From the environment. It is for the run's first SSH target alone.
+    password: Mutex<Option<String>>,
+}
+
+impl Factory {
+    fn make(&self, target: &str) -> Result<Arc<Executor>> {
+        let (bus, prompter, settings) = (&self.bus, self.prompter.clone(), &self.settings);
+        let (password, known_hosts) = (lock(&self.password).clone(), settings.target.known_hosts.as_deref());
+        let executor = match target.trim() {
+            "local" => Executor::local(bus, prompter),
+            "vm" => {
+                // scripts/vm puts the key that it gave the VM here.
+                let own = Some(settings.dirs.data.join("vm/known_hosts")).filter(|file| file.exists());
+                let route = Route::resolve(&VM_ADDRESS.parse()?, settings, known_hosts.or(own.as_deref()))?;
+                Executor::over_ssh("vm", route, password.or(Some(VM_PASSWORD.into())), bus, prompter)
+            }
+            other => {
+                let address: Address = other.parse()?;
+                let route = Route::resolve(&address, settings, known_hosts)?;
+                Executor::over_ssh(&address.to_string(), route, password, bus, prompter)
+            }
+        };
+        if !executor.is_local() {
+            executor.set_env("DISPLAY", ":0")?;
+        }
+        settings.target.env.iter().try_for_each(|(name, value)| executor.set_env(name, value))?;
+        Ok(Arc::new(executor))
+    }
+
+    fn keep_password_for(&self, executor: &Executor) {
+        if !executor.is_local() {
+            lock(&self.password).take();
+        }
     }
 }

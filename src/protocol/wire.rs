@@ -42,11 +42,34 @@ pub enum Status {
 impl std::fmt::Display for Status {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Exited(code) => write!(f, "exit {code}"),
+            Self::Exited(code) => match signal_behind(*code) {
+                Some(signal) => write!(f, "exit {code} ({signal})"),
+                None => write!(f, "exit {code}"),
+            },
             Self::Killed(signal) => write!(f, "killed by {signal}"),
             Self::TimedOut => f.write_str("timed out"),
             Self::Cancelled => f.write_str("cancelled"),
             Self::Lost => f.write_str("link lost"),
         }
     }
+}
+
+/// A shell reports death by a signal as 128 plus its number.
+fn signal_behind(code: i32) -> Option<&'static str> {
+    Some(match code.checked_sub(128)? {
+        1 => "SIGHUP",
+        2 => "SIGINT",
+        3 => "SIGQUIT",
+        4 => "SIGILL",
+        5 => "SIGTRAP",
+        6 => "SIGABRT",
+        7 => "SIGBUS",
+        8 => "SIGFPE",
+        9 => "SIGKILL",
+        11 => "SIGSEGV",
+        13 => "SIGPIPE",
+        14 => "SIGALRM",
+        15 => "SIGTERM",
+        _ => return None,
+    })
 }

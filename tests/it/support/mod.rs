@@ -1,3 +1,5 @@
+pub mod machines;
 pub mod model;
 pub mod parts;
 pub mod run;
+pub mod sshd;

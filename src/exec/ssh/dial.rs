@@ -1,0 +1,251 @@
+//! Makes one connection: the socket or proxy, the host key, the login.
+
+use std::collections::HashMap;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, anyhow, bail};
+use russh::client::{self, Handle};
+use russh::keys::{PublicKey, PublicKeyOrCertificate};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::process::Child;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::auth::{Credentials, Login, Outcome};
+use super::channels;
+use super::known_hosts::{self, KnownHost, Verdict};
+use super::route::{Hop, NewHostKey, Route};
+use crate::bus::Scope;
+use crate::exec::{lock, quote};
+use crate::parse::text::printable;
+use crate::protocol::ports::Prompter;
+use crate::protocol::prompt::{Input, Prompt, Reply};
+use crate::protocol::run::Level;
+
+/// A new host key and each locked or unusable key take one.
+const MAX_DIALS: usize = 12;
+
+/// A failure that may pass by itself, unlike a refused key or login.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Unreachable(pub String);
+
+pub(super) struct Asker<'a> {
+    pub prompter: &'a dyn Prompter,
+    pub scope: &'a Scope,
+}
+
+impl Asker<'_> {
+    pub async fn ask(&self, prompt: Prompt) -> Reply {
+        let is_secret = prompt.input == Input::Secret;
+        let reply = self.prompter.ask(prompt, &self.scope.cancel).await;
+        if let (Reply::Typed(text), true) = (&reply, is_secret) {
+            self.scope.bus.secrets().conceal(text);
+        }
+        reply
+    }
+}
+
+pub(super) struct Session {
+    pub handle: Handle<Client>,
+    /// Fires when the connection has ended, for whatever reason.
+    pub ended: CancellationToken,
+    _proxy: Option<Child>,
+    _jump: Option<Arc<Session>>,
+}
+
+pub(super) struct Client {
+    known: KnownHost,
+    accepted: Option<PublicKey>,
+    verdict: Arc<Mutex<Option<Result<Verdict>>>>,
+    _ended: DropGuard,
+}
+
+impl client::Handler for Client {
+    type Error = russh::Error;
+
+    async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
+        let verdict = match (self.known.judge(offered), &self.accepted) {
+            (Ok(Verdict::Unknown(key)), Some(accepted)) if key.key_data() == accepted.key_data() => {
+                Ok(Verdict::Trusted)
+            }
+            (Ok(Verdict::Unknown(_)), Some(_)) => Err(anyhow!(
+                "The host key has changed since it was accepted in this run, so the connection is refused. If \
+                 that is expected, start backtrail again."
+            )),
+            (verdict, _) => verdict,
+        };
+        let is_trusted = matches!(verdict, Ok(Verdict::Trusted));
+        *lock(&self.verdict) = Some(verdict);
+        Ok(is_trusted)
+    }
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+pub(super) struct Dialer {
+    pub credentials: Credentials,
+    /// Host keys that the user accepted, in case known_hosts does not keep them.
+    accepted: HashMap<String, PublicKey>,
+}
+
+impl Dialer {
+    pub fn new(credentials: Credentials) -> Self {
+        Self { credentials, accepted: HashMap::new() }
+    }
+
+    pub async fn dial(&mut self, route: &Route, asker: &Asker<'_>) -> Result<Arc<Session>> {
+        self.credentials.passed_over.clear();
+        let mut jump = None;
+        for hop in &route.jumps {
+            jump = Some(self.reach(hop, jump, asker).await?);
+        }
+        self.reach(&route.target, jump, asker).await
+    }
+
+    /// Hangs up to ask about a host key, so that no time-out runs while a person thinks.
+    async fn reach(
+        &mut self,
+        hop: &Hop,
+        jump: Option<Arc<Session>>,
+        asker: &Asker<'_>,
+    ) -> Result<Arc<Session>> {
+        for _ in 0..MAX_DIALS {
+            let late = |_| unreachable(hop, format!("no answer in {} s", hop.connect_timeout.as_secs()));
+            let greeting = tokio::time::timeout(hop.connect_timeout, self.greet(hop, jump.clone()));
+            match greeting.await.map_err(late)?? {
+                Ok(mut session) => {
+                    let login = Login::new(&mut session.handle, hop, &mut self.credentials, asker);
+                    if let Outcome::In = login.run().await? {
+                        return Ok(Arc::new(session));
+                    }
+                }
+                Err(key) => {
+                    accept(hop, &key, asker).await?;
+                    self.accepted.insert(hop.key_name.clone(), *key);
+                }
+            }
+        }
+        bail!("The login to {} failed {MAX_DIALS} times. Name the right key with --identity.", hop.address())
+    }
+
+    /// A connection that waits for the login, or the host's key if that is unknown.
+    async fn greet(&self, hop: &Hop, jump: Option<Arc<Session>>) -> Result<Result<Session, Box<PublicKey>>> {
+        let known = KnownHost::read(hop)?;
+        let config = Arc::new(client_config(hop, &known));
+        let (stream, mut proxy) = open_stream(hop, jump.as_deref()).await?;
+        let (ended, verdict) = (CancellationToken::new(), Arc::new(Mutex::default()));
+        let accepted = self.accepted.get(&hop.key_name).cloned();
+        let client = Client { known, accepted, verdict: verdict.clone(), _ended: ended.clone().drop_guard() };
+        let connected = client::connect_stream(config, stream, client).await;
+        let verdict = lock(&verdict).take().transpose()?;
+        match (connected, verdict) {
+            (_, Some(Verdict::Unknown(key))) => Ok(Err(key)),
+            (Ok(handle), _) => Ok(Ok(Session { handle, ended, _proxy: proxy, _jump: jump })),
+            (Err(error @ russh::Error::NoCommonAlgo { .. }), _) => {
+                bail!(
+                    "{} shares no algorithm with backtrail ({error}). Update its SSH server.",
+                    hop.address()
+                )
+            }
+            (Err(error), _) => Err(match proxy.as_mut() {
+                Some(proxy) => {
+                    unreachable(hop, format!("its ProxyCommand failed: {}", last_words(proxy).await))
+                }
+                None => unreachable(hop, format!("no SSH server answered: {error}")),
+            }),
+        }
+    }
+}
+
+fn unreachable(hop: &Hop, why: impl std::fmt::Display) -> anyhow::Error {
+    let remedy = "Check the address and the port, and that the target is up and runs an SSH server.";
+    Unreachable(format!("Cannot connect to {} ({why}). {remedy}", hop.address())).into()
+}
+
+fn client_config(hop: &Hop, known: &KnownHost) -> client::Config {
+    let mut preferred = russh::Preferred::default();
+    if known.has_authority() {
+        preferred.host_key_certificates = preferred.key.clone();
+    }
+    preferred.key.to_mut().sort_by_key(|algorithm| !known.has_key_for(algorithm));
+    client::Config {
+        preferred,
+        keepalive_interval: Some(hop.keepalive),
+        keepalive_max: hop.keepalive_misses,
+        ..client::Config::default()
+    }
+}
+
+async fn open_stream(hop: &Hop, jump: Option<&Session>) -> Result<(Box<dyn Stream>, Option<Child>)> {
+    if let Some(jump) = jump {
+        let stream = channels::forward(jump, &hop.host, hop.port).await;
+        return Ok((
+            Box::new(stream.map_err(|error| unreachable(hop, format!("from the jump host: {error}")))?),
+            None,
+        ));
+    }
+    if let Some(script) = &hop.proxy_command {
+        let mut command = crate::exec::local::detached_shell();
+        command.args(["-c", &format!("exec {script}")]).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().context("Cannot start the ProxyCommand")?;
+        let (stdout, stdin) =
+            child.stdout.take().zip(child.stdin.take()).context("The proxy has no pipes.")?;
+        return Ok((Box::new(tokio::io::join(stdout, stdin)), Some(child)));
+    }
+    let socket =
+        TcpStream::connect((hop.host.as_str(), hop.port)).await.map_err(|error| unreachable(hop, error))?;
+    // Nagle's algorithm would add 40 ms to each command.
+    socket.set_nodelay(true)?;
+    // russh sends no keepalive while a write is stuck, so the kernel has to give up for it.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&socket)
+        .set_tcp_user_timeout(Some(hop.keepalive * (hop.keepalive_misses as u32 + 1)))?;
+    Ok((Box::new(socket), None))
+}
+
+async fn last_words(proxy: &mut Child) -> String {
+    let mut words = Vec::new();
+    if let Some(stderr) = proxy.stderr.take() {
+        let _ = stderr.take(1000).read_to_end(&mut words).await;
+    }
+    printable(String::from_utf8_lossy(&words).trim()).into()
+}
+
+async fn accept(hop: &Hop, key: &PublicKey, asker: &Asker<'_>) -> Result<()> {
+    let (name, fingerprint) = (&hop.key_name, known_hosts::describe(key));
+    let file = hop.known_hosts.first().context("There is no known_hosts file.")?;
+    let shown = file.to_string_lossy();
+    let reply = match hop.new_host_key {
+        NewHostKey::Accept => Reply::Chose('y'),
+        NewHostKey::Refuse => Reply::Nobody,
+        NewHostKey::Ask => {
+            let detail =
+                format!("{fingerprint}\nCompare it with the target's own: ssh-keygen -lf HOST_KEY_FILE");
+            let choices = [('y', "trust and remember"), ('o', "trust for this run"), ('n', "refuse")];
+            asker.ask(Prompt::choose(format!("Trust the new host {name}?"), detail, &choices)).await
+        }
+    };
+    match reply {
+        Reply::Chose('y') => {
+            if let Err(error) = known_hosts::add(file, hop, key) {
+                let text =
+                    format!("The key of {name} is trusted only for this run. Cannot write {shown}: {error}.");
+                asker.scope.notice(Level::Warning, text);
+            }
+            Ok(())
+        }
+        Reply::Chose('o') => Ok(()),
+        Reply::Nobody => bail!(
+            "The host key of {name} is unknown: {fingerprint}. If that is the right one, connect once in a terminal \
+             and accept it, or run: ssh-keyscan -p {} {} >> {}",
+            hop.port,
+            quote(&hop.host),
+            quote(&shown)
+        ),
+        _ => bail!("The user did not trust the host key of {name}."),
+    }
+}

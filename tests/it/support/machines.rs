@@ -1,0 +1,81 @@
+//! SSH servers with a system of their own behind them. Each lives in a private mount namespace, so the
+//! machine's own accounts and files stay as they are. All need root. The unit tests share this file.
+
+#![allow(dead_code, reason = "each of the two test binaries uses a part")]
+
+use std::path::Path;
+use std::process::Command;
+
+use super::sshd::Sshd;
+use crate::parts;
+
+pub const PASSWORD: &str = "open sesame $1";
+const PASSWORD_HASH: &str =
+    "$6$backtrail$XLzA.gGyKtUOgJdXlqZkbtC4qUREiSwkY7S10J7xwu7YE09/ZSRrv/VPCoQx09fX48fwdOdb0EHgyQFGBaeHR.";
+
+fn has_root_and(programs: &[&str]) -> bool {
+    let can_unshare =
+        Command::new("unshare").args(["-m", "true"]).output().is_ok_and(|it| it.status.success());
+    (can_unshare || parts::lacking("root, for a mount namespace"))
+        && programs.iter().all(|it| parts::present(it))
+}
+
+/// Runs `script` in `dir`, with the words of `command` as its arguments.
+fn in_namespace(dir: &Path, script: &str, command: &Command) -> Command {
+    let mut outer = Command::new("unshare");
+    outer.current_dir(dir).args(["-m", "sh", "-ec", script, "sh"]);
+    outer.arg(command.get_program()).args(command.get_args());
+    outer
+}
+
+/// Has three accounts with `PASSWORD` and the usual key: `ann`, whose sudo asks for it, `bob`, whose sudo
+/// does not, and `eve`, who may not use sudo.
+pub fn with_accounts(config: &str) -> Option<Sshd> {
+    let script = format!(
+        r#"grep -E '^(root|sshd):' /etc/passwd >passwd; echo 'root:*:19000:0:99999:7:::' >shadow; id=64100
+        for user in ann bob eve; do
+            id=$((id + 1)); echo "$user:x:$id:$id::$PWD/home:/bin/sh" >>passwd
+            echo "$user:"'{PASSWORD_HASH}:19000:0:99999:7:::' >>shadow
+        done
+        printf '%s\n' 'Defaults !fqdn, timestamp_timeout=0' 'ann ALL=(ALL) ALL' 'bob ALL=(ALL) NOPASSWD: ALL' >sudoers
+        mkdir -p pam.d; chmod 440 sudoers; chmod 777 home
+        printf '%s\n' 'auth required pam_unix.so nodelay' 'account required pam_permit.so' \
+            'session required pam_permit.so' >pam.d/other
+        for file in passwd shadow sudoers pam.d; do mount --bind $file /etc/$file; done
+        mount -t tmpfs run /run; mkdir /run/sshd
+        exec "$@""#
+    );
+    let launch = |dir: &Path, port| in_namespace(dir, &script, &Sshd::command(dir, port, config));
+    has_root_and(&["sshd", "sudo"]).then(|| Sshd::launch(launch))
+}
+
+/// A small board: dropbear and busybox, and nothing else. Its `home` has the same path inside and outside.
+pub fn board() -> Option<Sshd> {
+    let script = r#"PATH=$PATH:/usr/sbin; root=$PWD/root
+        mkdir -p root/bin root/etc root/proc root/dev root/tmp "$root$PWD/home" home/.ssh
+        for program in $(command -v busybox) $(command -v dropbear); do
+            cp "$program" root/bin
+            for library in $(ldd "$program" | grep -o '/[^ ]*'); do cp --parents "$library" root; done
+        done
+        chroot root /bin/busybox --install -s /bin
+        echo "root:x:0:0::$PWD/home:/bin/sh" >root/etc/passwd; echo root:x:0: >root/etc/group
+        cp authorized_keys home/.ssh; dropbearconvert openssh dropbear host_key root/etc/key
+        mount --bind home "$root$PWD/home"; mount --rbind /dev root/dev; mount --rbind /proc root/proc
+        exec chroot root "$@""#;
+    let launch = |dir: &Path, port| {
+        let mut dropbear = Command::new("/bin/dropbear");
+        dropbear.args([
+            "-F",
+            "-E",
+            "-s",
+            "-r",
+            "/etc/key",
+            "-P",
+            "/tmp/pid",
+            "-p",
+            &format!("127.0.0.1:{port}"),
+        ]);
+        in_namespace(dir, script, &dropbear)
+    };
+    has_root_and(&["busybox", "dropbear"]).then(|| Sshd::launch(launch))
+}
