@@ -9,6 +9,7 @@ use super::debug::DebugEvent;
 use super::finding::FindingEvent;
 use super::run::RunEvent;
 use super::tool::{CallId, ToolEvent};
+use super::triage::TriageEvent;
 use super::wire::WireEvent;
 
 /// An event's place in its recording, counted from 1.
@@ -85,6 +86,7 @@ families! {
     "chat" => Chat(ChatEvent),
     "tool" => Tool(ToolEvent),
     "finding" => Finding(FindingEvent),
+    "triage" => Triage(TriageEvent),
     "wire" => Wire(WireEvent),
     "gdb" => Debug(DebugEvent),
 }

@@ -11,4 +11,5 @@ pub mod prompt;
 pub mod run;
 pub mod subject;
 pub mod tool;
+pub mod triage;
 pub mod wire;

@@ -35,7 +35,7 @@ impl State {
             Body::Run(body) => self.run.apply(body),
             Body::Wire(body) => self.wire.apply(event, body),
             Body::Debug(body) => self.debug.apply(event, body),
-            Body::Chat(_) | Body::Tool(_) | Body::Finding(_) | Body::Unknown { .. } => {}
+            Body::Chat(_) | Body::Tool(_) | Body::Finding(_) | Body::Triage(_) | Body::Unknown { .. } => {}
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The conversation as the answer and reasoning panes show it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,6 +11,7 @@ use crate::protocol::event::{Actor, Body, Event, Seq};
 use crate::protocol::finding::{Finding, FindingEvent};
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::{CallId, ToolEvent};
+use crate::protocol::triage::{Report, TriageEvent};
 
 /// Older entries stay in the recording only.
 const MAX_ENTRIES: usize = 2000;
@@ -43,6 +45,7 @@ pub enum Content {
     Notice(Level, String),
     Note(String),
     Finding(Finding),
+    Triage(Arc<Report>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +75,7 @@ impl Transcript {
             Body::Run(RunEvent::Notice { level, text }) => {
                 self.push(event.seq, Content::Notice(*level, text.clone()));
             }
+            Body::Triage(TriageEvent::Reported { report, revised }) => self.report(event.seq, report, *revised),
             Body::Finding(FindingEvent::Recorded(finding)) => {
                 self.push(event.seq, Content::Finding(finding.clone()));
             }
@@ -123,6 +127,15 @@ impl Transcript {
                 }
             }
             ToolEvent::Decided { .. } => {}
+        }
+    }
+
+    fn report(&mut self, seq: Seq, report: &Arc<Report>, revised: bool) {
+        let content = Content::Triage(report.clone());
+        let earlier = self.entries.iter_mut().rev().find(|entry| matches!(entry.content, Content::Triage(_)));
+        match earlier.filter(|_| revised) {
+            Some(entry) => (entry.content, entry.changed) = (content, seq),
+            None => self.push(seq, content),
         }
     }
 

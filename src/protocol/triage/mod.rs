@@ -1,0 +1,162 @@
+//! What triage established about a fault. Code wrote all of it, and no model.
+
+mod rows;
+
+pub use rows::{Row, Tone};
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::debug::Frame;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum TriageEvent {
+    /// A `revised` report replaces the one before: the origin takes longer than the symptom.
+    #[serde(rename = "triage.report")]
+    Reported { report: Arc<Report>, revised: bool },
+}
+
+/// The symptom.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    #[default]
+    None,
+    NullDereference,
+    BadAccess,
+    BadJump,
+    BufferOverflow,
+    UseAfterFree,
+    DoubleFree,
+    HeapCorruption,
+    StackOverflow,
+    DivisionByZero,
+    Assertion,
+    UncaughtException,
+    Panic,
+    Abort,
+    UndefinedBehavior,
+    DataRace,
+    Leak,
+    Deadlock,
+    BusyLoop,
+    Blocked,
+    OutOfMemory,
+    ExitStatus,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub kind: Kind,
+    pub summary: String,
+    /// Where the bad value came from, in one sentence, when that was traced.
+    pub cause: Option<String>,
+    /// The innermost frame in the user's own code.
+    pub location: Option<Site>,
+    /// The most telling first.
+    pub related: Vec<Related>,
+    pub facts: Vec<String>,
+    /// Innermost first, with library frames and recursion folded.
+    pub stack: Vec<String>,
+    pub origin: Option<Trail>,
+    /// The program's last lines.
+    pub output: Vec<String>,
+    /// What would establish more.
+    pub advice: Vec<String>,
+}
+
+impl Report {
+    pub const MAX_RELATED: usize = 5;
+
+    pub fn new(kind: Kind, summary: impl Into<String>) -> Self {
+        Self { kind, summary: summary.into(), ..Self::default() }
+    }
+
+    pub fn relate(&mut self, role: &str, site: Site, note: impl Into<String>) {
+        let related = Related { role: role.into(), site, note: note.into() };
+        if self.related.len() < Self::MAX_RELATED && !self.related.contains(&related) {
+            self.related.push(related);
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Site {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// Without symbols, `module+0xoffset`.
+    pub function: String,
+    /// The text of the line.
+    pub code: Option<String>,
+}
+
+impl Site {
+    pub fn is_same_line(&self, other: &Self) -> bool {
+        (&self.file, self.line, &self.function) == (&other.file, other.line, &other.function)
+    }
+}
+
+impl From<&Frame> for Site {
+    fn from(frame: &Frame) -> Self {
+        Self { file: frame.file.clone(), line: frame.line, function: frame.function.clone(), code: None }
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Some(file), Some(line)) = (&self.file, self.line) else { return f.write_str(&self.function) };
+        write!(f, "{}:{line}", file.rsplit('/').next().unwrap_or(file))?;
+        if self.function.is_empty() { Ok(()) } else { write!(f, " in {}", self.function) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Related {
+    pub role: String,
+    #[serde(flatten)]
+    pub site: Site,
+    pub note: String,
+}
+
+/// The way of a value, from where it was seen back to where it began.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trail {
+    pub expr: String,
+    pub value: String,
+    /// The newest first.
+    pub steps: Vec<Hop>,
+    /// Why the trail ends where it does.
+    pub end: String,
+    /// Whether running again led to the same stop. `None` when nothing was run again.
+    pub reproduced: Option<bool>,
+    pub reruns: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hop {
+    /// `last-write`, `overflow`, `passed`, `returned`, `freed`, `allocated` or `declared`.
+    pub role: String,
+    #[serde(flatten)]
+    pub site: Site,
+    /// What the line did, as a clause: "wrote `p`: 0x4052a0 -> 0x0".
+    pub action: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+    /// The other values on the line at that time, as `name = value`.
+    pub values: Vec<String>,
+    pub stack: Vec<String>,
+}

@@ -1,0 +1,111 @@
+//! A report as lines of text, the same for a pane, a terminal and a model.
+
+use super::{Hop, Report, Site, Trail};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Headline,
+    Cause,
+    Plain,
+    Code,
+    Dim,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub tone: Tone,
+    pub text: String,
+}
+
+#[derive(Default)]
+struct Rows(Vec<Row>);
+
+impl Rows {
+    fn add(&mut self, tone: Tone, text: impl Into<String>) {
+        self.0.push(Row { tone, text: text.into() });
+    }
+
+    fn code(&mut self, site: &Site) {
+        if let Some(code) = &site.code {
+            self.add(Tone::Code, format!("    {code}"));
+        }
+    }
+
+    fn details(&mut self, hop: &Hop) {
+        self.code(&hop.site);
+        if !hop.values.is_empty() {
+            self.add(Tone::Plain, format!("    with {}", hop.values.join(", ")));
+        }
+    }
+
+    fn callers(&mut self, hop: &Hop) {
+        if hop.stack.len() > 1 {
+            self.add(Tone::Dim, format!("    stack: {}", hop.stack.join(" < ")));
+        }
+    }
+
+    fn text(self) -> String {
+        self.0.into_iter().map(|row| row.text).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Report {
+    pub fn rows(&self) -> Vec<Row> {
+        let mut rows = Rows::default();
+        let steps = self.origin.as_ref().map_or(&[][..], |trail| &trail.steps);
+        rows.add(Tone::Headline, format!("{}: {}", self.kind, self.summary));
+        self.location.iter().for_each(|site| rows.code(site));
+        if let Some(cause) = &self.cause {
+            rows.add(Tone::Cause, format!("Cause: {cause}"));
+        }
+        if let Some((root, later)) = steps.split_last() {
+            rows.details(root);
+            rows.callers(root);
+            for hop in later.iter().rev() {
+                rows.add(Tone::Plain, format!("Then {} {}.", hop.site, hop.action));
+                rows.details(hop);
+            }
+        }
+        if let Some(trail) = self.origin.as_ref().filter(|trail| !trail.end.is_empty()) {
+            rows.add(Tone::Plain, format!("Origin: {}", trail.end));
+        }
+        for related in &self.related {
+            if !steps.iter().any(|hop| hop.role == related.role && hop.site == related.site) {
+                let note = if related.note.is_empty() { String::new() } else { format!(" ({})", related.note) };
+                rows.add(Tone::Cause, format!("{}: {}{note}", related.role, related.site));
+                rows.code(&related.site);
+            }
+        }
+        self.facts.iter().for_each(|fact| rows.add(Tone::Plain, fact));
+        if !self.stack.is_empty() {
+            rows.add(Tone::Dim, format!("Stack: {}", self.stack.join(" < ")));
+        }
+        if !self.output.is_empty() {
+            rows.add(Tone::Dim, "Last output:");
+            self.output.iter().for_each(|line| rows.add(Tone::Dim, format!("    {line}")));
+        }
+        self.advice.iter().for_each(|advice| rows.add(Tone::Plain, format!("Next: {advice}")));
+        rows.0
+    }
+
+    pub fn text(&self) -> String {
+        Rows(self.rows()).text()
+    }
+}
+
+impl Trail {
+    pub fn text(&self) -> String {
+        let mut rows = Rows::default();
+        rows.add(Tone::Headline, format!("`{}` is {}.", self.expr, self.value));
+        for (index, hop) in self.steps.iter().enumerate() {
+            let before = if index == 0 { "" } else { "Before that, " };
+            rows.add(Tone::Cause, format!("{before}{} {}.", hop.site, hop.action));
+            rows.details(hop);
+            rows.callers(hop);
+        }
+        if !self.end.is_empty() {
+            rows.add(Tone::Plain, &self.end);
+        }
+        rows.text()
+    }
+}
