@@ -2,6 +2,7 @@
 
 pub mod drastic;
 pub mod input;
+pub mod fault;
 pub mod names;
 pub mod secrets;
 pub mod text;

@@ -1,0 +1,72 @@
+//! Walks the chunks of a 64-bit glibc heap, to find the first one whose header is damaged.
+
+const WORD: usize = 8;
+const MIN_CHUNK: u64 = 32;
+const FLAGS: u64 = 7;
+const PREVIOUS_IN_USE: u64 = 1;
+const IS_MMAPPED: u64 = 2;
+/// The thread cache is an arena's first chunk. These are its sizes in the releases since 2.26.
+const CACHE_SIZES: [u64; 3] = [0x250, 0x290, 0x300];
+
+#[derive(Debug, PartialEq)]
+pub struct Damage {
+    /// The address of the size field that cannot be right.
+    pub header: u64,
+    pub value: u64,
+    /// The block before it: the pointer that malloc gave out, and its usable size. When a size was changed to
+    /// one that looks valid, the walk fails a chunk late, and the damaged header is this block's.
+    pub block: u64,
+    pub block_size: u64,
+}
+
+/// `bytes` is the start of a heap mapping of `length` bytes at `base`.
+pub fn find_damage(base: u64, length: u64, bytes: &[u8]) -> Option<Damage> {
+    let word = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    let is_cache = |at: &usize| word(*at).is_some_and(|size| CACHE_SIZES.contains(&(size & !FLAGS)));
+    let mut at = (WORD..4096).step_by(2 * WORD).find(is_cache)?;
+    let mut previous: Option<(usize, u64)> = None;
+    loop {
+        let value = word(at)?;
+        let size = value & !FLAGS;
+        let end = ((at - WORD) as u64).saturating_add(size);
+        // A free chunk repeats its size just before the next header.
+        let agrees = value & PREVIOUS_IN_USE != 0 || previous.is_none_or(|(_, size)| word(at - WORD) == Some(size));
+        if size < MIN_CHUNK || size % 16 != 0 || value & IS_MMAPPED != 0 || end > length || !agrees {
+            let (header, size) = previous?;
+            let (block, block_size) = (base + (header + WORD) as u64, size - WORD as u64);
+            return Some(Damage { header: base + at as u64, value, block, block_size });
+        }
+        if end == length {
+            return None;
+        }
+        previous = Some((at, size));
+        at += size as usize;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn heap(headers: &[(usize, u64)]) -> Vec<u8> {
+        let mut bytes = vec![0; 0x1000];
+        for (at, value) in [(8, 0x291), (0x298, 0x21), (0x2b8, 0x31), (0x2e8, 0xd21)].iter().chain(headers) {
+            bytes[*at..at + 8].copy_from_slice(&value.to_le_bytes());
+        }
+        bytes
+    }
+
+    #[test]
+    fn a_whole_heap_has_no_damage() {
+        assert_eq!(find_damage(0x5000, 0x1000, &heap(&[])), None);
+        assert_eq!(find_damage(0x5000, 0x1000, &heap(&[])[..0x2c0]), None);
+    }
+
+    #[test]
+    fn an_overrun_is_laid_at_the_block_before_it() {
+        for value in [0x4141_4141_4141_4141, 0, 0x30] {
+            let damage = find_damage(0x5000, 0x1000, &heap(&[(0x2b8, value)]));
+            assert_eq!(damage, Some(Damage { header: 0x52b8, value, block: 0x52a0, block_size: 24 }));
+        }
+    }
+}
