@@ -1,8 +1,8 @@
 //! Parsers and text helpers. Bytes in, values out.
 
 pub mod drastic;
-pub mod input;
 pub mod fault;
+pub mod input;
 pub mod names;
 pub mod secrets;
 pub mod text;

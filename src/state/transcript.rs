@@ -75,7 +75,9 @@ impl Transcript {
             Body::Run(RunEvent::Notice { level, text }) => {
                 self.push(event.seq, Content::Notice(*level, text.clone()));
             }
-            Body::Triage(TriageEvent::Reported { report, revised }) => self.report(event.seq, report, *revised),
+            Body::Triage(TriageEvent::Reported { report, revised }) => {
+                self.report(event.seq, report, *revised)
+            }
             Body::Finding(FindingEvent::Recorded(finding)) => {
                 self.push(event.seq, Content::Finding(finding.clone()));
             }

@@ -30,7 +30,8 @@ pub fn find_damage(base: u64, length: u64, bytes: &[u8]) -> Option<Damage> {
         let size = value & !FLAGS;
         let end = ((at - WORD) as u64).saturating_add(size);
         // A free chunk repeats its size just before the next header.
-        let agrees = value & PREVIOUS_IN_USE != 0 || previous.is_none_or(|(_, size)| word(at - WORD) == Some(size));
+        let agrees =
+            value & PREVIOUS_IN_USE != 0 || previous.is_none_or(|(_, size)| word(at - WORD) == Some(size));
         if size < MIN_CHUNK || size % 16 != 0 || value & IS_MMAPPED != 0 || end > length || !agrees {
             let (header, size) = previous?;
             let (block, block_size) = (base + (header + WORD) as u64, size - WORD as u64);

@@ -93,7 +93,10 @@ mod tests {
 [9.2] Memory cgroup out of memory: Killed process 41 (my (hog)) total-vm:99kB, anon-rss:65000kB, file-rss:4kB
 Jan 1 kernel: Killed process 7 (old), UID 0";
         let kills = oom_kills(log);
-        assert_eq!(kills[0], OomKill { pid: 41, name: "my (hog)".into(), resident_kb: Some(65000), by_cgroup: true });
+        assert_eq!(
+            kills[0],
+            OomKill { pid: 41, name: "my (hog)".into(), resident_kb: Some(65000), by_cgroup: true }
+        );
         assert_eq!((kills.len(), kills[1].pid, &*kills[1].name), (2, 7, "old"));
     }
 

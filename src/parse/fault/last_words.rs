@@ -5,17 +5,28 @@ use crate::protocol::triage::Site;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum LastWords {
-    Assertion { condition: String },
+    Assertion {
+        condition: String,
+    },
     /// glibc's allocator found its own records wrong.
-    Heap { message: String },
+    Heap {
+        message: String,
+    },
     StackProtector,
     /// A `_FORTIFY_SOURCE` check.
     Fortify,
-    Exception { type_name: String, message: Option<String> },
-    AllocationFailed { bytes: String },
+    Exception {
+        type_name: String,
+        message: Option<String>,
+    },
+    AllocationFailed {
+        bytes: String,
+    },
     StackOverflow,
     /// The runtime's reason for calling `std::terminate` or `abort`.
-    Terminate { reason: String },
+    Terminate {
+        reason: String,
+    },
 }
 
 const ALLOCATOR_PREFIXES: [&str; 14] = [
@@ -66,7 +77,8 @@ fn from_line(line: &str, later: &[&str]) -> Option<LastWords> {
         return Some(LastWords::Exception { type_name: type_name.into(), message: what });
     }
     if let Some((_, rest)) = line.split_once("uncaught exception of type ") {
-        let (type_name, message) = rest.split_once(": ").map_or((rest, None), |(name, what)| (name, Some(what.into())));
+        let (type_name, message) =
+            rest.split_once(": ").map_or((rest, None), |(name, what)| (name, Some(what.into())));
         return Some(LastWords::Exception { type_name: type_name.into(), message });
     }
     if let Some(bytes) = between(line, "memory allocation of ", " bytes failed") {
@@ -89,8 +101,13 @@ fn assertion(line: &str) -> Option<&str> {
     if let Some((_, rest)) = quoted {
         return Some(rest.rsplit_once("' failed")?.0);
     }
-    let (_, rest) = line.split_once("Assertion failed: ").or_else(|| line.split_once("assertion failed: "))?;
-    Some(rest.rsplit_once(" (").filter(|(_, place)| place.contains(": ")).map_or(rest, |(condition, _)| condition))
+    let (_, rest) =
+        line.split_once("Assertion failed: ").or_else(|| line.split_once("assertion failed: "))?;
+    Some(
+        rest.rsplit_once(" (")
+            .filter(|(_, place)| place.contains(": "))
+            .map_or(rest, |(condition, _)| condition),
+    )
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,8 +127,10 @@ pub fn panics(output: &str) -> Vec<Panic> {
         let (message, place) = match rest.strip_prefix('\'').and_then(|rest| rest.rsplit_once("', ")) {
             Some((message, place)) => (message.into(), place),
             None => {
-                let ends = |line: &str| line.is_empty() || line.starts_with("note: ") || line == "stack backtrace:";
-                let message = lines[at + 1..].iter().take(4).take_while(|line| !ends(line)).map(|line| line.trim());
+                let ends =
+                    |line: &str| line.is_empty() || line.starts_with("note: ") || line == "stack backtrace:";
+                let message =
+                    lines[at + 1..].iter().take(4).take_while(|line| !ends(line)).map(|line| line.trim());
                 (message.collect::<Vec<_>>().join(" "), rest.trim_end_matches(':'))
             }
         };
@@ -129,13 +148,23 @@ mod tests {
     #[test]
     fn each_runtime_is_understood() {
         let assertion = |condition: &str| LastWords::Assertion { condition: condition.into() };
-        let exception = LastWords::Exception { type_name: "std::out_of_range".into(), message: Some("map::at".into()) };
+        let exception =
+            LastWords::Exception { type_name: "std::out_of_range".into(), message: Some("map::at".into()) };
         for (output, words) in [
             ("app: a.c:3: main: Assertion `c == 'x'' failed.\r\n", assertion("c == 'x'")),
             ("Assertion failed: n > 0 (a.c: main: 3)", assertion("n > 0")),
-            ("working...free(): invalid pointer", LastWords::Heap { message: "free(): invalid pointer".into() }),
-            ("terminate called after throwing an instance of 'std::out_of_range'\n  what():  map::at\n", exception.clone()),
-            ("libc++abi: terminating due to uncaught exception of type std::out_of_range: map::at", exception),
+            (
+                "working...free(): invalid pointer",
+                LastWords::Heap { message: "free(): invalid pointer".into() },
+            ),
+            (
+                "terminate called after throwing an instance of 'std::out_of_range'\n  what():  map::at\n",
+                exception.clone(),
+            ),
+            (
+                "libc++abi: terminating due to uncaught exception of type std::out_of_range: map::at",
+                exception,
+            ),
             (
                 "pure virtual method called\nterminate called without an active exception",
                 LastWords::Terminate { reason: "pure virtual method called".into() },
@@ -155,7 +184,8 @@ mod tests {
         let found = panics(
             "thread 'w' (12) panicked at src/a.rs:4:9:\nno key\nnote: run with\nthread 'main' panicked at 'old', b.rs:7:1",
         );
-        let told: Vec<_> = found.iter().map(|it| format!("{} {} {}", it.thread, it.site, it.message)).collect();
+        let told: Vec<_> =
+            found.iter().map(|it| format!("{} {} {}", it.thread, it.site, it.message)).collect();
         assert_eq!(told, ["w a.rs:4 no key", "main b.rs:7 old"]);
     }
 }

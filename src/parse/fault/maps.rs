@@ -22,7 +22,11 @@ impl Mapping {
     }
 
     pub fn label(&self) -> &str {
-        if self.name.is_empty() { "anonymous memory" } else { self.name.rsplit('/').next().unwrap_or_default() }
+        if self.name.is_empty() {
+            "anonymous memory"
+        } else {
+            self.name.rsplit('/').next().unwrap_or_default()
+        }
     }
 }
 
@@ -43,7 +47,12 @@ impl Maps {
             let (start, end, _size, _offset) = (number()?, number()?, number()?, number()?);
             let permissions = rest.get(..4).filter(|word| word.chars().all(|c| "rwxps-".contains(c)));
             let permissions = permissions.unwrap_or_default();
-            Some(Mapping { start, end, permissions: permissions.into(), name: rest[permissions.len()..].trim().into() })
+            Some(Mapping {
+                start,
+                end,
+                permissions: permissions.into(),
+                name: rest[permissions.len()..].trim().into(),
+            })
         };
         Self(text.lines().filter_map(mapping).collect())
     }
@@ -52,7 +61,9 @@ impl Maps {
     pub fn add_core_segments(&mut self, text: &str) {
         for line in text.lines().filter(|line| line.contains(": load")) {
             let range = line.split_whitespace().find_map(|word| word.split_once("->"));
-            let Some((Some(start), Some(end))) = range.map(|(start, end)| (hex(start), hex(end))) else { continue };
+            let Some((Some(start), Some(end))) = range.map(|(start, end)| (hex(start), hex(end))) else {
+                continue;
+            };
             let write = if line.contains("READONLY") { '-' } else { 'w' };
             let permissions = format!("r{write}{}p", if line.contains(" CODE") { 'x' } else { '-' });
             match self.0.iter_mut().find(|known| (known.start..known.end).contains(&start)) {
@@ -80,7 +91,11 @@ impl Maps {
         // A vector instruction, or a step of one element, may land a little past the end.
         const STRIDE: u64 = 256;
         let is_past = |mapping: &&Mapping| address.checked_sub(mapping.end).is_some_and(|past| past < STRIDE);
-        self.0.iter().filter(|mapping| mapping.allows('w')).find(is_past).filter(|_| !self.allows(address, 'w'))
+        self.0
+            .iter()
+            .filter(|mapping| mapping.allows('w'))
+            .find(is_past)
+            .filter(|_| !self.allows(address, 'w'))
     }
 
     /// `module+0xoffset`, which `addr2line` takes.

@@ -76,7 +76,8 @@ pub fn parse(output: &str) -> Vec<Finding> {
             in_stack = true;
         } else if let Some(summary) = line.strip_prefix("SUMMARY: ") {
             if finding.tool == "LeakSanitizer" {
-                finding.position = summary.split_once(": ").map(|(_, total)| total.trim_end_matches('.').into());
+                finding.position =
+                    summary.split_once(": ").map(|(_, total)| total.trim_end_matches('.').into());
             }
             is_open = false;
         } else {
@@ -92,20 +93,28 @@ fn headline(line: &str) -> Option<Finding> {
     if let Some((place, error)) = line.split_once(": runtime error: ") {
         let site = place_of(place.rsplit(' ').next()?)?;
         let stacks = vec![Stack { title: String::new(), frames: vec![StackFrame { site, module: None }] }];
-        return Some(Finding { tool: "UndefinedBehaviorSanitizer".into(), error: error.into(), stacks, ..Finding::default() });
+        return Some(Finding {
+            tool: "UndefinedBehaviorSanitizer".into(),
+            error: error.into(),
+            stacks,
+            ..Finding::default()
+        });
     }
     let (_, rest) = line.split_once("ERROR: ").or_else(|| line.split_once("WARNING: "))?;
-    let (tool, rest) = rest.split_once(": ").filter(|(tool, _)| tool.ends_with("Sanitizer") && !tool.contains(' '))?;
+    let (tool, rest) =
+        rest.split_once(": ").filter(|(tool, _)| tool.ends_with("Sanitizer") && !tool.contains(' '))?;
     let ends = [" on address", " on unknown", " on 0x", " (pid=", ": ", " (0x"];
     let error = &rest[..ends.iter().filter_map(|end| rest.find(end)).min().unwrap_or(rest.len())];
-    let error = if error == "attempting free" { "attempting free of memory that malloc did not give" } else { error };
+    let error =
+        if error == "attempting free" { "attempting free of memory that malloc did not give" } else { error };
     Some(Finding { tool: tool.into(), error: error.into(), ..Finding::default() })
 }
 
 fn detail(finding: &mut Finding, line: &str) {
     if line.contains(" of size ") && line.contains(" at 0x") && finding.access.is_none() {
         finding.access = line.split_once(" at 0x").map(|(access, _)| access.to_lowercase());
-    } else if let Some((_, position)) = line.split_once(" is located ").filter(|_| finding.position.is_none()) {
+    } else if let Some((_, position)) = line.split_once(" is located ").filter(|_| finding.position.is_none())
+    {
         let end = [" [0x", " defined in ", " in frame"].iter().filter_map(|end| position.find(end)).min();
         finding.position = Some(position[..end.unwrap_or(position.len())].into());
         let site = between(position, "defined in '", "'").and_then(place_of);
@@ -117,9 +126,11 @@ fn detail(finding: &mut Finding, line: &str) {
     {
         let bound = |open, close| between(line, open, close)?.parse::<u64>().ok();
         let size = bound(", ", ")").zip(bound("[", ",")).map_or(0, |(end, start)| end.saturating_sub(start));
-        let how = ["underflows", "overflows"].into_iter().find(|how| line.contains(how)).unwrap_or("is inside");
+        let how =
+            ["underflows", "overflows"].into_iter().find(|how| line.contains(how)).unwrap_or("is inside");
         finding.position = Some(format!("{how} the {size}-byte local variable `{name}`"));
-        let owner = finding.stacks.last().and_then(|stack| stack.frames.first()).map(|frame| frame.site.clone());
+        let owner =
+            finding.stacks.last().and_then(|stack| stack.frames.first()).map(|frame| frame.site.clone());
         let line = between(line, "(line ", ")").and_then(|line| line.parse().ok());
         finding.variable = owner.map(|owner| (name.into(), Site { line: line.or(owner.line), ..owner }));
     }
@@ -141,7 +152,8 @@ fn frame(line: &str) -> Option<StackFrame> {
         (rest, module) = (before.trim_end(), Some(inside));
     }
     // A path may hold spaces, and so may a C++ signature.
-    let split = rest.find(" /").or_else(|| rest.rfind(' ')).map(|at| (&rest[..at], place_of(&rest[at + 1..])));
+    let split =
+        rest.find(" /").or_else(|| rest.rfind(' ')).map(|at| (&rest[..at], place_of(&rest[at + 1..])));
     let (function, site) = match split {
         Some((function, Some(site))) => (function, site),
         _ => (rest.trim_end_matches(" <null>"), Site::default()),
@@ -156,7 +168,8 @@ fn frame(line: &str) -> Option<StackFrame> {
 
 /// `file:line` or `file:line:column`.
 fn place_of(text: &str) -> Option<Site> {
-    let number = |text: &'_ str| text.rsplit_once(':').and_then(|(head, tail)| Some((head.len(), tail.parse().ok()?)));
+    let number =
+        |text: &'_ str| text.rsplit_once(':').and_then(|(head, tail)| Some((head.len(), tail.parse().ok()?)));
     let last = number(text)?;
     let (length, line) = number(&text[..last.0]).unwrap_or(last);
     Some(Site { file: Some(text[..length].into()), line: Some(line), ..Site::default() })
@@ -187,10 +200,16 @@ SUMMARY: AddressSanitizer: heap-use-after-free
         assert_eq!(finding.kind(), Some(Kind::UseAfterFree));
         assert_eq!(finding.access.as_deref(), Some("read of size 4"));
         assert_eq!(finding.position.as_deref(), Some("0 bytes inside of 4-byte region"));
-        let frames: Vec<_> = finding.stacks.iter().flat_map(|stack| &stack.frames).map(|it| it.site.to_string()).collect();
+        let frames: Vec<_> =
+            finding.stacks.iter().flat_map(|stack| &stack.frames).map(|it| it.site.to_string()).collect();
         assert_eq!(
             frames,
-            ["a.cpp:12 in Cache::get", "libc.so.6+0x271c9", "asan_malloc_linux.cpp:52 in __interceptor_free", "make"]
+            [
+                "a.cpp:12 in Cache::get",
+                "libc.so.6+0x271c9",
+                "asan_malloc_linux.cpp:52 in __interceptor_free",
+                "make"
+            ]
         );
         assert_eq!(finding.stacks[0].frames[0].site.file.as_deref(), Some("/my src/a.cpp"));
         assert_eq!(finding.stacks[1].title, "freed by thread T0 here:");
@@ -209,8 +228,13 @@ WARNING: ThreadSanitizer: data race (pid=3)
 ERROR: my Sanitizer: not a report",
         );
         let kinds: Vec<_> = found.iter().map(Finding::kind).collect();
-        let expected =
-            [Some(Kind::UndefinedBehavior), Some(Kind::DataRace), None, Some(Kind::DoubleFree), Some(Kind::Leak)];
+        let expected = [
+            Some(Kind::UndefinedBehavior),
+            Some(Kind::DataRace),
+            None,
+            Some(Kind::DoubleFree),
+            Some(Kind::Leak),
+        ];
         assert_eq!(kinds, expected);
         assert_eq!(found[1].stacks[0].frames[0].site.to_string(), "a.c:6 in work");
     }

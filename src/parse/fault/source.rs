@@ -87,7 +87,9 @@ impl Source {
         let tokens = &self.tokens[..];
         let definition = |at: usize| {
             let close = partner(tokens, at + 1).filter(|_| tokens[at + 1].is("("))?;
-            tokens.get(close + 1).filter(|next| next.is_name() || next.is_any(&["{", ":", "->", "const", "struct"]))?;
+            tokens
+                .get(close + 1)
+                .filter(|next| next.is_name() || next.is_any(&["{", ":", "->", "const", "struct"]))?;
             let open = close + tokens[close..].iter().position(|token| token.is("{"))?;
             let end = partner(tokens, open).unwrap_or(tokens.len() - 1);
             let parameters = split(&tokens[at + 2..close], &[","]);
@@ -183,7 +185,8 @@ impl Statement<'_> {
                 [object @ .., operator, _] if operator.is(".") => Some(format!("&{}", readable(object))),
                 _ => None,
             };
-            let arguments = split(inside, &[","]).into_iter().map(|argument| readable(bare(argument))).collect();
+            let arguments =
+                split(inside, &[","]).into_iter().map(|argument| readable(bare(argument))).collect();
             Some(Call { callee: readable(callee), name: callee.last()?.text.clone(), receiver, arguments })
         };
         self.positions(&["("]).filter(|&at| self.follows_operand(at)).filter_map(call).collect()
@@ -196,7 +199,9 @@ impl Statement<'_> {
             let mut start = end - operand_before(tokens, end).len();
             // In `char *p = …` the star is part of the type.
             let stars = tokens[..start].iter().rev().take_while(|token| token.is("*")).count();
-            if !self.follows_operand(start - stars) && !tokens[..start - stars].last().is_some_and(|it| it.is(">")) {
+            if !self.follows_operand(start - stars)
+                && !tokens[..start - stars].last().is_some_and(|it| it.is(">"))
+            {
                 start -= stars;
             }
             let from = expression_from(tokens, at + 1);
@@ -233,7 +238,11 @@ pub fn operands(expression: &str) -> Vec<Operand> {
 fn operand(tokens: &[Token]) -> Operand {
     let text = join(tokens);
     let number = text.trim_end_matches(['u', 'U', 'l', 'L']);
-    let number = number.parse::<i64>().ok().map(|number| number as u64).or_else(|| super::hex(number.strip_prefix("0x")?));
+    let number = number
+        .parse::<i64>()
+        .ok()
+        .map(|number| number as u64)
+        .or_else(|| super::hex(number.strip_prefix("0x")?));
     let is_null = ["NULL", "nullptr", "false", "'\\0'", "{}", "{0}"].contains(&&*text)
         || text.ends_with("null_mut()")
         || text.ends_with("ptr::null()");
@@ -266,14 +275,18 @@ mod tests {
         let found = source.statement(2).dereferences();
         let pointers: Vec<_> = found.iter().map(|it| (&*it.pointer, it.index.as_deref())).collect();
         let member = "((struct s *)p)->v";
-        assert_eq!(pointers, [("out", None), ("p", None), (member, Some("i + 1")), ("pp", None), ("*pp", None)]);
+        assert_eq!(
+            pointers,
+            [("out", None), ("p", None), (member, Some("i + 1")), ("pp", None), ("*pp", None)]
+        );
     }
 
     #[test]
     fn assignments_calls_and_divisors_are_taken_apart() {
         let source = source("char *p = q = find(t->map, f(1, 2)); *d = s % (n - 1); (*t->run)(p);");
         let statement = source.statement(1);
-        let assigned: Vec<_> = statement.assignments().into_iter().map(|it| format!("{}<{}", it.to, it.from)).collect();
+        let assigned: Vec<_> =
+            statement.assignments().into_iter().map(|it| format!("{}<{}", it.to, it.from)).collect();
         assert_eq!(assigned, ["p<find(t->map, f(1, 2))", "q<find(t->map, f(1, 2))", "*d<s % (n - 1)"]);
         assert_eq!(statement.divisors(), ["n - 1"]);
         let calls = statement.calls();
@@ -283,7 +296,9 @@ mod tests {
 
     #[test]
     fn an_old_style_definition_has_parameters_and_returns() {
-        let source = source("int f();\nint f(a, b)\nchar *a; int b;\n{\n if (b) return f(a, 0);\n b++;\n return 0;\n}");
+        let source = source(
+            "int f();\nint f(a, b)\nchar *a; int b;\n{\n if (b) return f(a, 0);\n b++;\n return 0;\n}",
+        );
         let function = source.function("f", 7).unwrap();
         assert_eq!(function.parameter_index("b"), Some(1));
         assert!(function.changes("b") && !function.changes("a"));
@@ -292,7 +307,10 @@ mod tests {
 
     #[test]
     fn a_right_hand_side_is_classified() {
-        assert_eq!(operands("ok ? (char *)t[i].name : NULL"), [Operand::Place("t[i].name".into()), Operand::Constant(0)]);
+        assert_eq!(
+            operands("ok ? (char *)t[i].name : NULL"),
+            [Operand::Place("t[i].name".into()), Operand::Constant(0)]
+        );
         assert_eq!(operands("db->find(key)"), [Operand::Call("find".into())]);
         assert_eq!(operands("a - b"), [Operand::Computed]);
     }

@@ -10,12 +10,12 @@ pub struct Token {
 }
 
 const OPERATORS: [&str; 21] = [
-    "<<=", ">>=", "->", "::", "++", "--", "==", "!=", "<=", ">=", "&&", "||", "<<", "+=", "-=", "*=", "/=", "%=",
-    "&=", "|=", "^=",
+    "<<=", ">>=", "->", "::", "++", "--", "==", "!=", "<=", ">=", "&&", "||", "<<", "+=", "-=", "*=", "/=",
+    "%=", "&=", "|=", "^=",
 ];
 const KEYWORDS: [&str; 22] = [
-    "if", "else", "while", "for", "do", "switch", "case", "return", "sizeof", "goto", "throw", "new", "delete",
-    "let", "mut", "unsafe", "match", "in", "as", "const", "struct", "fn",
+    "if", "else", "while", "for", "do", "switch", "case", "return", "sizeof", "goto", "throw", "new",
+    "delete", "let", "mut", "unsafe", "match", "in", "as", "const", "struct", "fn",
 ];
 
 impl Token {
@@ -52,10 +52,13 @@ pub fn lex(text: &str) -> Vec<Token> {
             '"' | '\'' => (literal_length(rest), true),
             c if c.is_whitespace() => (c.len_utf8(), false),
             c if c.is_alphanumeric() || c == '_' => {
-                let continues = |next: char| next.is_alphanumeric() || next == '_' || (next == '.' && c.is_ascii_digit());
+                let continues =
+                    |next: char| next.is_alphanumeric() || next == '_' || (next == '.' && c.is_ascii_digit());
                 (rest.find(|next| !continues(next)).unwrap_or(rest.len()), true)
             }
-            c => (OPERATORS.iter().find(|it| rest.starts_with(**it)).map_or(c.len_utf8(), |it| it.len()), true),
+            c => {
+                (OPERATORS.iter().find(|it| rest.starts_with(**it)).map_or(c.len_utf8(), |it| it.len()), true)
+            }
         };
         let (piece, after) = rest.split_at(length);
         if is_token {
@@ -151,7 +154,8 @@ pub fn operand_before(tokens: &[Token], end: usize) -> &[Token] {
             }
         } else if last.is_name() {
             start -= 1;
-            if start < 2 || !tokens[start - 1].is_any(&[".", "->", "::"]) || !ends_operand(tokens, start - 2) {
+            if start < 2 || !tokens[start - 1].is_any(&[".", "->", "::"]) || !ends_operand(tokens, start - 2)
+            {
                 break;
             }
             start -= 1;
@@ -213,7 +217,9 @@ pub fn bare(mut tokens: &[Token]) -> &[Token] {
         let Some(close) = partner(tokens, open).filter(|_| tokens[open].is("(")) else { return tokens };
         tokens = match tokens.get(close + 1) {
             None => &tokens[open + 1..close],
-            Some(next) if !is_wrapper && (is_type(&tokens[1..close]) || next.is_name() || next.is_literal()) => {
+            Some(next)
+                if !is_wrapper && (is_type(&tokens[1..close]) || next.is_name() || next.is_literal()) =>
+            {
                 &tokens[close + 1..]
             }
             Some(_) => return tokens,

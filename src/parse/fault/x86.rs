@@ -30,7 +30,8 @@ pub struct Memory {
 impl Instruction {
     pub fn parse(address: u64, text: &str) -> Self {
         let (code, comment) = text.split_once('#').unwrap_or((text, ""));
-        let symbol = text.split_once('<').and_then(|(_, rest)| rest.rsplit_once('>')).map(|(name, _)| name.into());
+        let symbol =
+            text.split_once('<').and_then(|(_, rest)| rest.rsplit_once('>')).map(|(name, _)| name.into());
         let code = code.split('<').next().unwrap_or(code);
         let mut words = code.split_whitespace().skip_while(|word| PREFIXES.contains(word));
         let mnemonic = words.next().unwrap_or_default().into();
@@ -40,7 +41,13 @@ impl Instruction {
             c == ',' && depth == 0
         };
         let operands = words.next().map(|all| all.split(is_separator).map(str::to_owned).collect());
-        Self { address, mnemonic, operands: operands.unwrap_or_default(), resolved: first_hex(comment), symbol }
+        Self {
+            address,
+            mnemonic,
+            operands: operands.unwrap_or_default(),
+            resolved: first_hex(comment),
+            symbol,
+        }
     }
 
     pub fn is(&self, stem: &str) -> bool {
@@ -48,12 +55,15 @@ impl Instruction {
     }
 
     fn only_reads(&self) -> bool {
-        ["cmp", "test", "push", "call", "j", "nop", "div", "idiv", "ucomi", "comi", "bt"].iter().any(|stem| self.is(stem))
+        ["cmp", "test", "push", "call", "j", "nop", "div", "idiv", "ucomi", "comi", "bt"]
+            .iter()
+            .any(|stem| self.is(stem))
     }
 
     /// Whether it stores to memory through its last operand.
     pub fn stores(&self) -> bool {
-        !self.only_reads() && self.operands.last().is_some_and(|last| last.contains('(') || last.starts_with("0x"))
+        !self.only_reads()
+            && self.operands.last().is_some_and(|last| last.contains('(') || last.starts_with("0x"))
     }
 
     fn writes(&self, name: &str) -> bool {
@@ -63,7 +73,9 @@ impl Instruction {
             () if self.is("cltd") || self.is("cqto") => name == "rdx",
             () => name == "rsp" && (self.is("push") || self.is("pop")),
         };
-        implicit || (!self.only_reads() && self.operands.last().and_then(|last| register(last)).as_deref() == Some(name))
+        implicit
+            || (!self.only_reads()
+                && self.operands.last().and_then(|last| register(last)).as_deref() == Some(name))
     }
 
     pub fn memory(&self) -> Option<Memory> {
@@ -74,7 +86,8 @@ impl Instruction {
         let operand = operand.trim_start_matches('*').trim_start_matches("%es:").trim_start_matches("%ds:");
         let absolute = |displacement: String| Some(Memory { displacement, base: None, index: None });
         let Some((displacement, inside)) = operand.split_once('(') else {
-            return absolute(operand.into()).filter(|_| operand.starts_with("0x") && !self.is("call") && !self.is("j"));
+            return absolute(operand.into())
+                .filter(|_| operand.starts_with("0x") && !self.is("call") && !self.is("j"));
         };
         let mut parts = inside.trim_end_matches(')').split(',');
         let base = parts.next()?;
@@ -83,7 +96,11 @@ impl Instruction {
         }
         let index = parts.next().and_then(register).map(|index| (index, parts.next().unwrap_or("1").into()));
         let displacement = if displacement.is_empty() { "0" } else { displacement };
-        (!displacement.contains('%')).then(|| Memory { displacement: displacement.into(), base: register(base), index })
+        (!displacement.contains('%')).then(|| Memory {
+            displacement: displacement.into(),
+            base: register(base),
+            index,
+        })
     }
 }
 
@@ -124,10 +141,18 @@ pub fn register(operand: &str) -> Option<String> {
 /// Where the value in a register came from.
 #[derive(Debug, PartialEq)]
 pub enum Provenance {
-    Loaded { address: String, size: u64, symbol: Option<String> },
-    Returned { function: Option<String> },
+    Loaded {
+        address: String,
+        size: u64,
+        symbol: Option<String>,
+    },
+    Returned {
+        function: Option<String>,
+    },
     /// No instruction in sight wrote this register.
-    Inherited { register: String },
+    Inherited {
+        register: String,
+    },
 }
 
 /// `code` ends just before the frame's pc. It is read as a straight line, so the caller checks the answer
@@ -141,7 +166,9 @@ fn last_write(code: &[Instruction], before: usize, name: &str) -> Option<usize> 
 }
 
 fn trace(code: &[Instruction], before: usize, name: &str) -> Option<Provenance> {
-    let Some(at) = last_write(code, before, name) else { return Some(Provenance::Inherited { register: name.into() }) };
+    let Some(at) = last_write(code, before, name) else {
+        return Some(Provenance::Inherited { register: name.into() });
+    };
     let instruction = &code[at];
     if instruction.is("call") {
         return (name == "rax").then(|| Provenance::Returned { function: instruction.symbol.clone() });
@@ -154,11 +181,19 @@ fn trace(code: &[Instruction], before: usize, name: &str) -> Option<Provenance> 
         return trace(code, at, &source);
     }
     let address = instruction.memory_in(from)?.address_with(|name| value_before(code, at, name))?;
-    Some(Provenance::Loaded { address, size: load_size(&instruction.mnemonic, to), symbol: instruction.symbol.clone() })
+    Some(Provenance::Loaded {
+        address,
+        size: load_size(&instruction.mnemonic, to),
+        symbol: instruction.symbol.clone(),
+    })
 }
 
 fn load_size(mnemonic: &str, to: &str) -> u64 {
-    match mnemonic.strip_prefix("movz").or_else(|| mnemonic.strip_prefix("movs")).and_then(|rest| rest.chars().next()) {
+    match mnemonic
+        .strip_prefix("movz")
+        .or_else(|| mnemonic.strip_prefix("movs"))
+        .and_then(|rest| rest.chars().next())
+    {
         Some('b') => 1,
         Some('w') => 2,
         Some('l') => 4,
@@ -195,7 +230,9 @@ fn value_before(code: &[Instruction], at: usize, name: &str) -> Option<String> {
 
 /// The address of the stack protector's canary, from a function's first instructions.
 pub fn canary_slot(code: &[Instruction]) -> Option<String> {
-    let load = code.iter().position(|it| it.is("mov") && it.operands.first().is_some_and(|from| from == "%fs:0x28"))?;
+    let load = code
+        .iter()
+        .position(|it| it.is("mov") && it.operands.first().is_some_and(|from| from == "%fs:0x28"))?;
     let holder = code[load].operands.last()?;
     code[load + 1..].iter().find(|it| it.stores() && it.operands.first() == Some(holder))?.memory()?.address()
 }
@@ -227,9 +264,15 @@ mod tests {
     #[test]
     fn calls_and_arithmetic_end_the_search() {
         let returned = Provenance::Returned { function: Some("find".into()) };
-        assert_eq!(provenance(&code("call 0x10 <find>; mov %rax,%rbx; call 0x20 <log>"), "rbx"), Some(returned));
+        assert_eq!(
+            provenance(&code("call 0x10 <find>; mov %rax,%rbx; call 0x20 <log>"), "rbx"),
+            Some(returned)
+        );
         assert_eq!(provenance(&code("mov (%rbx),%eax; sub %ecx,%eax"), "rax"), None);
-        assert_eq!(provenance(&code("mov %rsi,%r8"), "r8"), Some(Provenance::Inherited { register: "rsi".into() }));
+        assert_eq!(
+            provenance(&code("mov %rsi,%r8"), "r8"),
+            Some(Provenance::Inherited { register: "rsi".into() })
+        );
     }
 
     #[test]

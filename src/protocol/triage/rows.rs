@@ -71,7 +71,8 @@ impl Report {
         }
         for related in &self.related {
             if !steps.iter().any(|hop| hop.role == related.role && hop.site == related.site) {
-                let note = if related.note.is_empty() { String::new() } else { format!(" ({})", related.note) };
+                let note =
+                    if related.note.is_empty() { String::new() } else { format!(" ({})", related.note) };
                 rows.add(Tone::Cause, format!("{}: {}{note}", related.role, related.site));
                 rows.code(&related.site);
             }
