@@ -12,6 +12,8 @@ mod journal;
 mod llm;
 mod mcp;
 mod parse;
+mod perf;
+mod profile;
 mod protocol;
 mod state;
 mod tools;

@@ -20,6 +20,8 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
+    /// Open or export a profile: perf.data, `perf script` text or folded stacks
+    Flame(super::flame::FlameArgs),
     /// List the tools
     Tools(tool::ListArgs),
     /// Call one tool and print its result as JSON

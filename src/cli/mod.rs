@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod args;
+mod flame;
 mod mcp;
 mod model;
 mod options;
@@ -54,6 +55,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
     match cli.command {
         Some(Subcommand::Tools(args)) => tool::list(&args),
         Some(Subcommand::Tool(args)) => tool::call(args, settings).await,
+        Some(Subcommand::Flame(args)) => flame::run(args, settings).await,
         Some(Subcommand::Mcp(args)) => mcp::run(args, settings).await,
         Some(Subcommand::Model(command)) => model::run(command, settings).await,
         None => anyhow::bail!("name a command"),

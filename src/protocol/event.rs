@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::chat::ChatEvent;
 use super::debug::DebugEvent;
 use super::finding::FindingEvent;
+use super::perf::PerfEvent;
 use super::run::RunEvent;
 use super::tool::{CallId, ToolEvent};
 use super::triage::TriageEvent;
@@ -87,6 +88,7 @@ families! {
     "tool" => Tool(ToolEvent),
     "finding" => Finding(FindingEvent),
     "triage" => Triage(TriageEvent),
+    "perf" => Perf(PerfEvent),
     "wire" => Wire(WireEvent),
     "gdb" => Debug(DebugEvent),
 }

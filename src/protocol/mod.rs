@@ -6,6 +6,7 @@ pub mod debug;
 pub mod event;
 pub mod finding;
 pub mod payload;
+pub mod perf;
 pub mod ports;
 pub mod prompt;
 pub mod run;

@@ -3,6 +3,7 @@
 //! A checkpoint is the state, serialised. So every part is bounded in size, and skips only what it can rebuild.
 
 pub mod debug;
+pub mod perf;
 pub mod run;
 pub mod screen;
 mod shared;
@@ -22,6 +23,7 @@ pub struct State {
     pub t: u64,
     pub run: run::RunState,
     pub transcript: transcript::Transcript,
+    pub perf: perf::PerfState,
     pub wire: wire::WireState,
     pub debug: debug::DebugState,
 }
@@ -33,6 +35,7 @@ impl State {
         self.transcript.apply(event);
         match &event.body {
             Body::Run(body) => self.run.apply(body),
+            Body::Perf(body) => self.perf.apply(event.seq, body),
             Body::Wire(body) => self.wire.apply(event, body),
             Body::Debug(body) => self.debug.apply(event, body),
             Body::Chat(_) | Body::Tool(_) | Body::Finding(_) | Body::Triage(_) | Body::Unknown { .. } => {}

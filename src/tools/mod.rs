@@ -3,6 +3,7 @@
 mod arguments;
 mod finding;
 mod gate;
+mod perf;
 mod registry;
 mod schema;
 mod services;
@@ -18,5 +19,6 @@ pub use tool::{Context, Effect, Output, Tool};
 pub fn catalog() -> Catalog {
     let mut catalog = Catalog::default();
     catalog.add::<finding::FindingRecord>();
+    perf::register(&mut catalog);
     catalog
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::config::Settings;
 use crate::exec::Targets;
+use crate::perf::Profiler;
 use crate::protocol::ports::Prompter;
 use crate::protocol::subject::Subject;
 
@@ -13,6 +14,7 @@ pub struct Services {
     pub subject: Option<Subject>,
     pub prompter: Arc<dyn Prompter>,
     pub targets: Arc<Targets>,
+    pub profiler: Profiler,
 }
 
 impl Services {
@@ -24,7 +26,8 @@ impl Services {
         prompter: Arc<dyn Prompter>,
     ) -> anyhow::Result<Self> {
         let targets = Arc::new(Targets::new(bus, settings.clone(), prompter.clone())?);
-        Ok(Self { settings, subject, prompter, targets })
+        let profiler = Profiler::new(targets.clone(), settings.clone());
+        Ok(Self { settings, subject, prompter, targets, profiler })
     }
 
     /// Ends what the run started, and lets go of what it only attached to.

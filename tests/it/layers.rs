@@ -15,7 +15,7 @@ const ROWS: &[&[&str]] = &[
     &["journal"],
     PURE,
 ];
-const PURE: &[&str] = &["protocol", "state", "parse", "config"];
+const PURE: &[&str] = &["protocol", "state", "parse", "config", "profile"];
 
 fn row(module: &str) -> usize {
     ROWS.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("`{module}` is in no row"))

@@ -1,0 +1,19 @@
+//! Runs perf on the target, and turns what it records into profiles.
+
+pub mod account;
+mod data_file;
+mod elf;
+pub mod export;
+pub mod hotspot;
+mod install;
+pub mod load;
+pub mod notes;
+mod profiler;
+mod record;
+mod source_lines;
+pub mod stat;
+mod workload;
+
+pub use profiler::{Loaded, Profiler};
+pub use record::{CallGraph, Recording};
+pub use workload::{Job, Workload};

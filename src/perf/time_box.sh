@@ -1,0 +1,52 @@
+# shellcheck shell=sh
+# Runs a perf command for a limited time, and leaves nothing behind that it started. The clock is on the
+# target, so a dropped link changes nothing. Exits with 124 when the time ran out.
+# Usage: SECONDS MARK TEST FILE PERF_COMMAND...   The clock starts once `test TEST FILE` holds.
+seconds=$1 mark=$2 started=$3 file=$4
+shift 4
+
+# Signals the program and its descendants, which inherit the mark. Fails when there are none.
+signal_program() {
+  found=1
+  # shellcheck disable=SC2013 # These paths have no spaces.
+  for path in $(grep -l "BACKTRAIL_PERF_RUN=$mark" /proc/[0-9]*/environ 2>/dev/null); do
+    pid=${path#/proc/}
+    pid=${pid%/environ}
+    [ "$pid" != "$perf" ] && kill "-$1" "$pid" 2>/dev/null && found=0
+  done
+  return $found
+}
+
+nap() {
+  sleep "$1" &
+  wait $!
+}
+
+BACKTRAIL_PERF_RUN=$mark "$@" &
+perf=$!
+(
+  outcome=0
+  trap '[ "$!" = "$perf" ] || kill $!; exit $outcome' TERM
+  until test "$started" "$file"; do nap 0.05 || nap 1; done
+  nap "$seconds" || nap $((${seconds%.*} + 1))
+  outcome=124
+  # SIGKILL would ruin the file. perf finishes it only when the program has ended.
+  kill -INT $perf
+  signal_program TERM
+  nap 1
+  signal_program KILL
+  exit $outcome
+) >/dev/null 2>&1 &
+timer=$!
+
+trap 'rm -f "$file"; exit 143' TERM
+wait $perf 2>/dev/null
+status=$?
+kill $timer 2>/dev/null
+wait $timer 2>/dev/null
+[ $? != 124 ] || status=124
+if signal_program TERM; then
+  sleep 1
+  signal_program KILL
+fi
+exit $status

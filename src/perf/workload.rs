@@ -1,0 +1,156 @@
+//! What perf watches, and how it is run for a limited time.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+
+use super::install::Install;
+use crate::bus::Scope;
+use crate::exec::{Command, Executor, nonce, quote};
+use crate::parse::text::{head_and_tail, printable};
+use crate::protocol::wire::Status;
+
+const DEFAULT_SECONDS: f64 = 10.0;
+const MAX_SECONDS: f64 = 3600.0;
+/// For perf to start, and to copy the binaries that it saw, on a slow board.
+const OVERHEAD: Duration = Duration::from_secs(120);
+const TIME_RAN_OUT: i32 = 124;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Workload {
+    Program(Vec<String>),
+    Shell(String),
+    Process(u32),
+}
+
+pub struct Job {
+    pub workload: Workload,
+    pub cwd: Option<String>,
+    pub seconds: Option<f64>,
+    pub sudo: bool,
+}
+
+/// The file whose appearance shows that perf has begun.
+pub(super) enum Sign<'a> {
+    Created(&'a str),
+    Written(&'a str),
+}
+
+pub(super) struct Ended {
+    /// For a person: how the program ended, or that it was stopped.
+    pub how: String,
+    pub ran_out: bool,
+    /// `None` when the time ran out first.
+    pub exit_code: Option<i32>,
+    pub stderr: String,
+}
+
+impl std::fmt::Display for Workload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Program(argv) => f.write_str(&shell_words::join(argv)),
+            Self::Shell(command) => f.write_str(command),
+            Self::Process(pid) => write!(f, "process {pid}"),
+        }
+    }
+}
+
+impl Job {
+    pub(super) fn seconds(&self) -> Result<f64> {
+        let seconds = self.seconds.unwrap_or(DEFAULT_SECONDS);
+        ensure!(
+            (0.1..=MAX_SECONDS).contains(&seconds),
+            "The duration must be from 0.1 to {MAX_SECONDS} seconds."
+        );
+        Ok(seconds)
+    }
+
+    /// Runs `perf`, a command that still lacks its workload. An error means that nothing was measured.
+    pub(super) async fn run(
+        &self,
+        mut perf: Vec<String>,
+        sign: Sign<'_>,
+        install: &Install,
+        executor: &Executor,
+        scope: &Scope,
+    ) -> Result<Ended> {
+        let seconds = self.seconds()?;
+        match &self.workload {
+            Workload::Program(argv) => perf.extend(std::iter::once("--".into()).chain(argv.clone())),
+            Workload::Shell(command) => perf.extend(["--", "sh", "-c", command].map(String::from)),
+            Workload::Process(pid) => perf.extend(["-p".into(), pid.to_string()]),
+        }
+        let (test, file) = match sign {
+            Sign::Created(file) => ("-e", file),
+            Sign::Written(file) => ("-s", file),
+        };
+        let (limit, mark) = (seconds.to_string(), nonce()?);
+        let args: Vec<&str> =
+            [&*limit, &mark, test, file].into_iter().chain(perf.iter().map(|it| &**it)).collect();
+        let typed: Vec<_> = perf.iter().map(|word| quote(word)).collect();
+        let mut command = Command::script(include_str!("time_box.sh"), &args)
+            .shown_as(format!("{}  # for {seconds} s at most", typed.join(" ")))
+            .timeout(Duration::from_secs_f64(seconds) + OVERHEAD)
+            .sudo(self.sudo);
+        if let Some(cwd) = &self.cwd {
+            command = command.cwd(cwd);
+        }
+
+        let (progress, started) = (scope.progress(format!("perf {}", perf[1])), Instant::now());
+        let mut ticks = tokio::time::interval(Duration::from_millis(250));
+        let mut running = executor.run(command, scope);
+        let output = loop {
+            tokio::select! {
+                output = &mut running => break output?,
+                _ = ticks.tick() => {
+                    let done = started.elapsed().as_secs_f64().min(seconds);
+                    let [done_ms, total_ms] = [done, seconds].map(|it| Some((it * 1000.0) as u64));
+                    progress.update(format!("{done:.0} of {seconds} s"), done_ms, total_ms);
+                }
+            }
+        };
+        let Status::Exited(code) = output.status else {
+            bail!("perf did not finish ({}), so nothing was measured. Try again.", output.status);
+        };
+        let ran_out = code == TIME_RAN_OUT && output.duration.as_secs_f64() >= seconds;
+        let stderr = printable(&output.stderr_text()).into_owned();
+        let is_attaching = matches!(self.workload, Workload::Process(_));
+        if code == 255
+            && let Some(refusal) = install.refusal(&stderr, is_attaching)
+        {
+            bail!(refusal);
+        }
+        if matches!(code, 126 | 127) || stderr.contains("Workload failed") || stderr.contains("' workload: ")
+        {
+            bail!(
+                "`{}` could not be started: {}\nCheck its path on {}.",
+                self.workload,
+                last_words(&stderr),
+                executor.name()
+            );
+        }
+        if is_attaching && code != 0 && !ran_out {
+            bail!(
+                "perf could not attach to {}: {}\nCheck that it is running.",
+                self.workload,
+                last_words(&stderr)
+            );
+        }
+        let how = match (ran_out, is_attaching, code) {
+            (true, true, _) => format!("Watched for {seconds} s. It runs on."),
+            (true, false, _) => format!("Stopped after {seconds} s."),
+            (false, _, 0) => "It ran to its end.".into(),
+            (false, _, code @ 129..=159) => format!("It was killed by signal {}.", code - 128),
+            (false, _, code) => {
+                format!("It exited with status {code}. {}", last_words(&stderr)).trim().into()
+            }
+        };
+        Ok(Ended { how, ran_out, exit_code: (!ran_out).then_some(code), stderr })
+    }
+}
+
+/// What the program or perf said, without perf's routine lines.
+pub(super) fn last_words(stderr: &str) -> String {
+    let lines: Vec<_> = stderr.lines().filter(|line| !line.starts_with("[ perf record:")).collect();
+    head_and_tail(lines.join("\n").trim(), 600).into()
+}

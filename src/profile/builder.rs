@@ -1,0 +1,68 @@
+//! Gathers stacks into a profile, keeping each function, thread and chain of callers once.
+
+use rustc_hash::FxHashMap;
+
+use super::{Cost, Function, FunctionId, Node, NodeId, Profile, ROOT, Stack, Thread, ThreadId};
+
+pub(super) struct Builder {
+    profile: Profile,
+    functions: FxHashMap<(String, String), FunctionId>,
+    threads: FxHashMap<Thread, ThreadId>,
+    nodes: FxHashMap<Node, NodeId>,
+    stacks: FxHashMap<(NodeId, ThreadId), u32>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        let profile = Profile {
+            functions: vec![Function { name: "all".into(), library: String::new() }],
+            nodes: vec![Node { parent: ROOT, function: 0 }],
+            ..Profile::default()
+        };
+        Self {
+            profile,
+            functions: FxHashMap::default(),
+            threads: FxHashMap::default(),
+            nodes: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+        }
+    }
+}
+
+impl Builder {
+    pub fn function(&mut self, name: String, library: String) -> FunctionId {
+        *self.functions.entry((name, library)).or_insert_with_key(|(name, library)| {
+            push(&mut self.profile.functions, Function { name: name.clone(), library: library.clone() })
+        })
+    }
+
+    pub fn thread(&mut self, thread: Thread) -> ThreadId {
+        *self.threads.entry(thread).or_insert_with_key(|it| push(&mut self.profile.threads, it.clone()))
+    }
+
+    pub fn child(&mut self, parent: NodeId, function: FunctionId) -> NodeId {
+        let node = Node { parent, function };
+        *self.nodes.entry(node).or_insert_with(|| push(&mut self.profile.nodes, node))
+    }
+
+    pub fn add(&mut self, leaf: NodeId, thread: ThreadId, cost: Cost) {
+        let stacks = &mut self.profile.stacks;
+        let new = || push(stacks, Stack { leaf, thread, cost: Cost::default() });
+        let index = *self.stacks.entry((leaf, thread)).or_insert_with(new);
+        stacks[index as usize].cost += cost;
+    }
+
+    pub fn so_far(&self) -> &Profile {
+        &self.profile
+    }
+
+    pub fn finish(self, event: String) -> Profile {
+        Profile { event, ..self.profile }
+    }
+}
+
+/// Gives the index of the new item. The reader's limits keep it within 32 bits.
+pub(super) fn push<T>(items: &mut Vec<T>, item: T) -> u32 {
+    items.push(item);
+    (items.len() - 1) as u32
+}

@@ -1,0 +1,290 @@
+//! Folds `perf script` text or folded stacks, piece by piece, into a profile.
+
+mod folded;
+mod script;
+mod script_line;
+mod sites;
+#[cfg(test)]
+mod tests;
+
+pub use sites::{Mapping, Site, is_runtime};
+
+use super::Profile;
+use super::builder::Builder;
+use super::units::plural;
+use crate::parse::text::{decode, printable};
+
+const MAX_LINE_BYTES: usize = 4 << 20;
+const MAX_NODES: usize = 20_000_000;
+const MAX_DEPTH: usize = 10_000;
+/// Text is foreign when this many lines have passed without a sample.
+const MAX_LINES_BEFORE_A_SAMPLE: u64 = 200;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Problem {
+    #[error("is empty. Record again, and check that the program ran")]
+    Empty,
+    #[error("holds no samples. Record for longer, while the program is busy")]
+    NoSamples,
+    #[error("is cut off in its first sample. Copy or record it again")]
+    Cut,
+    #[error(
+        "is not a profile: line {line} reads `{text}`. Give perf.data, the output of `perf script`, or folded \
+         stacks such as `main;parse;next 12`"
+    )]
+    Foreign { line: u64, text: String },
+    #[error(
+        "is not a profile: it is binary, and not perf.data. Give perf.data, the output of `perf script`, or \
+         folded stacks"
+    )]
+    Binary,
+    #[error("has a line of over 4 MiB (line {0}), so it is not a profile")]
+    LongLine(u64),
+    #[error("has a stack of over {MAX_DEPTH} frames at line {0}. Use `perf script --max-stack`")]
+    TooDeep(u64),
+    #[error("has over 20 million distinct frames. Record for less time, or use `perf script --time`")]
+    TooLarge,
+}
+
+/// What a text gave.
+pub struct Folding {
+    pub profile: Profile,
+    /// What was left out, each with its remedy.
+    pub warnings: Vec<String>,
+    /// The addresses that were seen, from which source lines can be found.
+    pub sites: Vec<Site>,
+    pub mappings: Vec<Mapping>,
+}
+
+enum Format {
+    Undecided,
+    Script(Box<script::Script>),
+    Folded(folded::Folded),
+}
+
+/// What became of a line.
+#[derive(PartialEq)]
+enum Verdict {
+    Taken,
+    Unreadable,
+    TooDeep,
+}
+
+enum Encoding {
+    Undecided,
+    Bytes,
+    Utf16(fn([u8; 2]) -> u16),
+}
+
+pub struct Reader {
+    builder: Builder,
+    format: Format,
+    encoding: Encoding,
+    /// Bytes that wait for the rest of their character, or for the encoding to be known.
+    undecoded: Vec<u8>,
+    /// The start of a line that the last piece did not finish.
+    unfinished: Vec<u8>,
+    line_number: u64,
+    has_text: bool,
+    unreadable: u64,
+    first_unreadable: Option<(u64, String)>,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self {
+            builder: Builder::default(),
+            format: Format::Undecided,
+            encoding: Encoding::Undecided,
+            undecoded: Vec::new(),
+            unfinished: Vec::new(),
+            line_number: 0,
+            has_text: false,
+            unreadable: 0,
+            first_unreadable: None,
+        }
+    }
+}
+
+impl Reader {
+    /// Takes the next piece, which may end anywhere.
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<(), Problem> {
+        if matches!(self.encoding, Encoding::Bytes) {
+            return self.split(bytes);
+        }
+        self.undecoded.extend_from_slice(bytes);
+        if matches!(self.encoding, Encoding::Undecided) {
+            let (encoding, mark) = match self.undecoded[..] {
+                [] | [_] | [_, _] | [_, _, _] => return Ok(()),
+                [0xef, 0xbb, 0xbf, ..] => (Encoding::Bytes, 3),
+                [0xff, 0xfe, ..] => (Encoding::Utf16(u16::from_le_bytes), 2),
+                [0xfe, 0xff, ..] => (Encoding::Utf16(u16::from_be_bytes), 2),
+                [1..=255, 0, 1..=255, 0, ..] => (Encoding::Utf16(u16::from_le_bytes), 0),
+                [0, 1..=255, 0, 1..=255, ..] => (Encoding::Utf16(u16::from_be_bytes), 0),
+                _ => (Encoding::Bytes, 0),
+            };
+            self.encoding = encoding;
+            self.undecoded.drain(..mark);
+        }
+        let mut bytes = std::mem::take(&mut self.undecoded);
+        if let Encoding::Utf16(unit) = self.encoding {
+            let mut units: Vec<u16> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
+            units.pop_if(|last| (0xd800..0xdc00).contains(last));
+            self.undecoded = bytes.split_off(units.len() * 2);
+            bytes = String::from_utf16_lossy(&units).into_bytes();
+        }
+        self.split(&bytes)
+    }
+
+    pub fn stacks(&self) -> usize {
+        self.builder.so_far().stacks.len()
+    }
+
+    fn split(&mut self, bytes: &[u8]) -> Result<(), Problem> {
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
+            if self.unfinished.is_empty() && bytes[end] == b'\n' {
+                self.line(&bytes[start..end])?;
+            } else {
+                self.end_odd_line(&bytes[start..end], bytes[end])?;
+            }
+            start = end + 1;
+        }
+        self.keep(&bytes[start..])?;
+        if self.builder.so_far().nodes.len() > MAX_NODES { Err(Problem::TooLarge) } else { Ok(()) }
+    }
+
+    /// A CR stays in `unfinished`, alone, to swallow the LF that may follow it.
+    fn end_odd_line(&mut self, tail: &[u8], ending: u8) -> Result<(), Problem> {
+        let ends_crlf = self.unfinished == b"\r" && tail.is_empty() && ending == b'\n';
+        self.keep(tail)?;
+        let line = std::mem::take(&mut self.unfinished);
+        if !ends_crlf {
+            self.line(line.strip_prefix(b"\r").unwrap_or(&line))?;
+        }
+        if ending == b'\r' {
+            self.unfinished.push(b'\r');
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, bytes: &[u8]) -> Result<(), Problem> {
+        self.unfinished.extend_from_slice(bytes);
+        match self.unfinished.len() {
+            ..=MAX_LINE_BYTES => Ok(()),
+            _ if self.unfinished.contains(&0) => Err(Problem::Binary),
+            _ => Err(Problem::LongLine(self.line_number + 1)),
+        }
+    }
+
+    fn line(&mut self, line: &[u8]) -> Result<(), Problem> {
+        self.line_number += 1;
+        if matches!(self.format, Format::Undecided) {
+            self.decide(line)?;
+        }
+        let verdict = match &mut self.format {
+            Format::Script(script) => script.line(line, &mut self.builder),
+            Format::Folded(folded) => folded.line(line, &mut self.builder),
+            Format::Undecided if is_blank_or_comment(line) => Verdict::Taken,
+            Format::Undecided => Verdict::Unreadable,
+        };
+        match verdict {
+            Verdict::Taken => Ok(()),
+            Verdict::TooDeep => Err(Problem::TooDeep(self.line_number)),
+            Verdict::Unreadable => self.skip(line),
+        }
+    }
+
+    fn decide(&mut self, line: &[u8]) -> Result<(), Problem> {
+        self.has_text |= !line.trim_ascii().is_empty();
+        if line.contains(&0) {
+            return Err(Problem::Binary);
+        } else if is_blank_or_comment(line) {
+        } else if script_line::header(line).is_some_and(|header| header.is_certain) {
+            self.format = Format::Script(Box::default());
+        } else if folded::split(line).is_some() {
+            self.format = Format::Folded(folded::Folded::default());
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, line: &[u8]) -> Result<(), Problem> {
+        self.unreadable += 1;
+        let excerpt = || printable(&decode(line.trim_ascii())).chars().take(60).collect();
+        self.first_unreadable.get_or_insert_with(|| (self.line_number, excerpt()));
+        if self.unreadable > MAX_LINES_BEFORE_A_SAMPLE && self.stacks() == 0 { self.refuse() } else { Ok(()) }
+    }
+
+    fn refuse<T>(&mut self) -> Result<T, Problem> {
+        Err(match self.first_unreadable.take() {
+            Some((line, text)) => Problem::Foreign { line, text },
+            None if self.has_text => Problem::NoSamples,
+            None => Problem::Empty,
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Folding, Problem> {
+        if matches!(self.encoding, Encoding::Undecided) {
+            let bytes = std::mem::take(&mut self.undecoded);
+            self.split(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))?;
+        }
+        let last = std::mem::take(&mut self.unfinished);
+        let last = last.strip_prefix(b"\r").unwrap_or(&last);
+        if matches!(self.format, Format::Undecided) {
+            self.decide(last)?;
+        }
+        let mut is_cut = match &self.format {
+            _ if is_blank_or_comment(last) => false,
+            Format::Script(script) => !script.is_whole(last),
+            Format::Folded(_) => folded::split(last).is_none(),
+            Format::Undecided => false,
+        };
+        if !is_cut && !last.trim_ascii().is_empty() {
+            self.line(last)?;
+        }
+
+        let mut warnings = Vec::new();
+        let (mut event, mut sites, mut mappings) = Default::default();
+        let good_lines = match std::mem::replace(&mut self.format, Format::Undecided) {
+            Format::Script(mut script) => {
+                is_cut = script.end(is_cut, &mut self.builder);
+                warnings = script.warnings();
+                (event, sites, mappings) = script.into_parts();
+                self.line_number - self.unreadable
+            }
+            Format::Folded(folded) => folded.vouched_lines(self.unreadable),
+            Format::Undecided => 0,
+        };
+        if self.builder.so_far().total().is_zero() || self.unreadable > good_lines {
+            return if is_cut && self.unreadable == 0 { Err(Problem::Cut) } else { self.refuse() };
+        }
+        if let Some((line, text)) = &self.first_unreadable {
+            let skipped = plural(self.unreadable, "unreadable line");
+            warnings.push(format!("Skipped {skipped}. The first is line {line}: `{text}`."));
+        }
+        if is_cut {
+            warnings.push(
+                "The text is cut off in the middle of a sample, which is left out. Copy or record it again to \
+                 get the rest."
+                    .into(),
+            );
+        }
+        Ok(Folding { profile: self.builder.finish(event), warnings, sites, mappings })
+    }
+}
+
+fn is_blank_or_comment(line: &[u8]) -> bool {
+    matches!(line.trim_ascii_start(), [] | [b'#', ..])
+}
+
+/// A name from a file, as text that is safe to show on one line.
+fn name_text(bytes: &[u8]) -> String {
+    printable(&decode(bytes)).replace(['\t', '\n'], " ")
+}
+
+fn number(digits: &[u8]) -> Option<u64> {
+    let push = |value: u64, &digit: &u8| {
+        digit.is_ascii_digit().then(|| value.checked_mul(10)?.checked_add(u64::from(digit - b'0')))?
+    };
+    if digits.is_empty() { None } else { digits.iter().try_fold(0, push) }
+}

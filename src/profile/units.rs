@@ -1,0 +1,40 @@
+//! Figures as people read them.
+
+/// `12,345`
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let mut text = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+pub fn plural(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+/// A change of share, in percentage points.
+pub fn points(change: f64) -> String {
+    if change.abs() < 0.0005 { "0.0".into() } else { format!("{:+.1}", change * 100.0) }
+}
+
+pub fn time(nanoseconds: u64) -> String {
+    match nanoseconds as f64 / 1e6 {
+        ms if ms >= 100_000.0 => format!("{:.0} s", ms / 1e3),
+        ms if ms >= 999.5 => format!("{:.2} s", ms / 1e3),
+        ms if ms >= 10.0 || ms == 0.0 => format!("{ms:.0} ms"),
+        ms => format!("{ms:.1} ms"),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    format!("{:.1} MB", bytes as f64 / 1e6)
+}

@@ -1,0 +1,110 @@
+//! The tools that run perf on a program.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{given, reports, subject};
+use crate::exec::quote;
+use crate::perf::{CallGraph, Job, Recording, stat};
+use crate::protocol::tool::Class;
+use crate::tools::{Context, Effect, Output, Tool};
+
+#[derive(Deserialize, JsonSchema)]
+struct Watched {
+    /// Leave out to run the user's program.
+    command: Option<String>,
+    /// Attach to this process instead.
+    pid: Option<u32>,
+    cwd: Option<String>,
+    /// Seconds at most; 10 by default.
+    duration: Option<f64>,
+    sudo: Option<bool>,
+}
+
+impl Watched {
+    /// Also whether it only runs or watches what the user named.
+    async fn job(&self, context: &Context) -> Result<(Job, bool)> {
+        let executor = context.services.targets.current();
+        let mut cwd = None;
+        if let Some(folder) = given(&self.cwd) {
+            let (folder, usual) =
+                (executor.absolute(folder, &context.scope).await?, executor.account(&context.scope));
+            cwd = (folder != usual.await?.cwd).then_some(folder);
+        }
+        let (workload, is_subject) = subject::choose(given(&self.command), self.pid, context).await?;
+        let sudo = self.sudo.unwrap_or(false);
+        let is_as_named = is_subject && cwd.is_none() && !sudo;
+        Ok((Job { workload, cwd, seconds: self.duration, sudo }, is_as_named))
+    }
+
+    async fn effect(&self, verb: &str, context: &Context) -> Result<Effect> {
+        let (job, is_as_named) = self.job(context).await?;
+        let folder = job.cwd.as_ref().map(|cwd| format!("cd {} && ", quote(cwd))).unwrap_or_default();
+        let action =
+            format!("{folder}{}perf {verb} -- {}", if job.sudo { "sudo " } else { "" }, job.workload);
+        Ok(Effect::new(if is_as_named { Class::Observe } else { Class::Write }, action))
+    }
+}
+
+/// Count CPU time, faults, cycles and instructions over a run.
+#[derive(Deserialize, JsonSchema)]
+pub struct Stat {
+    #[serde(flatten)]
+    watched: Watched,
+    /// Comma-separated perf events.
+    events: Option<String>,
+}
+
+impl Tool for Stat {
+    const NAME: &'static str = "perf_stat";
+    const CLASS: Class = Class::Observe;
+
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        self.watched.effect("stat", context).await.map(Some)
+    }
+
+    async fn run(self, context: &Context) -> Result<Output> {
+        let ((job, _), executor) = (self.watched.job(context).await?, context.services.targets.current());
+        let stat = stat::run(&job, given(&self.events), &executor, &context.scope).await?;
+        Output::new(stat.to_string(), stat)
+    }
+}
+
+/// Find why a program is slow: profile it, and get its hot functions, paths and lines.
+#[derive(Deserialize, JsonSchema)]
+pub struct Record {
+    #[serde(flatten)]
+    watched: Watched,
+    /// Samples a second.
+    frequency: Option<u32>,
+    call_graph: Option<CallGraph>,
+    /// Where on the target to keep perf.data.
+    output: Option<String>,
+}
+
+impl Tool for Record {
+    const NAME: &'static str = "perf_record";
+    const CLASS: Class = Class::Observe;
+
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        let Some(output) = given(&self.output) else {
+            return self.watched.effect("record", context).await.map(Some);
+        };
+        let path = context.services.targets.current().absolute(output, &context.scope).await?;
+        let effect = self.watched.effect(&format!("record -o {}", quote(&path)), context).await?;
+        Ok(Some(Effect { class: Class::Write, paths: vec![path], ..effect }))
+    }
+
+    async fn run(self, context: &Context) -> Result<Output> {
+        let (job, _) = self.watched.job(context).await?;
+        let output = given(&self.output).map(String::from);
+        let recording = Recording { job, frequency: self.frequency, call_graph: self.call_graph, output };
+        let recorded = context.services.profiler.record(&recording, &context.scope).await?;
+        let (text, mut data) = reports::overview(&recorded.loaded, reports::USUAL_LIMIT);
+        data["timed_out"] = json!(recorded.ran_out);
+        data["exit_code"] = json!(recorded.exit_code);
+        Output::new(format!("{}\n{text}\nFile: {}", recorded.how, recorded.loaded.path), data)
+    }
+}
