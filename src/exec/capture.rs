@@ -16,7 +16,7 @@ const WIRE_BURST_BYTES: usize = 256 * 1024;
 const SAMPLE_BYTES: usize = 8 * 1024;
 pub(super) const SAMPLE_PERIOD: Duration = Duration::from_millis(250);
 const SPOOL_FROM_BYTES: usize = 32 * 1024;
-const SPOOL_CAP_BYTES: u64 = 64 << 20;
+pub const SPOOL_CAP_BYTES: u64 = 64 << 20;
 
 /// The last bytes of a stream.
 pub(super) struct Tail {

@@ -32,6 +32,7 @@ pub struct Account {
     pub home: String,
     /// Where commands start.
     pub cwd: String,
+    pub has_bash: bool,
 }
 
 #[derive(Clone)]
@@ -114,7 +115,7 @@ impl Executor {
         lock(&self.0.env).clone()
     }
 
-    pub fn set_env(&self, name: &str, value: &str) -> Result<()> {
+    pub(super) fn set_env(&self, name: &str, value: &str) -> Result<()> {
         let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             && name.bytes().next().is_some_and(|first| !first.is_ascii_digit());
         ensure!(is_name, "{name:?} is not a variable's name. Use letters, digits and _, and no digit first.");
@@ -123,19 +124,24 @@ impl Executor {
         Ok(())
     }
 
-    /// Whether it was set.
-    pub fn unset_env(&self, name: &str) -> bool {
-        lock(&self.0.env).remove(name).is_some()
+    pub(super) fn unset_env(&self, name: &str) {
+        lock(&self.0.env).remove(name);
     }
 
     pub async fn account(&self, scope: &Scope) -> Result<&Account> {
         let ask = async || {
-            let command = Command::shell(r#"printf '%s\0' "$(id -u)" "$HOME" "$PWD""#).quiet();
+            let command =
+                Command::shell(r#"printf '%s\0' "$(id -u)" "$HOME" "$PWD" "$(command -v bash)""#).quiet();
             let output = self.run(command, scope).await?.checked()?;
             let text = output.stdout_text();
             let mut fields = text.split('\0').map(String::from);
             let mut next = || fields.next().context("The target's shell did not tell its user and folder.");
-            Ok(Account { is_root: next()? == "0", home: next()?, cwd: next()? })
+            Ok(Account {
+                is_root: next()? == "0",
+                home: next()?,
+                cwd: next()?,
+                has_bash: !next()?.is_empty(),
+            })
         };
         scope.cancellable(self.0.account.get_or_try_init(ask)).await?
     }

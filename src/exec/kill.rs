@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::BoxFuture;
 
-use super::{Command, Executor, Output};
+use super::{Command, Executor, Output, Stat};
 use crate::bus::Scope;
 use crate::protocol::event::Actor;
 
@@ -38,6 +38,10 @@ impl Executor {
 
     /// Ends the session that `leader` leads and all that descends from it: SIGTERM, then SIGKILL.
     pub async fn kill_tree(&self, leader: u32, sudo: bool, scope: &Scope) {
+        // To kill(1), -1 and 0 mean every process and its own group.
+        if leader < 2 {
+            return;
+        }
         let mut tree = BTreeSet::from([leader]);
         let mut step = async |action: &str| {
             let output = self.plumb(format!("{action}{LIST_PROCESSES}"), sudo, scope).await.ok()?;
@@ -67,18 +71,11 @@ impl Executor {
 
 /// Those in `leader`'s session or among the `known`, and their descendants. Zombies are left out.
 fn living_tree(stats: &str, leader: u32, known: &BTreeSet<u32>) -> BTreeSet<u32> {
-    let parse = |line: &str| -> Option<[u32; 4]> {
-        let pid = line.split_once(' ')?.0.parse().ok()?;
-        let mut fields = line.rsplit_once(") ")?.1.split(' ');
-        fields.next().filter(|&state| state != "Z")?;
-        let mut number = || fields.next()?.parse().ok();
-        Some([pid, number()?, number()?, number()?])
-    };
-    let processes: Vec<_> = stats.lines().filter_map(parse).collect();
+    let processes: Vec<_> = stats.lines().filter_map(Stat::parse).filter(|stat| stat.state != 'Z').collect();
     let mut tree = BTreeSet::new();
     loop {
         let before = tree.len();
-        for &[pid, parent, group, session] in &processes {
+        for &Stat { pid, parent, group, session, .. } in &processes {
             if group == leader || session == leader || known.contains(&pid) || tree.contains(&parent) {
                 tree.insert(pid);
             }

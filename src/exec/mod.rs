@@ -12,21 +12,26 @@ mod process;
 mod run;
 mod shell;
 mod ssh;
+mod stat;
 mod sudo;
 mod targets;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod tunnel;
 
+pub use capture::SPOOL_CAP_BYTES;
 pub use command::{Command, Output, quote};
 pub use executor::Executor;
 pub use files::{WriteOptions, Written};
 pub use link::Link;
 pub use process::{Control, Process, Reader, Writer};
 pub use ssh::Address;
+pub use stat::Stat;
 pub use targets::Targets;
+pub use transfer::{Endpoint, transfer};
 pub use tunnel::Tunnel;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

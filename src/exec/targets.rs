@@ -1,5 +1,6 @@
 //! The targets of a run, and which one is current.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -28,7 +29,10 @@ impl Targets {
     pub fn new(bus: &Bus, settings: Arc<Settings>, prompter: Arc<dyn Prompter>) -> Result<Self> {
         let host = Arc::new(Executor::local(bus, prompter.clone()));
         let password = Mutex::new(secret_variable(PASSWORD_VARIABLE, bus));
-        let factory = Factory { bus: bus.clone(), settings, prompter, password };
+        let env = Mutex::new(
+            settings.target.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect(),
+        );
+        let factory = Factory { bus: bus.clone(), settings, prompter, password, env };
         let first = factory.make(&factory.settings.target.host)?;
         factory.keep_password_for(&first);
         first.0.report.set_current(true);
@@ -43,6 +47,13 @@ impl Targets {
     /// This machine, without the target's variables.
     pub fn host(&self) -> Arc<Executor> {
         self.host.clone()
+    }
+
+    /// Sets or unsets a variable for this target and every other that the run switches to.
+    pub fn set_env(&self, name: &str, value: Option<&str>) -> Result<()> {
+        lock(&self.used).iter().try_for_each(|executor| change_env(executor, name, value))?;
+        lock(&self.factory.env).insert(name.into(), value.map(String::from));
+        Ok(())
     }
 
     /// Connects to `target` and only then makes it current, so that a failure changes nothing. `password`
@@ -88,6 +99,8 @@ struct Factory {
     prompter: Arc<dyn Prompter>,
     /// From the environment. It is for the run's first SSH target alone.
     password: Mutex<Option<String>>,
+    /// The variables that were set, or unset, for every target.
+    env: Mutex<BTreeMap<String, Option<String>>>,
 }
 
 impl Factory {
@@ -111,7 +124,7 @@ impl Factory {
         if !executor.is_local() {
             executor.set_env("DISPLAY", ":0")?;
         }
-        settings.target.env.iter().try_for_each(|(name, value)| executor.set_env(name, value))?;
+        lock(&self.env).iter().try_for_each(|(name, value)| change_env(&executor, name, value.as_deref()))?;
         Ok(Arc::new(executor))
     }
 
@@ -120,4 +133,12 @@ impl Factory {
             lock(&self.password).take();
         }
     }
+}
+
+fn change_env(executor: &Executor, name: &str, value: Option<&str>) -> Result<()> {
+    match value {
+        Some(value) => executor.set_env(name, value)?,
+        None => executor.unset_env(name),
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Parsers and text helpers. Bytes in, values out.
 
+pub mod diagnostics;
 pub mod drastic;
 pub mod fault;
 pub mod input;

@@ -1,12 +1,17 @@
 //! Every tool, defined once. The agent, the keyboard, the CLI and clients all call through `Registry`.
 
 mod arguments;
+mod commands;
+mod compiler;
+mod configuration;
 mod finding;
 mod gate;
+mod linux;
 mod perf;
 mod registry;
 mod schema;
 mod services;
+mod systemd;
 mod tool;
 
 pub use arguments::signature;
@@ -18,6 +23,10 @@ pub use tool::{Context, Effect, Output, Tool};
 /// All built-in tools.
 pub fn catalog() -> Catalog {
     let mut catalog = Catalog::default();
+    configuration::register(&mut catalog);
+    systemd::register(&mut catalog);
+    linux::register(&mut catalog);
+    compiler::register(&mut catalog);
     catalog.add::<finding::FindingRecord>();
     perf::register(&mut catalog);
     catalog

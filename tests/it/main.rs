@@ -5,5 +5,6 @@
 mod layers;
 mod perf;
 mod support;
+mod system;
 
 use support::parts;

@@ -79,3 +79,40 @@ pub fn board() -> Option<Sshd> {
     };
     has_root_and(&["busybox", "dropbear"]).then(|| Sshd::launch(launch))
 }
+
+/// A Debian system booted by its own systemd, with the account `bob`, whose sudo needs no password. Its
+/// /etc/systemd/system is `units` in the server's folder. scripts/test makes its root, which stays unchanged.
+pub fn booted_system() -> Option<(Sshd, std::fs::File)> {
+    let home_cache = Path::new(&std::env::var_os("HOME")?).join(".cache/backtrail-test");
+    let cache = std::env::var_os("BACKTRAIL_TEST_CACHE").map_or(home_cache, Into::into);
+    let root = cache.join("systemd-root");
+    if !has_root_and(&["systemd-nspawn"])
+        || !(root.join(".complete").exists() || parts::lacking("a systemd root"))
+    {
+        return None;
+    }
+    // Two at once would share a control group.
+    let turn = std::fs::File::open(root.join(".complete")).unwrap();
+    turn.lock().unwrap();
+    let server = Sshd::launch(|dir, port| {
+        Sshd::command(dir, port, "");
+        let (wants, at) = (dir.join("units/multi-user.target.wants"), dir.display());
+        let unit = format!(
+            "[Unit]\nAfter=dbus.service systemd-user-sessions.service\n[Service]\nRuntimeDirectory=sshd\n\
+             ExecStartPre=sh -c 'useradd -m -p x bob; echo \"bob ALL=NOPASSWD: ALL\" >/etc/sudoers'\n\
+             ExecStart=/usr/sbin/sshd -D -f /srv/sshd_config\n"
+        );
+        let config = std::fs::read_to_string(dir.join("sshd_config")).unwrap();
+        std::fs::write(dir.join("sshd_config"), config.replace(&at.to_string(), "/srv")).unwrap();
+        std::fs::create_dir_all(&wants).unwrap();
+        std::fs::write(dir.join("units/door.service"), unit).unwrap();
+        let _ = std::os::unix::fs::symlink("../door.service", wants.join("door.service"));
+        let mut nspawn = Command::new("systemd-nspawn");
+        nspawn.args(["--boot", "--register=no", "--keep-unit", "--resolv-conf=off", "--link-journal=no"]);
+        nspawn.args(["--volatile=overlay", "--console=read-only", "--hostname=localhost"]);
+        nspawn.args([format!("--bind={at}:/srv"), format!("--bind={at}/units:/etc/systemd/system")]);
+        nspawn.arg("-D").arg(&root);
+        nspawn
+    });
+    Some((server, turn))
+}

@@ -1,0 +1,17 @@
+# shellcheck shell=bash
+# Makes the small Debian system whose systemd the tests boot in systemd-nspawn. Source it after packages.sh.
+
+# ensure_systemd_root DIR, as root.
+ensure_systemd_root() {
+  local root=$1 mirror
+  [ ! -e "$root/.complete" ] || return 0
+  ensure_packages debootstrap:debootstrap
+  # The machine's own Debian mirror if it has one, else debootstrap's default.
+  # shellcheck disable=SC2016 # apt expands it
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 2>/dev/null | grep -m 1 '^http' || true)
+  echo "Making a Debian system in $root. This takes a few minutes, once." >&2
+  rm -rf --one-file-system "$root"
+  debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus,openssh-server,sudo \
+    bookworm "$root" ${mirror:+"$mirror"} >/dev/null || return 1
+  touch "$root/.complete"
+}
