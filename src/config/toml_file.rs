@@ -1,6 +1,7 @@
 //! Reads the TOML files that users write, and points at their mistakes.
 
 use serde::de::DeserializeOwned;
+use toml::de::DeTable;
 
 use crate::parse::{names, text};
 
@@ -25,10 +26,19 @@ impl TomlFile {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+        self.read(toml::from_str)
+    }
+
+    /// Every key and value with its place, for a file whose keys are the user's own.
+    pub fn spanned(&self) -> Result<DeTable<'_>, Mistake> {
+        self.read(DeTable::parse).map(toml::Spanned::into_inner)
+    }
+
+    fn read<'a, T>(&'a self, parse: fn(&'a str) -> Result<T, toml::de::Error>) -> Result<T, Mistake> {
         if self.text.len() > MAX_BYTES {
             return Err(self.mistake(0, "the file is over the limit of 1 MiB. Is it the right one?"));
         }
-        toml::from_str(&self.text).map_err(|error| {
+        parse(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             self.mistake(offset, with_nearest_name(error.message()))
         })

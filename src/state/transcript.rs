@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::parse::text::head_and_tail;
 use crate::protocol::chat::{ChatEvent, Outcome, Usage};
 use crate::protocol::event::{Actor, Body, Event, Seq};
 use crate::protocol::finding::{Finding, FindingEvent};
@@ -15,6 +16,8 @@ use crate::protocol::triage::{Report, TriageEvent};
 
 /// Older entries stay in the recording only.
 const MAX_ENTRIES: usize = 2000;
+/// The same goes for the middle of a long result.
+const MAX_RESULT_BYTES: usize = 32 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Transcript {
@@ -66,11 +69,62 @@ pub struct CallEnd {
 }
 
 impl Transcript {
+    pub fn entry(&self, seq: Seq) -> Option<&Entry> {
+        self.entries.get(self.entries.binary_search_by_key(&seq, |entry| entry.seq).ok()?)
+    }
+
+    /// The newest call of the agent or the user that has not ended.
+    pub fn running_call(&self) -> Option<&Call> {
+        self.entries.iter().rev().find_map(|entry| match &entry.content {
+            Content::Call(call) if call.end.is_none() && call.actor != Actor::Client => Some(call),
+            _ => None,
+        })
+    }
+
+    /// Whether Esc has something to interrupt.
+    pub fn is_busy(&self) -> bool {
+        self.turn_running || self.running_call().is_some()
+    }
+
+    /// The newest part of the reply that is coming in.
+    pub fn streaming(&self) -> Option<&Content> {
+        let reply = self.entries.iter().rev().take_while(|entry| entry.seq > self.request);
+        reply
+            .map(|entry| &entry.content)
+            .find(|content| matches!(content, Content::Reasoning(_) | Content::Answer(_)))
+    }
+
+    /// The newest error since the event `seen`, or else the newest warning.
+    pub fn trouble_after(&self, seen: Seq) -> Option<(Level, &str)> {
+        [Level::Error, Level::Warning].into_iter().find_map(|wanted| {
+            let mut unseen = self.entries.iter().rev().take_while(|entry| entry.seq > seen);
+            unseen.find_map(|entry| match &entry.content {
+                Content::Notice(level, text) if *level == wanted => Some((wanted, &**text)),
+                _ => None,
+            })
+        })
+    }
+
+    /// A run that was killed, and is now resumed, left these open.
+    fn end_leftovers(&mut self, seq: Seq) {
+        self.turn_running = false;
+        for entry in &mut self.entries {
+            if let Content::Call(Call { end: end @ None, .. }) = &mut entry.content {
+                *end = Some(CallEnd {
+                    ok: false,
+                    text: "The run ended before this call did.".into(),
+                    micros: 0,
+                });
+                entry.changed = seq;
+            }
+        }
+    }
+
     pub(super) fn apply(&mut self, event: &Event) {
         match &event.body {
             Body::Chat(chat) => self.apply_chat(event.seq, chat),
             Body::Tool(tool) => self.apply_tool(event, tool),
-            Body::Run(RunEvent::Started { .. }) => self.turn_running = false,
+            Body::Run(RunEvent::Started { .. }) => self.end_leftovers(event.seq),
             Body::Run(RunEvent::Note { text }) => self.push(event.seq, Content::Note(text.clone())),
             Body::Run(RunEvent::Notice { level, text }) => {
                 self.push(event.seq, Content::Notice(*level, text.clone()));
@@ -122,7 +176,8 @@ impl Transcript {
                         && call.id == id
                     {
                         let micros = event.t.saturating_sub(call.started);
-                        call.end = Some(CallEnd { ok: result.ok, text: result.text.clone(), micros });
+                        let text = head_and_tail(&result.text, MAX_RESULT_BYTES).into();
+                        call.end = Some(CallEnd { ok: result.ok, text, micros });
                         entry.changed = event.seq;
                         return;
                     }

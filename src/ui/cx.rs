@@ -1,0 +1,122 @@
+//! What a pane, a layer or an action may see, and what it may ask for.
+
+use std::time::Instant;
+
+use futures::future::LocalBoxFuture;
+use ratatui::layout::Position;
+
+use super::ide::Ide;
+use super::layers::Layer;
+use super::look::Look;
+use super::look::theme::Theme;
+use super::pane::Location;
+use crate::protocol::command::{Command, Interrupt, Playback};
+use crate::protocol::debug::DebugCommand;
+use crate::protocol::ports::Host;
+use crate::protocol::run::Level;
+use crate::state::State;
+
+pub type Callback = Box<dyn FnOnce(&mut Ide, &mut Cx)>;
+
+/// Done once the state is unlocked, since each may wait or reach the bus.
+pub enum Request {
+    Send(Command),
+    Interrupt(Interrupt),
+    Job(LocalBoxFuture<'static, Callback>),
+    Copy(String),
+    Edit(Location),
+    /// Adds a line to the input's history on disk.
+    Remember(String),
+    Theme(String),
+    Suspend,
+    Redraw,
+    Quit,
+}
+
+pub struct Cx<'a> {
+    pub state: &'a State,
+    pub host: &'a dyn Host,
+    pub look: &'a Look,
+    pub theme: &'a Theme,
+    /// `None` while live.
+    pub playback: Option<Playback>,
+    /// For telling typing from an answer. Nothing drawn may depend on it.
+    pub now: Instant,
+    /// While drawing: whether this pane has the focus.
+    pub focused: bool,
+    /// While drawing: where the terminal's cursor goes.
+    pub cursor: Option<Position>,
+    pub(super) requests: Vec<Request>,
+    pub(super) callbacks: Vec<Callback>,
+}
+
+impl<'a> Cx<'a> {
+    pub fn new(look: &'a Look, state: &'a State, host: &'a dyn Host, playback: Option<Playback>) -> Self {
+        let (requests, callbacks) = (Vec::new(), Vec::new());
+        Self {
+            state,
+            host,
+            look,
+            theme: &look.theme,
+            playback,
+            now: Instant::now(),
+            focused: false,
+            cursor: None,
+            requests,
+            callbacks,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.playback.is_none()
+    }
+
+    pub fn request(&mut self, request: Request) {
+        self.requests.push(request);
+    }
+
+    /// A replay refuses all but its own commands, and says so.
+    pub fn send(&mut self, command: Command) {
+        if self.is_live() || matches!(command, Command::Playback(_)) {
+            self.request(Request::Send(command));
+        } else {
+            self.warn("This is a replay, so nothing runs.");
+        }
+    }
+
+    pub fn debug(&mut self, command: DebugCommand) {
+        self.send(Command::Debug(command));
+    }
+
+    /// Runs `callback` with the whole IDE, as soon as the caller has returned.
+    pub fn later(&mut self, callback: impl FnOnce(&mut Ide, &mut Cx) + 'static) {
+        self.callbacks.push(Box::new(callback));
+    }
+
+    /// Runs `then` when `job` is done. The IDE goes on meanwhile.
+    pub fn when<T: 'static>(
+        &mut self,
+        job: impl Future<Output = T> + 'static,
+        then: impl FnOnce(&mut Ide, &mut Cx, T) + 'static,
+    ) {
+        self.request(Request::Job(Box::pin(async {
+            let result = job.await;
+            Box::new(|ide: &mut Ide, cx: &mut Cx| then(ide, cx, result)) as Callback
+        })));
+    }
+
+    pub fn open(&mut self, layer: impl Layer + 'static) {
+        self.later(|ide, _| ide.open(Box::new(layer)));
+    }
+
+    /// Shows a message in place of the hints, until the next key.
+    pub fn inform(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        self.later(|ide, _| ide.flash(Level::Info, text));
+    }
+
+    pub fn warn(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        self.later(|ide, _| ide.flash(Level::Warning, text));
+    }
+}

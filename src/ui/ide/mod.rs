@@ -1,0 +1,191 @@
+//! The view state of the whole screen: panes, layout, focus and layers. It does no I/O.
+
+mod app_actions;
+mod draw;
+mod keys;
+mod mouse;
+mod pane_actions;
+mod view_actions;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+
+use crossterm::event::{Event, KeyEventKind};
+use ratatui::layout::Rect;
+
+use super::actions::{Action, ActionId};
+use super::cx::Cx;
+use super::layers::prompt::PromptBox;
+use super::layers::{self, Layer};
+use super::layout::Arrangement;
+use super::look::key::Key;
+use super::pane::{Location, Pane};
+use super::panes;
+use super::panes::source::Source;
+use crate::config::ui::{Content, Layout, PaneId, Region};
+use crate::parse::names::did_you_mean;
+use crate::protocol::event::Seq;
+use crate::protocol::run::Level;
+
+/// The actions that belong to no one pane.
+pub const ACTIONS: &[&[Action]] =
+    &[app_actions::ACTIONS, pane_actions::ACTIONS, view_actions::ACTIONS, layers::ACTIONS];
+
+pub struct Ide {
+    /// In the order of `PaneId::ALL`.
+    panes: Vec<Box<dyn Pane>>,
+    layout: Arrangement,
+    layout_name: String,
+    /// The other layouts, as the user left them.
+    parked: BTreeMap<String, Arrangement>,
+    /// The layout that the run asked for, once it is shown.
+    opened_on: Option<String>,
+    /// The pane that the focus came from when it went to the input.
+    last_pane: Option<PaneId>,
+    layers: Vec<Box<dyn Layer>>,
+    prompt: PromptBox,
+    /// The start of a key sequence.
+    pending: Vec<Key>,
+    flash: Option<(Level, String)>,
+    /// Set by an idle Ctrl-C, until the next key.
+    may_quit: bool,
+    /// Errors up to this event have been in sight.
+    seen: Seq,
+    drag: Option<mouse::Drag>,
+    input_area: Rect,
+    /// What a click does on tabs and hints.
+    buttons: Vec<(Rect, ActionId)>,
+}
+
+impl Ide {
+    pub fn new() -> Self {
+        let region = Region { size: 1, content: Content::Panes(vec![PaneId::Answer]) };
+        Self {
+            panes: PaneId::ALL.iter().map(|&id| (panes::kind(id).new)()).collect(),
+            layout: Arrangement::new(Layout { focus: PaneId::Input, small: region.clone(), large: region }),
+            layout_name: String::new(),
+            parked: BTreeMap::new(),
+            opened_on: None,
+            last_pane: None,
+            layers: Vec::new(),
+            prompt: PromptBox::default(),
+            pending: Vec::new(),
+            flash: None,
+            may_quit: false,
+            seen: 0,
+            drag: None,
+            input_area: Rect::ZERO,
+            buttons: Vec::new(),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, cx: &mut Cx) {
+        self.catch_up(cx);
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key.into(), cx),
+            Event::Mouse(mouse) => self.mouse(mouse, cx),
+            Event::Paste(text) => self.paste(&text, cx),
+            _ => {}
+        }
+        self.settle(cx);
+    }
+
+    /// Runs what was put off with `Cx::later`.
+    pub fn settle(&mut self, cx: &mut Cx) {
+        while !cx.callbacks.is_empty() {
+            cx.callbacks.remove(0)(self, cx);
+        }
+    }
+
+    fn catch_up(&mut self, cx: &mut Cx) {
+        let wanted = &cx.state.run.layout;
+        if self.opened_on.as_ref() != Some(wanted) {
+            self.opened_on = Some(wanted.clone());
+            self.switch_layout(if cx.look.layouts.contains_key(wanted) { wanted } else { "agent" }, cx);
+        }
+        if !cx.is_live() && self.layout.focus == PaneId::Input {
+            let answer = self.layout.slot_of(PaneId::Answer).or(self.layout.slots.first());
+            self.layout.focus = answer.map_or(PaneId::Input, |slot| slot.front);
+        }
+        self.prompt.catch_up(cx);
+    }
+
+    fn pane(&mut self, id: PaneId) -> &mut dyn Pane {
+        &mut *self.panes[id as usize]
+    }
+
+    pub fn focused(&mut self) -> &mut dyn Pane {
+        self.pane(self.layout.focus)
+    }
+
+    /// The focused pane, or the one that the user came from to the input.
+    pub fn subject(&self) -> PaneId {
+        if self.layout.focus != PaneId::Input {
+            return self.layout.focus;
+        }
+        let in_sight =
+            self.last_pane.into_iter().chain([PaneId::Answer]).find_map(|id| self.layout.slot_of(id));
+        in_sight.or(self.layout.slots.first()).map_or(PaneId::Answer, |slot| slot.front)
+    }
+
+    /// Calls `use_it` with the pane of that type: the focused one, if there are several.
+    pub fn with<P: Pane>(&mut self, use_it: impl FnOnce(&mut P)) {
+        let mut order = std::iter::once(self.layout.focus as usize).chain(0..self.panes.len());
+        let found = order.find(|&at| (&*self.panes[at] as &dyn Any).is::<P>());
+        if let Some(pane) = found.and_then(|at| (&mut *self.panes[at] as &mut dyn Any).downcast_mut()) {
+            use_it(pane);
+        }
+    }
+
+    pub fn focus(&mut self, id: PaneId) {
+        if self.layout.focus != PaneId::Input {
+            self.last_pane = Some(self.layout.focus);
+        }
+        self.layout.focus = id;
+        self.layout.raise(id);
+    }
+
+    /// Brings a pane into sight without taking the focus, unless that would cover the focused one.
+    pub fn offer(&mut self, id: PaneId) {
+        self.layout.offer(id);
+    }
+
+    /// Puts the source pane on a line. The file may be only the end of a path.
+    pub fn show_source(&mut self, location: Location, cx: &mut Cx) {
+        self.with(|source: &mut Source| source.show(location, cx));
+        self.offer(PaneId::Source);
+    }
+
+    pub fn switch_layout(&mut self, name: &str, cx: &mut Cx) {
+        let Some(layout) = cx.look.layouts.get(name) else {
+            let names = || cx.look.layouts.keys().map(String::as_str);
+            let (nearest, all) = (did_you_mean(name, names()), names().collect::<Vec<_>>().join(", "));
+            return cx.warn(format!("There is no layout `{name}`.{nearest} The choices are: {all}"));
+        };
+        if name != self.layout_name {
+            let next = self.parked.remove(name).unwrap_or_else(|| Arrangement::new(layout.clone()));
+            let left = std::mem::replace(&mut self.layout, next);
+            self.parked.insert(std::mem::replace(&mut self.layout_name, name.into()), left);
+            self.layout.raise(self.layout.focus);
+        }
+    }
+
+    pub fn open(&mut self, layer: Box<dyn Layer>) {
+        self.layers.push(layer);
+    }
+
+    pub fn flash(&mut self, level: Level, text: String) {
+        self.flash = Some((level, text));
+    }
+
+    /// Runs the action of that name.
+    pub fn run(&mut self, name: &str, cx: &mut Cx) {
+        if let Some(action) = cx.look.actions.find(name) {
+            self.perform(action, cx);
+        }
+    }
+
+    fn perform(&mut self, action: ActionId, cx: &mut Cx) {
+        cx.look.actions.run(action, self, cx);
+    }
+}

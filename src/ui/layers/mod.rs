@@ -1,0 +1,75 @@
+//! What floats above the panes and takes the keys while it is open.
+
+pub mod dialog;
+pub mod help;
+pub mod picker;
+pub mod prompt;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::Line;
+
+use super::actions::{Action, action};
+use super::cx::Cx;
+use super::look::key::{Key, spell};
+use super::look::keymap::DIALOG;
+use super::pane::Hint;
+use super::widgets::field::Field;
+use super::widgets::text;
+
+pub const ACTIONS: &[Action] = &[
+    action("dialog.accept", "Accept", |ide, cx| ide.navigate(Navigation::Accept, cx)),
+    action("dialog.cancel", "Cancel", |ide, cx| ide.navigate(Navigation::Cancel, cx)),
+    action("dialog.up", "Up a line", |ide, cx| ide.navigate(Navigation::Move(-1), cx)),
+    action("dialog.down", "Down a line", |ide, cx| ide.navigate(Navigation::Move(1), cx)),
+    action("dialog.page_up", "Up a page", |ide, cx| ide.navigate(Navigation::Page(-1), cx)),
+    action("dialog.page_down", "Down a page", |ide, cx| ide.navigate(Navigation::Page(1), cx)),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Navigation {
+    Accept,
+    /// Closes a layer without asking it.
+    Cancel,
+    Move(isize),
+    Page(isize),
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Outcome {
+    Stay,
+    Close,
+}
+
+pub trait Layer {
+    /// `area` is all that it may cover.
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx);
+    fn navigate(&mut self, navigation: Navigation, cx: &mut Cx) -> Outcome;
+    /// A key that `[dialog]` does not bind.
+    fn key(&mut self, key: Key, cx: &mut Cx);
+    fn paste(&mut self, text: &str, cx: &mut Cx);
+    fn click(&mut self, at: Position, cx: &mut Cx) -> Outcome;
+}
+
+/// Such as `Enter accept · Esc cancel`, with the keys of the active keymap.
+pub fn footer(hints: &[Hint], cx: &Cx) -> String {
+    let bindings = cx.look.keymap.bindings(&[DIALOG]);
+    let hint = |(name, label): &Hint| {
+        let binding = bindings.iter().find(|binding| Some(binding.action) == cx.look.actions.find(name))?;
+        Some(format!("{} {label}", spell(&binding.keys)))
+    };
+    hints.iter().filter_map(hint).collect::<Vec<_>>().join(" · ")
+}
+
+/// Draws a field on the first row of `area` and a rule below it, and returns the rest.
+fn field_row(area: Rect, field: &mut Field, buf: &mut Buffer, cx: &mut Cx) -> Rect {
+    let used = text::paint(buf, area, &Line::styled("❯ ", cx.theme.accent));
+    field.draw(
+        Rect { x: area.x + used, width: area.width - used, height: area.height.min(1), ..area },
+        buf,
+        cx,
+    );
+    let rule = Rect { y: area.y + 1, ..area }.intersection(area);
+    text::paint(buf, rule, &Line::styled("─".repeat(area.width.into()), cx.theme.border));
+    Rect { y: area.y + 2, height: area.height.saturating_sub(2), ..area }
+}

@@ -1,0 +1,211 @@
+//! The IDE on a real terminal: its event loop, and all of its I/O.
+
+mod clipboard;
+mod editor;
+mod history;
+mod keyboard;
+mod terminal;
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use crossterm::event::Event;
+use futures::StreamExt;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use nix::sys::signal::{Signal, raise};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::Look;
+use super::cx::{Callback, Cx, Request};
+use super::ide::Ide;
+use super::pane::Location;
+use super::panes::input::Input;
+use super::widgets::highlight;
+use crate::protocol::ports::Host;
+use crate::protocol::run::Level;
+use crate::state::SharedState;
+use keyboard::Keyboard;
+use terminal::Terminal;
+
+/// The least time between two frames that events, and not keys, call for.
+const FRAME: Duration = Duration::from_millis(25);
+/// After a key, this many frames come without that wait, so that the outcome of a step is not held back.
+const EAGER_FRAMES: u32 = 8;
+/// How often to look whether the terminal is still there, and a replay's clock has moved.
+const HEARTBEAT: Duration = Duration::from_millis(250);
+
+/// Runs until the user quits, `quit` is cancelled or the terminal goes away.
+pub async fn run(look: Look, state: SharedState, host: Arc<dyn Host>, quit: CancellationToken) -> Result<()> {
+    ensure!(
+        io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
+        "the IDE needs a terminal. Without one, use `backtrail ask`, `triage` or `repl`"
+    );
+    let runtime = tokio::runtime::Handle::current();
+    // A thread of its own, since it blocks on the terminal and must never wait behind a busy task.
+    let thread = tokio::task::spawn_blocking(move || {
+        let mut session = Session::open(look, state, host, quit)?;
+        match runtime.block_on(session.serve()) {
+            Err(_) if terminal::is_gone() => Ok(()),
+            outcome => outcome.context("the IDE cannot go on"),
+        }
+    });
+    thread.await.context("the IDE failed")?
+}
+
+struct Session {
+    look: Look,
+    state: SharedState,
+    host: Arc<dyn Host>,
+    quit: CancellationToken,
+    ide: Ide,
+    keyboard: Keyboard,
+    terminal: Terminal,
+    jobs: FuturesUnordered<LocalBoxFuture<'static, Callback>>,
+    requests: Vec<Request>,
+}
+
+impl Session {
+    fn open(look: Look, state: SharedState, host: Arc<dyn Host>, quit: CancellationToken) -> Result<Self> {
+        let mut ide = Ide::new();
+        let history = look.history_file.as_deref().map(history::load).unwrap_or_default();
+        ide.with(|input: &mut Input| input.history = history);
+        let terminal = Terminal::open(look.mouse).context("cannot set up the terminal")?;
+        let keyboard = Keyboard::start().context("cannot read the keyboard")?;
+        // The user's quitting must not cancel what the caller still has to finish.
+        let quit = quit.child_token();
+        Ok(Self {
+            look,
+            state,
+            host,
+            quit,
+            ide,
+            keyboard,
+            terminal,
+            jobs: FuturesUnordered::new(),
+            requests: Vec::new(),
+        })
+    }
+
+    async fn serve(&mut self) -> io::Result<()> {
+        let mut changes = self.state.changes();
+        let mut eager = EAGER_FRAMES;
+        loop {
+            changes.mark_unchanged();
+            let playback = self.host.playback();
+            self.paint()?;
+            self.carry_out().await?;
+            let due = Instant::now() + FRAME;
+            let mut is_due = eager > 0;
+            eager = eager.saturating_sub(1);
+            loop {
+                tokio::select! {
+                    biased;
+                    () = self.quit.cancelled() => return Ok(()),
+                    event = self.keyboard.events.recv() => {
+                        self.take_burst(event.ok_or(io::ErrorKind::UnexpectedEof)?).await?;
+                        eager = EAGER_FRAMES;
+                    }
+                    Some(callback) = self.jobs.next() => self.with_cx(callback),
+                    Ok(()) = changes.changed(), if is_due => {}
+                    () = highlight::progressed(), if is_due => {}
+                    () = sleep_until(if is_due { Instant::now() + HEARTBEAT } else { due }) => {
+                        if std::mem::replace(&mut is_due, true) && terminal::is_gone() {
+                            return Ok(());
+                        }
+                        if self.host.playback() == playback {
+                            continue;
+                        }
+                    }
+                }
+                break;
+            }
+        }
+    }
+
+    /// Keys that came together share one frame.
+    async fn take_burst(&mut self, first: Event) -> io::Result<()> {
+        let mut next = Some(first);
+        while let Some(event) = next.filter(|_| !self.quit.is_cancelled()) {
+            self.with_cx(|ide, cx| ide.handle(event, cx));
+            self.carry_out().await?;
+            next = self.keyboard.events.try_recv().ok();
+        }
+        Ok(())
+    }
+
+    /// The state is locked only within this call.
+    fn with_cx(&mut self, work: impl FnOnce(&mut Ide, &mut Cx)) {
+        let playback = self.host.playback();
+        let state = self.state.read();
+        let mut cx = Cx::new(&self.look, &state, &*self.host, playback);
+        work(&mut self.ide, &mut cx);
+        self.ide.settle(&mut cx);
+        self.requests.append(&mut cx.requests);
+    }
+
+    fn paint(&mut self) -> io::Result<()> {
+        let (mut frame, mut cursor) = (self.terminal.blank_frame()?, None);
+        self.with_cx(|ide, cx| {
+            ide.draw(&mut frame, cx);
+            cursor = cx.cursor;
+        });
+        self.terminal.show(frame, cursor)
+    }
+
+    async fn carry_out(&mut self) -> io::Result<()> {
+        for request in std::mem::take(&mut self.requests) {
+            match request {
+                Request::Quit => self.quit.cancel(),
+                Request::Send(command) => self.host.send(command),
+                Request::Interrupt(what) => self.host.interrupt(what),
+                Request::Job(job) => self.jobs.push(job),
+                Request::Remember(line) => {
+                    self.look.history_file.iter().for_each(|file| history::append(file, &line))
+                }
+                Request::Redraw => self.terminal.forget(),
+                Request::Copy(text) => self.report(clipboard::copy(&text).map(Some)),
+                Request::Theme(name) => {
+                    let outcome = self.look.switch_theme(&name);
+                    self.report(outcome.map(|()| None));
+                }
+                Request::Edit(location) => self.edit(&location).await?,
+                Request::Suspend => {
+                    let _paused = self.keyboard.pause();
+                    self.terminal.leave();
+                    // Sent to this thread, it returns only once the shell has continued the job.
+                    let _ = raise(Signal::SIGTSTP);
+                    self.terminal.enter()?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, outcome: Result<Option<String>>) {
+        match outcome {
+            Ok(None) => {}
+            Ok(Some(news)) => self.ide.flash(Level::Info, news),
+            Err(error) => self.ide.flash(Level::Warning, format!("{error:#}")),
+        }
+    }
+
+    async fn edit(&mut self, location: &Location) -> io::Result<()> {
+        let file = editor::find(location, &self.look, &self.state.read(), &*self.host);
+        let outcome = match file {
+            Err(error) => Err(error),
+            Ok(file) => {
+                let _paused = self.keyboard.pause();
+                self.terminal.leave();
+                let outcome = editor::open(file, location.line, &self.quit).await;
+                self.terminal.enter()?;
+                outcome
+            }
+        };
+        self.report(outcome);
+        Ok(())
+    }
+}
