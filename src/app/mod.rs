@@ -1,6 +1,8 @@
 //! Wires the parts of one run together, and takes them apart again.
 
+mod completion;
 pub mod files;
+pub mod live;
 mod printer;
 mod prompts;
 pub mod signals;
@@ -16,10 +18,12 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+use crate::agent::Agent;
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::config::gate::Approve;
 use crate::journal::{Header, Writer};
+use crate::llm::Models;
 use crate::protocol::event::Actor;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
@@ -37,6 +41,7 @@ pub struct Launch {
     pub asking: Asking,
     /// The policy when the user set none.
     pub approve: Approve,
+    pub quits_on_ctrl_c: bool,
 }
 
 impl Launch {
@@ -48,6 +53,7 @@ impl Launch {
             layout: "agent",
             asking: Asking::on_terminal_if_any(),
             approve: Approve::Ask,
+            quits_on_ctrl_c: true,
         }
     }
 }
@@ -55,6 +61,8 @@ impl Launch {
 pub struct App {
     pub bus: Bus,
     pub registry: Arc<Registry>,
+    pub models: Arc<Models>,
+    pub agent: Agent,
     /// The recording.
     pub dir: PathBuf,
     /// Fires on SIGINT, SIGTERM, SIGHUP and at shut-down, and cancels every scope.
@@ -64,7 +72,8 @@ pub struct App {
 
 impl App {
     pub fn start(settings: Settings, launch: Launch) -> Result<Self> {
-        let quit = signals::quit_token()?;
+        let quit =
+            if launch.quits_on_ctrl_c { signals::quit_token()? } else { signals::termination_token()? };
         let catalog = tools::catalog();
         let gate = gate(&settings, launch.approve, &catalog)?;
         let dir = std::path::absolute(settings.session_dir.clone().unwrap_or_else(|| new_dir(&settings)))?;
@@ -81,7 +90,9 @@ impl App {
         let prompts = Arc::new(Prompts::new(bus.scope(Actor::System), asking));
         let services = Arc::new(Services::new(&bus, Arc::new(settings), subject, prompts.clone())?);
         let registry = Arc::new(Registry::new(catalog, services, gate));
-        Ok(Self { bus, registry, dir, quit, prompts })
+        let models = Arc::new(Models::new(registry.services.settings.clone(), prompts.clone()));
+        let agent = Agent::start(bus.clone(), registry.clone(), models.clone());
+        Ok(Self { bus, registry, models, agent, dir, quit, prompts })
     }
 
     pub fn services(&self) -> &Services {
@@ -94,6 +105,16 @@ impl App {
         scope
     }
 
+    /// Reaches the target, and loads, attaches to or opens what the user named.
+    pub async fn load_subject(&self, scope: &Scope) -> Result<()> {
+        let Services { targets, debuggers, subject, .. } = self.services();
+        targets.current().connect(scope).await?;
+        match subject {
+            Some(subject) => debuggers.load(subject, scope).await,
+            None => Ok(()),
+        }
+    }
+
     /// Tells on stderr what happens, until the shut-down.
     pub fn print_progress(&self, detail: Detail) -> Printer {
         Printer::start(&self.bus, detail)
@@ -101,7 +122,10 @@ impl App {
 
     pub async fn shut_down(&self) {
         self.quit.cancel();
-        let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, self.services().shut_down()).await;
+        self.agent.interrupt();
+        let all =
+            async { tokio::join!(self.agent.idle(), self.services().shut_down(), self.models.shut_down()) };
+        let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, all).await;
         self.bus.scope(Actor::System).emit(RunEvent::Ended);
         self.bus.close().await;
     }

@@ -2,6 +2,8 @@
 
 use std::io::{IsTerminal, Write};
 
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::bus::Bus;
@@ -23,25 +25,45 @@ pub struct Detail {
     pub words: bool,
 }
 
-pub struct Printer(JoinHandle<Output>);
+pub struct Printer {
+    bus: Bus,
+    catch_up: UnboundedSender<oneshot::Sender<String>>,
+    task: JoinHandle<String>,
+}
 
 impl Printer {
     pub(super) fn start(bus: &Bus, detail: Detail) -> Self {
-        let mut events =
-            bus.subscribe(|event| matches!(event.body, Body::Run(_) | Body::Chat(_) | Body::Tool(_)));
+        let mut events = bus.subscribe(|event| !matches!(event.body, Body::Wire(_) | Body::Debug(_)));
+        let (catch_up, mut waiters) = unbounded_channel::<oneshot::Sender<String>>();
         let mut output = Output { detail, rewrites: std::io::stderr().is_terminal(), ..Output::default() };
-        Self(tokio::task::spawn_blocking(move || {
-            while let Some(event) = events.blocking_recv() {
-                output.print(&event);
+        let print_all = async move {
+            loop {
+                tokio::select! {
+                    biased;
+                    event = events.recv() => match event {
+                        Some(event) => output.print(&event),
+                        None => return output.settle(),
+                    },
+                    Some(waiter) = waiters.recv() => drop(waiter.send(output.settle())),
+                }
             }
-            output.begin(Line::Fresh);
-            output
-        }))
+        };
+        // A write to a stalled pipe blocks, so the printing gets a thread.
+        let task = tokio::task::spawn_blocking(|| futures::executor::block_on(print_all));
+        Self { bus: bus.clone(), catch_up, task }
     }
 
-    /// Waits for the closed bus's last event. Gives the words of the last reply, if they were printed.
+    /// Waits until all so far is printed. Gives the words of the last reply, if they were among it.
+    pub async fn catch_up(&self) -> String {
+        self.bus.flush().await;
+        let (waiter, words) = oneshot::channel();
+        let _ = self.catch_up.send(waiter);
+        words.await.unwrap_or_default()
+    }
+
+    /// The same, once the bus is closed.
     pub async fn finish(self) -> String {
-        self.0.await.map(|output| output.last_words).unwrap_or_default()
+        self.task.await.unwrap_or_default()
     }
 }
 
@@ -88,6 +110,7 @@ impl Output {
             Body::Run(RunEvent::Model { name, url, .. }) if work => {
                 self.say(&format!("Model: {name} at {url}"))
             }
+            Body::Chat(ChatEvent::Facts { text }) if work => self.say(text.trim_end()),
             Body::Chat(ChatEvent::Request) => self.last_words.clear(),
             Body::Chat(ChatEvent::Reasoning { text }) if work => {
                 self.begin(Line::Reasoning);
@@ -107,6 +130,11 @@ impl Output {
             }
             _ => {}
         }
+    }
+
+    fn settle(&mut self) -> String {
+        self.begin(Line::Fresh);
+        std::mem::take(&mut self.last_words)
     }
 
     fn progress(&mut self, task: &str, detail: &str, percent: Option<u64>) {

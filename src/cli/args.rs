@@ -1,7 +1,6 @@
 //! The list of commands.
 
 use super::options::Options;
-use super::{mcp, model, tool};
 
 /// A terminal IDE in which you and a model debug a C, C++ or Rust program with the same gdb.
 #[derive(clap::Parser)]
@@ -9,6 +8,8 @@ use super::{mcp, model, tool};
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Subcommand>,
+    #[command(flatten)]
+    pub ide: super::ide::IdeArgs,
     #[command(flatten)]
     pub options: Options,
 }
@@ -22,13 +23,21 @@ const EXAMPLES: &str = "Examples:
 pub enum Subcommand {
     /// Open or export a profile: perf.data, `perf script` text or folded stacks
     Flame(super::flame::FlameArgs),
+    /// Open the IDE on a bundled crash, and ask why
+    Demo(super::demo::DemoArgs),
+    /// Ask one question: the answer goes to stdout, the work to stderr
+    Ask(super::ask::AskArgs),
+    /// Type questions, gdb commands and tool calls, a line at a time
+    Repl(super::repl::ReplArgs),
+    /// Check the host, the target and the model
+    Doctor(super::doctor::DoctorArgs),
     /// List the tools
-    Tools(tool::ListArgs),
+    Tools(super::tool::ListArgs),
     /// Call one tool and print its result as JSON
-    Tool(tool::CallArgs),
+    Tool(super::tool::CallArgs),
     /// Download or serve a local model
     #[command(subcommand)]
-    Model(model::Command),
+    Model(super::model::Command),
     /// Serve the tools to an MCP client
-    Mcp(mcp::McpArgs),
+    Mcp(super::mcp::McpArgs),
 }

@@ -1,11 +1,17 @@
 //! The command line: one file a command.
 
 mod args;
+mod ask;
+mod demo;
+mod doctor;
 mod flame;
+mod ide;
+mod line_editor;
 mod mcp;
 mod model;
 mod options;
 mod output;
+mod repl;
 mod subject;
 mod tool;
 
@@ -52,12 +58,19 @@ fn run(cli: Cli) -> Result<Exit> {
 
 async fn dispatch(cli: Cli) -> Result<Exit> {
     let settings = cli.options.settings()?;
+    if cli.command.is_some() && cli.ide.subject.subject().is_some() {
+        anyhow::bail!("Put --pid or --name after the command.");
+    }
     match cli.command {
+        Some(Subcommand::Demo(_)) => demo::run(settings).await,
+        Some(Subcommand::Ask(args)) => ask::run(args, settings).await,
+        Some(Subcommand::Repl(args)) => repl::run(args, settings).await,
+        Some(Subcommand::Doctor(_)) => doctor::run(settings).await,
         Some(Subcommand::Tools(args)) => tool::list(&args),
         Some(Subcommand::Tool(args)) => tool::call(args, settings).await,
         Some(Subcommand::Flame(args)) => flame::run(args, settings).await,
         Some(Subcommand::Mcp(args)) => mcp::run(args, settings).await,
         Some(Subcommand::Model(command)) => model::run(command, settings).await,
-        None => anyhow::bail!("name a command"),
+        None => ide::run(cli.ide, settings).await,
     }
 }

@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::app::App;
 use crate::parse::text::printable;
 
 pub fn line(text: &str) {
@@ -18,4 +19,9 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 pub fn warn(text: &str) {
     let _ = writeln!(std::io::stderr(), "backtrail: {}", printable(text));
+}
+
+pub fn where_recorded(app: &App) {
+    let dir = app.dir.to_string_lossy();
+    let _ = writeln!(std::io::stderr(), "To see it again: backtrail replay {}", shell_words::quote(&dir));
 }

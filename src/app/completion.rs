@@ -1,0 +1,48 @@
+//! Completes the text that only the target knows: gdb commands, programs and paths.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::App;
+use crate::exec::Command;
+use crate::protocol::command::Completion;
+use crate::protocol::event::Actor;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_CANDIDATES: usize = 200;
+
+const PROGRAMS: &str = r#"IFS=:
+for dir in $PATH; do
+  for file in "$dir/$1"*; do [ -f "$file" ] && [ -x "$file" ] && printf '%s\n' "${file##*/}"; done
+done"#;
+const PATHS: &str = r#"shown=
+case $1 in '~/'*) shown='~'; set -- "$HOME${1#?}" ;; esac
+for file in "$1"*; do
+  [ -d "$file" ] && end=/ || end=
+  [ -e "$file" ] && printf '%s\n' "$shown${file#"${shown:+$HOME}"}$end"
+done"#;
+
+impl App {
+    /// Gives nothing when the target cannot answer in time.
+    pub async fn complete(&self, request: Completion) -> Vec<String> {
+        let found = tokio::time::timeout(PATIENCE, self.candidates(request)).await;
+        let mut found = found.ok().and_then(Result::ok).unwrap_or_default();
+        found.sort();
+        found.dedup();
+        found.truncate(MAX_CANDIDATES);
+        found
+    }
+
+    async fn candidates(&self, request: Completion) -> Result<Vec<String>> {
+        let scope = self.scope(Actor::User);
+        let (script, start) = match request {
+            Completion::Gdb(line) => return self.services().debuggers.complete(&line, &scope).await,
+            Completion::Program(start) => (PROGRAMS, start),
+            Completion::Path(start) => (PATHS, start),
+        };
+        let command = Command::script(script, &[&start]).quiet().timeout(PATIENCE);
+        let output = self.services().targets.current().run(command, &scope).await?;
+        Ok(output.stdout_text().lines().map(Into::into).collect())
+    }
+}

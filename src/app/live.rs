@@ -1,0 +1,128 @@
+//! Carries out what the person does in the IDE.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use futures::future::BoxFuture;
+use futures::stream::{FuturesUnordered, StreamExt};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::App;
+use crate::bus::{Cancelled, Scope};
+use crate::protocol::command::{Command, Completion, Interrupt, Playback};
+use crate::protocol::debug::DebugCommand;
+use crate::protocol::event::Actor;
+use crate::protocol::payload::BlobId;
+use crate::protocol::ports::Host;
+use crate::protocol::run::{Level, RunEvent};
+use crate::protocol::tool::ToolSpec;
+
+pub struct LiveHost {
+    app: Arc<App>,
+    /// The parent of the user's tool calls. An interrupt cancels it and makes a new one.
+    calls: Mutex<Scope>,
+    debug: UnboundedSender<DebugCommand>,
+    terminal: UnboundedSender<DebugCommand>,
+}
+
+impl LiveHost {
+    pub fn start(app: Arc<App>) -> Arc<Self> {
+        let (debug, debug_commands) = unbounded_channel();
+        let (terminal, terminal_commands) = unbounded_channel();
+        tokio::spawn(side_by_side(app.clone(), debug_commands));
+        tokio::spawn(one_by_one(app.clone(), terminal_commands));
+        Arc::new(Self { calls: Mutex::new(app.scope(Actor::User)), app, debug, terminal })
+    }
+
+    /// For slow work of the user's, which Esc interrupts.
+    pub fn user_scope(&self) -> Scope {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner).child()
+    }
+}
+
+/// Commands begin in the order of their keys and none waits for another, so a step that comes while one
+/// is under way is dropped by the debugger, not queued here.
+async fn side_by_side(app: Arc<App>, mut commands: UnboundedReceiver<DebugCommand>) {
+    let mut under_way = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            biased;
+            Some(()) = under_way.next() => {}
+            command = commands.recv() => match command {
+                Some(command) => under_way.push(debug(&app, command)),
+                None => return,
+            },
+        }
+    }
+}
+
+/// Typed bytes must arrive in order.
+async fn one_by_one(app: Arc<App>, mut commands: UnboundedReceiver<DebugCommand>) {
+    while let Some(command) = commands.recv().await {
+        debug(&app, command).await;
+    }
+}
+
+async fn debug(app: &App, command: DebugCommand) {
+    let scope = app.scope(Actor::User);
+    report(app.services().debuggers.command(command, &scope).await, &scope);
+}
+
+/// Shows a failure to the user.
+pub fn report(outcome: Result<()>, scope: &Scope) {
+    if let Err(error) = outcome
+        && !error.is::<Cancelled>()
+    {
+        scope.notice(Level::Error, format!("{error:#}"));
+    }
+}
+
+impl Host for LiveHost {
+    fn send(&self, command: Command) {
+        match command {
+            Command::Ask(text) => self.app.agent.ask(text),
+            Command::Tool { name, arguments } => {
+                let (registry, scope) = (self.app.registry.clone(), self.user_scope());
+                tokio::spawn(async move { registry.call(&name, arguments, &scope).await });
+            }
+            Command::Note(text) => self.app.scope(Actor::User).emit(RunEvent::Note { text }),
+            Command::Debug(command @ (DebugCommand::Type { .. } | DebugCommand::Resize { .. })) => {
+                let _ = self.terminal.send(command);
+            }
+            Command::Debug(command) => drop(self.debug.send(command)),
+            Command::Reply { id, reply } => self.app.prompts.reply(id, reply),
+            Command::Playback(_) => {}
+        }
+    }
+
+    fn interrupt(&self, what: Interrupt) {
+        match what {
+            Interrupt::Agent => {
+                self.app.agent.interrupt();
+                let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+                std::mem::replace(&mut *calls, self.app.scope(Actor::User)).cancel.cancel();
+            }
+            Interrupt::Program => {
+                let (app, scope) = (self.app.clone(), self.app.scope(Actor::User));
+                tokio::spawn(async move { report(app.services().debuggers.interrupt(&scope).await, &scope) });
+            }
+        }
+    }
+
+    fn blob(&self, id: &BlobId) -> Option<Vec<u8>> {
+        self.app.bus.blobs().read(id).ok()
+    }
+
+    fn playback(&self) -> Option<Playback> {
+        None
+    }
+
+    fn tools(&self) -> Vec<ToolSpec> {
+        self.app.registry.catalog.specs().cloned().collect()
+    }
+
+    fn complete(&self, request: Completion) -> BoxFuture<'static, Vec<String>> {
+        let app = self.app.clone();
+        Box::pin(async move { app.complete(request).await })
+    }
+}

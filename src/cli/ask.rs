@@ -1,0 +1,99 @@
+//! `backtrail ask`.
+
+use std::io::IsTerminal;
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::json;
+
+use super::subject::SubjectArgs;
+use super::{Exit, output};
+use crate::agent::TurnReport;
+use crate::app::{App, Detail, Launch};
+use crate::config::Settings;
+use crate::protocol::chat::Outcome;
+use crate::protocol::event::Actor;
+use crate::protocol::subject::Subject;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  backtrail ask \"why does it crash?\" -- ./parser bad.txt
+  backtrail ask \"why does it hang?\" --json --target pi@board --name sensord")]
+pub struct AskArgs {
+    question: String,
+    /// Print the answer, the recording's folder and the tool calls as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    subject: SubjectArgs,
+}
+
+pub async fn run(args: AskArgs, settings: Settings) -> Result<Exit> {
+    answer(&args.question, args.subject.subject(), args.json, settings).await
+}
+
+pub async fn answer(
+    question: &str,
+    subject: Option<Subject>,
+    json: bool,
+    settings: Settings,
+) -> Result<Exit> {
+    ensure!(!question.trim().is_empty(), "The question is empty. Try \"why does it crash?\".");
+    let app = App::start(settings, Launch::plain("ask", subject))?;
+    let scope = app.scope(Actor::System);
+    let report = one_turn(&app, question, json, app.load_subject(&scope)).await?;
+    failure(&report).map_or(Ok(Exit::Success), Err)
+}
+
+/// Gets the run going with `prepare`, asks, shuts down, and prints the answer.
+pub async fn one_turn(
+    app: &App,
+    question: &str,
+    json: bool,
+    prepare: impl Future<Output = Result<()>>,
+) -> Result<TurnReport> {
+    // A pipe gets the final answer alone. A person gets the words as they come.
+    let printer = app.print_progress(Detail { work: true, words: !json && std::io::stdout().is_terminal() });
+    let report = async {
+        prepare.await?;
+        app.agent.ask(question);
+        if app.quit.run_until_cancelled(app.agent.idle()).await.is_none() {
+            app.agent.interrupt();
+        }
+        anyhow::Ok(app.agent.idle().await)
+    };
+    let report = report.await;
+    app.shut_down().await;
+    let printed = printer.finish().await;
+    if let Ok(report) = &report {
+        if json {
+            let mut shape =
+                json!({"answer": report.answer, "session": app.dir, "tool_calls": report.tool_calls});
+            shape["outcome"] = json!(report.outcome);
+            if let Some(error) = failure(report) {
+                shape["error"] = json!(error.to_string());
+            }
+            output::json(&shape)?;
+        } else {
+            print_the_rest(report, &printed);
+        }
+    }
+    output::where_recorded(app);
+    report
+}
+
+/// Prints the answer, unless it was `printed` as it came.
+pub fn print_the_rest(report: &TurnReport, printed: &str) {
+    if printed.trim() != report.answer.trim() && !report.answer.is_empty() {
+        output::line(report.answer.trim());
+    }
+}
+
+pub fn failure(report: &TurnReport) -> Option<anyhow::Error> {
+    let usual = match report.outcome {
+        Outcome::Answered => return None,
+        Outcome::OutOfSteps if !report.answer.is_empty() => return None,
+        Outcome::Interrupted => "Interrupted.",
+        _ => "There is no answer.",
+    };
+    Some(anyhow!("{}", report.detail.as_deref().unwrap_or(usual)))
+}
