@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -9,8 +10,64 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 pub struct GdbSettings {
     pub path: Option<String>,
+    pub transport: Transport,
     /// The target's libraries on the host, for a cross-built program.
     pub sysroot: Option<PathBuf>,
     /// From a folder in the debug info to the folder that has the source now.
     pub source_map: BTreeMap<String, String>,
+    pub timeouts: Timeouts,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transport {
+    /// The first of the others that the target has the parts for.
+    #[default]
+    Auto,
+    Tmux,
+    Plain,
+    Gdbserver,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Timeouts {
+    /// Starting gdb, loading a program, attaching, opening a core.
+    pub attach_seconds: Seconds,
+    /// An expression that calls a function of the program.
+    pub call_seconds: Seconds,
+    /// Any other gdb command.
+    pub eval_seconds: Seconds,
+    /// How long a tool waits for the program to stop.
+    pub run_seconds: Seconds,
+    /// How long gdb waits on the target for a dropped link to come back.
+    pub grace_seconds: Seconds,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        let seconds = |count| Seconds(Duration::from_secs(count));
+        Self {
+            attach_seconds: seconds(120),
+            call_seconds: seconds(5),
+            eval_seconds: seconds(30),
+            run_seconds: seconds(20),
+            grace_seconds: seconds(120),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Seconds(pub Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = String;
+
+    fn try_from(seconds: f64) -> Result<Self, String> {
+        match seconds > 0.0 && seconds <= 86_400.0 {
+            true => Ok(Self(Duration::from_secs_f64(seconds))),
+            false => Err(format!("a time-out must be over 0 and at most 86400 seconds, not {seconds}")),
+        }
+    }
 }

@@ -1,1 +1,43 @@
-//! Drives gdb through its machine interface.
+//! Drives gdb through its machine interface. `Debuggers` hands out instances of `Debugger`.
+
+pub mod breakpoints;
+pub mod classify;
+mod console;
+mod context;
+mod debugger;
+mod debuggers;
+mod engine;
+mod execute;
+mod follower;
+pub mod frames;
+mod keys;
+mod line_editor;
+mod load;
+mod motion;
+mod placement;
+mod program_terminal;
+mod recorder;
+mod report;
+mod requests;
+mod source;
+mod status;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod tracker;
+mod transport;
+
+pub use context::shorten;
+pub use debugger::Debugger;
+pub use debuggers::Debuggers;
+pub use motion::Move;
+pub use report::{Report, fold};
+pub use requests::Calls;
+pub use status::{Hold, Phase};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -4,6 +4,8 @@ pub mod diagnostics;
 pub mod drastic;
 pub mod fault;
 pub mod input;
+pub mod mi;
 pub mod names;
 pub mod secrets;
 pub mod text;
+pub mod tmux;

@@ -32,6 +32,9 @@ pub enum DebugEvent {
     Source { path: String, text: SourceText },
     #[serde(rename = "gdb.output")]
     Output { terminal: Terminal, data: Payload },
+    /// `skipped` bytes of a flood were left out of the events here.
+    #[serde(rename = "gdb.cut")]
+    Cut { terminal: Terminal, skipped: u64 },
     #[serde(rename = "gdb.resized")]
     Resized { terminal: Terminal, rows: u16, cols: u16 },
     #[serde(rename = "gdb.closed")]
@@ -111,9 +114,23 @@ pub enum SourceText {
 #[derive(Clone, Debug, PartialEq)]
 pub enum DebugCommand {
     Move(Motion),
-    ToggleBreakpoint { file: String, line: u32 },
-    Type { terminal: Terminal, bytes: Vec<u8> },
-    Resize { terminal: Terminal, rows: u16, cols: u16 },
+    ToggleBreakpoint {
+        file: String,
+        line: u32,
+    },
+    /// `file` is as the debug info has it, or the end of such a path.
+    OpenSource {
+        file: String,
+    },
+    Type {
+        terminal: Terminal,
+        bytes: Vec<u8>,
+    },
+    Resize {
+        terminal: Terminal,
+        rows: u16,
+        cols: u16,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

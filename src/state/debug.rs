@@ -64,6 +64,11 @@ impl DebugState {
             DebugEvent::Exited { summary } => self.leave_stop(Program::Exited(summary.clone())),
             DebugEvent::Breakpoints { breakpoints } => self.breakpoints = breakpoints.clone(),
             DebugEvent::Output { terminal, data } => self.screen_mut(*terminal).write(&data.0),
+            DebugEvent::Cut { terminal, skipped } => {
+                // CAN ends an escape sequence that the cut went through.
+                let line = format!("\x18\x1b[m\r\n\x1b[2m[… {skipped} bytes not recorded …]\x1b[m\r\n");
+                self.screen_mut(*terminal).write(line.as_bytes());
+            }
             DebugEvent::Resized { terminal, rows, cols } => self.screen_mut(*terminal).resize(*rows, *cols),
             DebugEvent::Closed { .. } => {
                 self.breakpoints.clear();

@@ -49,9 +49,27 @@ impl Step {
     fn perform(&self, emulator: &mut vt100::Parser) {
         match *self {
             Self::Write(ref bytes) => emulator.process(bytes),
-            Self::Resize(rows, cols) => emulator.screen_mut().set_size(rows, cols),
+            Self::Resize(rows, cols) => resize(emulator, rows, cols),
         }
     }
+}
+
+/// The emulator by itself drops the bottom rows, where the prompt is, and leaves half of a wide character at the
+/// new edge, over which it later panics.
+fn resize(emulator: &mut vt100::Parser, rows: u16, cols: u16) {
+    let screen = emulator.screen();
+    let (row, col) = screen.cursor_position();
+    let hidden = (row + 1).saturating_sub(rows);
+    let is_cut = |row: &u16| screen.cell(*row, cols - 1).is_some_and(vt100::Cell::is_wide);
+    let erase = |row| format!("\x1b[{};{cols}H\x1b[K", row + 1);
+    let mut moves: String = (0..screen.size().0).filter(is_cut).map(erase).collect();
+    if hidden > 0 {
+        moves += &format!("\x1b[{hidden}S");
+    }
+    if !moves.is_empty() {
+        emulator.process(format!("{moves}\x1b[{};{}H", row - hidden + 1, col + 1).as_bytes());
+    }
+    emulator.screen_mut().set_size(rows, cols);
 }
 
 impl Default for Screen {
@@ -122,6 +140,15 @@ impl Screen {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn shrinking_keeps_the_prompt_and_whole_characters() {
+        let mut screen = Screen::default();
+        screen.write("1\r\n2\r\nabc界\r\n> ".as_bytes());
+        screen.resize(2, 4);
+        screen.write(b"x\x1b[1;4Hd");
+        assert_eq!(screen.cells().contents(), "abcd\n> x");
+    }
 
     #[test]
     fn what_was_drawn_once_outlasts_the_log() {

@@ -6,6 +6,7 @@ mod compiler;
 mod configuration;
 mod finding;
 mod gate;
+mod gdb;
 mod linux;
 mod perf;
 mod registry;
@@ -27,6 +28,7 @@ pub fn catalog() -> Catalog {
     systemd::register(&mut catalog);
     linux::register(&mut catalog);
     compiler::register(&mut catalog);
+    gdb::register(&mut catalog);
     catalog.add::<finding::FindingRecord>();
     perf::register(&mut catalog);
     catalog

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::config::Settings;
 use crate::exec::Targets;
+use crate::gdb::Debuggers;
 use crate::perf::Profiler;
 use crate::protocol::ports::Prompter;
 use crate::protocol::subject::Subject;
@@ -15,6 +16,7 @@ pub struct Services {
     pub prompter: Arc<dyn Prompter>,
     pub targets: Arc<Targets>,
     pub profiler: Profiler,
+    pub debuggers: Arc<Debuggers>,
 }
 
 impl Services {
@@ -27,11 +29,13 @@ impl Services {
     ) -> anyhow::Result<Self> {
         let targets = Arc::new(Targets::new(bus, settings.clone(), prompter.clone())?);
         let profiler = Profiler::new(targets.clone(), settings.clone());
-        Ok(Self { settings, subject, prompter, targets, profiler })
+        let debuggers = Arc::new(Debuggers::new(bus, targets.clone(), settings.clone()));
+        Ok(Self { settings, subject, prompter, targets, debuggers, profiler })
     }
 
     /// Ends what the run started, and lets go of what it only attached to.
     pub async fn shut_down(&self) {
+        self.debuggers.shut_down().await;
         self.targets.shut_down().await;
     }
 }

@@ -1,0 +1,134 @@
+//! The stack and the locals at a stop.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::engine::{Failure, Reply};
+use super::{Debugger, Phase, frames};
+use crate::bus::Scope;
+use crate::protocol::debug::{DebugEvent, Frame, Variable};
+
+/// A deeper stack is paged by whoever wants it.
+const STACK_FRAMES: usize = 64;
+const MAX_VALUE_BYTES: usize = 1024;
+/// Nested containers multiply, and this is fetched at every step.
+const BRIEF_VALUES: &[(&str, &str)] =
+    &[("may-call-functions", "off"), ("print elements", "40"), ("print max-depth", "3")];
+
+pub struct Context {
+    epoch: u64,
+    moves: u64,
+    /// The selected one.
+    pub frame: Frame,
+    /// Its innermost frames.
+    pub stack: Vec<Frame>,
+    /// Arguments first.
+    pub locals: Vec<Variable>,
+}
+
+impl Debugger {
+    /// Gathered once for each stop. After a crash or an interrupt inside a library, this selects the innermost
+    /// frame of the program's own code.
+    pub async fn context(&self, scope: &Scope) -> Result<Arc<Context>> {
+        let mut cached = scope.cancellable(self.context.lock()).await?;
+        let (epoch, moves, phase) = {
+            let status = self.status.borrow();
+            (status.epoch, status.moves, status.phase.clone())
+        };
+        let Phase::Stopped(halt) = phase else { bail!("The program is not stopped.") };
+        if let Some(context) = cached.as_ref().filter(|context| context.epoch == epoch) {
+            return Ok(context.clone());
+        }
+        let is_new_stop = cached.as_ref().is_none_or(|context| context.moves != moves);
+        let is_deliberate = matches!(
+            halt.stop.reason.as_str(),
+            "end-stepping-range" | "function-finished" | "location-reached"
+        );
+        let innermost = halt.stop.frame.clone().unwrap_or_default();
+        if is_new_stop && !is_deliberate && !frames::is_own_code(&innermost) {
+            let stack = self.stack(0, STACK_FRAMES, scope).await?;
+            if let Some(own) = stack.iter().find(|frame| frames::is_own_code(frame)) {
+                self.mi(&format!("-stack-select-frame {}", own.level), scope).await?;
+            }
+        }
+        let (context, ()) =
+            tokio::join!(self.gather(epoch, moves, scope), self.show_source(&innermost, scope));
+        let context = Arc::new(context?);
+        self.show_source(&context.frame, scope).await;
+        // The check and the events must not be parted by the next stop.
+        let status = self.status.borrow();
+        if self.is_shared && status.moves == moves {
+            let shown = cached.as_ref().filter(|_| !is_new_stop);
+            let shown_frame = shown.map_or(&innermost, |context| &context.frame);
+            if (context.frame.level, context.frame.address) != (shown_frame.level, shown_frame.address) {
+                self.emit(DebugEvent::Selected { frame: context.frame.clone() });
+            }
+            self.emit(DebugEvent::Context { stack: context.stack.clone(), locals: context.locals.clone() });
+        }
+        Ok(cached.insert(context).clone())
+    }
+
+    /// `count` frames of the selected thread, from level `first` outwards.
+    pub async fn stack(&self, first: usize, count: usize, scope: &Scope) -> Result<Vec<Frame>> {
+        Ok(parse_stack(&self.mi(&list_frames(first, count), scope).await?))
+    }
+
+    async fn show_source(&self, frame: &Frame, scope: &Scope) {
+        if let Some(file) = frame.file.as_ref().filter(|_| self.is_shared) {
+            // The event tells the pane of a failure.
+            let _ = self.source(file, scope).await;
+        }
+    }
+
+    async fn gather(&self, epoch: u64, moves: u64, scope: &Scope) -> Result<Context> {
+        let commands = [
+            "-stack-info-frame",
+            &list_frames(0, STACK_FRAMES),
+            "-stack-list-variables --simple-values",
+            "-stack-list-variables --all-values",
+        ];
+        let limit = self.settings.gdb.timeouts.eval_seconds.0;
+        let replies = self.mi_with_settings(BRIEF_VALUES, &commands, limit, scope).await?;
+        let Ok([frame, stack, types, values]) = <[Result<Reply, Failure>; 4]>::try_from(replies) else {
+            bail!("gdb gave no answer.");
+        };
+        let frame = frames::parse(&frame?.fields["frame"]);
+        // A smashed stack cannot be listed, and the frame alone is still of use.
+        let stack = stack.map_or_else(|_| vec![frame.clone()], |reply| parse_stack(&reply));
+        let (types, values) = (types.unwrap_or_default().fields, values.unwrap_or_default().fields);
+        let mut typed: Vec<_> = types["variables"].items().iter().enumerate().collect();
+        typed.sort_by_key(|(_, variable)| !variable["arg"].is_present());
+        let locals = typed.into_iter().filter(|(_, variable)| !variable["name"].str().ends_with("@entry"));
+        let locals = locals.map(|(index, variable)| {
+            let value = values["variables"].items().get(index).unwrap_or(variable)["value"].str();
+            Variable {
+                name: variable["name"].str().into(),
+                type_name: variable["type"].str().into(),
+                value: shorten(value, MAX_VALUE_BYTES),
+            }
+        });
+        Ok(Context { epoch, moves, frame, stack, locals: locals.collect() })
+    }
+}
+
+fn list_frames(first: usize, count: usize) -> String {
+    format!("-stack-list-frames {first} {}", first + count.max(1) - 1)
+}
+
+fn parse_stack(reply: &Reply) -> Vec<Frame> {
+    reply.fields["stack"].items().iter().map(frames::parse).collect()
+}
+
+/// The start of `text`, on one line.
+pub fn shorten(text: &str, max_bytes: usize) -> String {
+    let line = match text.contains('\n') {
+        true => text.lines().map(str::trim).collect::<Vec<_>>().join(" "),
+        false => text.into(),
+    };
+    if line.len() <= max_bytes {
+        line
+    } else {
+        format!("{}…", &line[..line.floor_char_boundary(max_bytes)])
+    }
+}

@@ -1,0 +1,353 @@
+//! One gdb: its parts, its start and its end. The files beside this one add what can be done with it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::timeout;
+
+use super::console::Console;
+use super::context::Context;
+use super::engine::{Engine, Failure};
+use super::keys::PlainConsole;
+use super::load::Program;
+use super::placement::Placement;
+use super::program_terminal::ProgramTerminal;
+use super::source::Sources;
+use super::status::{Hold, Phase, Status};
+use super::transport::tty::Tty;
+use super::transport::{self, Incoming, Outgoing, Transport};
+use super::{follower, lock};
+use crate::bus::Scope;
+use crate::config::Settings;
+use crate::config::gdb::Transport as Preference;
+use crate::exec::{Command, Executor};
+use crate::parse::mi;
+use crate::protocol::debug::{Breakpoint, DebugEvent};
+use crate::protocol::event::{Actor, DebuggerId, Origin};
+use crate::protocol::run::Level;
+use crate::protocol::subject::Subject;
+
+const QUIT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// An older or a smaller gdb lacks some of these, which is no error.
+const SET_UP: &[&str] = &[
+    "set mi-async on",
+    "set confirm off",
+    "set pagination off",
+    "set debuginfod enabled off",
+    "set unwindonsignal on",
+    "set print thread-events off",
+    "set style sources off",
+    "set startup-with-shell on",
+    "unset environment LINES",
+    "unset environment COLUMNS",
+    // These two are how the program is interrupted.
+    "handle SIGSTOP stop print nopass",
+    "handle SIGCONT nostop noprint pass",
+];
+
+/// Settings that are changed for one command and then put back.
+const BORROWED_SETTINGS: &[&str] = &["may-call-functions", "print elements", "print max-depth"];
+
+pub struct Debugger {
+    pub id: DebuggerId,
+    /// The panes follow it.
+    pub(super) is_shared: bool,
+    /// For work that no caller waits for. It is cancelled when no more events are wanted.
+    pub(super) scope: Scope,
+    pub(super) settings: Arc<Settings>,
+    pub(super) placement: Placement,
+    pub(super) host: Arc<Executor>,
+    pub(super) gdb_pid: u32,
+    pub(super) engine: Engine,
+    pub(super) outgoing: mpsc::UnboundedSender<Outgoing>,
+    pub(super) status: watch::Sender<Status>,
+    /// Wakes the task that gathers what follows from a change of `status`.
+    pub(super) follower: Arc<Notify>,
+    pub(super) user_moves: watch::Sender<()>,
+    /// Held from asking for a move until gdb has answered.
+    pub(super) moving: tokio::sync::Mutex<()>,
+    pub(super) keyed_move: tokio::sync::Mutex<()>,
+    pub(super) reconciling: tokio::sync::Mutex<()>,
+    pub(super) console: Console,
+    /// Stands in for gdb's line editor when there is no tmux.
+    pub(super) plain_console: Option<PlainConsole>,
+    pub(super) terminal: ProgramTerminal,
+    pub(super) program: Mutex<Program>,
+    pub(super) gdb_settings: Mutex<BTreeMap<String, String>>,
+    pub(super) breakpoints: Mutex<BTreeMap<u32, Breakpoint>>,
+    pub(super) published_breakpoints: Mutex<Vec<Breakpoint>>,
+    pub(super) context: tokio::sync::Mutex<Option<Arc<Context>>>,
+    pub(super) sources: Sources,
+}
+
+pub(super) struct Blueprint {
+    pub placement: Placement,
+    pub is_shared: bool,
+    pub host: Arc<Executor>,
+    pub settings: Arc<Settings>,
+    pub user_moves: watch::Sender<()>,
+}
+
+impl Debugger {
+    pub(super) async fn start(blueprint: Blueprint, caller: &Scope) -> Result<Arc<Self>> {
+        let Blueprint { placement, is_shared, host, settings, user_moves } = blueprint;
+        let id = caller.bus.next_id() as DebuggerId;
+        let mut scope = caller.bus.scope(Actor::System);
+        scope.origin.debugger = Some(id);
+        scope.origin.target = Some(placement.target.name().into());
+        let limit = settings.gdb.timeouts.attach_seconds.0;
+        let opened =
+            caller.cancellable(timeout(limit, open(&placement, is_shared, &settings, &scope))).await?;
+        let (Transport { pid, has_console, outgoing, incoming }, tty) =
+            opened.context("gdb did not start in time.")??;
+
+        let scope = scope.child();
+        scope.emit(DebugEvent::Opened { shared: is_shared });
+        let to_gdb = outgoing.clone();
+        let debugger = Arc::new_cyclic(|weak| Self {
+            id,
+            is_shared,
+            settings,
+            placement,
+            host,
+            gdb_pid: pid,
+            engine: Engine::new(move |lines| drop(to_gdb.send(Outgoing::Mi(lines)))),
+            outgoing,
+            status: watch::Sender::default(),
+            follower: Arc::default(),
+            user_moves,
+            moving: tokio::sync::Mutex::default(),
+            keyed_move: tokio::sync::Mutex::default(),
+            reconciling: tokio::sync::Mutex::default(),
+            console: Console::new(&scope, is_shared),
+            plain_console: (is_shared && !has_console).then(|| PlainConsole::start(weak.clone())),
+            terminal: ProgramTerminal::new(tty, &scope),
+            program: Mutex::default(),
+            gdb_settings: Mutex::default(),
+            breakpoints: Mutex::default(),
+            published_breakpoints: Mutex::default(),
+            context: tokio::sync::Mutex::default(),
+            sources: Sources::default(),
+            scope,
+        });
+        tokio::spawn(listen(Arc::downgrade(&debugger), incoming));
+        tokio::spawn(follower::run(Arc::downgrade(&debugger), debugger.follower.clone()));
+        debugger.draw_plain_prompt();
+        debugger.set_up(limit, caller).await.map_err(|error| {
+            anyhow!("{} is not a working gdb of version 9 or later. {error:#}", debugger.placement.launch.gdb)
+        })?;
+        Ok(debugger)
+    }
+
+    async fn set_up(&self, limit: Duration, scope: &Scope) -> Result<()> {
+        let gdb = &self.settings.gdb;
+        let mut lines: Vec<String> = SET_UP.iter().map(ToString::to_string).collect();
+        lines.push(format!("set inferior-tty {}", self.terminal.path));
+        for (from, to) in &gdb.source_map {
+            lines.push(format!(
+                "set substitute-path {} {}",
+                super::load::quote_path(from),
+                super::load::quote_path(to)
+            ));
+        }
+        if let Some(sysroot) = gdb.sysroot.as_ref().filter(|_| self.placement.launch.machine.is_local()) {
+            lines.push(format!("set sysroot {}", sysroot.display()));
+        }
+        let mut commands: Vec<_> = BORROWED_SETTINGS.iter().map(|name| format!("-gdb-show {name}")).collect();
+        commands.extend(lines.iter().map(|line| format!("-interpreter-exec console {}", mi::quote(line))));
+        commands.push("-enable-pretty-printing".into());
+        let replies = self.mi_all_within(&commands, limit, scope).await?;
+        for (name, reply) in BORROWED_SETTINGS.iter().zip(replies) {
+            lock(&self.gdb_settings).insert(name.to_string(), reply?.fields["value"].str().into());
+        }
+        Ok(())
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.status.borrow().phase.clone()
+    }
+
+    /// What was last loaded.
+    pub fn subject(&self) -> Option<Subject> {
+        self.status.borrow().subject.clone()
+    }
+
+    /// Of the process that is being debugged.
+    pub fn pid(&self) -> Option<u32> {
+        self.status.borrow().pid()
+    }
+
+    /// `None` when there is no process.
+    pub fn hold(&self) -> Option<Hold> {
+        let status = self.status.borrow();
+        status.pid().and(status.hold)
+    }
+
+    pub fn has_sudo(&self) -> bool {
+        self.placement.sudo
+    }
+
+    /// Where the program runs.
+    pub fn target(&self) -> &Executor {
+        &self.placement.target
+    }
+
+    pub(super) fn process_has_terminal(&self) -> bool {
+        matches!(self.status.borrow().hold, None | Some(Hold::Started))
+    }
+
+    /// Records an event of this debugger, unless it is being shut down.
+    pub fn emit(&self, event: DebugEvent) {
+        self.emit_by(&self.scope.origin, event);
+    }
+
+    pub(super) fn emit_by(&self, cause: &Origin, event: DebugEvent) {
+        if !self.scope.cancel.is_cancelled() {
+            let mut scope = self.scope.clone();
+            (scope.origin.actor, scope.origin.call) = (cause.actor, cause.call);
+            scope.emit(event);
+        }
+    }
+
+    pub(super) fn notice(&self, level: Level, text: impl Into<String>) {
+        if self.is_shared && !self.scope.cancel.is_cancelled() {
+            self.scope.notice(level, text);
+        }
+    }
+
+    pub(super) fn send(&self, outgoing: Outgoing) {
+        // Fails only once gdb has ended, which `status` tells.
+        let _ = self.outgoing.send(outgoing);
+    }
+
+    /// Sends a signal to a process on the target.
+    pub(super) async fn signal(
+        &self,
+        pid: u32,
+        signal: nix::sys::signal::Signal,
+        scope: &Scope,
+    ) -> Result<()> {
+        send_signal(&self.placement.target, self.placement.sudo, pid, signal, scope).await
+    }
+
+    pub(super) async fn interrupt_gdb(&self, scope: &Scope) -> Result<()> {
+        let launch = &self.placement.launch;
+        send_signal(&launch.machine, launch.sudo, self.gdb_pid, nix::sys::signal::SIGINT, scope).await
+    }
+
+    /// Ends gdb. A process that it started ends too, and one that it attached to runs on.
+    pub async fn close(&self) {
+        let scope = self.scope.bus.scope(Actor::System);
+        let mut status = self.status.subscribe();
+        let ended = async |status: &mut watch::Receiver<Status>| {
+            timeout(QUIT_TIMEOUT, status.wait_for(|status| matches!(status.phase, Phase::Ended(_))))
+                .await
+                .is_ok()
+        };
+        if !status.borrow().is_link_down {
+            self.unblock(&scope).await;
+            if matches!(self.hold(), Some(Hold::Attached | Hold::Stub)) {
+                let _ = self.mi_within("-target-detach", QUIT_TIMEOUT, &scope).await;
+            }
+            drop(self.engine.send(&["-gdb-exit"]));
+            if ended(&mut status).await {
+                return;
+            }
+        }
+        self.send(Outgoing::Terminate);
+        ended(&mut status).await;
+    }
+
+    /// From now on nothing that this debugger does changes a pane.
+    pub(super) fn mute(&self) {
+        self.terminal.flush();
+        self.scope.cancel.cancel();
+    }
+
+    fn receive(&self, incoming: Incoming) {
+        match incoming {
+            Incoming::Mi(bytes) => self.engine.feed(&bytes, |notice| self.track(notice)),
+            Incoming::Console(bytes) => self.console.write(&bytes),
+            Incoming::LinkDown => {
+                self.status.send_modify(|status| status.is_link_down = true);
+                self.engine.fail(&Failure::LinkLost);
+                self.console.add("[The link dropped. Rejoining gdb…]");
+            }
+            Incoming::LinkUp => {
+                self.engine.fail(&Failure::LinkLost);
+                self.status.send_modify(|status| (status.is_link_down, status.is_uncertain) = (false, true));
+                self.console.add("[Rejoined. What gdb printed meanwhile is lost.]");
+                self.follower.notify_one();
+            }
+            Incoming::Ended(reason) => {
+                self.engine.fail(&Failure::Ended(reason.clone()));
+                self.terminal.flush();
+                self.console.set_prompt("");
+                self.console.add(&format!("[gdb has ended: {reason} Type here to start another.]"));
+                self.enter(Phase::Ended(reason));
+                self.scope.cancel.cancel();
+            }
+        }
+    }
+}
+
+impl Drop for Debugger {
+    fn drop(&mut self) {
+        self.follower.notify_one();
+    }
+}
+
+async fn open(
+    placement: &Placement,
+    is_shared: bool,
+    settings: &Settings,
+    scope: &Scope,
+) -> Result<(Transport, Tty)> {
+    let launch = &placement.launch;
+    if is_shared && settings.gdb.transport != Preference::Plain {
+        let why_not = match placement.has_tmux {
+            true => {
+                match transport::tmux::start(launch, settings.gdb.timeouts.grace_seconds.0, scope).await {
+                    Err(error) if settings.gdb.transport == Preference::Auto => format!("{error:#}"),
+                    started => return started,
+                }
+            }
+            false => format!("{} has no tmux 3.0 or later (apt install tmux).", launch.machine.name()),
+        };
+        scope.notice(
+            Level::Info,
+            format!("{why_not} gdb runs without it: a simpler console, and it ends if the link drops."),
+        );
+    }
+    // The person's own gdb settings are for their console, and would only slow a rerun.
+    let options = if is_shared { "" } else { "-nh" };
+    tokio::try_join!(transport::plain::start(launch, options, scope), Tty::open(&placement.target, scope))
+}
+
+async fn listen(debugger: Weak<Debugger>, mut incoming: mpsc::Receiver<Incoming>) {
+    while let Some(message) = incoming.recv().await
+        && let Some(debugger) = debugger.upgrade()
+    {
+        debugger.receive(message);
+    }
+}
+
+async fn send_signal(
+    machine: &Executor,
+    sudo: bool,
+    pid: u32,
+    signal: nix::sys::signal::Signal,
+    scope: &Scope,
+) -> Result<()> {
+    // To `kill`, 0 and negative numbers mean whole groups.
+    let id = i32::try_from(pid).ok().filter(|id| *id > 0).context("gdb named no process.")?;
+    if machine.is_local() && !sudo {
+        return Ok(nix::sys::signal::kill(nix::unistd::Pid::from_raw(id), signal)?);
+    }
+    let kill = Command::shell(format!("kill -{} {id}", signal.as_str().trim_start_matches("SIG")));
+    machine.run(kill.sudo(sudo).quiet(), scope).await?.checked().map(drop)
+}

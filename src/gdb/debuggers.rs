@@ -1,0 +1,235 @@
+//! The debuggers of a run: the one that the person and the agent share, and private ones for reruns.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use tokio::sync::watch;
+
+use super::debugger::Blueprint;
+use super::placement::Placement;
+use super::{Debugger, Move, Phase, frames, lock, report};
+use crate::bus::{Bus, Scope};
+use crate::config::Settings;
+use crate::exec::Targets;
+use crate::parse::text;
+use crate::protocol::debug::{DebugEvent, Terminal};
+use crate::protocol::event::Actor;
+use crate::protocol::run::Level;
+use crate::protocol::subject::Subject;
+
+const MAX_ACTIVITY_BYTES: usize = 1500;
+
+pub struct Debuggers {
+    bus: Bus,
+    targets: Arc<Targets>,
+    settings: Arc<Settings>,
+    /// The target that the user named the subject for.
+    first_target: String,
+    /// Held while the shared debugger is started or replaced.
+    starting: tokio::sync::Mutex<()>,
+    /// Held during a load, so that a tool that comes meanwhile does not load the subject a second time.
+    loading: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+    user_moves: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    /// It stays here after it has ended, until another takes its place.
+    shared: Option<Arc<Debugger>>,
+    all: Vec<Weak<Debugger>>,
+    /// What was last found out about a target.
+    placement: Option<Placement>,
+    sizes: Vec<(Terminal, u16, u16)>,
+    is_shut_down: bool,
+}
+
+impl Debuggers {
+    /// Starts nothing yet.
+    pub fn new(bus: &Bus, targets: Arc<Targets>, settings: Arc<Settings>) -> Self {
+        Self {
+            bus: bus.clone(),
+            first_target: targets.current().name().into(),
+            targets,
+            settings,
+            starting: tokio::sync::Mutex::default(),
+            loading: tokio::sync::Mutex::default(),
+            state: Mutex::default(),
+            user_moves: watch::Sender::new(()),
+        }
+    }
+
+    /// The shared debugger, if one is running on the current target.
+    pub fn current(&self) -> Option<Arc<Debugger>> {
+        let shared = lock(&self.state).shared.clone()?;
+        let is_here = shared.target().name() == self.targets.current().name();
+        (is_here && !matches!(shared.phase(), Phase::Ended(_))).then_some(shared)
+    }
+
+    /// Starts gdb on first use, and again after it has ended or the target has changed.
+    pub async fn shared(&self, scope: &Scope) -> Result<Arc<Debugger>> {
+        match self.current() {
+            Some(debugger) => Ok(debugger),
+            None => self.shared_as(None, scope).await,
+        }
+    }
+
+    /// Replaces the shared debugger if it does not run as `sudo` says.
+    async fn shared_as(&self, sudo: Option<bool>, scope: &Scope) -> Result<Arc<Debugger>> {
+        let _starting = scope.cancellable(self.starting.lock()).await?;
+        if let Some(debugger) = self.current().filter(|it| sudo.is_none_or(|sudo| sudo == it.placement.sudo))
+        {
+            return Ok(debugger);
+        }
+        let placement = self.place(sudo.unwrap_or(false), scope).await?;
+        let old = lock(&self.state).shared.clone();
+        if let Some(old) = old {
+            old.close().await;
+        }
+        let debugger = self.start(placement, true, scope).await?;
+        let mut state = lock(&self.state);
+        state.sizes.iter().for_each(|&(terminal, rows, cols)| debugger.resize(terminal, rows, cols));
+        Ok(state.shared.insert(debugger).clone())
+    }
+
+    /// A fresh gdb that no pane follows. It ends with `close`, or when it is dropped.
+    pub async fn private(&self, scope: &Scope) -> Result<Arc<Debugger>> {
+        self.start(self.place(false, scope).await?, false, scope).await
+    }
+
+    async fn place(&self, sudo: bool, scope: &Scope) -> Result<Placement> {
+        let target = self.targets.current();
+        let known = lock(&self.state).placement.clone();
+        if let Some(known) = known.filter(|known| known.target.name() == target.name() && known.sudo == sudo)
+        {
+            return Ok(Placement { target: (*target).clone(), ..known });
+        }
+        let placement = Placement::find(&target, sudo, &self.settings.gdb, scope).await?;
+        Ok(lock(&self.state).placement.insert(placement).clone())
+    }
+
+    async fn start(&self, placement: Placement, is_shared: bool, scope: &Scope) -> Result<Arc<Debugger>> {
+        ensure!(!lock(&self.state).is_shut_down, "backtrail is shutting down.");
+        let (host, settings, user_moves) =
+            (self.targets.host(), self.settings.clone(), self.user_moves.clone());
+        let debugger =
+            Debugger::start(Blueprint { placement, is_shared, host, settings, user_moves }, scope).await?;
+        let mut state = lock(&self.state);
+        state.all.retain(|debugger| debugger.strong_count() > 0);
+        state.all.push(Arc::downgrade(&debugger));
+        Ok(debugger)
+    }
+
+    /// Loads a program without running it, attaches, or opens a core, on the shared debugger.
+    pub async fn load(&self, subject: &Subject, scope: &Scope) -> Result<()> {
+        self.load_as(subject, false, scope).await.map(drop)
+    }
+
+    pub async fn load_as(&self, subject: &Subject, sudo: bool, scope: &Scope) -> Result<Arc<Debugger>> {
+        let _loading = scope.cancellable(self.loading.lock()).await?;
+        self.load_alone(subject, sudo, scope).await
+    }
+
+    async fn load_alone(&self, subject: &Subject, sudo: bool, scope: &Scope) -> Result<Arc<Debugger>> {
+        let _progress = scope.progress(format!("Loading {subject}"));
+        let debugger = self.shared_as(Some(sudo), scope).await?;
+        debugger.load(subject, scope).await?;
+        if let Some(warning) = debugger.debug_info_warning().filter(|_| scope.origin.call.is_none()) {
+            scope.notice(Level::Warning, warning);
+        }
+        Ok(debugger)
+    }
+
+    /// The shared debugger. If nothing is loaded there, `named` is loaded first.
+    pub async fn shared_with(&self, named: Option<&Subject>, scope: &Scope) -> Result<Arc<Debugger>> {
+        let _loading = scope.cancellable(self.loading.lock()).await?;
+        if let Some(debugger) = self.current().filter(|debugger| !matches!(debugger.phase(), Phase::Empty)) {
+            return Ok(debugger);
+        }
+        match named.filter(|_| self.is_on_first_target()) {
+            Some(subject) => self.load_alone(subject, false, scope).await,
+            None => self.shared(scope).await,
+        }
+    }
+
+    /// On another target the same path or process id means something else.
+    pub fn is_on_first_target(&self) -> bool {
+        self.targets.current().name() == self.first_target
+    }
+
+    /// Does nothing unless a program is loaded and not yet started.
+    pub async fn run_to_main(&self, scope: &Scope) -> Result<()> {
+        let Some(debugger) = self.current().filter(|it| matches!(it.phase(), Phase::Ready)) else {
+            return Ok(());
+        };
+        // It is not the person's move, which an agent would yield to.
+        let scope = Scope { origin: self.bus.scope(Actor::System).origin, ..scope.clone() };
+        debugger.go(Move::Start, self.settings.gdb.timeouts.run_seconds.0, &scope).await.map(drop)
+    }
+
+    pub async fn interrupt(&self, scope: &Scope) -> Result<()> {
+        match self.current() {
+            Some(debugger) => debugger.interrupt(scope).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Why the program stopped, the frame, its source and locals, and the callers.
+    pub async fn describe(&self, scope: &Scope) -> Result<String> {
+        match self.current() {
+            Some(debugger) => Ok(debugger.report(scope).await?.to_string()),
+            None => Ok("No program is loaded.".into()),
+        }
+    }
+
+    /// What the person did in gdb since the last call, with gdb's answers and where the program now is.
+    pub fn take_user_activity(&self) -> Option<String> {
+        let debugger = lock(&self.state).shared.clone()?;
+        let done = Some(debugger.console.take_users_text()).filter(|text| !text.is_empty())?;
+        let now = match debugger.phase() {
+            Phase::Stopped(halt) => {
+                let frame = halt.stop.frame.as_ref().map(frames::label).unwrap_or_default();
+                format!("The program is now stopped in {frame}.")
+            }
+            Phase::Running => "The program is now running.".into(),
+            Phase::Exited(exit) => format!("The program {}.", report::was(&exit.summary)),
+            Phase::Empty | Phase::Ready | Phase::Ended(_) => "The program is not running.".into(),
+        };
+        Some(format!("{}\n{now}", text::head_and_tail(&done, MAX_ACTIVITY_BYTES)))
+    }
+
+    /// Changes each time that the person moves the program, by key or in the console.
+    pub fn user_moves(&self) -> watch::Receiver<()> {
+        self.user_moves.subscribe()
+    }
+
+    /// Starts no gdb. One that starts later gets the size.
+    pub(super) fn resize(&self, terminal: Terminal, rows: u16, cols: u16, scope: &Scope) {
+        let mut state = lock(&self.state);
+        state.sizes.retain(|(other, ..)| *other != terminal);
+        state.sizes.push((terminal, rows, cols));
+        match &state.shared {
+            Some(debugger) if !matches!(debugger.phase(), Phase::Ended(_)) => {
+                debugger.resize(terminal, rows, cols)
+            }
+            ended => {
+                let mut scope = scope.clone();
+                scope.origin.debugger = ended.as_ref().map(|debugger| debugger.id);
+                scope.emit(DebugEvent::Resized { terminal, rows, cols });
+            }
+        }
+    }
+
+    /// Ends every gdb, and changes no pane in doing so. An attached process runs on.
+    pub async fn shut_down(&self) {
+        let all: Vec<_> = {
+            let mut state = lock(&self.state);
+            state.is_shut_down = true;
+            state.all.drain(..).filter_map(|debugger| debugger.upgrade()).collect()
+        };
+        all.iter().for_each(|debugger| debugger.mute());
+        join_all(all.iter().map(|debugger| debugger.close())).await;
+        lock(&self.state).shared = None;
+    }
+}

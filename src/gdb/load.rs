@@ -1,0 +1,384 @@
+//! Loading a program, attaching to a process, and opening a core.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::time::timeout;
+
+use super::follower::unannounced_stop;
+use super::requests::console_command;
+use super::transport::Outgoing;
+use super::{Debugger, Hold, Phase, frames, lock};
+use crate::bus::Scope;
+use crate::exec::{Command, quote};
+use crate::protocol::subject::Subject;
+
+/// Prints the path of program `$1`, looked for as gdb would.
+const FIND_PROGRAM: &str = r#"if [ -d "$1" ]; then echo "$1 is a folder, not a program." >&2; exit 1; fi
+if [ -e "$1" ]; then printf %s "$1"; exit; fi
+case $2 in */*) ;; *) path=$(command -v -- "$2") && [ -f "$path" ] && { printf %s "$path"; exit; } ;; esac
+echo "There is no program $2 on $3. Check the path, or build it first." >&2; exit 1"#;
+
+/// Prints a path from which the program of process `$1` can be read, even if it has been replaced since.
+const FIND_EXECUTABLE: &str = r#"[ -d "/proc/$1" ] || { echo "There is no process $1 on $2." >&2; exit 1; }
+path=$(readlink "/proc/$1/exe") || exit 0
+if [ "$path" -ef "/proc/$1/exe" ]; then printf %s "$path"; else printf %s "/proc/$1/exe"; fi"#;
+
+/// Prints the ids of the live processes that are called `$1`. The kernel keeps only 15 bytes of a name.
+const FIND_PROCESSES: &str = r#"short=$(printf %.15s "${1##*/}")
+for dir in /proc/[0-9]*; do
+    { read -r name <"$dir/comm"; } 2>/dev/null || continue
+    [ "$name" = "$short" ] && [ "${dir#/proc/}" != $$ ] && ! grep -qs '^State:.Z' "$dir/status" || continue
+    path=$(readlink "$dir/exe" 2>/dev/null); path=${path% (deleted)}
+    if [ "$short" = "$1" ] || [ -z "$path" ] || [ "$path" = "$1" ] || [ "${path##*/}" = "${1##*/}" ]; then echo "${dir#/proc/}"; fi
+done"#;
+
+/// What was learned of the program when it was loaded.
+#[derive(Default)]
+pub(super) struct Program {
+    /// The file that gdb read.
+    file: Option<String>,
+    /// The same, as gdb names it.
+    executable: Option<String>,
+    arguments: String,
+    /// That of `main`.
+    language: String,
+    lacks_debug_info: bool,
+    is_users_choice: bool,
+    /// The target's variables, as gdb last got them.
+    variables: Option<BTreeMap<String, String>>,
+}
+
+impl Debugger {
+    /// Takes the place of whatever was loaded. A program is not run; a process is left stopped.
+    pub async fn load(&self, subject: &Subject, scope: &Scope) -> Result<()> {
+        let _moving = scope.cancellable(self.moving.lock()).await?;
+        // Whatever can be checked is checked before the old process is given up.
+        let (file, pid) = match subject {
+            Subject::Pid { pid } => (self.find_executable(*pid, scope).await?, Some(*pid)),
+            Subject::Name { name } => {
+                let pid = self.find_process(name, scope).await?;
+                (self.find_executable(pid, scope).await?, Some(pid))
+            }
+            Subject::Program { program, .. }
+            | Subject::Core { program, .. }
+            | Subject::Remote { program, .. } => (Some(self.find_program(program, scope).await?), None),
+        };
+        let core = match subject {
+            Subject::Core { core, .. } => Some(self.find_core(core, scope).await?),
+            _ => None,
+        };
+        let _loading = Loading::begin(self, scope);
+        self.release(scope).await?;
+        self.status.send_modify(|status| status.subject = None);
+        if let Err(error) = self.read_symbols(file.as_deref(), scope).await {
+            self.enter(Phase::Empty);
+            return Err(error);
+        }
+        lock(&self.program).is_users_choice = scope.origin.actor == crate::protocol::event::Actor::User;
+        self.status.send_modify(|status| status.subject = Some(subject.clone()));
+        self.enter(Phase::Ready);
+        let loaded = match (subject, pid, core) {
+            (Subject::Program { args, .. }, ..) => self.set_arguments(args, scope).await,
+            (_, Some(pid), _) => self.attach(pid, scope).await,
+            (_, _, Some(core)) => self.open_core(&core, scope).await,
+            _ => Err(anyhow!("This build cannot connect to a stub.")),
+        };
+        if loaded.is_err() {
+            self.status.send_modify(|status| status.subject = None);
+            self.enter(Phase::Empty);
+        }
+        loaded
+    }
+
+    /// How to get debug info, if the program has none.
+    pub fn debug_info_warning(&self) -> Option<String> {
+        let program = lock(&self.program);
+        let file = program.file.as_ref().filter(|_| program.lacks_debug_info)?;
+        Some(format!(
+            "{file} has no debug info, so there are no source lines or variables. Rebuild it with -g."
+        ))
+    }
+
+    /// Whether the person loaded it, and not a model or a client.
+    pub fn is_users_choice(&self) -> bool {
+        lock(&self.program).is_users_choice
+    }
+
+    /// Whether `run` would still run what `subject` says. A console command may have changed that.
+    pub async fn runs_as_loaded(&self, scope: &Scope) -> Result<bool> {
+        let mut replies = self.mi_all(&["-gdb-show args", "-list-thread-groups"], scope).await?.into_iter();
+        let (Some(arguments), Some(groups)) = (replies.next(), replies.next()) else { return Ok(false) };
+        let (arguments, groups) = (arguments?.fields, groups?.fields);
+        let program = lock(&self.program);
+        let is_same_file =
+            groups["groups"].items().iter().all(|group| group["executable"].owned() == program.executable);
+        Ok(is_same_file && arguments["value"].str() == program.arguments)
+    }
+
+    /// In a frame of the C library gdb reads expressions as C, and the C++ printers fail.
+    pub(super) async fn language_option(&self, scope: &Scope) -> &'static str {
+        let option = match lock(&self.program).language.as_str() {
+            "c++" => " --language c++",
+            "rust" => " --language rust",
+            _ => return "",
+        };
+        let frame =
+            self.mi("-stack-info-frame", scope).await.map(|reply| frames::parse(&reply.fields["frame"]));
+        if frame.is_ok_and(|frame| frames::is_own_code(&frame)) { "" } else { option }
+    }
+
+    /// Ends the last run, and passes on the changes to the target's variables since gdb started.
+    pub(super) async fn prepare_run(&self, scope: &Scope) -> Result<()> {
+        if self.phase().is_running() {
+            self.halt(scope).await?;
+        }
+        let now = self.placement.target.env();
+        let before = lock(&self.program).variables.replace(now.clone()).unwrap_or_default();
+        let unset = before
+            .keys()
+            .filter(|name| !now.contains_key(*name))
+            .map(|name| format!("unset environment {name}"));
+        let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(value));
+        let set = changed.map(|(name, value)| format!("set environment {name}={value}"));
+        let commands: Vec<_> = unset.chain(set).map(|line| console_command(&line)).collect();
+        self.mi_all(&commands, scope).await?;
+        self.sources.forget();
+        self.status.send_modify(|status| status.expected_hold = Some(Hold::Started));
+        Ok(())
+    }
+
+    async fn look_up(&self, script: &str, args: &[&str], scope: &Scope) -> Result<String> {
+        let command = Command::script(script, args).sudo(self.placement.sudo).quiet();
+        Ok(self.placement.target.run(command, scope).await?.checked()?.stdout_text().into_owned())
+    }
+
+    fn machine_name(&self) -> &str {
+        if self.placement.target.is_local() { "this machine" } else { self.placement.target.name() }
+    }
+
+    async fn find_program(&self, program: &str, scope: &Scope) -> Result<String> {
+        let path = self.placement.target.absolute(program, scope).await?;
+        self.look_up(FIND_PROGRAM, &[&path, program, self.machine_name()], scope).await
+    }
+
+    async fn find_core(&self, core: &str, scope: &Scope) -> Result<String> {
+        let path = self.placement.target.absolute(core, scope).await?;
+        let check = Command::reading(&path, ":").sudo(self.placement.sudo).quiet();
+        self.placement.target.run(check, scope).await?.checked().context("Cannot open the core file")?;
+        Ok(path)
+    }
+
+    async fn find_executable(&self, pid: u32, scope: &Scope) -> Result<Option<String>> {
+        if self.placement.target.is_local() && pid == std::process::id() {
+            bail!("Process {pid} is backtrail itself, which would freeze.");
+        }
+        let path = self.look_up(FIND_EXECUTABLE, &[&pid.to_string(), self.machine_name()], scope).await?;
+        Ok(Some(path).filter(|path| !path.is_empty()))
+    }
+
+    /// The id of the one process that has this name.
+    pub async fn find_process(&self, name: &str, scope: &Scope) -> Result<u32> {
+        let found = self.look_up(FIND_PROCESSES, &[name], scope).await?;
+        match found.lines().collect::<Vec<_>>()[..] {
+            [pid] => Ok(pid.parse()?),
+            [] => {
+                bail!("No process is called {name} on {}. Check the name, or use --pid.", self.machine_name())
+            }
+            ref pids => {
+                bail!("{} processes are called {name}: {}. Pick one with --pid.", pids.len(), pids.join(", "))
+            }
+        }
+    }
+
+    /// Lets go of the process or the core.
+    async fn release(&self, scope: &Scope) -> Result<()> {
+        let line = match self.hold() {
+            _ if self.pid().is_none() => return Ok(()),
+            Some(Hold::Started) => "kill",
+            Some(Hold::Core) => "core-file",
+            Some(Hold::Attached | Hold::Stub) | None => "detach",
+        };
+        self.unblock(scope).await;
+        self.run_loudly(line, scope).await.map(drop)
+    }
+
+    /// Runs a command that may take long, and shows it in the mirror.
+    async fn run_loudly(&self, line: &str, scope: &Scope) -> Result<String> {
+        self.echo(line, scope);
+        let reply =
+            self.mi_within(&console_command(line), self.settings.gdb.timeouts.attach_seconds.0, scope).await;
+        let output = reply.map(|reply| reply.output);
+        self.show(output.as_deref().map(|text| text.split(RUST_PRINTERS_MISSING).next().unwrap_or(text)));
+        output
+    }
+
+    /// Before an attach, so that the process is not paused for it.
+    async fn read_symbols(&self, file: Option<&str>, scope: &Scope) -> Result<()> {
+        self.sources.forget();
+        if lock(&self.program).file.as_deref().is_some_and(|old| Some(old) != file) {
+            self.mi("-break-delete", scope).await?;
+        }
+        let line = file.map_or("file".into(), |file| format!("file {}", quote_path(file)));
+        let mut output = self.run_loudly(&line, scope).await.map_err(|error| match error.to_string() {
+            message if message.contains("not in executable format") => anyhow!(
+                "{message}. gdb needs the compiled program, built for this machine: not a script or a source file."
+            ),
+            _ => error,
+        })?;
+        if output.contains(RUST_PRINTERS_MISSING)
+            && output.contains("rust")
+            && self.find_rust_printers(scope).await.is_ok()
+        {
+            output = self.console(&line, scope).await?;
+        }
+        let asked = self.mi_all(&[&*console_command("show language"), "-list-thread-groups"], scope).await?;
+        let [Ok(language), Ok(groups)] = &asked[..] else { bail!("gdb did not tell what it has loaded.") };
+        let language = language.output.trim_end().trim_end_matches(['.', '"']).rsplit([' ', '"']).next();
+        let mut program = lock(&self.program);
+        program.file = file.map(Into::into);
+        program.executable =
+            groups.fields["groups"].items().first().and_then(|group| group["executable"].owned());
+        program.language = language.unwrap_or_default().into();
+        program.lacks_debug_info = output.contains("No debugging symbols found");
+        Ok(())
+    }
+
+    /// Does what `rust-gdb` does.
+    async fn find_rust_printers(&self, scope: &Scope) -> Result<()> {
+        let ask = Command::shell(r#"PATH=$PATH:$HOME/.cargo/bin rustc --print sysroot"#).quiet();
+        let sysroot = self.placement.launch.machine.run(ask, scope).await?.checked()?;
+        let folder = format!("{}/lib/rustlib/etc", sysroot.stdout_text().trim_end());
+        let lines = [
+            format!("python import sys; sys.path.append({})", serde_json::to_string(&folder)?),
+            format!("add-auto-load-safe-path {folder}"),
+            format!("directory {}", quote_path(&folder)),
+        ];
+        self.mi_all(&lines.map(|line| console_command(&line)), scope).await.map(drop)
+    }
+
+    /// gdb hands them to a shell.
+    async fn set_arguments(&self, args: &[String], scope: &Scope) -> Result<()> {
+        anyhow::ensure!(!args.iter().any(|arg| arg.contains('\0')), "An argument cannot contain a NUL byte.");
+        let arguments = args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" ");
+        let line = format!("set args {arguments}");
+        if args.is_empty() {
+            self.console(&line, scope).await?
+        } else {
+            self.run_loudly(&line, scope).await?
+        };
+        lock(&self.program).arguments = arguments;
+        Ok(())
+    }
+
+    async fn attach(&self, pid: u32, scope: &Scope) -> Result<()> {
+        self.status.send_modify(|status| status.expected_hold = Some(Hold::Attached));
+        self.send(Outgoing::Attached(Some(pid)));
+        self.echo(&format!("attach {pid}"), scope);
+        let limit = self.settings.gdb.timeouts.attach_seconds.0;
+        if let Err(error) = self.mi_within(&format!("-target-attach {pid}"), limit, scope).await {
+            self.send(Outgoing::Attached(None));
+            self.show(Err(&error));
+            return Err(self.explain_attach(pid, error, scope).await);
+        }
+        // `^done` comes before the stop.
+        let mut status = self.status.subscribe();
+        let stopped =
+            async { status.wait_for(|status| !matches!(status.phase, Phase::Ready)).await.map(drop) };
+        scope
+            .cancellable(timeout(limit, stopped))
+            .await?
+            .with_context(|| format!("Process {pid} did not stop in time."))??;
+        Ok(())
+    }
+
+    async fn explain_attach(&self, pid: u32, error: anyhow::Error, scope: &Scope) -> anyhow::Error {
+        if !error.to_string().contains("not permitted") {
+            return error.context(format!("Cannot attach to process {pid}"));
+        }
+        let ask = r#"sed -n 's/^TracerPid:[[:space:]]*//p' "/proc/$1/status"; cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null; :"#;
+        let facts = self.look_up(ask, &[&pid.to_string()], scope).await.unwrap_or_default();
+        let mut facts = facts.lines().map(|line| line.trim().parse::<u32>().ok());
+        anyhow!(
+            "Cannot attach to process {pid}: {}",
+            ptrace_remedy(facts.next().flatten(), facts.next().flatten())
+        )
+    }
+
+    async fn open_core(&self, core: &str, scope: &Scope) -> Result<()> {
+        self.status.send_modify(|status| status.expected_hold = Some(Hold::Core));
+        // gdb took the name as it is until version 15, and wants it quoted since.
+        let output = match self.run_loudly(&format!("core-file {core}"), scope).await {
+            Err(error) if quote(core) != core => {
+                self.run_loudly(&format!("core-file {}", quote_path(core)), scope).await.map_err(|_| error)
+            }
+            output => output,
+        };
+        let output = output.context("Cannot open the core file")?;
+        let threads = self.mi("-thread-info", scope).await?.fields;
+        let current =
+            threads["threads"].items().iter().find(|thread| thread["id"] == threads["current-thread-id"]);
+        self.enter(unannounced_stop(
+            current.context("The core file has no threads. Is it cut short?")?,
+            &output,
+        ));
+        if output.contains("may not match") {
+            let warning =
+                "The core file may come from another build of the program, so names and lines may be wrong.";
+            self.notice(crate::protocol::run::Level::Warning, warning);
+        }
+        Ok(())
+    }
+}
+
+const RUST_PRINTERS_MISSING: &str = "warning: Missing auto-load script";
+
+/// While it lives, the phase is the load's to set.
+struct Loading<'a>(&'a Debugger);
+
+impl<'a> Loading<'a> {
+    fn begin(debugger: &'a Debugger, scope: &Scope) -> Self {
+        debugger
+            .status
+            .send_modify(|status| (status.is_loading, status.mover) = (true, scope.origin.clone()));
+        Self(debugger)
+    }
+}
+
+impl Drop for Loading<'_> {
+    fn drop(&mut self) {
+        self.0.status.send_modify(|status| (status.is_loading, status.expected_hold) = (false, None));
+        self.0.follower.notify_one();
+    }
+}
+
+fn ptrace_remedy(tracer: Option<u32>, yama_scope: Option<u32>) -> String {
+    const SUDO: &str = "attach with sudo (gdb_start_session_attach has sudo: true)";
+    match (tracer, yama_scope) {
+        (Some(tracer @ 1..), _) => {
+            format!("process {tracer} is tracing it already. Detach that debugger first.")
+        }
+        (_, Some(3)) => {
+            "Yama forbids ptrace until the next boot (kernel.yama.ptrace_scope is 3). Change that in \
+                         /etc/sysctl.d and reboot."
+                .into()
+        }
+        (_, Some(level @ 1..)) => format!(
+            "Yama forbids it (kernel.yama.ptrace_scope is {level}). Run `sudo sysctl kernel.yama.ptrace_scope=0`, or \
+             {SUDO}, or have the program call prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY)."
+        ),
+        _ => format!(
+            "ptrace is not permitted, though not because of Yama (kernel.yama.ptrace_scope). If it is another user's \
+             process, {SUDO}. In a container, start that with --cap-add=SYS_PTRACE."
+        ),
+    }
+}
+
+/// As one argument of a console command that splits its line into words.
+pub(super) fn quote_path(path: &str) -> String {
+    if quote(path) == path {
+        path.into()
+    } else {
+        format!("\"{}\"", path.replace('\\', r"\\").replace('"', "\\\""))
+    }
+}

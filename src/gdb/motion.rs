@@ -1,0 +1,181 @@
+//! Running, stepping and interrupting the program.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use nix::sys::signal::SIGSTOP;
+use tokio::time::timeout;
+
+use super::engine::{Failure, Reply};
+use super::requests::console_command;
+use super::{Debugger, Hold, Phase};
+use crate::bus::{Cancelled, Scope};
+use crate::protocol::event::Actor;
+
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Move {
+    /// From the start. A process that gdb did not start is continued instead, since it would have to be killed.
+    Run,
+    /// From the start to `main`, or to the first instruction when there is no such symbol.
+    Start,
+    Continue,
+    Next,
+    Step,
+    Finish,
+}
+
+impl Debugger {
+    /// Makes the move and waits for its end. The phase is `Running` if that has not come within `limit`.
+    pub async fn go(&self, motion: Move, limit: Duration, scope: &Scope) -> Result<Phase> {
+        self.resume(motion, scope).await?;
+        self.wait(limit, scope).await
+    }
+
+    /// Returns once gdb has taken the move.
+    pub async fn resume(&self, motion: Move, scope: &Scope) -> Result<()> {
+        let motion = match (motion, self.hold(), self.phase()) {
+            (_, Some(Hold::Core), _) => bail!("A core file cannot run. Load the program itself to run it."),
+            (Move::Run | Move::Start, Some(Hold::Attached | Hold::Stub), _) => Move::Continue,
+            (Move::Continue, _, Phase::Ready) => Move::Run,
+            (Move::Next | Move::Step, _, Phase::Ready) => Move::Start,
+            (motion, ..) => motion,
+        };
+        if matches!(motion, Move::Run | Move::Start) {
+            self.prepare_run(scope).await?;
+        }
+        let (command, echo) = match motion {
+            Move::Start if self.mi("-data-evaluate-expression --language c &main", scope).await.is_err() => {
+                (&*console_command("starti &"), "starti")
+            }
+            Move::Start => ("-exec-run --start", "start"),
+            Move::Run => ("-exec-run", "run"),
+            Move::Continue => ("-exec-continue", "continue"),
+            Move::Next => ("-exec-next", "next"),
+            Move::Step => ("-exec-step", "step"),
+            Move::Finish => ("-exec-finish", "finish"),
+        };
+        self.resume_with(command, echo, scope).await.map(drop)
+    }
+
+    /// Like `resume`, with any MI command that sets the program running. The mirror shows `echo` for it.
+    pub async fn resume_with(&self, command: &str, echo: &str, scope: &Scope) -> Result<Reply> {
+        let _moving = scope.cancellable(self.moving.lock()).await?;
+        self.console.add_command(scope.origin.actor, echo);
+        if self.phase().is_running() {
+            let refusal = "The program is running. Interrupt it first.";
+            self.console.add(refusal);
+            bail!(refusal);
+        }
+        self.status.send_modify(|status| {
+            status.mover = scope.origin.clone();
+            // With tmux, what a console command prints at its end goes to MI and not to the console.
+            status.is_unprinted = command.starts_with("-exec-") || self.plain_console.is_none();
+            status.aborted = None;
+        });
+        if scope.origin.actor == Actor::User && scope.origin.call.is_none() && self.is_shared {
+            self.user_moves.send_replace(());
+        }
+        match self.mi_within(command, self.settings.gdb.timeouts.attach_seconds.0, scope).await {
+            // Whether it moved is found out on rejoining.
+            Err(error) if matches!(error.downcast_ref(), Some(Failure::LinkLost)) => Ok(Reply::default()),
+            Err(error) => {
+                self.show(Err(&error));
+                Err(self.explain_start(error))
+            }
+            reply => reply,
+        }
+    }
+
+    fn explain_start(&self, error: anyhow::Error) -> anyhow::Error {
+        let message = error.to_string();
+        if message.starts_with("During startup program exited with code 12") {
+            anyhow!(
+                "{message} The program could not be started: it needs execute permission (chmod +x), this machine's \
+                 architecture, and its shared libraries (see ldd). {}",
+                self.take_new_output().trim()
+            )
+        } else if message.contains("ptrace") || message.contains("Could not trace") {
+            anyhow!(
+                "{message} This system forbids ptrace. In a container, start it with --cap-add=SYS_PTRACE."
+            )
+        } else {
+            error
+        }
+    }
+
+    /// Waits until the program is not running, or `limit` is over. Cancelling stops a program that gdb started.
+    pub async fn wait(&self, limit: Duration, scope: &Scope) -> Result<Phase> {
+        let mut status = self.status.subscribe();
+        let moves = status.borrow().moves;
+        let settled = async {
+            loop {
+                let is_known =
+                    |status: &super::status::Status| !status.phase.is_running() && !status.is_link_down;
+                drop(
+                    status
+                        .wait_for(|status| is_known(status) || matches!(status.phase, Phase::Ended(_)))
+                        .await,
+                );
+                if self.reconcile(&self.scope.bus.scope(Actor::System)).await.is_err()
+                    || !self.phase().is_running()
+                {
+                    break;
+                }
+            }
+        };
+        if scope.cancellable(timeout(limit, settled)).await.is_err() {
+            if self.status.borrow().moves == moves && self.hold() == Some(Hold::Started) {
+                let _ = self.interrupt(&Scope { cancel: Default::default(), ..scope.clone() }).await;
+            }
+            return Err(Cancelled.into());
+        }
+        let status = self.status.borrow();
+        match (&status.aborted, &status.phase) {
+            (_, Phase::Ended(reason)) => Err(Failure::Ended(reason.clone()).into()),
+            _ if status.is_link_down => Err(Failure::LinkLost.into()),
+            (Some(why), _) => bail!("{why}"),
+            (None, phase) => Ok(phase.clone()),
+        }
+    }
+
+    /// Stops the program if it runs, and waits until it has. Otherwise gets gdb out of a command that hangs.
+    pub async fn interrupt(&self, scope: &Scope) -> Result<Phase> {
+        if !self.phase().is_running() {
+            self.unblock(scope).await;
+            return Ok(self.phase());
+        }
+        self.console.add_command(scope.origin.actor, "interrupt");
+        self.status.send_modify(|status| status.mover = scope.origin.clone());
+        self.halt(scope).await
+    }
+
+    /// gdb's own way is SIGINT, which a program may block or take with `sigwait` as the order to quit.
+    pub(super) async fn halt(&self, scope: &Scope) -> Result<Phase> {
+        let is_first =
+            self.status.send_if_modified(|status| !std::mem::replace(&mut status.is_interrupting, true));
+        let pid = self.pid().filter(|_| matches!(self.hold(), Some(Hold::Started | Hold::Attached)));
+        let is_signalled = match pid {
+            Some(pid) => !is_first || self.signal(pid, SIGSTOP, scope).await.is_ok(),
+            None => false,
+        };
+        if !is_signalled && self.phase().is_running() {
+            drop(self.engine.send(&["-exec-interrupt"]));
+        }
+        let mut status = self.status.subscribe();
+        let stopped = status.wait_for(|status| !status.phase.is_running());
+        let is_in_time = timeout(INTERRUPT_TIMEOUT, stopped).await.is_ok();
+        match pid {
+            Some(pid) => self.withdraw_interrupt(pid, &scope.bus.scope(Actor::System)).await,
+            None => self.status.send_modify(|status| status.is_interrupting = false),
+        }
+        if !is_in_time {
+            bail!(
+                "The program has not stopped after {} s. It may be stuck in the kernel.",
+                INTERRUPT_TIMEOUT.as_secs()
+            );
+        }
+        Ok(self.phase())
+    }
+}

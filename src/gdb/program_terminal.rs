@@ -1,0 +1,116 @@
+//! What the debugged program prints, and the keys that it gets.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use memchr::memmem;
+use tokio::sync::{mpsc, watch};
+
+use super::recorder::{Recorder, Tail};
+use super::transport::tty::{Input, Tty};
+use super::{Debugger, lock};
+use crate::bus::Scope;
+use crate::exec::Command;
+use crate::parse::text;
+use crate::protocol::debug::Terminal;
+
+/// Written to the terminal behind the program's output, to learn when all of that has arrived. Terminals ignore it.
+const MARK: &str = "\x1b]7777;backtrail\x07";
+const MARK_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(super) struct ProgramTerminal {
+    pub path: String,
+    input: mpsc::UnboundedSender<Input>,
+    output: Arc<Output>,
+}
+
+struct Output {
+    recorder: Arc<Recorder>,
+    text: Mutex<Text>,
+    marks: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Text {
+    tail: Tail,
+    unreported: usize,
+    of_this_run: usize,
+}
+
+impl ProgramTerminal {
+    pub fn new(Tty { path, input, output: mut printed }: Tty, scope: &Scope) -> Self {
+        let recorder = Recorder::new(Terminal::Program, scope);
+        let output = Arc::new(Output { recorder, text: Mutex::default(), marks: watch::Sender::new(()) });
+        let sink = output.clone();
+        tokio::spawn(async move {
+            while let Some(bytes) = printed.recv().await {
+                sink.push(bytes);
+            }
+        });
+        Self { path, input, output }
+    }
+
+    pub fn send(&self, input: Input) {
+        let _ = self.input.send(input);
+    }
+
+    pub fn begin_run(&self) {
+        let mut text = lock(&self.output.text);
+        (text.unreported, text.of_this_run) = (0, 0);
+    }
+
+    pub fn flush(&self) {
+        self.output.recorder.flush();
+    }
+}
+
+impl Output {
+    fn push(&self, mut bytes: Vec<u8>) {
+        let whole_mark =
+            memmem::find(&bytes, MARK.as_bytes()).map(|at| bytes.drain(at..at + MARK.len()).len());
+        let mut text = lock(&self.text);
+        let seam = [text.tail.last(MARK.len() - 1), &bytes[..bytes.len().min(MARK.len() - 1)]].concat();
+        text.tail.push(&bytes);
+        text.unreported = text.unreported.saturating_add(bytes.len());
+        text.of_this_run = text.of_this_run.saturating_add(bytes.len());
+        self.recorder.write(&bytes);
+        if whole_mark.is_some() || memmem::find(&seam, MARK.as_bytes()).is_some() {
+            self.marks.send_replace(());
+        }
+    }
+}
+
+impl Debugger {
+    /// Waits until all that the program has printed so far has arrived.
+    pub async fn await_output(&self, scope: &Scope) {
+        if !self.process_has_terminal() {
+            return;
+        }
+        let mut marks = self.terminal.output.marks.subscribe();
+        let print = Command::script(r#"printf %s "$2" >"$1""#, &[&self.terminal.path, MARK]);
+        let print = print.sudo(self.placement.sudo).quiet();
+        let round_trip = async {
+            if self.placement.target.run(print, scope).await.is_ok_and(|output| output.success()) {
+                let _ = marks.changed().await;
+            }
+        };
+        let _ = tokio::time::timeout(MARK_TIMEOUT, round_trip).await;
+    }
+
+    /// The last 128 KiB that the program has printed since it was started, free of escape codes.
+    pub fn program_output(&self) -> String {
+        let text = lock(&self.terminal.output.text);
+        readable(text.tail.last(text.of_this_run))
+    }
+
+    /// The part of `program_output` that this has not given before.
+    pub fn take_new_output(&self) -> String {
+        let mut text = lock(&self.terminal.output.text);
+        let count = std::mem::take(&mut text.unreported);
+        readable(text.tail.last(count))
+    }
+}
+
+fn readable(bytes: &[u8]) -> String {
+    text::printable(&String::from_utf8_lossy(bytes)).into_owned()
+}

@@ -1,0 +1,123 @@
+//! Source files. What a pane shows is stored in the recording.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, anyhow};
+
+use super::{Debugger, frames, lock};
+use crate::bus::{Cancelled, Scope};
+use crate::exec::{Command, Executor};
+use crate::parse::text;
+use crate::protocol::debug::{DebugEvent, Frame, SourceText};
+
+const MAX_SOURCE_BYTES: usize = 16 << 20;
+
+pub struct Source {
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    fn new(text: String) -> Self {
+        let starts = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
+        let line_starts = std::iter::once(0).chain(starts).filter(|&at| at < text.len()).collect();
+        Self { text, line_starts }
+    }
+
+    /// Counted from 1.
+    pub fn line(&self, number: u32) -> Option<&str> {
+        let start = *self.line_starts.get((number as usize).checked_sub(1)?)?;
+        self.text[start..].lines().next()
+    }
+}
+
+/// By path. An error says why the file could not be read.
+#[derive(Default)]
+pub(super) struct Sources(Mutex<HashMap<String, Result<Arc<Source>, String>>>);
+
+impl Sources {
+    pub fn cached_line(&self, frame: &Frame) -> Option<String> {
+        lock(&self.0).get(frame.file.as_ref()?)?.as_ref().ok()?.line(frame.line?).map(Into::into)
+    }
+
+    /// The program may have been rebuilt.
+    pub fn forget(&self) {
+        lock(&self.0).clear();
+    }
+}
+
+impl Debugger {
+    /// `path` is as the debug info has it. The file is read from where gdb runs, or else from this machine.
+    pub async fn source(&self, path: &str, scope: &Scope) -> Result<Arc<Source>> {
+        if let Some(known) = lock(&self.sources.0).get(path) {
+            return known.clone().map_err(anyhow::Error::msg);
+        }
+        let source = match self.read_source(path, scope).await {
+            Err(error) if error.is::<Cancelled>() || self.status.borrow().is_link_down => return Err(error),
+            read => read
+                .map(|bytes| Arc::new(Source::new(text::decode(&bytes))))
+                .map_err(|error| error.to_string()),
+        };
+        if self.is_shared {
+            let stored = source.clone().and_then(|source| {
+                self.scope.bus.blobs().store(source.text.as_bytes()).map_err(|error| format!("{error:#}"))
+            });
+            let text = stored.map_or_else(SourceText::Missing, SourceText::Stored);
+            self.emit(DebugEvent::Source { path: path.into(), text });
+        }
+        lock(&self.sources.0).insert(path.into(), source.clone());
+        source.map_err(anyhow::Error::msg)
+    }
+
+    /// Like `source`, for a name that may be only the end of a path, such as `parse.c`. Gives the full path.
+    pub async fn open_source(&self, name: &str, scope: &Scope) -> Result<String> {
+        let mut path = name.to_owned();
+        if !name.starts_with('/') {
+            let files = self.mi("-file-list-exec-source-files", scope).await?.fields;
+            let ending = format!("/{}", name.trim_start_matches("./"));
+            let paths = files["files"].items().iter().filter_map(|file| file["fullname"].text());
+            let is_own =
+                |path: &str| frames::is_own_code(&Frame { file: Some(path.into()), ..Frame::default() });
+            let found = paths
+                .filter(|path| path.ends_with(&ending) || *path == name)
+                .min_by_key(|path| !is_own(path));
+            path = found.unwrap_or(name).into();
+        }
+        self.source(&path, scope).await.map(|_| path)
+    }
+
+    async fn read_source(&self, path: &str, scope: &Scope) -> Result<Vec<u8>> {
+        let machine = &self.placement.launch.machine;
+        let mapped = self.settings.gdb.source_map.iter().rev().find_map(|(from, to)| {
+            let rest = path.strip_prefix(from.trim_end_matches('/')).filter(|rest| rest.starts_with('/'))?;
+            Some(format!("{}{rest}", to.trim_end_matches('/')))
+        });
+        let path = mapped.as_deref().unwrap_or(path);
+        let mut places = vec![machine];
+        places.extend([&*self.host].into_iter().filter(|_| !machine.is_local()));
+        places.extend([&self.placement.target].into_iter().filter(|target| target.name() != machine.name()));
+        let mut first_error = None;
+        for place in places {
+            match read(place, path, scope).await {
+                Ok(bytes) if bytes.len() > MAX_SOURCE_BYTES => {
+                    return Err(anyhow!(
+                        "{path} is over the limit of {} MiB for a source file.",
+                        MAX_SOURCE_BYTES >> 20
+                    ));
+                }
+                Err(error) if !error.is::<Cancelled>() => drop(first_error.get_or_insert(error)),
+                read => return read,
+            }
+        }
+        let cause = first_error.map(|error| error.to_string()).unwrap_or_default();
+        Err(anyhow!("{cause}. If the source is elsewhere, use --source-map FROM=TO."))
+    }
+}
+
+async fn read(machine: &Executor, path: &str, scope: &Scope) -> Result<Vec<u8>> {
+    let limit = MAX_SOURCE_BYTES + 1;
+    let command =
+        Command::reading(&machine.absolute(path, scope).await?, &format!(r#"head -c {limit} "$1""#));
+    Ok(machine.run(command.max_output(limit).quiet(), scope).await?.checked()?.stdout)
+}

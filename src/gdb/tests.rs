@@ -1,0 +1,210 @@
+//! The shared debugger on a real gdb, through each transport.
+
+use std::time::Duration;
+
+use super::testing::{Rig, Spinner, events_of, settings};
+use super::*;
+use crate::config::gdb::{Seconds, Transport};
+use crate::parts::{PATIENCE, eventually, require};
+use crate::protocol::debug::{DebugCommand, Motion, Terminal};
+use crate::protocol::event::Actor;
+use crate::protocol::subject::Subject;
+use crate::state::debug::{DebugState, Program};
+
+macro_rules! on_each_transport {
+    ($($test:ident),*) => {
+        $(mod $test {
+            use super::*;
+
+            #[tokio::test]
+            async fn tmux() {
+                require!("gdb", "gcc", "tmux");
+                $test(Transport::Tmux).await;
+            }
+
+            #[tokio::test]
+            async fn plain() {
+                require!("gdb", "gcc");
+                $test(Transport::Plain).await;
+            }
+        })*
+    };
+}
+
+on_each_transport!(
+    the_person_and_the_agent_see_each_other,
+    the_program_has_a_terminal_of_its_own,
+    nothing_wedges_gdb,
+    an_attached_process_outlives_gdb
+);
+
+fn is_at(line: u32) -> impl Fn(&DebugState) -> bool {
+    move |state| {
+        matches!(state.program, Program::Stopped(_))
+            && state.frame.as_ref().is_some_and(|it| it.line == Some(line))
+    }
+}
+
+fn console_has(text: &'static str) -> impl Fn(&DebugState) -> bool {
+    move |state| state.console.cells().contents().contains(text)
+}
+
+async fn type_in(rig: &Rig, terminal: Terminal, keys: &str) {
+    rig.debuggers.command(DebugCommand::Type { terminal, bytes: keys.into() }, &rig.scope).await.unwrap();
+}
+
+async fn the_person_and_the_agent_see_each_other(transport: Transport) {
+    let rig = Rig::new(settings(transport));
+    let (debuggers, scope, agent) = (&rig.debuggers, &rig.scope, rig.test.bus.scope(Actor::Agent));
+    let mut moves = debuggers.user_moves();
+    debuggers.load(&rig.subject(&[]), &agent).await.unwrap();
+    debuggers.run_to_main(scope).await.unwrap();
+    rig.until("the locals", |state| state.locals.first().is_some_and(|local| local.name == "argc")).await;
+    let gdb = debuggers.shared(scope).await.unwrap();
+    gdb.go(Move::Next, PATIENCE, &agent).await.unwrap();
+    rig.until("the agent's step", console_has("(agent) next\n41")).await;
+    assert!(!moves.has_changed().unwrap());
+    assert_eq!(debuggers.take_user_activity(), None);
+
+    type_in(&rig, Terminal::Console, "stex\x7fp\r").await;
+    rig.until("the typed step", is_at(17)).await;
+    moves.changed().await.unwrap();
+    type_in(&rig, Terminal::Console, "print a * 21\r").await;
+    rig.until("the answer", console_has("$1 = 42")).await;
+    let activity = debuggers.take_user_activity().unwrap();
+    assert!(
+        activity.starts_with("(gdb) step\n") && activity.contains("(gdb) print a * 21\n$1 = 42"),
+        "{activity}"
+    );
+    assert!(activity.ends_with("stopped in add at walk.c:17."), "{activity}");
+
+    type_in(&rig, Terminal::Console, "up\r").await;
+    rig.until("the caller's frame", is_at(41)).await;
+    let file = crate::parts::source("gdb/walk.c").display().to_string();
+    let toggle = DebugCommand::ToggleBreakpoint { file, line: 44 };
+    debuggers.command(toggle.clone(), scope).await.unwrap();
+    debuggers.command(DebugCommand::Move(Motion::Continue), scope).await.unwrap();
+    rig.until("the breakpoint", |state| is_at(44)(state) && state.breakpoints.iter().any(|it| it.hits == 1))
+        .await;
+    debuggers.command(toggle, scope).await.unwrap();
+    type_in(&rig, Terminal::Console, "kill\r").await;
+    rig.until("the kill", |state| {
+        state.breakpoints.is_empty() && matches!(state.program, Program::Exited(_))
+    })
+    .await;
+
+    type_in(&rig, Terminal::Console, "quit\r").await;
+    rig.until("gdb's end", |state| matches!(state.program, Program::None)).await;
+    type_in(&rig, Terminal::Console, "print 6 * 8\r").await;
+    rig.until("another gdb", console_has("$1 = 48")).await;
+    debuggers.shut_down().await;
+}
+
+async fn the_program_has_a_terminal_of_its_own(transport: Transport) {
+    let rig = Rig::new(settings(transport));
+    let run = async |args: &[&str]| {
+        let gdb = rig.debuggers.load_as(&rig.subject(args), false, &rig.scope).await.unwrap();
+        gdb.resume(Move::Run, &rig.scope).await.unwrap();
+        gdb
+    };
+    let report = run(&["forge"]).await.report_stop(PATIENCE, &rig.scope).await.unwrap();
+    assert_eq!(report.exit_code, Some(10), "the status is octal in MI");
+    assert_eq!(
+        report.output,
+        "total 10\n*stopped,reason=\"exited-normally\"\n1^done\n%exit\n\u{fffd}\u{fffd}\n"
+    );
+
+    let hostile = ["a b", "", "$(echo no); `x` > y &", "it's \"q\" \\", "two\nlines", "-caf\u{e9}"];
+    let report =
+        run(&[&["args"], &hostile[..]].concat()).await.report_stop(PATIENCE, &rig.scope).await.unwrap();
+    assert_eq!(report.output, format!("total 10\n<{}>\n", hostile.join(">\n<")));
+
+    let gdb = run(&["ask"]).await;
+    type_in(&rig, Terminal::Program, "hello\r").await;
+    assert!(gdb.report_stop(PATIENCE, &rig.scope).await.unwrap().output.ends_with("got hello\n"));
+
+    let report = run(&["flood"]).await.report_stop(PATIENCE, &rig.scope).await.unwrap();
+    assert!(report.output.ends_with("049999\n"));
+    rig.until("the flood's end", |state| state.program_terminal.cells().contents().contains("049999")).await;
+    rig.debuggers.shut_down().await;
+    let skipped: u64 =
+        events_of(&rig.test, "gdb.cut").await.iter().map(|cut| cut["skipped"].as_u64().unwrap()).sum();
+    assert!(skipped > 2_000_000, "{skipped}");
+}
+
+async fn nothing_wedges_gdb(transport: Transport) {
+    let mut settings = settings(transport);
+    settings.gdb.timeouts.call_seconds = Seconds(Duration::from_secs(1));
+    let rig = Rig::new(settings);
+    let scope = &rig.scope;
+    let gdb = rig.debuggers.load_as(&rig.subject(&["spin"]), false, scope).await.unwrap();
+    gdb.go(Move::Start, PATIENCE, scope).await.unwrap();
+    let fails = |outcome: anyhow::Result<String>, words: &str| {
+        let error = outcome.unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    };
+    fails(gdb.evaluate("add(1, 2)", Calls::Forbidden, scope).await, "may-call-functions is off");
+    fails(gdb.evaluate("hang()", Calls::Allowed, scope).await, "gdb is usable again");
+    assert_eq!(gdb.report(scope).await.unwrap().stack.len(), 1, "the call was unwound");
+    assert_eq!(
+        gdb.evaluate(&format!("{}1", "1+".repeat(3000)), Calls::Forbidden, scope).await.unwrap(),
+        "3001"
+    );
+
+    let execute = async |text| gdb.execute(text, Calls::Allowed, scope).await.map(|executed| executed.output);
+    execute("define never-closed").await.unwrap();
+    assert_eq!(execute("if 1\necho yes\nend").await.unwrap(), "yes");
+    assert_eq!(execute("shell cat; echo '1^done'").await.unwrap(), "1^done\n");
+
+    execute("break *1").await.map(drop).unwrap_or_default();
+    let error = gdb.go(Move::Next, PATIENCE, scope).await.unwrap_err().to_string();
+    assert!(error.contains("Cannot insert breakpoint"), "{error}");
+    execute("delete").await.unwrap();
+
+    // The program blocks SIGINT, which is all that gdb's own interrupt sends.
+    execute("continue").await.unwrap();
+    assert!(gdb.wait(Duration::from_millis(10), scope).await.unwrap().is_running());
+    rig.until("the loop", |state| state.program_terminal.cells().contents().contains("spinning")).await;
+    rig.debuggers.command(DebugCommand::Move(Motion::Next), scope).await.unwrap();
+    gdb.interrupt(scope).await.unwrap();
+    let report = gdb.report(scope).await.unwrap();
+    assert_eq!(report.reason.as_deref(), Some("interrupted"));
+    assert!(frames::is_own_code(&report.frame.unwrap()));
+    rig.debuggers.shut_down().await;
+}
+
+async fn an_attached_process_outlives_gdb(transport: Transport) {
+    let rig = Rig::new(settings(transport));
+    let (process, scope) = (Spinner::start(&rig.program, &["spin"]), &rig.scope);
+    let gdb = rig.debuggers.load_as(&Subject::Pid { pid: process.0.id() }, false, scope).await.unwrap();
+    let described = rig.debuggers.describe(scope).await.unwrap();
+    assert!(
+        described.starts_with("Stopped (attached)") && described.contains("spin at walk.c:"),
+        "{described}"
+    );
+    assert!(gdb.execute("run", Calls::Allowed, scope).await.is_err());
+    gdb.set_breakpoint("add", false, scope).await.unwrap();
+    gdb.resume(Move::Run, scope).await.unwrap();
+    assert_eq!(gdb.pid(), Some(process.0.id()));
+
+    let before = rig.test.events().await.len();
+    rig.debuggers.shut_down().await;
+    assert_eq!(rig.test.events().await.len(), before, "shutting down changes no pane");
+    eventually("the detach", || process.is_free().then_some(()));
+    let is_gone = |stat: std::io::Result<String>| stat.map_or(true, |stat| stat.contains(") Z "));
+    assert!(is_gone(std::fs::read_to_string(format!("/proc/{}/stat", gdb.gdb_pid))));
+}
+
+#[tokio::test]
+async fn a_private_debugger_leaves_the_panes_alone() {
+    require!("gdb", "gcc");
+    let rig = Rig::new(settings(Transport::Auto));
+    let gdb = rig.debuggers.private(&rig.scope).await.unwrap();
+    gdb.load(&rig.subject(&["abort"]), &rig.scope).await.unwrap();
+    gdb.resume(Move::Run, &rig.scope).await.unwrap();
+    let report = gdb.report_stop(PATIENCE, &rig.scope).await.unwrap();
+    assert_eq!((report.signal.as_deref(), report.frame.unwrap().line), (Some("SIGABRT"), Some(46)));
+    gdb.close().await;
+    rig.test.bus.flush().await;
+    assert!(rig.test.bus.state().read().debug.subject.is_none());
+}

@@ -1,0 +1,191 @@
+//! Follows what gdb announces, whoever caused it, and turns it into the status and into events.
+
+use std::sync::Arc;
+
+use super::engine::Notice;
+use super::status::{Halt, Hold, Phase};
+use super::transport::Outgoing;
+use super::{Debugger, frames, lock};
+use crate::parse::mi::Value;
+use crate::protocol::debug::DebugEvent;
+use crate::protocol::event::{Actor, Origin};
+use crate::protocol::run::Level;
+
+impl Debugger {
+    pub(super) fn track(&self, notice: Notice) {
+        match notice {
+            Notice::Resumed => self.resumed(),
+            Notice::Aborted(why) => self.aborted(why),
+            // With tmux the console has printed the same.
+            Notice::Text(text) if self.plain_console.is_some() => self.console.print(&text),
+            Notice::Text(_) => {}
+            Notice::Async { class, fields } => match class.as_str() {
+                "running" => self.seen_running(&fields),
+                "stopped" => self.stopped(fields),
+                "thread-group-started" => self.process_started(&fields),
+                "thread-group-exited" => self.process_gone(&fields),
+                "thread-selected" | "memory-changed" => self.invalidate(),
+                "breakpoint-created" | "breakpoint-modified" | "breakpoint-deleted" => {
+                    self.track_breakpoint(&fields)
+                }
+                "cmd-param-changed" => {
+                    if let Some(value) = lock(&self.gdb_settings).get_mut(fields["param"].str()) {
+                        *value = fields["value"].str().into();
+                    }
+                }
+                _ => {}
+            },
+        }
+    }
+
+    /// The one place where the phase changes.
+    pub(super) fn enter(&self, phase: Phase) {
+        self.status.send_modify(|status| {
+            let event = match &phase {
+                Phase::Empty => None,
+                Phase::Ready => status.subject.clone().map(|subject| DebugEvent::Loaded { subject }),
+                Phase::Running => Some(DebugEvent::Running),
+                Phase::Stopped(halt) => Some(DebugEvent::Stopped(halt.stop.clone())),
+                Phase::Exited(exit) => Some(DebugEvent::Exited { summary: exit.summary.clone() }),
+                Phase::Ended(reason) => Some(DebugEvent::Closed { reason: reason.clone() }),
+            };
+            if let Some(event) = event {
+                self.emit_by(&status.mover, event);
+            }
+            match &phase {
+                Phase::Running => (status.moves, status.aborted) = (status.moves + 1, None),
+                Phase::Stopped(halt) => status.last_halt = Some(halt.clone()),
+                Phase::Ended(_) => status.processes.clear(),
+                _ => (status.last_halt, status.moves) = (None, status.moves + 1),
+            }
+            status.phase = phase;
+            status.epoch += 1;
+        });
+        self.follower.notify_one();
+    }
+
+    /// Has the stack and the locals gathered anew. Call it after changing the selection or a value through MI.
+    pub fn invalidate(&self) {
+        self.status.send_modify(|status| status.epoch += 1);
+        self.follower.notify_one();
+    }
+
+    fn doubt(&self) {
+        self.status.send_modify(|status| status.is_uncertain = true);
+        self.follower.notify_one();
+    }
+
+    fn resumed(&self) {
+        if !self.phase().is_running() {
+            self.enter(Phase::Running);
+        }
+    }
+
+    /// No MI command of ours set it running.
+    fn seen_running(&self, fields: &Value) {
+        if self.phase().is_running() || self.status.borrow().is_loading {
+            return;
+        }
+        self.status.send_modify(|status| status.is_unprinted = false);
+        if self.console.is_users() {
+            self.status
+                .send_modify(|status| status.mover = Origin { actor: Actor::User, ..Origin::default() });
+            self.user_moves.send_replace(());
+        }
+        self.enter(Phase::Running);
+        // A thread that is born during a function call is announced as running, and never as stopped.
+        if fields["thread-id"].str() != "all" {
+            self.doubt();
+        }
+    }
+
+    fn aborted(&self, why: String) {
+        self.console.add(&why);
+        if self.status.borrow().mover.call.is_none() {
+            self.notice(Level::Error, &why);
+        }
+        let halt = self.status.borrow().last_halt.clone();
+        self.status.send_modify(|status| (status.aborted, status.is_uncertain) = (Some(why), true));
+        match halt {
+            Some(halt) => self.enter(Phase::Stopped(halt)),
+            None => self.follower.notify_one(),
+        }
+    }
+
+    fn stopped(&self, record: Value) {
+        let is_our_signal = matches!(record["signal-name"].str(), "SIGSTOP" | "SIGINT" | "0");
+        let mut was_interrupted = false;
+        if is_our_signal {
+            self.status.send_modify(|status| was_interrupted = std::mem::take(&mut status.is_interrupting));
+        }
+        let (previous, is_attaching) = {
+            let status = self.status.borrow();
+            (status.last_halt.clone(), status.is_loading)
+        };
+        // A signal in a called function: gdb unwinds the call, and the program is where it was.
+        if previous.is_some() && !self.phase().is_running() && record["reason"].str() == "signal-received" {
+            return self.invalidate();
+        }
+        let mut phase = Phase::from_record(record, was_interrupted);
+        if let Phase::Stopped(halt) = &mut phase {
+            if let Some(halt) = Arc::get_mut(halt).filter(|halt| is_attaching && halt.stop.reason == "paused")
+            {
+                (halt.stop.reason, halt.stop.summary) = ("attached".into(), "attached".into());
+            }
+            self.mirror_step(halt, previous.as_deref());
+        }
+        self.enter(phase);
+    }
+
+    /// The console prints a breakpoint or a signal whoever moved the program, but not where an MI step ends.
+    fn mirror_step(&self, halt: &Halt, previous: Option<&Halt>) {
+        let is_step = matches!(
+            halt.stop.reason.as_str(),
+            "end-stepping-range" | "function-finished" | "location-reached"
+        );
+        let Some(frame) = halt.stop.frame.as_ref().filter(|_| is_step && self.status.borrow().is_unprinted)
+        else {
+            return;
+        };
+        let function = previous.and_then(|halt| halt.stop.frame.as_ref()).map(|frame| &frame.function);
+        let line = self.sources.cached_line(frame);
+        if function != Some(&frame.function) || line.is_none() {
+            self.console.add(&frames::label(frame));
+        }
+        if let (Some(number), Some(line)) = (frame.line, line) {
+            self.console.add(&format!("{number}\t{line}"));
+        }
+        if let Some(value) = halt.record["return-value"].text() {
+            self.console.add(&format!("Value returned is {value}"));
+        }
+    }
+
+    fn process_started(&self, fields: &Value) {
+        let mut is_first = false;
+        self.status.send_modify(|status| {
+            is_first = status.processes.is_empty();
+            status.processes.push((fields["id"].str().into(), fields["pid"].number().unwrap_or(0)));
+            if is_first {
+                (status.hold, status.last_halt) = (status.expected_hold.take(), None);
+            }
+        });
+        if is_first {
+            self.terminal.begin_run();
+        }
+        // A core that is opened in the console announces no stop.
+        if self.status.borrow().hold.is_none() {
+            self.doubt();
+        }
+    }
+
+    /// A kill or a detach is not followed by `*stopped`.
+    fn process_gone(&self, fields: &Value) {
+        self.status.send_modify(|status| status.processes.retain(|(id, _)| id != fields["id"].str()));
+        if self.status.borrow().hold == Some(Hold::Attached) {
+            self.send(Outgoing::Attached(self.pid()));
+        }
+        if !fields["exit-code"].is_present() {
+            self.doubt();
+        }
+    }
+}

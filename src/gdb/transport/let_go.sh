@@ -1,0 +1,24 @@
+# shellcheck shell=sh
+# Functions for a watchdog that has lost backtrail.
+
+# Runs its arguments until they fail, for half a second at most.
+ceases() {
+    for _ in 1 2 3 4 5 6 7 8 9 10; do
+        "$@" || return 0
+        sleep 0.05 2>/dev/null || { sleep 1; break; }
+    done
+    ! "$@"
+}
+
+is_traced() { grep -qs '^TracerPid:[[:space:]]*[1-9]' "/proc/$1/status"; }
+
+is_alive() { grep -qs '^State:[[:space:]]*[^[:space:]ZX]' "/proc/$1/status"; }
+
+# Sees to it that process $1 ends up running, after its tracer $2 was asked to detach.
+let_go() {
+    ceases is_traced "$1" && return
+    # gdb reads no command during a call that hangs. A signal to the process unwinds the call.
+    kill -STOP "$1"
+    ceases is_traced "$1" || { kill -TERM "$2"; ceases is_traced "$1"; } || { kill -KILL "$2"; ceases is_traced "$1"; }
+    kill -CONT "$1"
+}

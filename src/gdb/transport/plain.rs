@@ -1,0 +1,110 @@
+//! gdb on a bare channel, speaking MI on its standard streams.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::{mpsc, watch};
+
+use super::{HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport};
+use crate::bus::Scope;
+use crate::exec::{Command, Control, Executor, Process, Reader};
+use crate::parse::text;
+use crate::protocol::wire::Status;
+
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Reads the attached process's id until backtrail is lost, then frees that process from its tracer, `$1`.
+const WATCHDOG: &str = r#"trap '' HUP
+if [ "$2" = remote ] && command -v timeout >/dev/null; then next() { line=$(timeout 3 head -n 1); [ -n "$line" ]; }
+else next() { read -r line; }; fi
+attached=0
+while next; do attached=$line; done
+[ "$attached" = 0 ] || let_go "$attached" "$1""#;
+
+/// `scope` must outlive the start: the watchdog is started in it later.
+pub async fn start(launch: &Launch, options: &str, scope: &Scope) -> Result<Transport> {
+    // Under sudo the process that was spawned is not gdb, so the script tells its id.
+    let script = format!("echo $$\n{}", launch.script(&format!("--interpreter=mi3 {options}")));
+    let command = Command::shell(script).sudo(launch.sudo).quiet();
+    let Process { mut stdin, mut stdout, control } = launch.machine.spawn(command, scope).await?;
+    let Some(pid) = read_line(&mut stdout).await.parse().ok() else {
+        anyhow::bail!("gdb did not start: {}", why_ended(&control).await);
+    };
+    let (outgoing, mut requests) = mpsc::unbounded_channel();
+    let (sender, incoming) = mpsc::channel(QUEUE_CHUNKS);
+    let attached = watch::Sender::new(None);
+    tokio::spawn(guard(launch.machine.clone(), launch.sudo, pid, attached.subscribe(), scope.clone()));
+
+    let process = control.clone();
+    tokio::spawn(async move {
+        while let Some(request) = requests.recv().await {
+            match request {
+                Outgoing::Mi(lines) => drop(stdin.write_all(lines.as_bytes()).await),
+                Outgoing::Attached(pid) => drop(attached.send_replace(pid)),
+                Outgoing::Console(_) => {}
+                Outgoing::Terminate => break,
+            }
+        }
+        let _ = stdin.shutdown().await;
+        drop((stdin, attached));
+        for signal in ["TERM", "KILL"] {
+            if tokio::time::timeout(EXIT_TIMEOUT, process.wait()).await.is_err() {
+                let _ = process.signal(signal).await;
+            }
+        }
+    });
+    tokio::spawn(async move {
+        let mut buffer = vec![0; READ_BYTES];
+        while let Ok(count @ 1..) = stdout.read(&mut buffer).await {
+            let _ = sender.send(Incoming::Mi(buffer[..count].to_vec())).await;
+        }
+        let _ = sender.send(Incoming::Ended(why_ended(&control).await)).await;
+    });
+    Ok(Transport { pid, has_console: false, outgoing, incoming })
+}
+
+/// Byte by byte, so that nothing after the line is taken.
+pub(super) async fn read_line(reader: &mut Reader) -> String {
+    let mut line = Vec::new();
+    while let Ok(byte) = reader.read_u8().await
+        && byte != b'\n'
+        && line.len() < 4096
+    {
+        line.push(byte);
+    }
+    String::from_utf8_lossy(&line).trim().into()
+}
+
+async fn why_ended(control: &Control) -> String {
+    let status = tokio::time::timeout(EXIT_TIMEOUT, control.wait()).await.unwrap_or(Status::Lost);
+    match (status, text::printable(control.stderr_tail().trim())) {
+        (Status::Exited(0), _) => "it quit.".into(),
+        (Status::Lost, _) => "the link dropped. With tmux on the target, gdb outlives that.".into(),
+        (status, words) => format!("{status}. {words}").trim().into(),
+    }
+}
+
+/// From the first attach on, keeps a watchdog on `machine` told which process `tracer` holds.
+pub async fn guard(
+    machine: Executor,
+    sudo: bool,
+    tracer: u32,
+    mut attached: watch::Receiver<Option<u32>>,
+    scope: Scope,
+) {
+    if attached.wait_for(Option::is_some).await.is_err() {
+        return;
+    }
+    let link = if machine.is_local() { "local" } else { "remote" };
+    let command = Command::script(&format!("{LET_GO}{WATCHDOG}"), &[&tracer.to_string(), link]);
+    let Ok(mut watchdog) = machine.spawn(command.sudo(sudo).quiet(), &scope).await else { return };
+    loop {
+        let line = format!("{}\n", attached.borrow_and_update().unwrap_or(0));
+        let is_told = watchdog.stdin.write_all(line.as_bytes()).await.is_ok();
+        if !is_told || matches!(tokio::time::timeout(HEARTBEAT, attached.changed()).await, Ok(Err(_))) {
+            let _ = watchdog.stdin.shutdown().await;
+            return;
+        }
+    }
+}

@@ -1,0 +1,51 @@
+# shellcheck shell=sh
+# Runs in a pane beside gdb, and cleans up after it. backtrail types a line here every second: the id of the
+# attached process, 0 for none, or "quit".
+# Arguments: the session's folder, gdb's process id, the MI pane, the process that holds the program's terminal,
+# the seconds of grace, and "remote" if the link can drop without a word.
+dir=$1 gdb=$2 mi=$3 holder=$4 grace=$5 link=$6
+server=${TMUX%,*}
+server=${server##*,}
+attached=0 missed=0 alone=0
+
+detach() {
+    [ "$attached" != 0 ] || return 0
+    tmux send-keys -t "$mi" -l -- '-target-detach'
+    tmux send-keys -t "$mi" -H a
+    let_go "$attached" "$gdb"
+    attached=0
+}
+
+finish() {
+    trap '' HUP TERM
+    if is_alive "$gdb"; then
+        detach
+        kill -TERM "$gdb"
+        ceases is_alive "$gdb" || ceases is_alive "$gdb" || kill -KILL "$gdb"
+    fi
+    rm -rf "$dir"
+    kill "$holder" "$server"
+    exit
+}
+
+trap finish HUP TERM
+# A read now gives up after one and a half seconds.
+stty -echo -icanon min 0 time 15
+while [ -t 0 ]; do
+    if read -r line; then
+        [ "$line" != quit ] || break
+        attached=${line:-0} missed=0 alone=0
+        continue
+    fi
+    missed=$((missed + 1))
+    if [ -z "$(tmux list-clients)" ]; then
+        detach
+        alone=$((alone + 1))
+        [ $((alone * 3 / 2)) -le "$grace" ] || break
+    elif [ "$link" = remote ] && [ "$missed" -ge 2 ]; then
+        detach
+        # Sending something is what makes the SSH server notice a dead link.
+        echo
+    fi
+done
+finish

@@ -1,0 +1,84 @@
+//! Tools that take text in gdb's own language.
+
+use anyhow::{Result, anyhow, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{debugger, effect_of_move, report_stop, with_remedy};
+use crate::gdb::classify::{self, Shape};
+use crate::gdb::{Calls, breakpoints};
+use crate::parse::text;
+use crate::protocol::tool::Class;
+use crate::tools::{Context, Effect, Output, Tool};
+
+/// Set a breakpoint.
+#[derive(Deserialize, JsonSchema)]
+pub struct Break {
+    /// FUNCTION or FILE:LINE, then optionally `if CONDITION`.
+    location: String,
+    pending: Option<bool>,
+}
+
+impl Tool for Break {
+    const NAME: &'static str = "gdb_break";
+    const CLASS: Class = Class::Observe;
+
+    async fn effect(&self, _: &Context) -> Result<Option<Effect>> {
+        Ok(Some(Effect::new(classify::location(&self.location), format!("(gdb) break {}", self.location))))
+    }
+
+    async fn run(self, context: &Context) -> Result<Output> {
+        ensure!(!self.location.trim().is_empty(), "`location` is empty. Give a function, or FILE:LINE.");
+        let debugger = debugger(context).await?;
+        let made = debugger.set_breakpoint(&self.location, self.pending == Some(true), &context.scope).await;
+        let breakpoint = made.map_err(|error| match error.to_string() {
+            message if message.ends_with("not defined.") || message.starts_with("No source file named") => {
+                anyhow!("{message} Check the name. If it is in a library that is not loaded yet, pass pending: true.")
+            }
+            _ => with_remedy(error),
+        })?;
+        Output::new(format!("{}.", breakpoints::describe(&breakpoint)), breakpoint)
+    }
+}
+
+/// Run any gdb command.
+#[derive(Deserialize, JsonSchema)]
+pub struct SendCommand {
+    command: String,
+}
+
+impl Tool for SendCommand {
+    const NAME: &'static str = "gdb_send_command";
+    const CLASS: Class = Class::Write;
+
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        let class = classify::command(&self.command);
+        let restarts =
+            self.command.lines().any(|line| classify::shape(line) == Shape::Motion { restarts: true });
+        let start =
+            if restarts && class != Class::Write { effect_of_move(true, context).await? } else { None };
+        Ok(start.or(Some(Effect::new(class, format!("(gdb) {}", self.command)))))
+    }
+
+    async fn run(self, context: &Context) -> Result<Output> {
+        let services = &context.services;
+        let debugger = services.debuggers.shared_with(services.subject.as_ref(), &context.scope).await?;
+        let calls =
+            if classify::command(&self.command) == Class::Write { Calls::Allowed } else { Calls::Forbidden };
+        let executed = debugger.execute(&self.command, calls, &context.scope).await.map_err(with_remedy)?;
+        let output = text::printable(executed.output.trim_end());
+        if !executed.resumed {
+            return Output::new(
+                if output.is_empty() { "Done." } else { &output },
+                json!({ "output": output }),
+            );
+        }
+        let report = report_stop(&debugger, None, context).await?;
+        let is_script = classify::shape(&self.command) == Shape::Script;
+        Output::new(
+            if is_script { format!("{output}\n{report}").trim().into() } else { report.to_string() },
+            report,
+        )
+    }
+}

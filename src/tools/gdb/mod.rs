@@ -1,0 +1,151 @@
+//! The `gdb_*` tools. They all work on the shared debugger.
+
+mod command;
+mod inspect;
+mod motion;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::{Catalog, Context, Effect, Output};
+use crate::gdb::{Debugger, Hold, Phase, Report};
+use crate::protocol::subject::Subject;
+use crate::protocol::tool::Class;
+
+const NOTHING_LOADED: &str =
+    "No program is loaded. Call gdb_start_session_run or gdb_start_session_attach first.";
+
+/// The start of one of gdb's messages, and what to do about it.
+const REMEDIES: &[(&str, &str)] = &[
+    ("The program is not being run", "Call gdb_run to start it."),
+    ("No stack", "The program is not running. Call gdb_run."),
+    ("No registers", "The program is not running. Call gdb_run."),
+    ("No frame selected", "The program is not running. Call gdb_run."),
+    ("Selected thread is running", "Call gdb_interrupt first."),
+    ("Cannot execute this command while", "Call gdb_interrupt first."),
+    ("Target is executing", "Call gdb_interrupt first."),
+    ("The program is running.", "Call gdb_interrupt."),
+    ("No symbol table is loaded", "The program needs debug info: rebuild it with -g."),
+    (
+        "No symbol \"",
+        "A local is visible only in its own frame: select that with gdb_send_command `frame N`.",
+    ),
+    ("Cannot call functions in the program", "To allow the call, use gdb_send_command `call EXPRESSION`."),
+    (
+        "Cannot find bounds of current function",
+        "There is no debug info here. Use gdb_finish or gdb_continue.",
+    ),
+];
+
+pub fn register(catalog: &mut Catalog) {
+    catalog.add::<session::StartRun>();
+    catalog.add::<session::StartAttach>();
+    catalog.add::<session::StartCore>();
+    catalog.add::<motion::Run>();
+    catalog.add::<motion::Continue>();
+    catalog.add::<motion::Step>();
+    catalog.add::<motion::Next>();
+    catalog.add::<motion::Finish>();
+    catalog.add::<motion::Interrupt>();
+    catalog.add::<command::Break>();
+    catalog.add::<inspect::Print>();
+    catalog.add::<inspect::Backtrace>();
+    catalog.add::<inspect::InfoRegisters>();
+    catalog.add::<inspect::InfoThreads>();
+    catalog.add::<inspect::ListBreakpoints>();
+    catalog.add::<command::SendCommand>();
+    catalog.add::<inspect::ReadOutput>();
+    catalog.add::<session::Quit>();
+}
+
+/// The shared debugger, with the user's subject loaded if nothing else is.
+pub(super) async fn debugger(context: &Context) -> Result<Arc<Debugger>> {
+    let services = &context.services;
+    if services.subject.is_none() && services.debuggers.current().is_none() {
+        bail!(NOTHING_LOADED);
+    }
+    services.debuggers.shared_with(services.subject.as_ref(), &context.scope).await
+}
+
+/// Adds to gdb's error which tool helps.
+pub(super) fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    let message = error.to_string();
+    if message.starts_with("No executable file") {
+        return anyhow!(NOTHING_LOADED);
+    }
+    match REMEDIES.iter().find(|(start, _)| message.starts_with(start)) {
+        Some((_, remedy)) => anyhow!("{} {remedy}", message.trim_end_matches(" Interrupt it first.")),
+        None => error,
+    }
+}
+
+fn reported(report: &Report) -> Result<Output> {
+    Output::new(report.to_string(), report)
+}
+
+/// Waits for the end of a move, and says where that left the program.
+async fn report_stop(debugger: &Debugger, seconds: Option<f64>, context: &Context) -> Result<Report> {
+    let limit = time_limit(seconds, context)?;
+    let mut report = debugger.report_stop(limit, &context.scope).await.map_err(with_remedy)?;
+    if report.state == "running" {
+        report.summary = format!(
+            "The program is still running after {} s. Call gdb_interrupt to see where, or gdb_continue to wait on",
+            limit.as_secs_f64()
+        );
+    }
+    Ok(report)
+}
+
+fn time_limit(seconds: Option<f64>, context: &Context) -> Result<std::time::Duration> {
+    match seconds.map(crate::config::gdb::Seconds::try_from) {
+        Some(seconds) => Ok(seconds.map_err(|problem| anyhow!("Bad argument: {problem}."))?.0),
+        None => Ok(context.services.settings.gdb.timeouts.run_seconds.0),
+    }
+}
+
+/// Whether `subject` is what the user named on the command line.
+async fn is_named(subject: &Subject, context: &Context) -> Result<bool> {
+    let (services, scope) = (&context.services, &context.scope);
+    let Some(named) = services.subject.as_ref().filter(|_| services.debuggers.is_on_first_target()) else {
+        return Ok(false);
+    };
+    Ok(match (named, subject) {
+        (Subject::Program { program: named, args: named_args }, Subject::Program { program, args }) => {
+            let target = services.targets.current();
+            named_args == args
+                && target.absolute(named, scope).await? == target.absolute(program, scope).await?
+        }
+        (Subject::Name { .. }, Subject::Pid { pid }) => services
+            .debuggers
+            .current()
+            .is_some_and(|it| it.subject().as_ref() == Some(named) && it.pid() == Some(*pid)),
+        _ => named == subject,
+    })
+}
+
+/// Starting a program is a write, unless the user chose it and its arguments. A process that is already there was
+/// allowed when it came, so moving it on is not.
+async fn effect_of_move(restarts: bool, context: &Context) -> Result<Option<Effect>> {
+    let Some(debugger) = context.services.debuggers.current() else { return Ok(None) };
+    let is_foreign = matches!(debugger.hold(), Some(Hold::Attached | Hold::Stub | Hold::Core));
+    let starts = !is_foreign && (restarts || matches!(debugger.phase(), Phase::Ready));
+    let action = match debugger.subject() {
+        _ if !starts => return Ok(None),
+        // The user's subject is about to be loaded.
+        None if context.services.subject.is_some() && context.services.debuggers.is_on_first_target() => {
+            return Ok(None);
+        }
+        Some(subject @ Subject::Program { .. }) if debugger.runs_as_loaded(&context.scope).await? => {
+            if debugger.is_users_choice() || !debugger.has_sudo() && is_named(&subject, context).await? {
+                return Ok(None);
+            }
+            format!("{}gdb -ex run --args {subject}", if debugger.has_sudo() { "sudo " } else { "" })
+        }
+        _ => "run the program and the arguments that gdb's console has set".into(),
+    };
+    Ok(Some(Effect::new(Class::Write, action)))
+}

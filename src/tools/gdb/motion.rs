@@ -1,0 +1,89 @@
+//! Tools that move the program. Each says where that left it, so that one call is enough.
+
+use anyhow::{Result, bail};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{debugger, effect_of_move, report_stop, reported, time_limit, with_remedy};
+use crate::gdb::{Hold, Move, Phase};
+use crate::protocol::subject::Subject;
+use crate::protocol::tool::Class;
+use crate::tools::{Context, Effect, Output, Tool};
+
+/// Run the program from its start, to a breakpoint, a signal or its end.
+#[derive(Deserialize, JsonSchema)]
+pub struct Run {
+    /// Seconds to wait.
+    timeout: Option<f64>,
+}
+
+/// Continue to the next stop.
+#[derive(Deserialize, JsonSchema)]
+pub struct Continue {
+    /// Seconds to wait.
+    timeout: Option<f64>,
+}
+
+/// Run one line, entering calls.
+#[derive(Deserialize, JsonSchema)]
+pub struct Step {}
+
+/// Run one line, over calls.
+#[derive(Deserialize, JsonSchema)]
+pub struct Next {}
+
+/// Run until this function returns.
+#[derive(Deserialize, JsonSchema)]
+pub struct Finish {}
+
+macro_rules! moving_tool {
+    ($tool:ident, $name:literal $(, $timeout:ident)?) => {
+        impl Tool for $tool {
+            const NAME: &'static str = $name;
+            const CLASS: Class = Class::Observe;
+
+            async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+                effect_of_move(Move::$tool == Move::Run, context).await
+            }
+
+            async fn run(self, context: &Context) -> Result<Output> {
+                make(Move::$tool, None$(.or(self.$timeout))?, context).await
+            }
+        }
+    };
+}
+
+moving_tool!(Run, "gdb_run", timeout);
+moving_tool!(Continue, "gdb_continue", timeout);
+moving_tool!(Step, "gdb_step");
+moving_tool!(Next, "gdb_next");
+moving_tool!(Finish, "gdb_finish");
+
+async fn make(motion: Move, seconds: Option<f64>, context: &Context) -> Result<Output> {
+    time_limit(seconds, context)?;
+    let debugger = debugger(context).await?;
+    let continues = motion == Move::Continue || motion == Move::Run && debugger.hold() != Some(Hold::Started);
+    match (debugger.phase(), debugger.subject()) {
+        (Phase::Running, _) if continues => {}
+        (Phase::Exited(exit), Some(subject @ (Subject::Pid { .. } | Subject::Name { .. }))) => {
+            bail!("gdb no longer has {subject} ({}). Call gdb_start_session_attach.", exit.summary);
+        }
+        _ => debugger.resume(motion, &context.scope).await.map_err(with_remedy)?,
+    }
+    reported(&report_stop(&debugger, seconds, context).await?)
+}
+
+/// Stop the running program and show where it is.
+#[derive(Deserialize, JsonSchema)]
+pub struct Interrupt {}
+
+impl Tool for Interrupt {
+    const NAME: &'static str = "gdb_interrupt";
+    const CLASS: Class = Class::Observe;
+
+    async fn run(self, context: &Context) -> Result<Output> {
+        let debugger = debugger(context).await?;
+        debugger.interrupt(&context.scope).await?;
+        reported(&debugger.report(&context.scope).await?)
+    }
+}
