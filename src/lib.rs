@@ -1,5 +1,8 @@
 //! backtrail: a terminal IDE for agent-driven debugging. `docs/architecture.md` explains the layers.
 
+// The layout of a deeply nested future needs more than the default.
+#![recursion_limit = "256"]
+
 mod agent;
 mod app;
 mod bus;

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::App;
 use crate::exec::Command;
+use crate::parse::mi;
 use crate::protocol::command::Completion;
 use crate::protocol::event::Actor;
 
@@ -37,7 +38,11 @@ impl App {
     async fn candidates(&self, request: Completion) -> Result<Vec<String>> {
         let scope = self.scope(Actor::User);
         let (script, start) = match request {
-            Completion::Gdb(line) => return self.services().debuggers.complete(&line, &scope).await,
+            Completion::Gdb(line) => {
+                let debugger = self.services().debuggers.shared(&scope).await?;
+                let answer = debugger.mi(&format!("-complete {}", mi::quote(&line)), &scope).await?;
+                return Ok(answer.fields["matches"].items().iter().filter_map(mi::Value::owned).collect());
+            }
             Completion::Program(start) => (PROGRAMS, start),
             Completion::Path(start) => (PATHS, start),
         };
