@@ -3,3 +3,4 @@ pub mod model;
 pub mod parts;
 pub mod run;
 pub mod sshd;
+pub mod terminal;
