@@ -100,8 +100,9 @@ impl Debugger {
         scope.origin.debugger = Some(id);
         scope.origin.target = Some(placement.target.name().into());
         let limit = settings.gdb.timeouts.attach_seconds.0;
-        let opened =
-            caller.cancellable(timeout(limit, open(&placement, is_shared, &settings, &scope))).await?;
+        let opened = caller
+            .cancellable(timeout(limit, Box::pin(open(&placement, is_shared, &settings, &scope))))
+            .await?;
         let (Transport { pid, has_console, outgoing, incoming }, tty) =
             opened.context("gdb did not start in time.")??;
 

@@ -114,7 +114,8 @@ impl Debuggers {
         let (host, settings, user_moves) =
             (self.targets.host(), self.settings.clone(), self.user_moves.clone());
         let debugger =
-            Debugger::start(Blueprint { placement, is_shared, host, settings, user_moves }, scope).await?;
+            Box::pin(Debugger::start(Blueprint { placement, is_shared, host, settings, user_moves }, scope))
+                .await?;
         let mut state = lock(&self.state);
         state.all.retain(|debugger| debugger.strong_count() > 0);
         state.all.push(Arc::downgrade(&debugger));
@@ -134,7 +135,7 @@ impl Debuggers {
     async fn load_alone(&self, subject: &Subject, sudo: bool, scope: &Scope) -> Result<Arc<Debugger>> {
         let _progress = scope.progress(format!("Loading {subject}"));
         let debugger = self.shared_as(Some(sudo), scope).await?;
-        debugger.load(subject, scope).await?;
+        Box::pin(debugger.load(subject, scope)).await?;
         if let Some(warning) = debugger.debug_info_warning().filter(|_| scope.origin.call.is_none()) {
             scope.notice(Level::Warning, warning);
         }

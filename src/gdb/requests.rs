@@ -53,6 +53,16 @@ impl Debugger {
         scope: &Scope,
     ) -> Result<Vec<Result<Reply, Failure>>> {
         let commands: Vec<&str> = commands.iter().map(AsRef::as_ref).collect();
+        // Boxed, since nearly every future of this module holds several of these.
+        Box::pin(self.exchange(commands, limit, scope)).await
+    }
+
+    async fn exchange(
+        &self,
+        commands: Vec<&str>,
+        limit: Duration,
+        scope: &Scope,
+    ) -> Result<Vec<Result<Reply, Failure>>> {
         if commands.iter().any(|command| command.len() > MAX_COMMAND_BYTES) {
             bail!("The command is over the limit of {} KiB.", MAX_COMMAND_BYTES >> 10);
         }

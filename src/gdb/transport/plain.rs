@@ -27,7 +27,7 @@ pub async fn start(launch: &Launch, options: &str, scope: &Scope) -> Result<Tran
     // Under sudo the process that was spawned is not gdb, so the script tells its id.
     let script = format!("echo $$\n{}", launch.script(&format!("--interpreter=mi3 {options}")));
     let command = Command::shell(script).sudo(launch.sudo).quiet();
-    let Process { mut stdin, mut stdout, control } = launch.machine.spawn(command, scope).await?;
+    let Process { mut stdin, mut stdout, control } = Box::pin(launch.machine.spawn(command, scope)).await?;
     let Some(pid) = read_line(&mut stdout).await.parse().ok() else {
         anyhow::bail!("gdb did not start: {}", why_ended(&control).await);
     };
@@ -98,7 +98,7 @@ pub async fn guard(
     }
     let link = if machine.is_local() { "local" } else { "remote" };
     let command = Command::script(&format!("{LET_GO}{WATCHDOG}"), &[&tracer.to_string(), link]);
-    let Ok(mut watchdog) = machine.spawn(command.sudo(sudo).quiet(), &scope).await else { return };
+    let Ok(mut watchdog) = Box::pin(machine.spawn(command.sudo(sudo).quiet(), &scope)).await else { return };
     loop {
         let line = format!("{}\n", attached.borrow_and_update().unwrap_or(0));
         let is_told = watchdog.stdin.write_all(line.as_bytes()).await.is_ok();

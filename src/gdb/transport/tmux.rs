@@ -125,7 +125,7 @@ impl Server {
     async fn join(&self, session: &str) -> Result<Client> {
         let attach = r#"unset TMUX; exec tmux -u -S "$1" -C attach -t "$2""#;
         let command = Command::script(attach, &[&self.socket, session]).sudo(self.launch.sudo).quiet();
-        let process = self.launch.machine.spawn(command, &self.scope).await?;
+        let process = Box::pin(self.launch.machine.spawn(command, &self.scope)).await?;
         let output = BufReader::with_capacity(READ_BYTES, process.stdout);
         let mut client = Client { input: process.stdin, output, line: Vec::new() };
         match timeout(JOIN_TIMEOUT, client.next()).await.context("tmux does not answer.")? {

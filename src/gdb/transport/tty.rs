@@ -52,7 +52,7 @@ impl Tty {
 
 async fn open_remote(target: &Executor, scope: &Scope) -> Result<Tty> {
     let holder = Command::shell(format!("tty\n{HOLD}")).pty().quiet();
-    let Process { mut stdin, mut stdout, control } = target.spawn(holder, scope).await?;
+    let Process { mut stdin, mut stdout, control } = Box::pin(target.spawn(holder, scope)).await?;
     let path = super::plain::read_line(&mut stdout).await;
     anyhow::ensure!(
         path.starts_with("/dev/"),
