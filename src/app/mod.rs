@@ -110,7 +110,7 @@ impl App {
         let Services { targets, debuggers, subject, .. } = self.services();
         targets.current().connect(scope).await?;
         match subject {
-            Some(subject) => debuggers.load(subject, scope).await,
+            Some(subject) => Box::pin(debuggers.load(subject, scope)).await,
             None => Ok(()),
         }
     }

@@ -62,8 +62,13 @@ impl Scope {
     }
 
     /// Runs `work` unless the scope is cancelled first.
-    pub async fn cancellable<T>(&self, work: impl Future<Output = T>) -> Result<T, Cancelled> {
-        self.cancel.run_until_cancelled(work).await.ok_or(Cancelled)
+    pub fn cancellable<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = Result<T, Cancelled>> {
+        // Each `async fn` that takes a future holds it twice, so unboxed nesting grows exponentially.
+        let work = Box::pin(work);
+        async { self.cancel.run_until_cancelled(work).await.ok_or(Cancelled) }
     }
 }
 

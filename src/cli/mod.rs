@@ -23,6 +23,9 @@ use clap::Parser;
 
 use args::{Cli, Subcommand};
 
+/// As much as the main thread has: the frames of an unoptimised build are large.
+const STACK_BYTES: usize = 8 << 20;
+
 /// How a command that did its job ends. An error ends with status 2.
 #[derive(Clone, Copy, PartialEq)]
 enum Exit {
@@ -49,7 +52,11 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Exit> {
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()
+        .context("cannot start the runtime")?;
     let outcome = runtime.block_on(dispatch(cli));
     // A thread that is blocked on stdin must not keep the process alive.
     runtime.shutdown_timeout(Duration::from_millis(50));
@@ -62,15 +69,15 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         anyhow::bail!("Put --pid or --name after the command.");
     }
     match cli.command {
-        Some(Subcommand::Demo(_)) => demo::run(settings).await,
-        Some(Subcommand::Ask(args)) => ask::run(args, settings).await,
-        Some(Subcommand::Repl(args)) => repl::run(args, settings).await,
-        Some(Subcommand::Doctor(_)) => doctor::run(settings).await,
+        Some(Subcommand::Demo(_)) => Box::pin(demo::run(settings)).await,
+        Some(Subcommand::Ask(args)) => Box::pin(ask::run(args, settings)).await,
+        Some(Subcommand::Repl(args)) => Box::pin(repl::run(args, settings)).await,
+        Some(Subcommand::Doctor(_)) => Box::pin(doctor::run(settings)).await,
         Some(Subcommand::Tools(args)) => tool::list(&args),
-        Some(Subcommand::Tool(args)) => tool::call(args, settings).await,
-        Some(Subcommand::Flame(args)) => flame::run(args, settings).await,
-        Some(Subcommand::Mcp(args)) => mcp::run(args, settings).await,
-        Some(Subcommand::Model(command)) => model::run(command, settings).await,
-        None => ide::run(cli.ide, settings).await,
+        Some(Subcommand::Tool(args)) => Box::pin(tool::call(args, settings)).await,
+        Some(Subcommand::Flame(args)) => Box::pin(flame::run(args, settings)).await,
+        Some(Subcommand::Mcp(args)) => Box::pin(mcp::run(args, settings)).await,
+        Some(Subcommand::Model(command)) => Box::pin(model::run(command, settings)).await,
+        None => Box::pin(ide::run(cli.ide, settings)).await,
     }
 }
