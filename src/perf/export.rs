@@ -13,7 +13,7 @@ use crate::profile::tree::CallTree;
 use crate::profile::{Profile, folded};
 
 pub fn png(profile: &Profile, rows: &[Row], title: &str, limit: usize, to: &Path) -> Result<()> {
-    let picture = heatmap::render(profile, rows, title, limit);
+    let picture = heatmap::render(profile, rows, title, limit, heatmap::DEFAULT_SIZE);
     write(to, |out| Ok(picture.write_with_encoder(PngEncoder::new(out))?))
 }
 

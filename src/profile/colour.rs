@@ -10,6 +10,8 @@ use super::read::is_runtime;
 pub type Rgb = [u8; 3];
 
 pub const NEUTRAL: Rgb = [200, 200, 200];
+/// For what is too small to show one by one.
+pub const REST: Rgb = [84, 88, 98];
 pub const MATCH: Rgb = [215, 95, 255];
 /// Two runs of the same program differ by a point or two, which should not look like news.
 pub const SMALLEST_FULL_CHANGE: f64 = 0.1;

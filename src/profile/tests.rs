@@ -87,7 +87,7 @@ fn a_damaged_blob_is_refused() {
 #[test]
 fn the_heatmap_gives_area_by_self_time_and_runs_from_red_to_blue() {
     let profile = profile("main;hot 90\nmain;cold 9\nmain;rest 1\n");
-    let picture = heatmap::render(&profile, &rows(&profile), "title", 2);
+    let picture = heatmap::render(&profile, &rows(&profile), "title", 2, heatmap::DEFAULT_SIZE);
     let area = |level| picture.pixels().filter(|pixel| pixel.0 == colour::heat(level)).count() as f64;
     assert!((area(1.0) / area(0.1) - 10.0).abs() < 0.5, "{} and {}", area(1.0), area(0.1));
     let ([red, _, blue], [cold_red, _, cold_blue]) = (colour::heat(1.0), colour::heat(0.1));

@@ -1,5 +1,7 @@
 //! Figures as people read them.
 
+use super::Cost;
+
 /// `12,345`
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
@@ -19,6 +21,14 @@ pub fn plural(number: u64, noun: &str) -> String {
 
 pub fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
+}
+
+/// `23.1%`, or `90.0% → 23.1%` in a comparison.
+pub fn share(part: Cost, whole: Cost) -> String {
+    match whole.before {
+        0 => percent(part.share(whole)),
+        _ => format!("{} → {}", percent(part.share_before(whole)), percent(part.share(whole))),
+    }
 }
 
 /// A change of share, in percentage points.

@@ -7,12 +7,14 @@ use crate::profile::colour::{self, Rgb};
 use crate::profile::symbol::fit;
 use crate::profile::table::Row;
 use crate::profile::treemap::{Tile, squarify};
-use crate::profile::units::{percent, plural, points};
+use crate::profile::units::{percent, plural, points, share};
 use crate::profile::{Cost, Profile, diff};
 
 pub const DEFAULT_LIMIT: usize = 40;
+pub const DEFAULT_SIZE: [u32; 2] = [1400, 900];
 
-const SIZE: [u32; 2] = [1400, 900];
+const SMALLEST: [u32; 2] = [640, 360];
+const LARGEST: [u32; 2] = [3840, 2400];
 const MARGIN: u32 = 16;
 const HEADER: u32 = 72;
 const FOOTER: u32 = 64;
@@ -20,7 +22,6 @@ const PADDING: u32 = 6;
 const FEWEST_LETTERS: usize = 6;
 const BACKGROUND: Rgb = [24, 26, 32];
 const TEXT: Rgb = [235, 235, 235];
-const REST: Rgb = [84, 88, 98];
 
 struct Patch {
     name: String,
@@ -39,7 +40,8 @@ pub fn shown(rows: &[Row], limit: usize) -> Vec<Row> {
 }
 
 /// Functions past `limit` share one grey tile, so that every area is a true share.
-pub fn render(profile: &Profile, rows: &[Row], title: &str, limit: usize) -> RgbImage {
+pub fn render(profile: &Profile, rows: &[Row], title: &str, limit: usize, size: [u32; 2]) -> RgbImage {
+    let size = [0, 1].map(|axis| size[axis].clamp(SMALLEST[axis], LARGEST[axis]));
     let whole: Cost = rows.iter().map(|row| row.own).sum();
     let is_comparison = whole.before > 0;
     let all = shown(rows, usize::MAX);
@@ -58,30 +60,25 @@ pub fn render(profile: &Profile, rows: &[Row], title: &str, limit: usize) -> Rgb
     let mut patches: Vec<_> = named.iter().map(patch).collect();
     if !rest.is_empty() {
         let (name, own) = (plural(rest.len() as u64, "other"), rest.iter().map(|row| row.own).sum());
-        patches.push(Patch { name, library: String::new(), own, colour: REST });
+        patches.push(Patch { name, library: String::new(), own, colour: colour::REST });
     }
 
-    let mut canvas = Canvas(RgbImage::from_pixel(SIZE[0], SIZE[1], image::Rgb(BACKGROUND)));
-    let width = SIZE[0] - 2 * MARGIN;
+    let mut canvas = Canvas(RgbImage::from_pixel(size[0], size[1], image::Rgb(BACKGROUND)));
+    let width = size[0] - 2 * MARGIN;
     canvas.text(MARGIN, 14, &cut(title, Font::LARGE.columns(width)), Font::LARGE, TEXT);
     let summary =
         if is_comparison { diff::overall(whole, profile.is_timed()) } else { profile.summary(whole) };
     canvas.text(MARGIN, 44, &summary, Font::PLAIN, TEXT);
 
-    let (x, y, height) = (MARGIN.into(), HEADER.into(), (SIZE[1] - HEADER - FOOTER).into());
+    let (x, y, height) = (MARGIN.into(), HEADER.into(), (size[1] - HEADER - FOOTER).into());
     let sizes: Vec<_> = patches.iter().map(|patch| patch.own.extent(whole)).collect();
     for (patch, tile) in patches.iter().zip(squarify(&sizes, Tile { x, y, width: width.into(), height })) {
-        let figure = match is_comparison {
-            true => {
-                format!("{} → {}", percent(patch.own.share_before(whole)), percent(patch.own.share(whole)))
-            }
-            false => percent(patch.own.share(whole)),
-        };
+        let figure = share(patch.own, whole);
         draw_patch(&mut canvas, tile.snapped(), patch, &figure.replace('→', "->"));
     }
 
     if is_comparison {
-        let caption = "Area: mean self share of both. Colour: change of self share, in points.";
+        let caption = "Area: mean self share. Colour: change, in points.";
         draw_legend(&mut canvas, [-peak, peak], paint, points, caption);
     } else {
         draw_legend(
@@ -89,7 +86,7 @@ pub fn render(profile: &Profile, rows: &[Row], title: &str, limit: usize) -> Rgb
             [0.0, peak],
             paint,
             percent,
-            "Area and colour: self time, as a share of the whole.",
+            "Area and colour: share of self time.",
         );
     }
     canvas.0
@@ -129,8 +126,8 @@ fn draw_legend(
     label: fn(f64) -> String,
     caption: &str,
 ) {
-    const WIDTH: u32 = 480;
-    let top = SIZE[1] - FOOTER + 14;
+    const WIDTH: u32 = 300;
+    let top = canvas.0.height() - FOOTER + 14;
     let level = |x: u32| low + (high - low) * f64::from(x) / f64::from(WIDTH);
     for x in 0..WIDTH {
         canvas.fill([MARGIN + x, top, 1, 16], paint(level(x)));
