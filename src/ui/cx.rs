@@ -28,6 +28,8 @@ pub enum Request {
     /// Adds a line to the input's history on disk.
     Remember(String),
     Theme(String),
+    /// Asks the terminal which graphics it has, and how large it is.
+    Graphics(fn(&mut Ide, &mut Cx, Option<ratatui_image::picker::Picker>, ratatui::layout::Rect)),
     Suspend,
     Redraw,
     Quit,

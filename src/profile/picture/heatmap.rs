@@ -81,13 +81,7 @@ pub fn render(profile: &Profile, rows: &[Row], title: &str, limit: usize, size: 
         let caption = "Area: mean self share. Colour: change, in points.";
         draw_legend(&mut canvas, [-peak, peak], paint, points, caption);
     } else {
-        draw_legend(
-            &mut canvas,
-            [0.0, peak],
-            paint,
-            percent,
-            "Area and colour: share of self time.",
-        );
+        draw_legend(&mut canvas, [0.0, peak], paint, percent, "Area and colour: share of self time.");
     }
     canvas.0
 }

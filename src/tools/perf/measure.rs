@@ -9,6 +9,7 @@ use super::{given, reports, subject};
 use crate::exec::quote;
 use crate::perf::{CallGraph, Job, Recording, stat};
 use crate::protocol::tool::Class;
+use crate::tools::commands::{Place, writes};
 use crate::tools::{Context, Effect, Output, Tool};
 
 #[derive(Deserialize, JsonSchema)]
@@ -92,9 +93,9 @@ impl Tool for Record {
         let Some(output) = given(&self.output) else {
             return self.watched.effect("record", context).await.map(Some);
         };
-        let path = context.services.targets.current().absolute(output, &context.scope).await?;
-        let effect = self.watched.effect(&format!("record -o {}", quote(&path)), context).await?;
-        Ok(Some(Effect { class: Class::Write, paths: vec![path], ..effect }))
+        let paths = Place::find(output, context).await?.names();
+        let effect = self.watched.effect(&format!("record -o {}", quote(output)), context).await?;
+        Ok(Some(writes(effect.action, paths)))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {

@@ -25,8 +25,5 @@ fn given(text: &Option<String>) -> Option<&str> {
 }
 
 fn limit(asked: Option<usize>, usual: usize) -> anyhow::Result<usize> {
-    const MOST: usize = 1000;
-    let limit = asked.unwrap_or(usual);
-    anyhow::ensure!((1..=MOST).contains(&limit), "`limit` must be from 1 to {MOST}.");
-    Ok(limit)
+    super::commands::bounded("limit", asked, usual, 1000)
 }

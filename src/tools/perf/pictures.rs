@@ -11,11 +11,16 @@ use super::{given, limit};
 use crate::perf::{Loaded, account, export, hotspot};
 use crate::profile::picture::heatmap;
 use crate::protocol::tool::Class;
+use crate::tools::commands::{Place, writes};
 use crate::tools::{Context, Effect, Output, Tool};
 
 async fn on_host(path: &Option<String>, context: &Context) -> Result<Option<String>> {
     let Some(path) = given(path) else { return Ok(None) };
     context.services.targets.host().absolute(path, &context.scope).await.map(Some)
+}
+
+async fn names_on_host(path: &str, context: &Context) -> Result<Vec<String>> {
+    Ok(Place::find_on(&context.services.targets.host(), path, context).await?.names())
 }
 
 /// A path in the user's cache that is this profile's own.
@@ -38,10 +43,11 @@ impl Tool for Heatmap {
     const CLASS: Class = Class::Read;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        Ok(on_host(&self.output_png, context).await?.map(|path| {
-            let effect = Effect::new(Class::Write, format!("write a heatmap to {path} on this machine"));
-            Effect { paths: vec![path], ..effect }
-        }))
+        let Some(path) = given(&self.output_png) else { return Ok(None) };
+        Ok(Some(writes(
+            format!("write a heatmap to {path} on this machine"),
+            names_on_host(path, context).await?,
+        )))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
@@ -75,13 +81,11 @@ impl Tool for OpenHotspot {
     const CLASS: Class = Class::Write;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        let path = on_host(&self.local_path, context).await?;
-        let place = path.as_deref().unwrap_or("the cache");
-        let effect = Effect::new(
-            Class::Write,
-            format!("copy the recording to {place} on this machine, and start Hotspot"),
-        );
-        Ok(Some(Effect { paths: path.into_iter().collect(), ..effect }))
+        let (place, paths) = match given(&self.local_path) {
+            Some(path) => (path, names_on_host(path, context).await?),
+            None => ("the cache", Vec::new()),
+        };
+        Ok(Some(writes(format!("copy the recording to {place} on this machine, and start Hotspot"), paths)))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {

@@ -42,6 +42,7 @@ pub struct Ide {
     opened_on: Option<String>,
     /// The pane that the focus came from when it went to the input.
     last_pane: Option<PaneId>,
+    has_turned_to_profile: bool,
     layers: Vec<Box<dyn Layer>>,
     prompt: PromptBox,
     /// The start of a key sequence.
@@ -61,12 +62,13 @@ impl Ide {
     pub fn new() -> Self {
         let region = Region { size: 1, content: Content::Panes(vec![PaneId::Answer]) };
         Self {
-            panes: PaneId::ALL.iter().map(|&id| (panes::kind(id).new)()).collect(),
+            panes: panes::profile::connected(PaneId::ALL.iter().map(|&id| (panes::kind(id).new)())),
             layout: Arrangement::new(Layout { focus: PaneId::Input, small: region.clone(), large: region }),
             layout_name: String::new(),
             parked: BTreeMap::new(),
             opened_on: None,
             last_pane: None,
+            has_turned_to_profile: false,
             layers: Vec::new(),
             prompt: PromptBox::default(),
             pending: Vec::new(),
@@ -103,11 +105,24 @@ impl Ide {
             self.opened_on = Some(wanted.clone());
             self.switch_layout(if cx.look.layouts.contains_key(wanted) { wanted } else { "agent" }, cx);
         }
+        self.turn_to_first_profile(cx);
         if !cx.is_live() && self.layout.focus == PaneId::Input {
             let answer = self.layout.slot_of(PaneId::Answer).or(self.layout.slots.first());
             self.layout.focus = answer.map_or(PaneId::Input, |slot| slot.front);
         }
         self.prompt.catch_up(cx);
+    }
+
+    /// Keys go on to the input, since the user did not ask for the change and may be typing.
+    fn turn_to_first_profile(&mut self, cx: &mut Cx) {
+        if cx.state.perf.phase_seq > 0
+            && !std::mem::replace(&mut self.has_turned_to_profile, true)
+            && self.layout_name != "profile"
+        {
+            self.switch_layout("profile", cx);
+            self.focus(PaneId::Input);
+            self.offer(PaneId::Answer);
+        }
     }
 
     fn pane(&mut self, id: PaneId) -> &mut dyn Pane {

@@ -5,6 +5,7 @@ mod call;
 mod completion;
 mod entry;
 pub mod input;
+pub mod profile;
 mod reasoning;
 pub mod source;
 mod stack;
@@ -20,6 +21,10 @@ pub fn kind(id: PaneId) -> Kind {
         PaneId::Answer => answer::KIND,
         PaneId::Reasoning => reasoning::KIND,
         PaneId::Wire => wire::KIND,
+        PaneId::Flame => profile::FLAME,
+        PaneId::Treemap => profile::TREEMAP,
+        PaneId::Functions => profile::FUNCTIONS,
+        PaneId::Lines => profile::LINES,
         PaneId::Console => terminal::CONSOLE,
         PaneId::Program => terminal::PROGRAM,
         PaneId::Source => source::KIND,

@@ -167,6 +167,15 @@ impl Session {
                     self.look.history_file.iter().for_each(|file| history::append(file, &line))
                 }
                 Request::Redraw => self.terminal.forget(),
+                Request::Graphics(then) => {
+                    let paused = self.keyboard.pause();
+                    let graphics = ratatui_image::picker::Picker::from_query_stdio().ok();
+                    drop(paused);
+                    // A terminal that does not know a query may have printed it.
+                    self.terminal.forget();
+                    let screen = self.terminal.blank_frame()?.area;
+                    self.with_cx(|ide, cx| then(ide, cx, graphics, screen));
+                }
                 Request::Copy(text) => self.report(clipboard::copy(&text).map(Some)),
                 Request::Theme(name) => {
                     let outcome = self.look.switch_theme(&name);
