@@ -21,6 +21,8 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
+    /// Record where a program spends its time, and show it
+    Profile(super::profile::ProfileArgs),
     /// Open or export a profile: perf.data, `perf script` text or folded stacks
     Flame(super::flame::FlameArgs),
     /// Open the IDE on a bundled crash, and ask why

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Exit, output};
+use super::{Exit, ide, output};
 use crate::app::{App, Launch};
 use crate::bus::Scope;
 use crate::config::Settings;
@@ -17,6 +17,8 @@ use crate::profile::read::Folding;
 use crate::profile::tree::CallTree;
 use crate::profile::{Profile, diff, file_name, table};
 use crate::protocol::event::Actor;
+use crate::protocol::perf::{PerfEvent, StoredProfile};
+use crate::protocol::run::Level;
 
 const USUAL_TOP: usize = 20;
 
@@ -66,6 +68,10 @@ pub async fn run(args: FlameArgs, settings: Settings) -> Result<Exit> {
     let names: Vec<_> = std::iter::once(&args.file).chain(&args.diff).collect();
     args.exports.spare(&names)?;
     let mut inputs = names.iter().map(|name| Input::read(name, &settings)).collect::<Result<Vec<_>>>()?;
+    if args.exports.is_empty() && ide::has_terminal() {
+        let launch = Launch { layout: "profile", ..Launch::plain("flame", None) };
+        return ide::open(settings, launch, async |app, scope| show(inputs, &app, &scope).await).await;
+    }
     if inputs.iter().any(|input| input.folding.is_none()) {
         let app = App::start(settings, Launch::plain("flame", None))?;
         let (printer, scope) = (app.print_progress(Default::default()), app.scope(Actor::User));
@@ -88,6 +94,26 @@ pub async fn run(args: FlameArgs, settings: Settings) -> Result<Exit> {
         only => args.exports.write(&only[0], &title)?,
     }
     Ok(Exit::Success)
+}
+
+async fn show(inputs: Vec<Input>, app: &App, scope: &Scope) -> Result<()> {
+    let profiler = &app.services().profiler;
+    let mut opened = Vec::new();
+    scope.emit(PerfEvent::Recording { title: file_name(&inputs[0].path).into() });
+    for mut input in inputs {
+        let loaded = match input.folding.take() {
+            Some(folding) => profiler.adopt(folding, &input.path, scope).await,
+            None => profiler.open(&input.path, input.machine(app), scope).await,
+        };
+        opened.push(
+            loaded.inspect_err(|error| scope.emit(PerfEvent::Failed { reason: format!("{error:#}") }))?,
+        );
+    }
+    profiler.show(&opened[0], opened.get(1), scope).await;
+    for StoredProfile { title, notes, .. } in opened.iter().map(|loaded| &loaded.stored) {
+        notes.iter().for_each(|note| scope.notice(Level::Info, format!("{title}: {note}")));
+    }
+    Ok(())
 }
 
 async fn fold_the_rest(inputs: &mut [Input], app: &App, scope: &Scope) -> Result<()> {

@@ -11,6 +11,7 @@ mod mcp;
 mod model;
 mod options;
 mod output;
+mod profile;
 mod repl;
 mod subject;
 mod tool;
@@ -75,6 +76,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Doctor(_)) => Box::pin(doctor::run(settings)).await,
         Some(Subcommand::Tools(args)) => tool::list(&args),
         Some(Subcommand::Tool(args)) => Box::pin(tool::call(args, settings)).await,
+        Some(Subcommand::Profile(args)) => Box::pin(profile::run(args, settings)).await,
         Some(Subcommand::Flame(args)) => Box::pin(flame::run(args, settings)).await,
         Some(Subcommand::Mcp(args)) => Box::pin(mcp::run(args, settings)).await,
         Some(Subcommand::Model(command)) => Box::pin(model::run(command, settings)).await,

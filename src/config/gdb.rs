@@ -71,3 +71,14 @@ impl TryFrom<f64> for Seconds {
         }
     }
 }
+
+impl GdbSettings {
+    /// Where the file that the debug info calls `path` is now. The longest folder that matches decides.
+    pub fn mapped_source(&self, path: &str) -> String {
+        let mapped = self.source_map.iter().rev().find_map(|(from, to)| {
+            let rest = path.strip_prefix(from.trim_end_matches('/')).filter(|rest| rest.starts_with('/'))?;
+            Some(format!("{}{rest}", to.trim_end_matches('/')))
+        });
+        mapped.unwrap_or_else(|| path.into())
+    }
+}

@@ -8,6 +8,7 @@ mod files;
 mod kill;
 mod link;
 mod local;
+mod lookup;
 mod process;
 mod run;
 mod shell;

@@ -236,16 +236,11 @@ impl Profiler {
     }
 
     async fn read_source(&self, file: &str, executor: &Executor, scope: &Scope) -> Option<Vec<u8>> {
-        let moved = self.settings.gdb.source_map.iter().rev().find_map(|(from, to)| {
-            let rest = std::path::Path::new(file).strip_prefix(from).ok()?;
-            Some(format!("{to}/{}", rest.display()))
-        });
+        let file = self.settings.gdb.mapped_source(file);
         let host = self.targets.host();
         let machines = [executor, &host].into_iter().take(if executor.is_local() { 1 } else { 2 });
         for machine in machines {
-            if let Ok(bytes) =
-                machine.read_file(moved.as_deref().unwrap_or(file), MAX_SOURCE_BYTES, scope).await
-            {
+            if let Ok(bytes) = machine.read_file(&file, MAX_SOURCE_BYTES, scope).await {
                 return Some(bytes);
             }
         }

@@ -10,7 +10,7 @@ use super::payload::BlobId;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 pub enum PerfEvent {
-    /// perf has begun to sample `title`. Until it ends, no older profile is the current one.
+    /// `title` is being recorded or read. Until that ends, no older profile is the current one.
     #[serde(rename = "perf.recording")]
     Recording { title: String },
     #[serde(rename = "perf.failed")]

@@ -68,7 +68,8 @@ impl Tool for Stat {
 
     async fn run(self, context: &Context) -> Result<Output> {
         let ((job, _), executor) = (self.watched.job(context).await?, context.services.targets.current());
-        let stat = stat::run(&job, given(&self.events), &executor, &context.scope).await?;
+        let measure = stat::run(&job, given(&self.events), &executor, &context.scope);
+        let stat = subject::while_running(&job.workload, context, measure).await?;
         Output::new(stat.to_string(), stat)
     }
 }
@@ -102,7 +103,8 @@ impl Tool for Record {
         let (job, _) = self.watched.job(context).await?;
         let output = given(&self.output).map(String::from);
         let recording = Recording { job, frequency: self.frequency, call_graph: self.call_graph, output };
-        let recorded = context.services.profiler.record(&recording, &context.scope).await?;
+        let measure = context.services.profiler.record(&recording, &context.scope);
+        let recorded = subject::while_running(&recording.job.workload, context, measure).await?;
         let (text, mut data) = reports::overview(&recorded.loaded, reports::USUAL_LIMIT);
         data["timed_out"] = json!(recorded.ran_out);
         data["exit_code"] = json!(recorded.exit_code);

@@ -5,7 +5,8 @@ mod pictures;
 mod reports;
 mod subject;
 
-use super::Catalog;
+use super::commands::Place;
+use super::{Catalog, Context, Effect};
 
 pub(super) fn register(catalog: &mut Catalog) {
     catalog.add::<measure::Stat>();
@@ -26,4 +27,14 @@ fn given(text: &Option<String>) -> Option<&str> {
 
 fn limit(asked: Option<usize>, usual: usize) -> anyhow::Result<usize> {
     super::commands::bounded("limit", asked, usual, 1000)
+}
+
+/// An error quotes the first line of a file that is no profile, so a key file needs approval here too.
+async fn effect_of_reading(files: &[&Option<String>], context: &Context) -> anyhow::Result<Option<Effect>> {
+    for file in files.iter().filter_map(|file| given(file)) {
+        if let Some(effect) = Place::find(file, context).await?.read_effect(false) {
+            return Ok(Some(effect));
+        }
+    }
+    Ok(None)
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{given, limit};
+use super::{effect_of_reading, given, limit};
 use crate::perf::{Loaded, account, export, hotspot};
 use crate::profile::picture::heatmap;
 use crate::protocol::tool::Class;
@@ -43,7 +43,9 @@ impl Tool for Heatmap {
     const CLASS: Class = Class::Read;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        let Some(path) = given(&self.output_png) else { return Ok(None) };
+        let Some(path) = given(&self.output_png) else {
+            return effect_of_reading(&[&self.data_file], context).await;
+        };
         Ok(Some(writes(
             format!("write a heatmap to {path} on this machine"),
             names_on_host(path, context).await?,

@@ -5,14 +5,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{given, limit};
+use super::{effect_of_reading, given, limit};
 use crate::perf::Loaded;
 use crate::perf::account::{self, Section, display_name, rounded_percent};
 use crate::profile::tree::CallTree;
 use crate::profile::units::percent;
 use crate::profile::{Cost, FunctionId, diff, relatives, table};
 use crate::protocol::tool::Class;
-use crate::tools::{Context, Output, Tool};
+use crate::tools::{Context, Effect, Output, Tool};
 
 pub(super) const USUAL_LIMIT: usize = 8;
 
@@ -51,6 +51,10 @@ impl Tool for Report {
     const NAME: &'static str = "perf_report";
     const CLASS: Class = Class::Read;
 
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        effect_of_reading(&[&self.data_file], context).await
+    }
+
     async fn run(self, context: &Context) -> Result<Output> {
         let limit = limit(self.limit, USUAL_LIMIT)?;
         let loaded = context.services.profiler.current(given(&self.data_file), &context.scope).await?;
@@ -69,6 +73,10 @@ pub struct TopFunctions {
 impl Tool for TopFunctions {
     const NAME: &'static str = "perf_top_functions";
     const CLASS: Class = Class::Read;
+
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        effect_of_reading(&[&self.data_file], context).await
+    }
 
     async fn run(self, context: &Context) -> Result<Output> {
         let limit = limit(self.limit, 20)?;
@@ -91,6 +99,10 @@ pub struct Callers {
 impl Tool for Callers {
     const NAME: &'static str = "perf_callers";
     const CLASS: Class = Class::Read;
+
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        effect_of_reading(&[&self.data_file], context).await
+    }
 
     async fn run(self, context: &Context) -> Result<Output> {
         let limit = limit(self.limit, USUAL_LIMIT)?;
@@ -125,6 +137,10 @@ impl Tool for HotLines {
     const NAME: &'static str = "perf_hot_lines";
     const CLASS: Class = Class::Read;
 
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        effect_of_reading(&[&self.data_file], context).await
+    }
+
     async fn run(self, context: &Context) -> Result<Output> {
         let limit = limit(self.limit, USUAL_LIMIT)?;
         let loaded = context.services.profiler.current(given(&self.data_file), &context.scope).await?;
@@ -154,6 +170,10 @@ pub struct Diff {
 impl Tool for Diff {
     const NAME: &'static str = "perf_diff";
     const CLASS: Class = Class::Read;
+
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        effect_of_reading(&[&self.old_file, &self.new_file], context).await
+    }
 
     async fn run(self, context: &Context) -> Result<Output> {
         let limit = limit(self.limit, USUAL_LIMIT)?;

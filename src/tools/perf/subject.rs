@@ -2,17 +2,11 @@
 
 use anyhow::{Result, bail};
 
-use crate::exec::{Command, Executor};
+use crate::exec::Executor;
+use crate::gdb::{Move, Phase};
 use crate::perf::Workload;
 use crate::protocol::subject::Subject;
 use crate::tools::Context;
-
-/// Prints the pids whose program or command is called `$1`. The kernel keeps 15 bytes of a name.
-const FIND_PROCESSES: &str = r#"for dir in /proc/[0-9]*; do
-  read -r name 2>/dev/null <"$dir/comm" || continue
-  case $1 in "$name") ;; "$name"*) [ ${#name} = 15 ] || continue ;; *) continue ;; esac
-  grep -q '^State:.Z' "$dir/status" 2>/dev/null || echo "${dir#/proc/}"
-done"#;
 
 /// The workload, and whether it is the subject, just as the user named it.
 pub(super) async fn choose(
@@ -21,14 +15,17 @@ pub(super) async fn choose(
     context: &Context,
 ) -> Result<(Workload, bool)> {
     let executor = context.services.targets.current();
-    let subject = context.services.subject.as_ref();
+    let subject =
+        context.services.subject.as_ref().filter(|_| context.services.debuggers.is_on_first_target());
     let own = async || match subject {
         Some(Subject::Program { program, args }) => {
             let argv = std::iter::once(runnable(program, &executor, context).await?).chain(args.clone());
             Ok(Some(Workload::Program(argv.collect())))
         }
         Some(Subject::Pid { pid }) => Ok(Some(Workload::Process(*pid))),
-        Some(Subject::Name { name }) => Ok(Some(Workload::Process(pid_of(name, &executor, context).await?))),
+        Some(Subject::Name { name }) => {
+            Ok(Some(Workload::Process(executor.find_process(name, false, &context.scope).await?)))
+        }
         Some(Subject::Core { .. } | Subject::Remote { .. }) | None => anyhow::Ok(None),
     };
     match (command, pid) {
@@ -71,12 +68,26 @@ async fn runnable(program: &str, executor: &Executor, context: &Context) -> Resu
     })
 }
 
-async fn pid_of(name: &str, executor: &Executor, context: &Context) -> Result<u32> {
-    let find = Command::script(FIND_PROCESSES, &[name]).shown_as(format!("pidof {name}"));
-    let output = executor.run(find, &context.scope).await?.checked()?;
-    match output.stdout_text().lines().collect::<Vec<_>>()[..] {
-        [] => bail!("No process on {} is called {name}. Start it, or give its --pid.", executor.name()),
-        [pid] => Ok(pid.parse()?),
-        ref pids => bail!("Several processes are called {name}: {}. Pick one with --pid.", pids.join(", ")),
+/// A process that gdb only paused runs for as long as `measure` takes. A breakpoint or a fault is kept.
+pub(super) async fn while_running<T>(
+    workload: &Workload,
+    context: &Context,
+    measure: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let debugger = context.services.debuggers.current();
+    let holder = debugger.filter(|it| it.pid().map(Workload::Process).as_ref() == Some(workload));
+    let Some((Phase::Stopped(halt), debugger)) = holder.map(|it| (it.phase(), it)) else {
+        return measure.await;
+    };
+    if !matches!(&*halt.stop.reason, "attached" | "paused" | "interrupted") {
+        bail!(
+            "gdb has {workload} stopped ({}), so it uses no time. Call gdb_continue first.",
+            halt.stop.summary
+        );
     }
+    debugger.resume(Move::Continue, &context.scope).await?;
+    let outcome = measure.await;
+    // Also after a cancellation.
+    debugger.interrupt(&context.scope.bus.scope(context.scope.origin.actor)).await?;
+    outcome
 }

@@ -2,6 +2,7 @@
 
 mod files;
 mod recording;
+mod screen;
 
 use std::process::Command;
 

@@ -1,6 +1,6 @@
 //! What the keys do in the profile's panes.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::explorer::Explorer;
 use super::flame::Flame;
@@ -11,6 +11,7 @@ use super::{Facet, ProfilePane, picture};
 use crate::config::ui::PaneId;
 use crate::profile::{ROOT, units};
 use crate::protocol::command::Command;
+use crate::state::transcript::{Call, Content};
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
 use crate::ui::ide::Ide;
@@ -60,7 +61,7 @@ pub const ACTIONS: &[Action] = &[
     }),
     action("profile.record", "Profile the program", |ide, cx| {
         ide.switch_layout("profile", cx);
-        cx.send(Command::Tool { name: "perf_record".into(), arguments: json!({}) });
+        cx.send(Command::Tool { name: "perf_record".into(), arguments: last_arguments(cx) });
     }),
     action("profile.picture", "Show the heatmap as a picture", picture::open),
     action("profile.sort", "Sort by the next column", |ide, cx| {
@@ -76,6 +77,16 @@ pub const ACTIONS: &[Action] = &[
         with(ide, cx, |lines: &mut Lines, _| lines.next_warm_line(false));
     }),
 ];
+
+/// Of the last recording that worked, which no call that the gate denied did.
+fn last_arguments(cx: &Cx) -> Value {
+    let worked = |call: &Call| call.name == "perf_record" && call.end.as_ref().is_some_and(|end| end.ok);
+    let last = cx.state.transcript.entries.iter().rev().find_map(|entry| match &entry.content {
+        Content::Call(call) if worked(call) => Some(call.arguments.clone()),
+        _ => None,
+    });
+    last.unwrap_or_else(|| json!({}))
+}
 
 fn with<F: Facet, T>(
     ide: &mut Ide,

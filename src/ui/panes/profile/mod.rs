@@ -126,7 +126,7 @@ impl<F: Facet> Pane for ProfilePane<F> {
             Phase::None => {
                 ("A profile shows here once there is one. Ask why the program is slow.".into(), cx.theme.dim)
             }
-            Phase::Recording(title) => (format!("Profiling {title}…"), cx.theme.dim),
+            Phase::Recording(title) => (format!("Getting the profile of {title}…"), cx.theme.dim),
             Phase::Failed(reason) => (reason.clone(), cx.theme.warning),
             Phase::Shown | Phase::Compared => {
                 ("The recording has lost this profile.".into(), cx.theme.warning)

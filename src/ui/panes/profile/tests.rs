@@ -49,7 +49,7 @@ fn rig() -> Rig {
 }
 
 #[test]
-fn the_views_look_right() {
+fn each_view_fits_a_small_terminal() {
     let mut rig = rig();
     insta::assert_snapshot!("flame", rig.screen());
     insta::assert_snapshot!("treemap", rig.keys("]").screen());
@@ -130,7 +130,7 @@ fn a_second_profile_can_be_compared_with_the_first() {
 #[test]
 fn a_failed_recording_takes_the_old_profile_off_the_screen() {
     let mut rig = rig();
-    rig.emit(PerfEvent::Recording { title: "./app 2".into() }).shows("Profiling ./app 2").lacks("strcmp");
+    rig.emit(PerfEvent::Recording { title: "./app 2".into() }).shows("profile of ./app 2").lacks("strcmp");
     rig.emit(PerfEvent::Failed { reason: "No samples.".into() }).shows("No samples.").lacks("strcmp");
 }
 
