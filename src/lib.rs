@@ -18,6 +18,7 @@ mod parse;
 mod perf;
 mod profile;
 mod protocol;
+mod rag;
 mod state;
 mod tools;
 mod ui;

@@ -12,6 +12,7 @@ mod model;
 mod options;
 mod output;
 mod profile;
+mod rag;
 mod repl;
 mod subject;
 mod tool;
@@ -79,6 +80,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Profile(args)) => Box::pin(profile::run(args, settings)).await,
         Some(Subcommand::Flame(args)) => Box::pin(flame::run(args, settings)).await,
         Some(Subcommand::Mcp(args)) => Box::pin(mcp::run(args, settings)).await,
+        Some(Subcommand::Rag(args)) => Box::pin(rag::run(args, settings)).await,
         Some(Subcommand::Model(command)) => Box::pin(model::run(command, settings)).await,
         None => Box::pin(ide::run(cli.ide, settings)).await,
     }

@@ -50,6 +50,8 @@ pub struct Options {
     /// Set up a managed model server without asking, when none is found
     #[arg(long, short, global = true, env = "BACKTRAIL_YES", value_parser = BoolishValueParser::new())]
     yes: bool,
+    #[command(flatten)]
+    knowledge: super::rag::KnowledgeOptions,
 
     /// What the agent or a client may do
     #[arg(long, global = true, env = "BACKTRAIL_APPROVE", value_name = "POLICY")]
@@ -92,6 +94,7 @@ impl Options {
         };
         settings.dirs = dirs;
         apply_variables(&mut settings)?;
+        self.knowledge.apply(&mut settings)?;
         self.apply(&mut settings);
         Ok(settings)
     }

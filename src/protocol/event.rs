@@ -8,6 +8,7 @@ use super::chat::ChatEvent;
 use super::debug::DebugEvent;
 use super::finding::FindingEvent;
 use super::perf::PerfEvent;
+use super::knowledge::KnowledgeEvent;
 use super::run::RunEvent;
 use super::tool::{CallId, ToolEvent};
 use super::triage::TriageEvent;
@@ -89,6 +90,7 @@ families! {
     "finding" => Finding(FindingEvent),
     "triage" => Triage(TriageEvent),
     "perf" => Perf(PerfEvent),
+    "rag" => Knowledge(KnowledgeEvent),
     "wire" => Wire(WireEvent),
     "gdb" => Debug(DebugEvent),
 }

@@ -4,6 +4,7 @@
 
 pub mod debug;
 pub mod perf;
+pub mod knowledge;
 pub mod run;
 pub mod screen;
 mod shared;
@@ -24,6 +25,7 @@ pub struct State {
     pub run: run::RunState,
     pub transcript: transcript::Transcript,
     pub perf: perf::PerfState,
+    pub knowledge: knowledge::KnowledgeState,
     pub wire: wire::WireState,
     pub debug: debug::DebugState,
 }
@@ -36,6 +38,7 @@ impl State {
         match &event.body {
             Body::Run(body) => self.run.apply(body),
             Body::Perf(body) => self.perf.apply(event.seq, body),
+            Body::Knowledge(body) => self.knowledge.apply(event, body),
             Body::Wire(body) => self.wire.apply(event, body),
             Body::Debug(body) => self.debug.apply(event, body),
             Body::Chat(_) | Body::Tool(_) | Body::Finding(_) | Body::Triage(_) | Body::Unknown { .. } => {}

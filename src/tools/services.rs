@@ -8,6 +8,7 @@ use crate::gdb::Debuggers;
 use crate::perf::Profiler;
 use crate::protocol::ports::Prompter;
 use crate::protocol::subject::Subject;
+use crate::rag::Knowledge;
 
 pub struct Services {
     pub settings: Arc<Settings>,
@@ -17,6 +18,7 @@ pub struct Services {
     pub targets: Arc<Targets>,
     pub profiler: Profiler,
     pub debuggers: Arc<Debuggers>,
+    pub knowledge: Arc<Knowledge>,
 }
 
 impl Services {
@@ -30,12 +32,14 @@ impl Services {
         let targets = Arc::new(Targets::new(bus, settings.clone(), prompter.clone())?);
         let profiler = Profiler::new(targets.clone(), settings.clone());
         let debuggers = Arc::new(Debuggers::new(bus, targets.clone(), settings.clone()));
-        Ok(Self { settings, subject, prompter, targets, debuggers, profiler })
+        let knowledge = Arc::new(Knowledge::new(settings.clone(), targets.clone(), prompter.clone()));
+        Ok(Self { settings, subject, prompter, targets, debuggers, profiler, knowledge })
     }
 
     /// Ends what the run started, and lets go of what it only attached to.
     pub async fn shut_down(&self) {
         self.debuggers.shut_down().await;
+        self.knowledge.shut_down().await;
         self.targets.shut_down().await;
     }
 }

@@ -1,0 +1,190 @@
+//! `backtrail rag`: builds, searches and looks after the knowledge store.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+
+use super::{Exit, output};
+use crate::app::{App, Detail, Launch};
+use crate::bus::Scope;
+use crate::config::Settings;
+use crate::config::knowledge::Family;
+use crate::config::model::EMBEDDING_PORT;
+use crate::protocol::event::Actor;
+use crate::protocol::knowledge::{Kind, Search};
+use crate::rag::{Filter, Knowledge, MAX_HITS, Mode, Query, Recipe};
+
+const PREVIEW_LINES: usize = 8;
+
+// Of every command, since the agent searches too.
+#[derive(clap::Args)]
+pub struct KnowledgeOptions {
+    /// The knowledge store, in place of knowledge.db in the XDG data folder
+    #[arg(long, global = true, env = "BACKTRAIL_DB", value_name = "FILE")]
+    db: Option<PathBuf>,
+    /// An OpenAI-compatible embedding server. Its key goes in BACKTRAIL_EMBED_API_KEY
+    #[arg(long, global = true, env = "BACKTRAIL_EMBED_URL", value_name = "URL")]
+    embed_url: Option<String>,
+    /// The embedding model to ask for
+    #[arg(long, global = true, env = "BACKTRAIL_EMBED_MODEL", value_name = "NAME")]
+    embed_model: Option<String>,
+    /// The prefixes that the embedding model expects. By default its name decides
+    #[arg(long, global = true, env = "BACKTRAIL_EMBED_FAMILY", value_name = "FAMILY")]
+    embed_family: Option<Family>,
+}
+
+impl KnowledgeOptions {
+    pub fn apply(&self, settings: &mut Settings) -> Result<()> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let number = |name| {
+            let parse =
+                |text: String| text.trim().parse::<u32>().with_context(|| format!("{name} must be a number"));
+            variable(name).map(parse).transpose()
+        };
+        let (host, port) = (variable("LLAMA_DEBUGGER_EMBED_HOST"), number("LLAMA_DEBUGGER_EMBED_PORT")?);
+        let url = (host.is_some() || port.is_some()).then(|| {
+            let host = host.unwrap_or_else(|| "127.0.0.1".into());
+            let host = if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host };
+            format!("{host}:{}", port.unwrap_or(EMBEDDING_PORT.into()))
+        });
+        let it = &mut settings.knowledge;
+        it.db = self.db.clone().or(variable("LLAMA_DEBUGGER_VECTORDB").map(Into::into)).or(it.db.take());
+        it.embed_url = self.embed_url.clone().or(url).or(it.embed_url.take());
+        it.embed_model = self.embed_model.clone().or(it.embed_model.take());
+        it.embed_family = self.embed_family.or(it.embed_family);
+        it.embed_api_key = variable("BACKTRAIL_EMBED_API_KEY").or(it.embed_api_key.take());
+        it.text_chars =
+            number("LLAMA_DEBUGGER_RAG_TEXT_CHARS")?.map_or(it.text_chars, |chars| chars as usize);
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Add sources to the store or bring them up to date, and fill in missing vectors
+    Build(Build),
+    /// Show what the store holds
+    Info,
+    /// Search the store
+    Query(QueryArgs),
+    /// Delete one source, or the whole store
+    Delete {
+        /// Its name or location. Without one, the whole store goes
+        #[arg(value_name = "SOURCE")]
+        name: Option<String>,
+        /// The same, as an option
+        #[arg(long, conflicts_with = "name")]
+        source: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Build {
+    /// A folder, target:FOLDER, a git URL, the preset lvgl, or a source's name. Without one, all sources
+    #[arg(long)]
+    source: Vec<String>,
+    /// The branch, tag or commit of a git URL
+    #[arg(long = "ref", value_name = "REF", requires = "source")]
+    revision: Option<String>,
+    /// Take only what matches, as in .gitignore. May be repeated
+    #[arg(long, value_name = "PATTERN", requires = "source")]
+    include: Vec<String>,
+    /// Leave out what matches. May be repeated
+    #[arg(long, value_name = "PATTERN", requires = "source")]
+    exclude: Vec<String>,
+    /// Change the store's vectors to the embedding server's model
+    #[arg(long)]
+    rebuild: bool,
+}
+
+#[derive(clap::Args)]
+struct QueryArgs {
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+    /// How many hits
+    #[arg(long, short, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_HITS)))]
+    k: u32,
+    /// Only in this source
+    #[arg(long)]
+    source: Option<String>,
+    /// Only in paths that have this part, or match this glob
+    #[arg(long)]
+    path: Option<String>,
+    /// Only in chunks of this kind
+    #[arg(long)]
+    kind: Option<Kind>,
+    /// One way of searching alone
+    #[arg(long, default_value = "hybrid")]
+    mode: Mode,
+}
+
+pub async fn run(args: Args, mut settings: Settings) -> Result<Exit> {
+    // Looking after the store is no investigation, so its recording is not kept.
+    let scratch = tempfile::tempdir()?;
+    settings.session_dir.get_or_insert_with(|| scratch.path().into());
+    let app = App::start(settings, Launch::plain("rag", None))?;
+    let printer = app.print_progress(Detail::default());
+    let outcome = carry_out(args.command, &app.services().knowledge, &app.scope(Actor::User)).await;
+    app.shut_down().await;
+    printer.finish().await;
+    let (text, data) =
+        outcome.unwrap_or_else(|error| (String::new(), json!({"error": format!("{error:#}")})));
+    if args.json {
+        output::json(&data)?;
+    } else if !text.is_empty() {
+        output::line(text.trim_end());
+    }
+    match data["error"].as_str() {
+        Some(error) => bail!("{error}"),
+        None => Ok(Exit::Success),
+    }
+}
+
+/// The result for a person, and for a script.
+async fn carry_out(command: Command, knowledge: &Knowledge, scope: &Scope) -> Result<(String, Value)> {
+    match command {
+        Command::Build(Build { source, revision, include, exclude, rebuild }) => {
+            let template = Recipe { source: String::new(), revision, include, exclude };
+            let recipes = source.into_iter().map(|source| Recipe { source, ..template.clone() }).collect();
+            let report = knowledge.build(recipes, rebuild, scope).await?;
+            let info = knowledge.info().await?;
+            let mut data = serde_json::to_value(&info)?;
+            data["build"] = serde_json::to_value(&report)?;
+            Ok((format!("{report}\n{info}"), data))
+        }
+        Command::Info => knowledge.info().await.map(|info| (info.to_string(), json!(info))),
+        Command::Query(QueryArgs { text, k, source, path, kind, mode }) => {
+            let search =
+                knowledge.search(Query { text, k, filter: Filter { source, path, kind }, mode }, scope).await;
+            search.warning.iter().for_each(|warning| output::warn(warning));
+            Ok((listing(&search), json!(search)))
+        }
+        Command::Delete { name, source } => {
+            let deleted = knowledge.delete(name.or(source), scope).await?;
+            Ok((format!("Deleted {deleted}."), json!({ "deleted": deleted })))
+        }
+    }
+}
+
+fn listing(search: &Search) -> String {
+    let mut text =
+        String::from(if search.hits.is_empty() && search.error.is_none() { "No hits." } else { "" });
+    for hit in &search.hits {
+        text += &format!("{:.2}  {}  {}\n", hit.score, hit.place(), hit.heading);
+        for line in hit.text.lines().filter(|line| !line.trim().is_empty()).take(PREVIEW_LINES) {
+            text += &format!("      {}\n", &line[..line.floor_char_boundary(160)]);
+        }
+        text.push('\n');
+    }
+    text
+}

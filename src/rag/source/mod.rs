@@ -1,0 +1,178 @@
+//! Where a source's files are, and which of them are wanted.
+
+mod git;
+mod host;
+mod target;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::bus::Scope;
+use crate::config::Dirs;
+use crate::exec::{Executor, Targets};
+
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_FILES: usize = 500_000;
+const TARGET_PREFIX: &str = "target:";
+
+struct Preset {
+    name: &'static str,
+    url: &'static str,
+    include: &'static [&'static str],
+    exclude: &'static [&'static str],
+}
+
+const PRESETS: [Preset; 1] = [Preset {
+    name: "lvgl",
+    url: "https://github.com/lvgl/lvgl",
+    include: &["/docs/", "/src/", "/include/", "/examples/"],
+    exclude: &["/examples/assets/", "/src/font/"],
+}];
+
+/// What to build. The store keeps it, so that a source can be built again by its name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recipe {
+    /// A preset, a git URL, or a folder or file. `target:` before a path puts it on the target.
+    pub source: String,
+    /// A branch, tag or commit of a git URL.
+    pub revision: Option<String>,
+    /// Patterns as in `.gitignore`. With no `include`, everything is included.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+impl Recipe {
+    pub fn is_preset(&self) -> bool {
+        PRESETS.iter().any(|preset| preset.name == self.source)
+    }
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub path: String,
+    pub bytes: u64,
+    /// Changes when the file does.
+    pub stamp: String,
+}
+
+/// A source that is ready to be read.
+pub struct Tree {
+    /// With its preset spelled out and its path absolute.
+    pub recipe: Recipe,
+    /// What tells it from every other source.
+    pub location: String,
+    pub commit: Option<String>,
+    pub entries: Vec<Entry>,
+    place: Place,
+}
+
+enum Place {
+    Host(PathBuf),
+    Target(Arc<Executor>, String),
+}
+
+impl Tree {
+    pub async fn open(mut recipe: Recipe, targets: &Targets, dirs: &Dirs, scope: &Scope) -> Result<Self> {
+        if let Some(preset) = PRESETS.iter().find(|preset| preset.name == recipe.source) {
+            recipe.source = preset.url.into();
+            if recipe.include.is_empty() {
+                recipe.include.extend(preset.include.iter().map(ToString::to_string));
+            }
+            recipe.exclude.extend(preset.exclude.iter().map(ToString::to_string));
+        }
+        let patterns = Patterns::new(&recipe)?;
+        let (host, target) = (targets.host(), targets.current());
+        let on_host = match recipe.source.strip_prefix("~/") {
+            Some(rest) => dirs.home.join(rest).canonicalize(),
+            None => Path::new(&recipe.source).canonicalize(),
+        };
+        let root = match on_host {
+            _ if git::is_url(&recipe.source) => git::check_out(&recipe, &dirs.cache, &host, scope).await?,
+            _ if recipe.revision.is_some() => {
+                bail!("--ref is for a git URL. In a clone, check the commit out.")
+            }
+            Ok(root) => {
+                recipe.source = root.to_str().context("the source's path is not UTF-8")?.into();
+                root
+            }
+            Err(_) if !target.is_local() || recipe.source.starts_with(TARGET_PREFIX) => {
+                let root = target.absolute(recipe.source.trim_start_matches(TARGET_PREFIX), scope).await?;
+                let root = Path::new(&root).components().collect::<PathBuf>().display().to_string();
+                recipe.source = format!("{TARGET_PREFIX}{root}");
+                let entries = target::list(&target, &root, &patterns, scope).await?;
+                let (location, commit) =
+                    (format!("{}:{root}", target.name()), git::commit(&target, &root, scope).await);
+                return Ok(Self { recipe, location, commit, entries, place: Place::Target(target, root) });
+            }
+            Err(error) => {
+                bail!("Cannot read {}: {error}. Name a folder, a git URL or the preset lvgl.", recipe.source)
+            }
+        };
+        let commit = git::commit(&host, &root.to_string_lossy(), scope).await;
+        let (root, entries) = tokio::task::spawn_blocking(move || host::list(&root, patterns)).await??;
+        recipe.source = git::without_login(&recipe.source);
+        let bare = recipe.source.trim_end_matches('/').trim_end_matches(".git");
+        let location = if git::is_url(bare) { bare } else { &recipe.source }.into();
+        Ok(Self { recipe, location, commit, entries, place: Place::Host(root) })
+    }
+
+    pub fn name(&self) -> &str {
+        self.location.rsplit(['/', ':']).find(|part| !part.is_empty()).unwrap_or("root")
+    }
+
+    /// Each file's bytes, or `None` for one that cannot be read.
+    pub async fn read(&self, paths: Vec<String>, scope: &Scope) -> Result<Vec<Option<Vec<u8>>>> {
+        match &self.place {
+            Place::Host(root) => {
+                let root = root.clone();
+                let read = move || paths.iter().map(|path| std::fs::read(root.join(path)).ok()).collect();
+                Ok(tokio::task::spawn_blocking(read).await?)
+            }
+            Place::Target(executor, root) => target::read(executor, root, &paths, scope).await,
+        }
+    }
+}
+
+/// Takes paths that are relative to the source's root.
+#[derive(Clone)]
+struct Patterns {
+    include: Gitignore,
+    exclude: Gitignore,
+}
+
+impl Patterns {
+    fn new(recipe: &Recipe) -> Result<Self> {
+        let build = |patterns: &[String]| {
+            let mut builder = GitignoreBuilder::new(".");
+            for pattern in patterns {
+                builder.add_line(None, &rooted(pattern))?;
+            }
+            builder.build()
+        };
+        let advice = "a pattern is written as in .gitignore, such as docs/ or *.md";
+        Ok(Self {
+            include: build(&recipe.include).context(advice)?,
+            exclude: build(&recipe.exclude).context(advice)?,
+        })
+    }
+
+    fn wants(&self, path: &Path, is_folder: bool) -> bool {
+        let matches =
+            |patterns: &Gitignore| patterns.matched_path_or_any_parents(path, is_folder).is_ignore();
+        !matches(&self.exclude) && (is_folder || self.include.is_empty() || matches(&self.include))
+    }
+}
+
+/// `./docs` is how a shell completes what `.gitignore` writes as `/docs`.
+fn rooted(pattern: &str) -> String {
+    pattern.strip_prefix("./").map_or_else(|| pattern.into(), |rest| format!("/{rest}"))
+}
+
+fn too_many(root: &str) -> anyhow::Error {
+    anyhow::anyhow!("{root} has over {MAX_FILES} files, which is the limit. Name a folder inside it.")
+}
