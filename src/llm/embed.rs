@@ -1,6 +1,7 @@
 //! Turns text into vectors, through `/v1/embeddings`.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -30,6 +31,8 @@ pub struct Embedders {
 pub struct Embedder {
     endpoint: Endpoint,
     model: String,
+    /// Texts of this length may be too long for the model, so each goes in a request of its own.
+    safe_bytes: AtomicUsize,
     /// Runs until it is dropped.
     _server: Option<Server>,
 }
@@ -64,7 +67,7 @@ impl Embedders {
                 Some(model) => model,
                 None => served_model(&endpoint, in_use, scope).await?,
             };
-            Ok(chosen.insert(Arc::new(Embedder { endpoint, model, _server: server })).clone())
+            Ok(chosen.insert(Arc::new(Embedder { endpoint, model, safe_bytes: usize::MAX.into(), _server: server })).clone())
         };
         scope.cancellable(work).await?
     }
@@ -121,27 +124,39 @@ impl Embedder {
     /// One vector of length 1 for each text, with `prefix` before it. A text that is too long for the model
     /// is split, and gets the mean of its parts.
     pub async fn embed(&self, prefix: &str, texts: &[&str], scope: &Scope) -> Result<Vec<Vec<f32>>, Error> {
-        let error = match scope.cancellable(self.request(prefix, texts, scope)).await? {
-            Err(error @ Error::Overflow { .. }) => error,
-            outcome => return outcome,
-        };
-        match texts {
-            [text] if text.len() < SHORTEST_SPLIT => Err(error),
-            [text] => {
-                let middle = text.floor_char_boundary(text.len() / 2);
-                let space = text[..middle].rfind(char::is_whitespace).filter(|&at| at > middle / 2);
-                let halves: [&str; 2] = text.split_at(space.unwrap_or(middle)).into();
-                let parts = Box::pin(self.embed(prefix, &halves, scope)).await?;
-                Ok(vec![unit(parts[0].iter().zip(&parts[1]).map(|(a, b)| a + b).collect())])
-            }
-            // One input that is too long fails its whole batch, and the server does not say which.
-            _ => {
-                let (first, second) = texts.split_at(texts.len() / 2);
-                let mut vectors = Box::pin(self.embed(prefix, first, scope)).await?;
-                vectors.extend(Box::pin(self.embed(prefix, second, scope)).await?);
-                Ok(vectors)
-            }
+        // One input that is too long fails its whole batch, after the server has worked on the others.
+        let safe = self.safe_bytes.load(Relaxed);
+        let short: Vec<_> = texts.iter().copied().filter(|text| text.len() < safe).collect();
+        let mut batch = match short.len() > 1 {
+            true => match scope.cancellable(self.request(prefix, &short, scope)).await? {
+                Err(Error::Overflow { .. } | Error::Broken(_)) => Vec::new(),
+                outcome => outcome?,
+            },
+            false => Vec::new(),
         }
+        .into_iter();
+        let mut vectors = Vec::new();
+        for text in texts {
+            vectors.push(match (text.len() < safe).then(|| batch.next()).flatten() {
+                Some(vector) => vector,
+                None => scope.cancellable(self.embed_one(prefix, text, scope)).await??,
+            });
+        }
+        Ok(vectors)
+    }
+
+    async fn embed_one(&self, prefix: &str, text: &str, scope: &Scope) -> Result<Vec<f32>, Error> {
+        match self.request(prefix, &[text], scope).await {
+            Err(Error::Overflow { .. }) if text.len() >= SHORTEST_SPLIT => {}
+            outcome => return outcome.map(|vectors| vectors.concat()),
+        }
+        self.safe_bytes.fetch_min(text.len() * 4 / 5, Relaxed);
+        let middle = text.floor_char_boundary(text.len() / 2);
+        let space = text[..middle].rfind(char::is_whitespace).filter(|&at| at > middle / 2);
+        let (first, second) = text.split_at(space.unwrap_or(middle));
+        let first = Box::pin(self.embed_one(prefix, first, scope)).await?;
+        let second = Box::pin(self.embed_one(prefix, second, scope)).await?;
+        Ok(unit(first.iter().zip(second).map(|(a, b)| a + b).collect()))
     }
 
     async fn request(&self, prefix: &str, texts: &[&str], scope: &Scope) -> Result<Vec<Vec<f32>>, Error> {

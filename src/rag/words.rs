@@ -71,7 +71,7 @@ pub fn indexed_heading(heading: &str) -> String {
 pub fn passage(kind: Kind, path: &str, heading: &str, text: &str) -> String {
     match kind {
         Kind::Log => text.into(),
-        Kind::Doc | Kind::Text => format!("{heading}\n{text}"),
+        Kind::Doc | Kind::Text => format!("{heading}\n{}", without_links(text)),
         Kind::Code => {
             let file = path.rsplit('/').next().unwrap_or(path);
             let mut seen = HashSet::new();
@@ -83,6 +83,13 @@ pub fn passage(kind: Kind, path: &str, heading: &str, text: &str) -> String {
                 .unwrap_or_else(|| file.into())
         }
     }
+}
+
+/// The target of a Markdown link is many tokens with little meaning.
+fn without_links(text: &str) -> String {
+    let mut parts = text.split("](");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |all, part| all + "]" + part.split_once(')').map_or(part, |(_, rest)| rest))
 }
 
 #[cfg(test)]
