@@ -8,7 +8,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use crate::bus::Bus;
 use crate::parse::text::head_and_tail;
 use crate::protocol::event::{Actor, Body, Event};
-use crate::protocol::tool::{CallId, ToolEvent};
+use crate::protocol::knowledge::KnowledgeEvent;
+use crate::protocol::tool::{CallId, ToolEvent, group_of};
 
 const MAX_NOTES: usize = 8;
 const NOTE_BYTES: usize = 1200;
@@ -22,8 +23,9 @@ pub(super) struct Activity {
 
 impl Activity {
     pub fn watch(bus: &Bus) -> Self {
-        let events =
-            bus.subscribe(|event| event.origin.actor == Actor::User && matches!(event.body, Body::Tool(_)));
+        let events = bus.subscribe(|event| {
+            event.origin.actor == Actor::User && matches!(event.body, Body::Tool(_) | Body::Knowledge(_))
+        });
         Self { bus: bus.clone(), events, open_calls: HashMap::new(), notes: VecDeque::new() }
     }
 
@@ -45,7 +47,11 @@ impl Activity {
 
     fn note(&mut self, event: Event) {
         let note = match (event.body, event.origin.call) {
-            (Body::Tool(ToolEvent::Called { name, arguments }), Some(id)) => {
+            (Body::Knowledge(KnowledgeEvent::Pinned { hit }), _) => {
+                format!("The user pinned this, from {} ({}):\n{}", hit.place(), hit.heading, hit.text)
+            }
+            // Of the user's searches, only what is pinned is meant for the model.
+            (Body::Tool(ToolEvent::Called { name, arguments }), Some(id)) if group_of(&name) != "rag" => {
                 self.open_calls.insert(id, format!("{name} {}", head_and_tail(&arguments.to_string(), 300)));
                 return;
             }

@@ -23,6 +23,28 @@ pub(super) struct History {
 }
 
 impl History {
+    /// From a recording, which may have been cut between a call and its result.
+    pub fn restored(messages: Vec<Message>) -> Self {
+        let mut history = Self::default();
+        let mut open: Vec<String> = Vec::new();
+        for message in messages.into_iter().map(Some).chain([None]) {
+            if let Some(Message::Tool { id, .. }) = &message {
+                let Some(at) = open.iter().position(|call| call == id) else { continue };
+                open.remove(at);
+            } else {
+                let unanswered =
+                    |id| Message::Tool { id, text: "The run ended before this call did.".into() };
+                history.messages.extend(open.drain(..).map(unanswered));
+            }
+            if let Some(Message::Assistant(reply)) = &message {
+                open.extend(reply.calls.iter().map(|call| call.id.clone()));
+                history.call_ids.extend(open.clone());
+            }
+            history.messages.extend(message);
+        }
+        history
+    }
+
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
@@ -173,6 +195,15 @@ mod tests {
             assert!(!calls.is_empty());
             assert_eq!(calls, results);
         }
+    }
+
+    #[test]
+    fn a_recording_that_was_cut_after_a_call_is_made_whole() {
+        let whole = investigation(1, 1).messages;
+        let read = whole[..3].iter().map(|message| Message::from_json(&message.to_json()).unwrap());
+        let restored = History::restored(read.collect()).messages;
+        assert_eq!(restored[..3], whole[..3]);
+        assert!(matches!(&restored[3..], [Message::Tool { id, .. }] if id == "call00001"));
     }
 
     #[test]

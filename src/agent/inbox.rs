@@ -6,11 +6,13 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::TurnReport;
+use crate::llm::Message;
 use crate::protocol::chat::Outcome;
 
 pub(super) enum Job {
     Question(String),
-    Clear,
+    /// Begins the conversation again, from these messages.
+    Restart(Vec<Message>),
 }
 
 #[derive(Default)]

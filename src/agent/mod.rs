@@ -1,11 +1,15 @@
 //! The agent: takes questions, and lets the model investigate through the registry.
 
 mod activity;
+mod briefing;
+mod citations;
 mod facts;
 mod history;
 mod inbox;
 mod repeats;
 mod results;
+#[cfg(test)]
+mod tests;
 mod toolbox;
 mod turn;
 
@@ -16,11 +20,12 @@ use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::bus::{Bus, Scope};
-use crate::llm::Models;
+use crate::llm::{Message, Models};
 use crate::protocol::chat::{ChatEvent, Outcome};
 use crate::protocol::event::Actor;
 use crate::tools::Registry;
 use activity::Activity;
+use citations::Citations;
 use history::History;
 use inbox::{Inbox, Job};
 use results::Results;
@@ -59,6 +64,7 @@ impl Agent {
             activity: Activity::watch(&bus),
             history: History::default(),
             results: Results::default(),
+            citations: Citations::default(),
             facts: String::new(),
         };
         let worker = tokio::spawn(conversation.serve(bus.clone()));
@@ -80,7 +86,15 @@ impl Agent {
     /// Stops the turn and forgets the conversation.
     pub fn clear(&self) {
         self.inbox.interrupt();
-        self.inbox.push(Job::Clear);
+        self.inbox.push(Job::Restart(Vec::new()));
+    }
+
+    /// Takes up a recorded conversation: its `chat.message` values since the last `chat.cleared`.
+    pub fn restore(&self, messages: Vec<Value>) {
+        let messages: Vec<_> = messages.iter().filter_map(Message::from_json).collect();
+        if !messages.is_empty() {
+            self.inbox.push(Job::Restart(messages));
+        }
     }
 
     /// Waits until no turn runs or is queued, and reports on the last one.
@@ -97,6 +111,7 @@ struct Conversation {
     activity: Activity,
     history: History,
     results: Results,
+    citations: Citations,
     /// What the model was last told about the program.
     facts: String,
 }
@@ -113,8 +128,13 @@ impl Conversation {
                     let scope = Scope { cancel, ..bus.scope(Actor::Agent) };
                     Some(Turn::run(&mut self, scope, text).await)
                 }
-                Job::Clear => {
-                    (self.history, self.results, self.facts) = Default::default();
+                Job::Restart(messages) => {
+                    if messages.is_empty() {
+                        bus.scope(Actor::User).emit(ChatEvent::Cleared);
+                    }
+                    (self.results, self.citations, self.facts) = Default::default();
+                    messages.iter().for_each(|message| self.citations.learn(message));
+                    self.history = History::restored(messages);
                     None
                 }
             };

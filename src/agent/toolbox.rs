@@ -33,15 +33,20 @@ const WITHOUT_SUBJECT: [&str; 8] = [
     "gdb_send_command",
 ];
 
+pub(super) const SEARCH: &str = "rag_search";
 const LIST_TOOLS: &str = "list_tools";
 /// A server that constrains its output lets the model name only the tools that were offered.
 const CALL_TOOL: &str = "call_tool";
 const READ_RESULT: &str = "read_result";
 
-pub(super) fn offered(registry: &Registry) -> Vec<ToolSpec> {
+pub(super) fn offered(registry: &Registry, has_store: bool) -> Vec<ToolSpec> {
     let core = if registry.services.subject.is_some() { WITH_SUBJECT } else { WITHOUT_SUBJECT };
-    let mut tools: Vec<_> =
-        core.iter().filter_map(|name| registry.catalog.spec(name).ok()).cloned().collect();
+    let mut tools: Vec<_> = core
+        .iter()
+        .chain(has_store.then_some(&SEARCH))
+        .filter_map(|name| registry.catalog.spec(name).ok())
+        .cloned()
+        .collect();
     let own = |name: &str, description: &str, properties: Value, required: &str| ToolSpec {
         name: name.into(),
         description: description.into(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::repeats::Repeats;
-use super::{CallReport, Conversation, TurnReport, facts, toolbox};
+use super::{CallReport, Conversation, TurnReport, briefing, facts, toolbox};
 use crate::bus::{Cancelled, Scope};
 use crate::llm::{self, Client, Completion, Delta, Message, Reply, Request, ToolCall};
 use crate::parse::text::{head_and_tail, printable};
@@ -13,8 +13,6 @@ use crate::protocol::chat::{ChatEvent, Outcome};
 use crate::protocol::run::Level;
 use crate::protocol::tool::{Class, ToolSpec};
 
-const SYSTEM_PROMPT: &str = include_str!("../../assets/prompts/system.md");
-const CHAT_PROMPT: &str = include_str!("../../assets/prompts/chat.md");
 const ANSWER_NOW: &str = "Call no more tools. Answer my question now, in words, from what you have seen.";
 const REPEATED: &str = "You made this call before and got the same result. Try something else, or answer.";
 
@@ -28,7 +26,7 @@ const MAX_FOLDS: u32 = 4;
 pub(super) struct Turn<'a> {
     talk: &'a mut Conversation,
     scope: Scope,
-    system: &'static str,
+    system: String,
     tools: Vec<ToolSpec>,
     repeats: Repeats,
     /// Set once the model has shown that more steps will not help.
@@ -42,10 +40,7 @@ pub(super) struct Turn<'a> {
 impl<'a> Turn<'a> {
     pub async fn run(talk: &'a mut Conversation, scope: Scope, question: String) -> TurnReport {
         scope.emit(ChatEvent::TurnStarted);
-        let (system, tools) = match talk.registry.services.settings.model.tools {
-            true => (SYSTEM_PROMPT.trim_end(), toolbox::offered(&talk.registry)),
-            false => (CHAT_PROMPT.trim_end(), Vec::new()),
-        };
+        let (system, tools) = briefing::prepare(&talk.registry).await;
         let mut turn = Self {
             talk,
             scope,
@@ -100,6 +95,7 @@ impl<'a> Turn<'a> {
             let calls = reply.calls.clone();
             self.push(Message::Assistant(reply));
             if calls.is_empty() {
+                self.mark_unverified();
                 if cut_short {
                     self.scope
                         .notice(Level::Warning, "The answer was cut off at the model's limit of tokens.");
@@ -268,6 +264,17 @@ impl<'a> Turn<'a> {
         }
     }
 
+    /// Only where the store is in play: a debugging answer may well name a file that no tool showed.
+    fn mark_unverified(&mut self) {
+        let mut names = self.tools.iter().map(|it| &it.name).chain(self.calls.iter().map(|it| &it.name));
+        if names.any(|name| name == toolbox::SEARCH)
+            && let Some(text) = self.talk.citations.caveat(&self.answer)
+        {
+            self.answer += &text;
+            self.scope.emit(ChatEvent::Answer { text });
+        }
+    }
+
     /// Stands in for a model that has said nothing.
     fn answer_from_facts(&mut self) {
         let known = [Some(&self.talk.facts), self.last_result.as_ref()];
@@ -288,8 +295,9 @@ impl<'a> Turn<'a> {
 
     fn push(&mut self, mut message: Message) {
         if let Message::User(text) | Message::Tool { text, .. } = &mut message {
-            *text = self.scope.bus.secrets().mask(text).to_string();
+            *text = self.scope.bus.secrets().mask(text);
         }
+        self.talk.citations.learn(&message);
         self.talk.history.push(message, &self.scope);
     }
 }

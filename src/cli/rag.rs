@@ -13,7 +13,8 @@ use crate::config::knowledge::Family;
 use crate::config::model::EMBEDDING_PORT;
 use crate::protocol::event::Actor;
 use crate::protocol::knowledge::{Kind, Search};
-use crate::rag::{Filter, Knowledge, MAX_HITS, Mode, Query, Recipe};
+use crate::protocol::run::Level;
+use crate::rag::{Filter, Knowledge, Log, MAX_HITS, Mode, Query, Recipe};
 
 const PREVIEW_LINES: usize = 8;
 
@@ -77,6 +78,24 @@ enum Command {
     Info,
     /// Search the store
     Query(QueryArgs),
+    /// Stream the target's journal, or a log file, into the store until interrupted
+    Follow {
+        /// A log file on the target. Without one, the journal
+        #[arg(value_name = "FILE")]
+        path: Option<String>,
+        /// The same, as an option
+        #[arg(long, alias = "source", conflicts_with = "path")]
+        file: Option<String>,
+        /// Only this systemd unit of the journal
+        #[arg(long, short)]
+        unit: Option<String>,
+        /// Read it as root
+        #[arg(long)]
+        sudo: bool,
+        /// Stop once all that is there has been read
+        #[arg(long)]
+        once: bool,
+    },
     /// Delete one source, or the whole store
     Delete {
         /// Its name or location. Without one, the whole store goes
@@ -168,6 +187,15 @@ async fn carry_out(command: Command, knowledge: &Knowledge, scope: &Scope) -> Re
                 knowledge.search(Query { text, k, filter: Filter { source, path, kind }, mode }, scope).await;
             search.warning.iter().for_each(|warning| output::warn(warning));
             Ok((listing(&search), json!(search)))
+        }
+        Command::Follow { path, file, unit, sudo, once } => {
+            let follower = knowledge.follower(Log { file: path.or(file), unit, sudo }, scope).await?;
+            let source = follower.name.clone();
+            if !once {
+                scope.notice(Level::Info, format!("Following {source}. Ctrl-C stops."));
+            }
+            let lines = knowledge.follow(follower, once, scope).await?;
+            Ok((format!("Read {lines} lines into {source}."), json!({"source": source, "lines": lines})))
         }
         Command::Delete { name, source } => {
             let deleted = knowledge.delete(name.or(source), scope).await?;

@@ -67,7 +67,14 @@ impl Embedders {
                 Some(model) => model,
                 None => served_model(&endpoint, in_use, scope).await?,
             };
-            Ok(chosen.insert(Arc::new(Embedder { endpoint, model, safe_bytes: usize::MAX.into(), _server: server })).clone())
+            Ok(chosen
+                .insert(Arc::new(Embedder {
+                    endpoint,
+                    model,
+                    safe_bytes: usize::MAX.into(),
+                    _server: server,
+                }))
+                .clone())
         };
         scope.cancellable(work).await?
     }

@@ -80,6 +80,27 @@ impl Message {
         }
     }
 
+    /// Reads what `to_json` wrote.
+    pub fn from_json(message: &Value) -> Option<Self> {
+        let text = message["content"].as_str().unwrap_or_default().into();
+        let call = |call: &Value| {
+            let (name, arguments) =
+                (call["function"]["name"].as_str()?, call["function"]["arguments"].as_str()?);
+            Some(ToolCall { id: call["id"].as_str()?.into(), ..ToolCall::new(name, arguments) })
+        };
+        match message["role"].as_str()? {
+            "user" => Some(Self::User(text)),
+            "tool" => Some(Self::Tool { id: message["tool_call_id"].as_str()?.into(), text }),
+            "assistant" => {
+                let calls = message["tool_calls"].as_array().into_iter().flatten().filter_map(call).collect();
+                let mut echo = message.as_object()?.clone();
+                echo.retain(|field, _| field.starts_with("reasoning"));
+                Some(Self::Assistant(Reply { text, calls, echo }))
+            }
+            _ => None,
+        }
+    }
+
     /// For a model without native tool calls, which reads and writes them as text.
     fn to_plain_json(&self) -> Value {
         match self {

@@ -23,6 +23,9 @@ pub enum ChatEvent {
     /// A whole message as it joined the model's context, in the chat-completions shape.
     #[serde(rename = "chat.message")]
     Message { message: serde_json::Value },
+    /// The model has forgotten all messages so far.
+    #[serde(rename = "chat.cleared")]
+    Cleared,
     #[serde(rename = "chat.usage")]
     Usage(Usage),
     #[serde(rename = "chat.turn_ended")]

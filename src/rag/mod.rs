@@ -3,19 +3,25 @@
 mod build;
 mod chunk;
 mod embedding;
+mod follow;
 mod search;
 mod source;
 mod store;
 mod words;
 
+pub use follow::Log;
 pub use search::{MAX_HITS, Mode, Query};
 pub use source::Recipe;
 pub use store::Filter;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
 use crate::bus::Scope;
 use crate::config::Settings;
@@ -30,12 +36,19 @@ pub struct Knowledge {
     settings: Arc<Settings>,
     targets: Arc<Targets>,
     embedders: Embedders,
+    /// By the source's name.
+    following: Mutex<HashMap<String, (CancellationToken, JoinHandle<()>)>>,
 }
 
 impl Knowledge {
     /// Opens nothing yet.
     pub fn new(settings: Arc<Settings>, targets: Arc<Targets>, prompter: Arc<dyn Prompter>) -> Self {
-        Self { embedders: Embedders::new(settings.clone(), prompter), settings, targets }
+        Self {
+            embedders: Embedders::new(settings.clone(), prompter),
+            settings,
+            targets,
+            following: Mutex::default(),
+        }
     }
 
     pub fn path(&self) -> PathBuf {
@@ -47,7 +60,10 @@ impl Knowledge {
     }
 
     pub async fn info(&self) -> Result<StoreInfo> {
-        Store::open(&self.path()).await?.info().await
+        let mut info = Store::open(&self.path()).await?.info().await?;
+        let following = self.following.lock().await;
+        info.sources.iter_mut().for_each(|source| source.following = following.contains_key(&source.name));
+        Ok(info)
     }
 
     /// Tells the panes what the store holds.
@@ -63,6 +79,7 @@ impl Knowledge {
         let deleted = match source {
             Some(wanted) => {
                 let source = store.read(move |db| db.source(&wanted)).await?;
+                self.unfollow(&source.name).await;
                 store.write(move |db| db.delete_source(source.id)).await?;
                 store.shrink().await?;
                 source.name
@@ -82,6 +99,10 @@ impl Knowledge {
     }
 
     pub async fn shut_down(&self) {
+        let names: Vec<_> = self.following.lock().await.keys().cloned().collect();
+        for name in names {
+            self.unfollow(&name).await;
+        }
         self.embedders.forget().await;
     }
 

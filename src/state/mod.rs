@@ -3,8 +3,8 @@
 //! A checkpoint is the state, serialised. So every part is bounded in size, and skips only what it can rebuild.
 
 pub mod debug;
-pub mod perf;
 pub mod knowledge;
+pub mod perf;
 pub mod run;
 pub mod screen;
 mod shared;

@@ -148,6 +148,10 @@ impl Transcript {
             ChatEvent::Reasoning { text } => self.extend(seq, text, Content::Reasoning),
             ChatEvent::Answer { text } => self.extend(seq, text, Content::Answer),
             ChatEvent::Message { .. } => {}
+            ChatEvent::Cleared => {
+                self.usage = None;
+                self.push(seq, Content::Notice(Level::Info, "The model starts afresh from here.".into()));
+            }
             ChatEvent::Usage(usage) => self.usage = Some(*usage),
             ChatEvent::TurnEnded { outcome, detail } => {
                 self.turn_running = false;

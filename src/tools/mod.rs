@@ -9,6 +9,7 @@ mod gate;
 mod gdb;
 mod linux;
 mod perf;
+mod rag;
 mod registry;
 mod schema;
 mod services;
@@ -31,5 +32,6 @@ pub fn catalog() -> Catalog {
     gdb::register(&mut catalog);
     catalog.add::<finding::FindingRecord>();
     perf::register(&mut catalog);
+    rag::register(&mut catalog);
     catalog
 }

@@ -1,0 +1,369 @@
+//! Streams the target's journal, or a log file, into the store.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use regex::Regex;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Knowledge;
+use super::store::{LogLine, Store};
+use crate::bus::Scope;
+use crate::exec::{Command, Control, Executor};
+use crate::parse::text;
+use crate::protocol::event::Actor;
+use crate::protocol::payload::hex;
+use crate::protocol::run::Level;
+use crate::protocol::wire::Status;
+
+const MAX_LINE_BYTES: usize = 2000;
+const MAX_ENTRY_BYTES: u64 = 1 << 20;
+const BATCH_LINES: usize = 2000;
+const BATCH_TIME: Duration = Duration::from_millis(300);
+const POLL: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_secs(5);
+const EMBED_RETRY: Duration = Duration::from_secs(60);
+const READ_BYTES: usize = 256 * 1024;
+/// Of a file that was never followed, only this much of the end is read.
+const BACKLOG_BYTES: u64 = 16 << 20;
+/// The cursor has a hash of this many bytes before it. When they differ, the file was rotated.
+const ANCHOR_BYTES: u64 = 256;
+
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    /// Without one, the journal.
+    pub file: Option<String>,
+    pub unit: Option<String>,
+    pub sudo: bool,
+}
+
+pub struct Follower {
+    pub name: String,
+    log: Log,
+    /// What its hits show as their path.
+    path: String,
+    source: i64,
+    cursor: Option<String>,
+    cap: usize,
+    store: Store,
+    target: Arc<Executor>,
+    stored: watch::Sender<()>,
+    lines: u64,
+    journalctl: Option<Control>,
+}
+
+impl Knowledge {
+    /// Checks that the log can be read, and makes it a source.
+    pub async fn follower(&self, mut log: Log, scope: &Scope) -> Result<Follower> {
+        let target = self.targets.current();
+        let path = match (&log.file, &log.unit) {
+            (Some(_), Some(_)) => bail!("Follow a file or a unit of the journal, not both."),
+            (Some(file), None) => {
+                let file = target.absolute(file, scope).await?;
+                target
+                    .run(Command::reading(&file, r#"head -c 1 "$1""#).sudo(log.sudo), scope)
+                    .await?
+                    .checked()?;
+                log.file.insert(file).clone()
+            }
+            (None, _) if target.which("journalctl", scope).await?.is_none() => {
+                bail!(
+                    "{} has no journalctl. Follow a log file instead, such as /var/log/messages.",
+                    target.name()
+                )
+            }
+            (None, unit) => unit.as_ref().map_or("journal".into(), |unit| format!("journal/{unit}")),
+        };
+        let store = Store::create(&self.path()).await?;
+        let name = path.rsplit('/').next().unwrap_or_default().to_owned();
+        let location = format!("{} on {}", path, target.name());
+        let source = store.write(move |db| db.ensure_source(&name, &location, None)).await?;
+        let (name, cursor, cap) = (source.name, source.cursor, self.settings.knowledge.log_lines);
+        let stored = watch::Sender::new(());
+        Ok(Follower {
+            name,
+            log,
+            path,
+            source: source.id,
+            cursor,
+            cap,
+            store,
+            target,
+            stored,
+            lines: 0,
+            journalctl: None,
+        })
+    }
+
+    /// Goes on until the scope is cancelled, or with `once` until it has caught up. Gives the lines read.
+    pub async fn follow(&self, mut follower: Follower, once: bool, scope: &Scope) -> Result<u64> {
+        let (store, more) = (follower.store.clone(), follower.stored.subscribe());
+        let read = async {
+            let outcome = follower.read(once, scope).await;
+            // Tells the embedding that nothing more comes.
+            follower.stored = watch::Sender::new(());
+            outcome
+        };
+        let both = async { tokio::try_join!(read, self.embed_as_it_comes(&store, more, scope)) };
+        let outcome = scope.cancellable(both).await;
+        if let Some(journalctl) = &follower.journalctl {
+            journalctl.kill().await;
+        }
+        match outcome {
+            Ok(Err(error)) if !scope.cancel.is_cancelled() => Err(error),
+            _ => Ok(follower.lines),
+        }
+    }
+
+    /// Follows until `unfollow` or the end of the run, and gives the source's name.
+    pub async fn follow_in_background(self: &Arc<Self>, log: Log, scope: &Scope) -> Result<String> {
+        let follower = self.follower(log, scope).await?;
+        let (name, mut changes) = (follower.name.clone(), follower.changes());
+        self.unfollow(&name).await;
+        let (knowledge, own) = (self.clone(), scope.bus.scope(Actor::System));
+        let cancel = own.cancel.clone();
+        let task = tokio::spawn(async move {
+            let announce = async {
+                while changes.changed().await.is_ok() {
+                    knowledge.announce(&own).await;
+                    sleep(RETRY).await;
+                }
+                std::future::pending().await
+            };
+            let name = follower.name.clone();
+            let outcome = tokio::select! {
+                outcome = knowledge.follow(follower, false, &own) => outcome,
+                never = announce => never,
+            };
+            if let Err(error) = outcome {
+                knowledge.following.lock().await.remove(&name);
+                own.notice(Level::Error, format!("No longer following {name}: {error:#}"));
+                knowledge.announce(&own).await;
+            }
+        });
+        self.following.lock().await.insert(name.clone(), (cancel, task));
+        self.announce(scope).await;
+        Ok(name)
+    }
+
+    /// Whether it was followed.
+    pub async fn unfollow(&self, name: &str) -> bool {
+        let Some((cancel, task)) = self.following.lock().await.remove(name) else { return false };
+        cancel.cancel();
+        let _ = task.await;
+        true
+    }
+
+    async fn embed_as_it_comes(
+        &self,
+        store: &Store,
+        mut more: watch::Receiver<()>,
+        scope: &Scope,
+    ) -> Result<()> {
+        let mut has_warned = false;
+        loop {
+            let fill = async {
+                let embedding = self.embedding(store, false, self.settings.model.yes, scope).await?;
+                embedding.fill(store, more.clone(), &mut 0, scope).await
+            };
+            let Err(error) = fill.await else { return Ok(()) };
+            if !std::mem::replace(&mut has_warned, true) && !scope.cancel.is_cancelled() {
+                scope.notice(Level::Warning, format!("{error:#} Until then, keywords find the log's lines."));
+            }
+            self.embedders.forget().await;
+            let ended = async { while more.changed().await.is_ok() {} };
+            if tokio::time::timeout(EMBED_RETRY, ended).await.is_ok() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Follower {
+    fn changes(&self) -> watch::Receiver<()> {
+        self.stored.subscribe()
+    }
+
+    async fn read(&mut self, once: bool, scope: &Scope) -> Result<()> {
+        loop {
+            let pause = match self.log.file.clone() {
+                Some(file) => self.read_file(&file, once, scope).await?,
+                None => self.read_journal(once, scope).await?,
+            };
+            match pause {
+                Pause::CaughtUp if once => return Ok(()),
+                Pause::OutOfReach(error) if once => return Err(error),
+                Pause::CaughtUp => sleep(POLL).await,
+                Pause::OutOfReach(_) => sleep(RETRY).await,
+            }
+        }
+    }
+
+    async fn read_journal(&mut self, once: bool, scope: &Scope) -> Result<Pause> {
+        let mut words = Vec::from(["journalctl", "--no-pager", "--all", "--output=json"].map(String::from));
+        words.extend(self.log.unit.iter().map(|unit| format!("--unit={unit}")));
+        words.extend((!once).then(|| "--follow".into()));
+        match &self.cursor {
+            Some(cursor) => words.extend(["--no-tail".into(), format!("--after-cursor={cursor}")]),
+            None => words.push(format!("--lines={}", self.cap)),
+        }
+        let process = match self.target.spawn(Command::program(words).sudo(self.log.sudo), scope).await {
+            Ok(process) => process,
+            Err(error) => return Ok(Pause::OutOfReach(error)),
+        };
+        self.journalctl = Some(process.control.clone());
+        let mut output = BufReader::new(process.stdout);
+        let (mut entry, mut is_open) = (Vec::new(), true);
+        while is_open {
+            let (mut lines, mut cursor, deadline) = (Vec::new(), None, Instant::now() + BATCH_TIME);
+            while is_open && lines.len() < BATCH_LINES {
+                let mut limited =
+                    (&mut output).take(MAX_ENTRY_BYTES.saturating_sub(entry.len() as u64).max(1));
+                let Ok(read) = timeout_at(deadline, limited.read_until(b'\n', &mut entry)).await else {
+                    break;
+                };
+                is_open = read? > 0;
+                if let Some((line, at)) = journal_line(&std::mem::take(&mut entry)) {
+                    lines.push(line);
+                    cursor = Some(at);
+                }
+            }
+            if let Some(cursor) = cursor {
+                self.append(lines, cursor).await?;
+            }
+        }
+        match (process.control.wait().await, process.control.succeeded().await) {
+            (_, Ok(())) => Ok(Pause::CaughtUp),
+            (Status::Lost, Err(error)) => Ok(Pause::OutOfReach(error)),
+            (_, Err(error)) => Err(error).context("Cannot read the journal (it may need --sudo)"),
+        }
+    }
+
+    async fn read_file(&mut self, file: &str, once: bool, scope: &Scope) -> Result<Pause> {
+        loop {
+            let known = self.cursor.as_deref().and_then(|it| it.split_once(' '));
+            let (offset, anchor) = known.and_then(|(at, hash)| Some((at.parse::<u64>().ok()?, hash))).unzip();
+            let start = offset.unwrap_or(0).saturating_sub(ANCHOR_BYTES);
+            let script = format!(r#"wc -c <"$1" && tail -c +{} "$1" | head -c {READ_BYTES}"#, start + 1);
+            let output =
+                self.target.run(Command::reading(file, &script).sudo(self.log.sudo).quiet(), scope).await;
+            let output = match output.and_then(|output| output.checked()) {
+                Ok(output) => output.stdout,
+                Err(error) => return Ok(Pause::OutOfReach(error)),
+            };
+            let (size, bytes) = output.split_at(memchr::memchr(b'\n', &output).map_or(0, |at| at + 1));
+            let size: u64 = String::from_utf8_lossy(size).trim().parse().context("`wc` gave no size")?;
+            let old = (offset.unwrap_or(0) - start) as usize;
+            let is_same_file = |hash| {
+                hash == "-" && old <= bytes.len() || bytes.get(..old).map(digest).as_deref() == Some(hash)
+            };
+            if !anchor.is_some_and(is_same_file) {
+                self.cursor = Some(format!("{} -", size.saturating_sub(BACKLOG_BYTES)));
+                continue;
+            }
+            let is_full = bytes.len() == READ_BYTES;
+            // A line that is still being written waits for its end.
+            let end = match memchr::memrchr(b'\n', &bytes[old..]) {
+                _ if once && !is_full => bytes.len(),
+                Some(at) => old + at + 1,
+                None if is_full => bytes.len(),
+                None => old,
+            };
+            if end > old {
+                let name = file.rsplit('/').next().unwrap_or(file);
+                let lines =
+                    text::decode(&bytes[old..end]).lines().filter_map(|line| file_line(name, line)).collect();
+                let anchor = digest(&bytes[end.saturating_sub(ANCHOR_BYTES as usize)..end]);
+                self.append(lines, format!("{} {anchor}", start + end as u64)).await?;
+            }
+            if !is_full {
+                return Ok(Pause::CaughtUp);
+            }
+        }
+    }
+
+    async fn append(&mut self, lines: Vec<LogLine>, cursor: String) -> Result<()> {
+        let (source, path, cap, count) = (self.source, self.path.clone(), self.cap, lines.len());
+        self.cursor = Some(cursor.clone());
+        self.store.write(move |db| db.append_log(source, &path, &lines, &cursor, cap)).await?;
+        self.lines += count as u64;
+        self.stored.send_replace(());
+        Ok(())
+    }
+}
+
+enum Pause {
+    CaughtUp,
+    /// The link is down, or the file is being rotated.
+    OutOfReach(anyhow::Error),
+}
+
+fn digest(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes)[..8])
+}
+
+fn tidy(line: &str) -> String {
+    let line = text::printable(line.trim());
+    line[..line.floor_char_boundary(MAX_LINE_BYTES)].into()
+}
+
+/// An entry of `journalctl --output=json`, and its cursor.
+fn journal_line(entry: &[u8]) -> Option<(LogLine, String)> {
+    let entry: Value = serde_json::from_slice(entry).ok()?;
+    let field = |name: &str| match &entry[name] {
+        Value::String(text) => Some(tidy(text)),
+        // What is not UTF-8, or has a control character, comes as numbers.
+        Value::Array(bytes) => Some(tidy(&text::decode(&Vec::from_iter(
+            bytes.iter().filter_map(|it| it.as_u64()?.try_into().ok()),
+        )))),
+        _ => None,
+    };
+    let writer =
+        ["SYSLOG_IDENTIFIER", "_SYSTEMD_UNIT", "_COMM"].into_iter().find_map(field).unwrap_or_default();
+    let time = jiff::Timestamp::from_microsecond(field("__REALTIME_TIMESTAMP")?.parse().ok()?).ok()?;
+    let message = format!("{writer}: {}", field("MESSAGE")?);
+    Some((
+        LogLine { text: format!("{time:.0} {message}"), writer, message },
+        entry["__CURSOR"].as_str()?.into(),
+    ))
+}
+
+/// Other numbers stay, since `error 5` and `error 13` are two messages.
+fn file_line(name: &str, line: &str) -> Option<LogLine> {
+    static TIME_OR_PID: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let date =
+            r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ]|[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:|[A-Z][a-z]{2} +[0-9]+ ";
+        let time = r"[0-9]{2}:[0-9]{2}:[0-9]{2}([.,][0-9]+)?(Z|[-+][0-9:]{4,5})?";
+        Regex::new(&format!(r"({date})?{time}|^\[ *[0-9]+\.[0-9]+\]|\[[0-9]+\]:")).ok()
+    });
+    let text = Some(tidy(line)).filter(|text| !text.is_empty())?;
+    let message = TIME_OR_PID.as_ref()?.replace_all(&text, "").into_owned();
+    Some(LogLine { text, writer: name.into(), message })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_or_pid_makes_no_new_message_and_another_number_does() {
+        let same = |a, b| file_line("log", a).unwrap().message == file_line("log", b).unwrap().message;
+        assert!(same("Jan  9 10:00:01 box app[12]: up", "Feb 10 11:30:59 box app[345]: up"));
+        assert!(same("2026-01-09T10:00:01.5+01:00 up", "2026-02-10T11:30:59.25+01:00 up"));
+        assert!(same("[    1.000000] usb gone", "[ 1234.567890] usb gone"));
+        assert!(!same("10:00:01 error 5", "10:00:01 error 13"));
+    }
+
+    #[test]
+    fn a_binary_journal_message_is_read_as_text() {
+        let entry =
+            br#"{"__CURSOR":"c","__REALTIME_TIMESTAMP":"0","_COMM":"app","MESSAGE":[27,91,49,109,104,105]}"#;
+        let (line, cursor) = journal_line(entry).unwrap();
+        assert_eq!((line.text.as_str(), cursor.as_str()), ("1970-01-01T00:00:00Z app: hi", "c"));
+    }
+}
