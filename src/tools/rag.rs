@@ -69,7 +69,7 @@ fn fit(hits: &[Hit], settings: &KnowledgeSettings) -> Vec<Hit> {
     let mut fitted = Vec::new();
     for (rank, hit) in hits.iter().enumerate() {
         let label = quote(hit).len() - hit.text.len();
-        let share = (room / (hits.len() - rank + 1) * 2).saturating_sub(label).max(SHORTEST_HIT);
+        let share = (room / (2 * (hits.len() - rank) + 1) * 3).saturating_sub(label).max(SHORTEST_HIT);
         let by_chars = hit.text.char_indices().nth(settings.text_chars).map_or(hit.text.len(), |(at, _)| at);
         let mut text = hit.text[..hit.text.floor_char_boundary(share.min(by_chars))].to_owned();
         if text.len() < hit.text.len() && text.pop().is_some() {
@@ -209,11 +209,11 @@ mod tests {
     #[test]
     fn hits_keep_to_the_budget_and_to_the_limit_for_one() {
         let hits = vec![Hit { path: "a.md".into(), text: "é ".repeat(2000), ..Hit::default() }; 50];
-        let settings = KnowledgeSettings { budget_tokens: 500, ..KnowledgeSettings::default() };
+        let settings = KnowledgeSettings { budget_tokens: 600, ..KnowledgeSettings::default() };
         for count in [1, 5, 50] {
             let fitted = fit(&hits[..count], &settings);
             assert!(fitted.len() >= count.min(5));
-            assert!(fitted.iter().map(|hit| quote(hit).len()).sum::<usize>() <= 1505);
+            assert!(fitted.iter().map(|hit| quote(hit).len()).sum::<usize>() <= 1800);
         }
         let fitted = fit(&hits[..2], &KnowledgeSettings { text_chars: 40, ..settings });
         assert_eq!(Vec::from_iter(fitted.iter().map(|hit| hit.text.chars().count())), [40, 40]);

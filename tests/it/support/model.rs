@@ -2,15 +2,17 @@
 
 #![allow(dead_code, reason = "each of the two test binaries uses a part")]
 
+#[path = "http.rs"]
+pub mod http;
+
 use std::collections::{HashMap, VecDeque};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
 use crate::parts::{PATIENCE, eventually};
+use http::{Request, Server};
 
 /// The response to one chat request.
 pub enum Step {
@@ -79,33 +81,28 @@ struct Script {
     pages: HashMap<String, Value>,
     requests: Vec<Value>,
     keys: Vec<String>,
-    ended: bool,
 }
 
 pub struct ScriptedModel {
     pub port: u16,
+    server: Server,
     script: Arc<Mutex<Script>>,
 }
 
 impl ScriptedModel {
     /// Serves the model `scripted`, with a window of 8192 tokens. Past the last step, a request gets a 400.
     pub fn start(steps: Vec<Step>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let script = Arc::new(Mutex::new(Script { steps: steps.into(), ..Script::default() }));
-        let model = Self { port: listener.local_addr().unwrap().port(), script: script.clone() };
+        let shared = script.clone();
+        let server = Server::start(move |request| respond(&request, next_step(&request, &shared)));
+        let model = Self { port: server.port, server, script };
         model.page("/v1/models", json!({"object": "list", "data": [{"id": "scripted"}]}));
         model.page("/props", json!({"default_generation_settings": {"n_ctx": 8192}}));
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !script.lock().unwrap().ended) {
-                let script = script.clone();
-                std::thread::spawn(move || serve(&stream, &script));
-            }
-        });
         model
     }
 
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}/v1", self.port)
+        format!("{}/v1", self.server.url())
     }
 
     /// Sets the answer to a GET. Null is a 404.
@@ -131,69 +128,44 @@ impl ScriptedModel {
     }
 }
 
-impl Drop for ScriptedModel {
-    fn drop(&mut self) {
-        if let Ok(mut script) = self.script.lock() {
-            script.ended = true;
-        }
-        // Wakes the listener, so that it sees the end.
-        let _ = TcpStream::connect(("127.0.0.1", self.port));
+fn next_step(request: &Request, script: &Mutex<Script>) -> Step {
+    let mut script = script.lock().unwrap();
+    script.keys.extend(request.header("authorization").map(String::from));
+    if request.method == "POST" {
+        script.requests.push(serde_json::from_slice(&request.body).unwrap());
+        return script
+            .steps
+            .pop_front()
+            .unwrap_or_else(|| Step::status(400, json!({"error": "the script is over"})));
+    }
+    match script.pages.get(&request.path).filter(|page| !page.is_null()) {
+        Some(page) => Step::status(200, page.clone()),
+        None => Step::status(404, json!({"error": "no such page"})),
     }
 }
 
-fn serve(stream: &TcpStream, script: &Mutex<Script>) -> std::io::Result<()> {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<_> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-    let header = |name: &str| {
-        let mut headers = head.iter().filter_map(|line| line.split_once(": "));
-        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_owned())
-    };
-    let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
-    reader.read_exact(&mut body)?;
-    let mut script = script.lock().unwrap();
-    script.keys.extend(header("authorization"));
-    let step = match head.first().and_then(|line| line.strip_prefix("GET ")?.split(' ').next()) {
-        Some(path) => match script.pages.get(path).filter(|page| !page.is_null()) {
-            Some(page) => Step::status(200, page.clone()),
-            None => Step::status(404, json!({"error": "no such page"})),
-        },
-        None => {
-            script.requests.push(serde_json::from_slice(&body)?);
-            script
-                .steps
-                .pop_front()
-                .unwrap_or_else(|| Step::status(400, json!({"error": "the script is over"})))
-        }
-    };
-    drop(script);
-    respond(stream, step, body.len())
-}
-
-fn respond(mut stream: &TcpStream, step: Step, request_bytes: usize) -> std::io::Result<()> {
-    let head =
-        |status, kind| format!("HTTP/1.1 {status} X\r\nContent-Type: {kind}\r\nConnection: close\r\n\r\n");
+fn respond(request: &Request, step: Step) {
     let chunk = |delta: &Value| format!("data: {}\n\n", json!({"choices": [{"delta": delta}]}));
     match step {
         Step::Deltas(deltas) => {
             let first = chunk(&json!({"role": "assistant", "content": null}));
             let end = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
-            let counts = json!({"prompt_tokens": request_bytes / 4, "completion_tokens": deltas.len()});
+            let counts = json!({"prompt_tokens": request.body.len() / 4, "completion_tokens": deltas.len()});
             let usage = json!({"choices": [], "usage": counts});
             let middle: String = deltas.iter().map(chunk).collect();
-            let body = format!("{first}{middle}data: {end}\n\ndata: {usage}\n\ndata: [DONE]\n\n");
-            respond(stream, Step::stream(body), request_bytes)
+            respond(
+                request,
+                Step::stream(format!("{first}{middle}data: {end}\n\ndata: {usage}\n\ndata: [DONE]\n\n")),
+            );
         }
         Step::Stall(text) => {
-            write!(stream, "{}{}", head(200, "text/event-stream"), chunk(&json!({ "content": text })))?;
-            stream.read(&mut [0]).map(drop)
+            respond(request, Step::stream(chunk(&json!({ "content": text }))));
+            request.wait_for_hang_up();
         }
-        Step::Raw { status, kind, body } => {
-            stream.write_all(&[head(status, kind).into_bytes(), body].concat())
-        }
+        Step::Raw { status, kind, body } => request.reply(status, &[("Content-Type", kind)], &body),
         Step::Held(wait, step) => {
             let _ = wait.recv_timeout(PATIENCE);
-            respond(stream, *step, request_bytes)
+            respond(request, *step);
         }
     }
 }
