@@ -58,10 +58,10 @@ impl Agent {
     pub fn start(bus: Bus, registry: Arc<Registry>, models: Arc<Models>) -> Self {
         let inbox = Arc::new(Inbox::default());
         let conversation = Conversation {
+            activity: Activity::watch(&bus, registry.services.debuggers.clone()),
             registry,
             models,
             inbox: inbox.clone(),
-            activity: Activity::watch(&bus),
             history: History::default(),
             results: Results::default(),
             citations: Citations::default(),

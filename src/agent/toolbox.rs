@@ -12,7 +12,7 @@ use crate::protocol::tool::{Class, ToolEvent, ToolResult, ToolSpec, group_of};
 use crate::tools::{Catalog, Registry, signature};
 
 /// Each tool that is offered costs a slow model seconds on its first request.
-const WITH_SUBJECT: [&str; 8] = [
+const WITH_SUBJECT: [&str; 9] = [
     "gdb_print",
     "gdb_break",
     "gdb_run",
@@ -21,6 +21,7 @@ const WITH_SUBJECT: [&str; 8] = [
     "gdb_send_command",
     "linux_read_file",
     "linux_grep",
+    PROFILE,
 ];
 const WITHOUT_SUBJECT: [&str; 8] = [
     "linux_run_command",
@@ -34,19 +35,25 @@ const WITHOUT_SUBJECT: [&str; 8] = [
 ];
 
 pub(super) const SEARCH: &str = "rag_search";
+/// Offered without its arguments: with none, it profiles the subject.
+const PROFILE: &str = "perf_record";
 const LIST_TOOLS: &str = "list_tools";
 /// A server that constrains its output lets the model name only the tools that were offered.
 const CALL_TOOL: &str = "call_tool";
 const READ_RESULT: &str = "read_result";
 
 pub(super) fn offered(registry: &Registry, has_store: bool) -> Vec<ToolSpec> {
-    let core = if registry.services.subject.is_some() { WITH_SUBJECT } else { WITHOUT_SUBJECT };
+    let core: &[_] = if registry.services.subject.is_some() { &WITH_SUBJECT } else { &WITHOUT_SUBJECT };
     let mut tools: Vec<_> = core
         .iter()
         .chain(has_store.then_some(&SEARCH))
         .filter_map(|name| registry.catalog.spec(name).ok())
         .cloned()
         .collect();
+    for tool in tools.iter_mut().filter(|tool| tool.name == PROFILE) {
+        tool.description = "Find out where a slow program spends its time.".into();
+        tool.parameters = json!({"type": "object", "properties": {}});
+    }
     let own = |name: &str, description: &str, properties: Value, required: &str| ToolSpec {
         name: name.into(),
         description: description.into(),

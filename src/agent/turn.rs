@@ -74,7 +74,7 @@ impl<'a> Turn<'a> {
         let client = self.talk.models.chat(&self.scope).await?;
         let budget = self.talk.registry.services.settings.model.max_steps.max(1);
         for step in 1..=budget {
-            self.catch_up().await;
+            self.catch_up().await?;
             let last = self.stuck || (step == budget && step > 1);
             if last {
                 self.push(Message::User(ANSWER_NOW.into()));
@@ -115,24 +115,33 @@ impl<'a> Turn<'a> {
     async fn open(&mut self, question: String) {
         self.talk.history.begin_turn();
         let mut parts = self.talk.activity.take().await;
-        let facts = facts::gather(&self.talk.registry, &self.scope).await;
-        if !facts.is_empty() && facts != self.talk.facts {
-            self.scope.emit(ChatEvent::Facts { text: facts.clone() });
+        let facts = facts::gather(&self.talk.registry.services, &self.scope).await;
+        if !facts.is_empty() && !self.scope.cancel.is_cancelled() {
+            // The program's output is told only once, so the same stop reads shorter the second time.
+            let is_news = !self.talk.facts.contains(&facts);
+            if is_news {
+                self.scope.emit(ChatEvent::Facts { text: facts.clone() });
+                self.talk.facts.clone_from(&facts);
+            }
+            if is_news || !self.talk.history.has_told(&facts) {
+                parts.push(format!("Facts:\n{facts}"));
+            }
         }
-        if !facts.is_empty() && (facts != self.talk.facts || !self.talk.history.has_told(&facts)) {
-            parts.push(format!("Facts:\n{facts}"));
-        }
-        self.talk.facts = facts;
         parts.push(if parts.is_empty() { question } else { format!("Question: {question}") });
         self.push(Message::User(parts.join("\n\n")));
     }
 
     /// Tells the model what the user has typed and done since the last request.
-    async fn catch_up(&mut self) {
+    async fn catch_up(&mut self) -> Result<(), Cancelled> {
+        if self.talk.activity.has_moved() {
+            self.talk.activity.give_way(&self.scope).await?;
+            self.repeats = Repeats::default();
+        }
         for note in self.talk.activity.take().await {
             self.push(Message::User(note));
         }
         self.take_questions();
+        Ok(())
     }
 
     fn take_questions(&mut self) {
@@ -231,6 +240,7 @@ impl<'a> Turn<'a> {
         for call in calls {
             let text = match self.scope.cancel.is_cancelled() {
                 true => "Not run: the user interrupted.".into(),
+                false if self.talk.activity.has_moved() => "Not run: the user has moved the program.".into(),
                 false => self.call(toolbox::unwrap(call), room).await,
             };
             self.push(Message::Tool { id: call.id.clone(), text });

@@ -1,7 +1,6 @@
 //! The list of commands.
 
 use super::options::Options;
-use super::{mcp, model, rag, tool};
 
 /// A terminal IDE in which you and a model debug a C, C++ or Rust program with the same gdb.
 #[derive(clap::Parser)]
@@ -38,9 +37,8 @@ pub enum Subcommand {
     Tools(super::tool::ListArgs),
     /// Call one tool and print its result as JSON
     Tool(super::tool::CallArgs),
-    Tool(tool::CallArgs),
     /// Build and search the store of docs, source and logs
-    Rag(rag::Args),
+    Rag(super::rag::Args),
     /// Download or serve a local model
     #[command(subcommand)]
     Model(super::model::Command),

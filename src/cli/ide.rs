@@ -57,6 +57,7 @@ pub async fn run(args: IdeArgs, settings: Settings) -> Result<Exit> {
         if let Some(address) = &args.mcp {
             report(serve_mcp(&app, address, &args.access, &scope).await, &scope);
         }
+        app.services().knowledge.announce(&scope).await;
         app.load_subject(&scope).await?;
         match (args.question, &app.services().subject) {
             (Some(question), _) => app.agent.ask(question),

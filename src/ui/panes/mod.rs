@@ -4,11 +4,14 @@ pub mod answer;
 mod call;
 mod completion;
 mod entry;
+mod hits;
 pub mod input;
 pub mod profile;
+mod passage;
 mod reasoning;
 pub mod source;
 mod stack;
+mod store;
 mod terminal;
 mod wire;
 
@@ -20,6 +23,9 @@ pub fn kind(id: PaneId) -> Kind {
         PaneId::Input => input::KIND,
         PaneId::Answer => answer::KIND,
         PaneId::Reasoning => reasoning::KIND,
+        PaneId::Hits => hits::KIND,
+        PaneId::Passage => passage::KIND,
+        PaneId::Store => store::KIND,
         PaneId::Wire => wire::KIND,
         PaneId::Flame => profile::FLAME,
         PaneId::Treemap => profile::TREEMAP,
