@@ -62,6 +62,7 @@ impl Embedders {
                     .await
                     .map(|it| (it.endpoint.clone(), Some(it)))?,
             };
+            let endpoint = endpoint.for_embeddings();
             let named = self.settings.knowledge.embed_model.clone().filter(|_| server.is_none());
             let model = match named {
                 Some(model) => model,

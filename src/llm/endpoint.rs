@@ -23,6 +23,8 @@ pub(super) struct Endpoint {
     base: Url,
     key: Option<String>,
     http: reqwest::Client,
+    /// The option that names such a server.
+    flag: &'static str,
     /// How long the server may stay silent.
     pub patience: Duration,
     /// How long it may say that it is loading or busy.
@@ -35,7 +37,7 @@ impl Endpoint {
         let http = http_client(&base).build().context("cannot start the HTTP client")?;
         let key = key.map(str::trim).filter(|key| !key.is_empty()).map(String::from);
         let patience = patience.min(Duration::from_secs(86_400));
-        Ok(Self { base, key, http, patience, busy_limit: patience })
+        Ok(Self { base, key, http, flag: "--model-url", patience, busy_limit: patience })
     }
 
     pub fn with_patience(&self, patience: Duration) -> Self {
@@ -44,6 +46,10 @@ impl Endpoint {
 
     pub fn with_busy_limit(&self, limit: Duration) -> Self {
         Self { busy_limit: limit.min(self.busy_limit), ..self.clone() }
+    }
+
+    pub fn for_embeddings(self) -> Self {
+        Self { flag: "--embed-url", ..self }
     }
 
     pub fn with_key(&self, key: Option<&str>) -> Self {
@@ -148,9 +154,10 @@ impl Endpoint {
             Ok(Ok(response)) => response,
             Ok(Err(error)) if error.is_connect() || error.is_builder() => {
                 let message = format!(
-                    "Cannot reach the model server at {}: {}. Start it, or correct the URL.",
+                    "Cannot reach the model server at {}: {}. Start it, or correct {}.",
                     self.shown(),
-                    root_cause(&error.without_url())
+                    root_cause(&error.without_url()),
+                    self.flag
                 );
                 return Err((Error::Unreachable(message), None));
             }

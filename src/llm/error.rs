@@ -37,7 +37,7 @@ const OVERFLOW_SIGNS: [&str; 9] = [
     "context size",
     "context window",
     "prompt is too long",
-    "input is too large",
+    "too large to process",
     "input is too long",
     "larger than the max context",
 ];

@@ -75,7 +75,8 @@ impl Knowledge {
         };
         // The old vectors serve searches until the new ones are complete.
         if let Some(embedding) = embedding.as_mut().filter(|it| !it.space.active) {
-            embedding.fill(&store, watch::channel(()).1, &mut report.embedded, scope).await?;
+            let (_, no_more) = watch::channel(());
+            embedding.fill(&store, no_more, &mut report.embedded, scope).await?;
             let space = embedding.space.clone();
             store.write(move |db| db.keep_only_space(Some(&space))).await?;
         }

@@ -4,8 +4,10 @@
 
 mod cli;
 mod gate;
+mod knowledge;
 mod layers;
 mod mcp;
+mod model;
 mod perf;
 mod support;
 mod system;

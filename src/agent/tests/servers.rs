@@ -44,7 +44,7 @@ async fn each_lasting_fault_names_its_cause_and_the_next_question_tries_again() 
 
     let dead =
         Rig::with(Vec::new(), |settings, _| settings.model.url = Some(format!("127.0.0.1:{}", free_port())));
-    assert!(failure(&dead).await.contains("Start it, or correct the URL"));
+    assert!(failure(&dead).await.contains("Start it, or correct --model-url"));
     let silent = Rig::with(vec![Step::stall("")], |settings, _| settings.model.timeout_seconds = 1);
     assert!(failure(&silent).await.contains("timeout_seconds"));
 }

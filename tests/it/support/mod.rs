@@ -1,3 +1,4 @@
+pub mod llama;
 pub mod machines;
 pub mod model;
 pub mod parts;

@@ -1,0 +1,4 @@
+//! The agent on a real gdb, and the managed model server.
+
+mod investigation;
+mod set_up;
