@@ -19,8 +19,8 @@ use crate::bus::{Bus, Scope};
 use crate::protocol::ports::Prompter;
 use crate::protocol::run::LinkState;
 
-/// Further commands wait their turn. OpenSSH allows ten channels in all, and gdb needs some.
-const MAX_RUNNING: usize = 4;
+/// A burst of commands shares this many shells. OpenSSH allows ten channels, and gdb needs some.
+const TURNS: usize = 4;
 const MAX_IDLE_SHELLS: usize = 3;
 /// A shell that takes longer to settle is taken to have left a process behind.
 const SETTLE_TIMEOUT: Duration = Duration::from_millis(150);
@@ -76,7 +76,7 @@ impl Executor {
             env: Mutex::default(),
             account: OnceCell::new(),
             idle: Mutex::default(),
-            turns: Semaphore::new(MAX_RUNNING),
+            turns: Semaphore::new(TURNS),
             sudo: Sudo::new(prompter),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -190,7 +190,7 @@ impl Executor {
         }
         let channel = match &self.0.ssh {
             // Whatever the account's shell is, it can run this.
-            Some(ssh) => ssh.open("exec sh", false, scope).await?,
+            Some(ssh) => Box::pin(ssh.open("exec sh", false, scope)).await?,
             None => local::open()?,
         };
         Shell::start(channel).await

@@ -1,5 +1,7 @@
 //! Runs one command to its end.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
 use tokio::io::AsyncWriteExt;
@@ -10,6 +12,9 @@ use super::shell::{Frame, Framed, Shell};
 use super::{Command, Executor, Output};
 use crate::bus::{Cancelled, Scope};
 use crate::protocol::wire::Status;
+
+/// A command that takes longer lets the next one begin, so that a few builds cannot hold up gdb.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 /// A command as shell code.
 pub(super) struct Launch {
@@ -33,15 +38,19 @@ impl Executor {
             let _abandoned = scope.cancel.clone().drop_guard();
             let launch = self.launch(&command, &scope).await?;
             let task = self.0.tasks.spawn(async move {
-                let _turn = scope.cancellable(executor.0.turns.acquire()).await??;
-                let run = executor.execute(command, launch, &scope);
-                tokio::pin!(run);
+                let turn = scope.cancellable(executor.0.turns.acquire()).await??;
+                let supervise = async {
+                    executor.0.closing.run_until_cancelled(tokio::time::sleep(LONGEST_TURN)).await;
+                    drop(turn);
+                    executor.0.closing.cancelled().await;
+                    scope.cancel.cancel();
+                    std::future::pending().await
+                };
                 tokio::select! {
                     biased;
-                    () = executor.0.closing.cancelled() => scope.cancel.cancel(),
-                    output = &mut run => return output,
+                    never = supervise => never,
+                    output = executor.execute(command, launch, &scope) => output,
                 }
-                run.await
             });
             task.await.context("The command's task failed")?
         })

@@ -80,6 +80,11 @@ async fn commands(rig: &Rig) {
 
     let many = (0..25).map(async |n| assert_eq!(rig.sh(&format!("echo {n}")).await, format!("{n}\n")));
     futures::future::join_all(many).await;
+
+    // Each waits for the last, which therefore must not wait for them.
+    let go = rig.path("go");
+    let (wait, release) = (format!("until [ -e {go} ]; do sleep 0.2; done"), format!("touch {go}"));
+    futures::future::join_all([&wait; 5].into_iter().chain([&release]).map(|script| rig.sh(script))).await;
 }
 
 async fn kills(rig: &Rig) {

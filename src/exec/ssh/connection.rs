@@ -86,7 +86,7 @@ impl Connection {
 
     async fn establish(self: &Arc<Self>, state: &mut State, asker: &Asker<'_>) -> Result<()> {
         state.hang_up();
-        let dial = self.closed.run_until_cancelled(state.dialer.dial(&self.route, asker));
+        let dial = self.closed.run_until_cancelled(Box::pin(state.dialer.dial(&self.route, asker)));
         let session = dial.await.ok_or(Cancelled)??;
         let ended = session.ended.clone();
         state.sessions.push(session);
@@ -160,7 +160,8 @@ impl Connection {
     async fn add_session(&self, known: usize, scope: &Scope) -> Result<()> {
         let mut state = self.state.lock().await;
         if state.sessions.len() == known {
-            let session = state.dialer.dial(&self.route, &Asker { prompter: &Nobody, scope }).await?;
+            let session =
+                Box::pin(state.dialer.dial(&self.route, &Asker { prompter: &Nobody, scope })).await?;
             state.sessions.push(session);
         }
         Ok(())

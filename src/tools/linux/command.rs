@@ -15,6 +15,12 @@ use crate::tools::{Context, Effect, Output, Tool};
 
 const DEFAULT_SECONDS: u64 = 120;
 const SHOWN_BYTES: usize = 32 * 1024;
+/// bash's keywords, and its built-ins but for `true` and `false`, which no program stands in for exactly.
+const SHELL_WORDS: &str = ". : alias bg bind break builtin caller case cd command compgen complete compopt continue \
+    coproc declare dirs disown do done echo elif else enable esac eval exec exit export fc fg fi for function \
+    getopts hash help history if in jobs kill let local logout mapfile popd printf pushd pwd read readarray \
+    readonly return select set shift shopt source suspend test then time times trap type typeset ulimit umask \
+    unalias unset until wait while";
 
 /// Run a shell command on the target and wait for it.
 #[derive(Deserialize, JsonSchema)]
@@ -30,13 +36,22 @@ pub struct RunCommand {
 /// The words that run `script` in bash, which people and models write for, or else in `sh`.
 pub(super) async fn in_best_shell<'a>(script: &'a str, context: &Context) -> Result<Vec<&'a str>> {
     ensure!(!script.trim().is_empty(), "`command` is empty.");
+    if !context.executor().account(&context.scope).await?.has_bash {
+        return Ok(vec!["sh", "-c", "--", script]);
+    }
     // Debian's bash would read .bashrc again whenever it finds itself under sshd.
-    let shell: &[_] = if context.executor().account(&context.scope).await?.has_bash {
-        &["bash", "--norc"]
-    } else {
-        &["sh"]
-    };
-    Ok([shell, &["-c", "--", script]].concat())
+    Ok(plain_words(script).unwrap_or_else(|| vec!["bash", "--norc", "-c", "--", script]))
+}
+
+/// Starting bash is half the cost of a short command, so, as in make, one with no shell syntax goes without.
+fn plain_words(script: &str) -> Option<Vec<&str>> {
+    let words: Vec<_> = script.split(' ').filter(|word| !word.is_empty()).collect();
+    let program = *words.first()?;
+    let is_plain = script.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _-+./:,@%=".contains(&byte))
+        && !program.contains(['=', '%'])
+        && !program.starts_with('-')
+        && !SHELL_WORDS.split_whitespace().any(|word| word == program);
+    is_plain.then_some(words)
 }
 
 pub(super) fn in_folder(command: Command, cwd: Option<&str>) -> Command {
@@ -88,5 +103,27 @@ impl Tool for RunCommand {
         }
         let result = Output::new(text.trim_start_matches('\n'), data)?;
         Ok(if output.success() { result } else { result.failed(verdict) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::plain_words;
+    use crate::parts::require;
+
+    #[test]
+    fn whatever_means_something_to_bash_is_left_to_it() {
+        require!("bash");
+        assert_eq!(
+            plain_words(" ls  -l --color=never /tmp"),
+            Some(vec!["ls", "-l", "--color=never", "/tmp"])
+        );
+        let own = std::process::Command::new("bash").args(["-c", "compgen -bk"]).output().unwrap().stdout;
+        let own = String::from_utf8(own).unwrap();
+        assert!(own.contains("ulimit"));
+        let own = own.lines().filter(|word| !matches!(*word, "true" | "false"));
+        for script in own.chain(["A=1 ls", "ls ~", "ls *", "ls\nls", "ls #", "ls {a,b}", "ls 'a b'"]) {
+            assert_eq!(plain_words(script), None, "{script}");
+        }
     }
 }

@@ -97,11 +97,9 @@ pub fn booted_system() -> Option<(Sshd, std::fs::File)> {
     let server = Sshd::launch(|dir, port| {
         Sshd::command(dir, port, "");
         let (wants, at) = (dir.join("units/multi-user.target.wants"), dir.display());
-        let unit = format!(
-            "[Unit]\nAfter=dbus.service systemd-user-sessions.service\n[Service]\nRuntimeDirectory=sshd\n\
+        let unit = "[Unit]\nAfter=dbus.service systemd-user-sessions.service\n[Service]\nRuntimeDirectory=sshd\n\
              ExecStartPre=sh -c 'useradd -m -p x bob; echo \"bob ALL=NOPASSWD: ALL\" >/etc/sudoers'\n\
-             ExecStart=/usr/sbin/sshd -D -f /srv/sshd_config\n"
-        );
+             ExecStart=/usr/sbin/sshd -D -f /srv/sshd_config\n";
         let config = std::fs::read_to_string(dir.join("sshd_config")).unwrap();
         std::fs::write(dir.join("sshd_config"), config.replace(&at.to_string(), "/srv")).unwrap();
         std::fs::create_dir_all(&wants).unwrap();
