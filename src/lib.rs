@@ -21,6 +21,7 @@ mod protocol;
 mod rag;
 mod state;
 mod tools;
+mod triage;
 mod ui;
 mod viewer;
 

@@ -31,6 +31,8 @@ pub enum Subcommand {
     Ask(super::ask::AskArgs),
     /// Type questions, gdb commands and tool calls, a line at a time
     Repl(super::repl::ReplArgs),
+    /// Diagnose a crash or a hang, with no model
+    Triage(super::triage::Args),
     /// Check the host, the target and the model
     Doctor(super::doctor::DoctorArgs),
     /// List the tools

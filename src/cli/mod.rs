@@ -16,6 +16,7 @@ mod rag;
 mod repl;
 mod subject;
 mod tool;
+mod triage;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -75,6 +76,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Ask(args)) => Box::pin(ask::run(args, settings)).await,
         Some(Subcommand::Repl(args)) => Box::pin(repl::run(args, settings)).await,
         Some(Subcommand::Doctor(_)) => Box::pin(doctor::run(settings)).await,
+        Some(Subcommand::Triage(args)) => Box::pin(triage::run(args, settings)).await,
         Some(Subcommand::Tools(args)) => tool::list(&args),
         Some(Subcommand::Tool(args)) => Box::pin(tool::call(args, settings)).await,
         Some(Subcommand::Profile(args)) => Box::pin(profile::run(args, settings)).await,

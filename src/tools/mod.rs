@@ -15,12 +15,14 @@ mod schema;
 mod services;
 mod systemd;
 mod tool;
+mod triage;
 
 pub use arguments::signature;
 pub use gate::{Gate, Grants};
 pub use registry::{Catalog, Registry};
 pub use services::Services;
 pub use tool::{Context, Effect, Output, Tool};
+pub use triage::Triage;
 
 /// All built-in tools.
 pub fn catalog() -> Catalog {
@@ -30,6 +32,8 @@ pub fn catalog() -> Catalog {
     linux::register(&mut catalog);
     compiler::register(&mut catalog);
     gdb::register(&mut catalog);
+    catalog.add::<Triage>();
+    catalog.add::<triage::ValueOrigin>();
     catalog.add::<finding::FindingRecord>();
     perf::register(&mut catalog);
     rag::register(&mut catalog);

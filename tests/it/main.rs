@@ -11,5 +11,6 @@ mod model;
 mod perf;
 mod support;
 mod system;
+mod triage;
 
 use support::parts;

@@ -8,7 +8,7 @@ const IS_MMAPPED: u64 = 2;
 /// The thread cache is an arena's first chunk. These are its sizes in the releases since 2.26.
 const CACHE_SIZES: [u64; 3] = [0x250, 0x290, 0x300];
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Damage {
     /// The address of the size field that cannot be right.
     pub header: u64,
@@ -19,11 +19,38 @@ pub struct Damage {
     pub block_size: u64,
 }
 
+fn word(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// Where the first chunk's size field is.
+fn first_header(bytes: &[u8]) -> Option<usize> {
+    let is_cache = |at: &usize| word(bytes, *at).is_some_and(|size| CACHE_SIZES.contains(&(size & !FLAGS)));
+    (WORD..4096).step_by(2 * WORD).find(is_cache)
+}
+
+/// The address of each head of the thread cache's free lists, and the block that it points to.
+pub fn free_lists(base: u64, bytes: &[u8]) -> Vec<(u64, u64)> {
+    const LISTS: usize = 64;
+    let Some(header) = first_header(bytes) else { return Vec::new() };
+    let end = header - WORD + word(bytes, header).map_or(0, |size| size & !FLAGS) as usize;
+    let heads = (end - LISTS * WORD..end).step_by(WORD);
+    heads.filter_map(|at| Some((base + at as u64, word(bytes, at).filter(|&block| block != 0)?))).collect()
+}
+
+/// The pointer that malloc gave out for the block that holds `address`.
+pub fn block_around(base: u64, bytes: &[u8], address: u64) -> Option<u64> {
+    let next = |at: &usize| {
+        at.checked_add(word(bytes, *at).map(|size| size & !FLAGS).filter(|&size| size >= MIN_CHUNK)? as usize)
+    };
+    let headers = std::iter::successors(first_header(bytes), next).take_while(|&at| at < bytes.len());
+    headers.map(|at| base + (at + WORD) as u64).take_while(|&block| block <= address).last()
+}
+
 /// `bytes` is the start of a heap mapping of `length` bytes at `base`.
 pub fn find_damage(base: u64, length: u64, bytes: &[u8]) -> Option<Damage> {
-    let word = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
-    let is_cache = |at: &usize| word(*at).is_some_and(|size| CACHE_SIZES.contains(&(size & !FLAGS)));
-    let mut at = (WORD..4096).step_by(2 * WORD).find(is_cache)?;
+    let word = |at: usize| word(bytes, at);
+    let mut at = first_header(bytes)?;
     let mut previous: Option<(usize, u64)> = None;
     loop {
         let value = word(at)?;

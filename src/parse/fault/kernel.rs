@@ -51,6 +51,57 @@ pub fn core_glob(pattern: &str, program: &str) -> Option<String> {
     Some(if glob.is_empty() { ".[0-9]*".into() } else { glob + "*" })
 }
 
+const ON_DESCRIPTORS: [(u64, &str); 16] = [
+    (0, "read"),
+    (1, "write"),
+    (16, "ioctl"),
+    (17, "pread"),
+    (19, "readv"),
+    (20, "writev"),
+    (42, "connect"),
+    (43, "accept"),
+    (44, "sendto"),
+    (45, "recvfrom"),
+    (46, "sendmsg"),
+    (47, "recvmsg"),
+    (72, "fcntl"),
+    (73, "flock"),
+    (74, "fsync"),
+    (288, "accept4"),
+];
+const OTHER_CALLS: [(u64, &str); 21] = [
+    (2, "open"),
+    (7, "poll"),
+    (23, "select"),
+    (34, "pause"),
+    (35, "nanosleep"),
+    (61, "wait4"),
+    (65, "semop"),
+    (70, "msgrcv"),
+    (128, "sigtimedwait"),
+    (130, "sigsuspend"),
+    (202, "futex"),
+    (219, "a restarted call"),
+    (220, "semtimedop"),
+    (230, "clock_nanosleep"),
+    (232, "epoll_wait"),
+    (247, "waitid"),
+    (257, "openat"),
+    (270, "pselect"),
+    (271, "ppoll"),
+    (281, "epoll_pwait"),
+    (426, "io_uring_enter"),
+];
+
+/// The name of an x86-64 system call that can block.
+pub fn system_call(number: u64) -> Option<&'static str> {
+    ON_DESCRIPTORS.iter().chain(&OTHER_CALLS).find(|(known, _)| *known == number).map(|(_, name)| *name)
+}
+
+pub fn takes_descriptor(name: &str) -> bool {
+    ON_DESCRIPTORS.iter().any(|(_, known)| *known == name)
+}
+
 /// Where the kernel put the parts of a process. Each moves on its own under address randomisation.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Layout {

@@ -105,6 +105,13 @@ impl Maps {
         Some(format!("{}+{:#x}", mapping.label(), address.checked_sub(base)?))
     }
 
+    /// Where the byte of a file that is mapped at `address` lies in `other`.
+    pub fn relocate(&self, address: u64, other: &Self) -> Option<u64> {
+        let name = &self.find(address).filter(|mapping| mapping.is_file())?.name;
+        let base = |maps: &Self| maps.0.iter().find(|first| first.name == *name).map(|first| first.start);
+        Some(address.checked_sub(base(self)?)? + base(other)?)
+    }
+
     pub fn describe(&self, address: u64) -> String {
         match (self.find(address), self.overrun(address)) {
             (_, Some(before)) => format!("just past the end of {}", before.label()),

@@ -34,6 +34,7 @@ pub struct Call {
     /// The object of a method call, as a pointer.
     pub receiver: Option<String>,
     pub arguments: Vec<String>,
+    pub line: u32,
 }
 
 #[derive(Debug, PartialEq)]
@@ -107,17 +108,49 @@ impl Function<'_> {
         parameters.position(|parameter| parameter.iter().any(|token| token.is(name)))
     }
 
-    /// Whether the body may change the variable.
-    pub fn changes(&self, name: &str) -> bool {
-        self.body.0.windows(3).filter(|near| near[1].is(name) && !near[0].is_any(&[".", "->"])).any(|near| {
-            (near[2].assigns() && !near[0].is("*"))
+    /// How many places in the body may change the variable.
+    pub fn changes_to(&self, name: &str) -> usize {
+        // After a type, a star declares a pointer. Elsewhere it reaches through one.
+        let is_through = |at: usize| {
+            self.body.0[at].is("*")
+                && !(at > 0 && (self.body.0[at - 1].is_name() || self.body.0[at - 1].is("*")))
+        };
+        let uses = self
+            .body
+            .0
+            .windows(3)
+            .enumerate()
+            .filter(|(_, near)| near[1].is(name) && !near[0].is_any(&[".", "->"]));
+        let changes = uses.filter(|(at, near)| {
+            (near[2].assigns() && !is_through(*at))
                 || near[2].is_any(&["++", "--"])
                 || (near[0].is_any(&["++", "--", "&"]) && !near[2].is_any(&["->", "["]))
-        })
+        });
+        changes.count()
     }
 
     pub fn first_mention(&self, name: &str) -> Option<u32> {
         self.body.0.iter().find(|token| token.is(name)).map(|token| token.line)
+    }
+
+    /// The line with the condition of the innermost loop that holds `line`.
+    pub fn loop_around(&self, line: u32) -> Option<u32> {
+        let tokens = self.body.0;
+        let condition = |at: usize| {
+            let start = if tokens[at].is("do") || tokens[at].is("loop") {
+                at + 1
+            } else {
+                at + 1 + operand_after(tokens, at + 1).len().min(partner(tokens, at + 1)? - at)
+            };
+            let brace = start + tokens.get(start..)?.iter().position(|token| token.is_any(&["{", ";"]))?;
+            let end = if tokens[brace].is("{") { partner(tokens, brace)? } else { brace };
+            let head = if tokens[at].is("do") { tokens.get(end + 1)? } else { &tokens[at] };
+            (tokens[at].line <= line && line <= tokens[end].line.max(head.line)).then_some(head.line)
+        };
+        (0..tokens.len())
+            .rev()
+            .filter(|&at| tokens[at].is_any(&["while", "for", "do", "loop"]))
+            .find_map(condition)
     }
 
     /// Each `return` with a value: its line and expression.
@@ -187,9 +220,25 @@ impl Statement<'_> {
             };
             let arguments =
                 split(inside, &[","]).into_iter().map(|argument| readable(bare(argument))).collect();
-            Some(Call { callee: readable(callee), name: callee.last()?.text.clone(), receiver, arguments })
+            Some(Call {
+                callee: readable(callee),
+                name: callee.last()?.text.clone(),
+                receiver,
+                arguments,
+                line: tokens[at].line,
+            })
         };
         self.positions(&["("]).filter(|&at| self.follows_operand(at)).filter_map(call).collect()
+    }
+
+    /// The pointers that it gives to `free`, `realloc` or `delete`.
+    pub fn released(&self) -> Vec<String> {
+        let calls = self.calls().into_iter().filter(|call| ["free", "realloc"].contains(&&*call.name));
+        let deleted = self.positions(&["delete"]).map(|at| {
+            let is_array = self.0.get(at + 1).is_some_and(|next| next.is("["));
+            readable(expression_from(self.0, at + if is_array { 3 } else { 1 }))
+        });
+        calls.filter_map(|call| call.arguments.into_iter().next()).chain(deleted).collect()
     }
 
     pub fn assignments(&self) -> Vec<Assignment> {
@@ -301,7 +350,7 @@ mod tests {
         );
         let function = source.function("f", 7).unwrap();
         assert_eq!(function.parameter_index("b"), Some(1));
-        assert!(function.changes("b") && !function.changes("a"));
+        assert_eq!((function.changes_to("a"), function.changes_to("b")), (0, 1));
         assert_eq!(function.returns(), [(5, "f(a, 0)".into()), (7, "0".into())]);
     }
 

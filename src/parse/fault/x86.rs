@@ -148,6 +148,7 @@ pub enum Provenance {
     },
     Returned {
         function: Option<String>,
+        call: u64,
     },
     /// No instruction in sight wrote this register.
     Inherited {
@@ -161,6 +162,11 @@ pub fn provenance(code: &[Instruction], name: &str) -> Option<Provenance> {
     trace(code, code.len(), name)
 }
 
+/// Like `provenance`, for an argument of the call with which `code` ends.
+pub fn argument(code: &[Instruction], name: &str) -> Option<Provenance> {
+    trace(code, code.len().checked_sub(1).filter(|&last| code[last].is("call"))?, name)
+}
+
 fn last_write(code: &[Instruction], before: usize, name: &str) -> Option<usize> {
     (0..before).rev().find(|&at| code[at].writes(name))
 }
@@ -171,7 +177,10 @@ fn trace(code: &[Instruction], before: usize, name: &str) -> Option<Provenance> 
     };
     let instruction = &code[at];
     if instruction.is("call") {
-        return (name == "rax").then(|| Provenance::Returned { function: instruction.symbol.clone() });
+        return (name == "rax").then(|| Provenance::Returned {
+            function: instruction.symbol.clone(),
+            call: instruction.address,
+        });
     }
     let [from, to] = &instruction.operands[..] else { return None };
     if !instruction.is("mov") {
@@ -228,6 +237,20 @@ fn value_before(code: &[Instruction], at: usize, name: &str) -> Option<String> {
     value.filter(|value| value.len() < 600)
 }
 
+/// How far a function's prologue moves the stack pointer down from its return address.
+pub fn frame_size(code: &[Instruction]) -> u64 {
+    let prologue = code.iter().take_while(|it| !it.is("call") && !it.is("j"));
+    let growth = |instruction: &Instruction| match &instruction.operands[..] {
+        _ if instruction.is("push") => 8,
+        [amount, to] if to == "%rsp" && instruction.is("sub") => first_hex(amount).unwrap_or(0),
+        [amount, to] if to == "%rsp" && instruction.is("add") => {
+            first_hex(amount).unwrap_or(0).wrapping_neg()
+        }
+        _ => 0,
+    };
+    prologue.map(growth).fold(0, u64::wrapping_add)
+}
+
 /// The address of the stack protector's canary, from a function's first instructions.
 pub fn canary_slot(code: &[Instruction]) -> Option<String> {
     let load = code
@@ -263,7 +286,7 @@ mod tests {
 
     #[test]
     fn calls_and_arithmetic_end_the_search() {
-        let returned = Provenance::Returned { function: Some("find".into()) };
+        let returned = Provenance::Returned { function: Some("find".into()), call: 0 };
         assert_eq!(
             provenance(&code("call 0x10 <find>; mov %rax,%rbx; call 0x20 <log>"), "rbx"),
             Some(returned)

@@ -138,6 +138,8 @@ pub struct Trail {
     pub value: String,
     /// The newest first.
     pub steps: Vec<Hop>,
+    /// Places that bear on the last step, such as where its block was allocated.
+    pub context: Vec<Related>,
     /// Why the trail ends where it does.
     pub end: String,
     /// Whether running again led to the same stop. `None` when nothing was run again.
@@ -148,7 +150,7 @@ pub struct Trail {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Hop {
-    /// `last-write`, `overflow`, `passed`, `returned`, `freed`, `allocated` or `declared`.
+    /// `last-write`, `passed`, `returned`, `freed`, `allocated` or `declared`.
     pub role: String,
     #[serde(flatten)]
     pub site: Site,

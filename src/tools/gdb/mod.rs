@@ -129,7 +129,7 @@ async fn is_named(subject: &Subject, context: &Context) -> Result<bool> {
 
 /// Starting a program is a write, unless the user chose it and its arguments. A process that is already there was
 /// allowed when it came, so moving it on is not.
-async fn effect_of_move(restarts: bool, context: &Context) -> Result<Option<Effect>> {
+pub(super) async fn effect_of_move(restarts: bool, context: &Context) -> Result<Option<Effect>> {
     let Some(debugger) = context.services.debuggers.current() else { return Ok(None) };
     let is_foreign = matches!(debugger.hold(), Some(Hold::Attached | Hold::Stub | Hold::Core));
     let starts = !is_foreign && (restarts || matches!(debugger.phase(), Phase::Ready));

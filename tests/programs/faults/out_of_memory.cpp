@@ -3,5 +3,5 @@
 
 int main(int argc, char **)
 {
-    std::vector<char> image(static_cast<size_t>(argc) << 60); // FAULT
+    std::vector<char> image(static_cast<std::size_t>(argc) << 60); // FAULT
 }

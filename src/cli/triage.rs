@@ -1,0 +1,103 @@
+//! `backtrail triage`.
+
+use std::os::unix::fs::FileTypeExt;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::subject::SubjectArgs;
+use super::{Exit, output};
+use crate::app::{App, Launch};
+use crate::bus::Scope;
+use crate::config::Settings;
+use crate::protocol::event::Actor;
+use crate::protocol::subject::Subject;
+use crate::protocol::tool::ToolResult;
+use crate::tools::Triage;
+use crate::triage::{Input, Stdin};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 for a healthy program, 1 for a fault, 2 when it could not be looked at.
+
+Examples:
+  backtrail triage --origin -- ./parser config.ini
+  backtrail triage -- ./filter < input.txt
+  backtrail triage --pid 4242
+  backtrail triage --target pi@board --service sensord"
+)]
+pub struct Args {
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Seconds until the program counts as hung [default: 10; 1 for a running process; none for a service]
+    #[arg(long, value_name = "S")]
+    timeout: Option<f64>,
+    /// Run the program again, several times, to find the line that wrote the bad value
+    #[arg(long)]
+    origin: bool,
+    /// Wait for the next crash of this systemd unit
+    #[arg(long, value_name = "UNIT", conflicts_with_all = ["pid", "name", "core", "remote", "program"])]
+    service: Option<String>,
+    /// Run nothing: find the subject's newest core, or its kill by the OOM killer
+    #[arg(long, conflicts_with_all = ["service", "core", "remote"])]
+    last_crash: bool,
+    /// A file on the target for the program's standard input [default: backtrail's own, unless that is a terminal]
+    #[arg(long, value_name = "FILE", requires = "program")]
+    stdin: Option<String>,
+    #[command(flatten)]
+    subject: SubjectArgs,
+}
+
+pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
+    let subject = args.subject.subject();
+    ensure!(
+        subject.is_some() || args.service.is_some(),
+        "Name what to look at: `-- PROGRAM ARGS…`, --pid, --name, `--core FILE -- PROGRAM` or --service."
+    );
+    let reads_ours =
+        matches!(subject, Some(Subject::Program { .. })) && args.stdin.is_none() && !args.last_crash;
+    let app = App::start(settings, Launch::plain("triage", subject))?;
+    let printer = app.print_progress(Default::default());
+    let call = Triage {
+        origin: args.origin.then_some(true),
+        timeout: args.timeout,
+        stdin: None,
+        stdin_file: args.stdin,
+        service: args.service,
+        last_crash: args.last_crash.then_some(true),
+        private: Some(true),
+    };
+    let result = call_with_input(&app, call, reads_ours, &app.scope(Actor::User)).await;
+    app.shut_down().await;
+    printer.finish().await;
+    let ToolResult { ok, text, mut data } = result?;
+    ensure!(ok, "{text}");
+    data["session"] = json!(app.dir);
+    if args.json {
+        output::json(&data)?;
+    } else {
+        output::line(&text);
+    }
+    Ok(Exit::found_if(data["kind"] != "none"))
+}
+
+async fn call_with_input(app: &App, mut call: Triage, reads_ours: bool, scope: &Scope) -> Result<ToolResult> {
+    let kind = std::fs::metadata("/dev/stdin").map(|about| about.file_type());
+    let is_file = kind.as_ref().is_ok_and(|kind| kind.is_file());
+    // A terminal and /dev/null are both character devices.
+    let has_data = !kind.is_ok_and(|kind| kind.is_char_device());
+    let mut input = None;
+    if reads_ours && has_data {
+        let target = app.services().targets.current();
+        match Input::of_stream(&target, Box::new(tokio::io::stdin()), is_file, scope).await? {
+            Stdin::Text(text) => call.stdin = Some(text).filter(|text| !text.is_empty()),
+            Stdin::Stored(stored) => call.stdin_file = Some(input.insert(stored).path()),
+        }
+    }
+    let result = app.registry.call("triage", json!(call), scope).await;
+    if let Some(input) = input {
+        input.remove(scope).await;
+    }
+    Ok(result)
+}

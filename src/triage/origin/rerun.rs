@@ -1,0 +1,71 @@
+//! How to start a program again as it was started before.
+
+use anyhow::Result;
+
+use crate::bus::Scope;
+use crate::exec::quote;
+use crate::gdb::{Debugger, Hold};
+use crate::protocol::subject::Subject;
+use crate::triage::probe::console;
+
+#[derive(Clone)]
+pub struct Rerun {
+    pub program: String,
+    /// Shell words, which may hold redirections that the person typed.
+    pub words: String,
+    /// A file on the target.
+    pub stdin: String,
+    /// gdb commands that set the folder and the variables.
+    pub setting: Vec<String>,
+}
+
+impl Rerun {
+    /// `None` unless the subject is a program to run.
+    pub fn of(subject: &Subject, stdin: Option<&str>) -> Option<Self> {
+        let Subject::Program { program, args } = subject else { return None };
+        let words = args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" ");
+        Some(Self {
+            program: program.clone(),
+            words,
+            stdin: stdin.unwrap_or("/dev/null").into(),
+            setting: Vec::new(),
+        })
+    }
+
+    /// With what the person may have changed in gdb's console since the program was loaded.
+    pub async fn like(gdb: &Debugger, stdin: Option<&str>, scope: &Scope) -> Result<Option<Self>> {
+        let is_started = matches!(gdb.hold(), None | Some(Hold::Started)) && !gdb.has_sudo();
+        let Some(mut rerun) =
+            gdb.subject().filter(|_| is_started).and_then(|subject| Self::of(&subject, stdin))
+        else {
+            return Ok(None);
+        };
+        let questions = ["-gdb-show args".into(), "-gdb-show cwd".into(), console("show environment")];
+        if let [Ok(arguments), Ok(folder), Ok(variables)] = &gdb.mi_all(&questions, scope).await?[..] {
+            rerun.words = arguments.fields["value"].str().into();
+            rerun.setting.push(format!("set cwd {}", folder.fields["value"].str()));
+            let is_variable = |line: &&str| {
+                line.split_once('=')
+                    .is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+            };
+            let lines: Vec<_> = variables.output.lines().collect();
+            // A value with a line break cannot be told from the next variable, and so stays as the target has it.
+            let whole = lines
+                .iter()
+                .enumerate()
+                .filter(|(at, line)| is_variable(line) && lines.get(at + 1).is_none_or(is_variable));
+            rerun.setting.extend(whole.map(|(_, line)| format!("set environment {line}")));
+        }
+        Ok(Some(rerun))
+    }
+
+    /// A redirection among the words comes later, and so wins.
+    pub fn arguments(&self) -> String {
+        format!("<{} {}", quote(&self.stdin), self.words)
+    }
+
+    pub async fn apply(&self, gdb: &Debugger, scope: &Scope) -> Result<()> {
+        let lines = self.setting.iter().cloned().chain([format!("set args {}", self.arguments())]);
+        gdb.mi_all(&lines.map(|line| console(&line)).collect::<Vec<_>>(), scope).await.map(drop)
+    }
+}

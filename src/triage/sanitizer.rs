@@ -1,0 +1,190 @@
+//! Turns a sanitizer's report into ours, and offers a sanitizer to a build that lacks one.
+
+use anyhow::Result;
+
+use super::probe::{Probe, line_location};
+use super::scene::{Scene, innermost_own};
+use crate::exec::quote;
+use crate::gdb::frames::is_own_code;
+use crate::parse::fault::between;
+use crate::parse::fault::sanitizer::{self, Finding, Stack};
+use crate::protocol::debug::Frame;
+use crate::protocol::triage::{Kind, Report, Site};
+
+const MAX_REBUILT_SOURCES: usize = 12;
+
+/// The report with which a sanitizer ended the program, if one did.
+pub async fn fatal(probe: &Probe, output: &str) -> Result<Option<Report>> {
+    let findings = sanitizer::parse(output);
+    let is_last_word = |finding: &&Finding| {
+        let ends = output.trim_end().lines().last().is_some_and(|line| line.contains("runtime error: "));
+        finding.tool == "AddressSanitizer" || ends || output.contains("==ABORTING")
+    };
+    match findings.last().filter(is_last_word) {
+        Some(finding) => report(probe, finding).await,
+        None => Ok(None),
+    }
+}
+
+/// The first report that the program ran on after.
+pub async fn first(probe: &Probe, output: &str) -> Result<Option<Report>> {
+    let findings: Vec<_> =
+        sanitizer::parse(output).into_iter().filter(|finding| finding.kind().is_some()).collect();
+    let Some(finding) =
+        findings.iter().find(|finding| finding.tool == "AddressSanitizer").or(findings.first())
+    else {
+        return Ok(None);
+    };
+    let mut report = report(probe, finding).await?;
+    if let Some(report) = report.as_mut().filter(|_| findings.len() > 1) {
+        report.facts.push(format!("The sanitizers made {} reports in all.", findings.len()));
+    }
+    Ok(report)
+}
+
+async fn report(probe: &Probe, finding: &Finding) -> Result<Option<Report>> {
+    let Some(kind) = finding.kind() else { return Ok(None) };
+    // UBSan names the line first, and gives a stack only on request.
+    let is_undefined = finding.tool == "UndefinedBehaviorSanitizer";
+    let stacks = &finding.stacks[usize::from(is_undefined && finding.stacks.len() > 1)..];
+    let mut location = None;
+    if let Some(stack) = stacks.first() {
+        location = own_site(probe, stack).await?;
+    }
+    let details =
+        [&finding.access, &finding.position].into_iter().flatten().map(|detail| format!(", {detail}"));
+    let place = location.as_ref().map(|site| format!(", at {site}")).unwrap_or_default();
+    let summary = format!("{} says {}{}{place}.", finding.tool, finding.error, details.collect::<String>());
+    let mut report = Report { location, ..Report::new(kind, summary) };
+    let own = stacks
+        .first()
+        .into_iter()
+        .flat_map(|stack| &stack.frames)
+        .filter(|frame| is_own_code(&as_frame(&frame.site)));
+    report.stack = own.take(8).map(|frame| frame.site.to_string()).collect();
+    if let Some(site) = report.location.clone().filter(|_| kind == Kind::Leak) {
+        report.relate("allocated", site, stacks[0].title.trim_end_matches(" allocated from:"));
+    }
+    for stack in stacks.iter().skip(1).filter(|_| !is_undefined) {
+        if let (Some(role), Some(site)) = (role(&stack.title), own_site(probe, stack).await?) {
+            let title = stack
+                .title
+                .trim_end_matches(':')
+                .trim_end_matches(" here")
+                .trim_end_matches(" allocated from");
+            let is_plain = matches!(role, "freed" | "allocated") && title.ends_with("thread T0");
+            report.relate(role, site, if is_plain { "" } else { title });
+        }
+    }
+    if let Some((name, site)) = &finding.variable {
+        let site = probe.with_code(resolved(probe, site.clone()).await?).await?;
+        report.relate("declared", site, format!("`{name}`"));
+    }
+    Ok(Some(report))
+}
+
+fn role(title: &str) -> Option<&'static str> {
+    let title = title.to_lowercase();
+    let roles = [
+        ("freed by", "freed"),
+        ("allocated", "allocated"),
+        ("previous write", "last-write"),
+        ("previous atomic write", "last-write"),
+        ("previous ", "other-access"),
+        ("acquired", "holds-lock"),
+        ("created by", "thread-created"),
+    ];
+    roles.into_iter().find(|(words, _)| title.contains(words)).map(|(_, role)| role)
+}
+
+fn as_frame(site: &Site) -> Frame {
+    Frame { function: site.function.clone(), file: site.file.clone(), line: site.line, ..Frame::default() }
+}
+
+async fn own_site(probe: &Probe, stack: &Stack) -> Result<Option<Site>> {
+    let frames: Vec<_> = stack.frames.iter().map(|frame| as_frame(&frame.site)).collect();
+    // glibc's own sources have relative paths, and a report does not name the module of a frame with a line.
+    let is_libc = |frame: &Frame| frame.function.starts_with("__") || frame.function.starts_with("_IO_");
+    let modules = stack.frames.iter().zip(&frames).map(|(it, frame)| match &it.module {
+        None if is_libc(frame) => "libc.so",
+        module => module.as_deref().unwrap_or_default(),
+    });
+    let Some(own) = innermost_own(frames.iter().zip(modules)) else { return Ok(None) };
+    probe.with_code(resolved(probe, stack.frames[own].site.clone()).await?).await.map(Some)
+}
+
+/// A report may give a path as the compiler got it, and no function.
+async fn resolved(probe: &Probe, site: Site) -> Result<Site> {
+    let (Some(file), Some(line)) = (&site.file, site.line) else { return Ok(site) };
+    if file.starts_with('/') && !site.function.is_empty() {
+        return Ok(site);
+    }
+    let Some(frame) = probe.locate(&line_location(file, line)).await?.into_iter().next() else {
+        return Ok(site);
+    };
+    // A declaration outside any function resolves to the next line of code.
+    let function =
+        if site.function.is_empty() && frame.line == site.line { frame.function } else { site.function };
+    Ok(Site { file: frame.file, function, ..site })
+}
+
+/// The command that builds the program again with AddressSanitizer, as far as its debug info tells the build.
+pub async fn rebuild(probe: &Probe, scene: &Scene, program: &str) -> Result<Option<String>> {
+    const FLAGS: &str = "-g -O1 -fno-omit-frame-pointer -fsanitize=address,undefined";
+    let Some(own) = scene.own().filter(|_| !scene.maps.has_library("libasan")) else { return Ok(None) };
+    let at = scene.at(own);
+    let answers = probe
+        .ask_all(&[at.console("frame"), at.console("info source"), at.evaluate_c("&__asan_init")])
+        .await?;
+    let about = answers[1].str();
+    let (Some(folder), Some(producer)) =
+        (between(about, "Compilation directory is ", "\n"), between(about, "Producer is ", "\n"))
+    else {
+        return Ok(None);
+    };
+    let compiler = match (producer.contains("clang"), about.contains("language is c++")) {
+        _ if answers[2].is_present() || producer.contains("rustc") => return Ok(None),
+        (true, true) => "clang++",
+        (true, false) => "clang",
+        (false, true) => "g++",
+        (false, false) => "gcc",
+    };
+    let enter = format!("cd {}", quote(folder));
+    let found =
+        probe.shell(r#"cd "$1" && ls -d CMakeCache.txt Makefile makefile GNUmakefile"#, &[folder]).await?;
+    if found.contains("CMakeCache.txt") {
+        return Ok(Some(format!(
+            "{enter} && cmake -DCMAKE_C_FLAGS='{FLAGS}' -DCMAKE_CXX_FLAGS='{FLAGS}' . && cmake --build ."
+        )));
+    }
+    if !found.is_empty() {
+        let variable = if compiler.ends_with("++") { "CXX" } else { "CC" };
+        return Ok(Some(format!("{enter} && make -B {variable}='{compiler} {FLAGS}'")));
+    }
+    let listed = probe
+        .ask("-file-list-exec-source-files --basename -- \"\\\\.\\\\(c\\\\|cc\\\\|cpp\\\\|cxx\\\\)$\"")
+        .await?;
+    let files = listed["files"].items().iter().filter_map(|file| file["fullname"].text());
+    let is_own = |file: &&str| {
+        file.starts_with('/') && is_own_code(&Frame { file: Some((*file).into()), ..Frame::default() })
+    };
+    let mut sources: Vec<_> = files
+        .filter(is_own)
+        .map(|file| quote(file.strip_prefix(&format!("{folder}/")).unwrap_or(file)))
+        .collect();
+    sources.dedup();
+    if sources.is_empty() || sources.len() > MAX_REBUILT_SOURCES {
+        return Ok(None);
+    }
+    let standard = producer
+        .split(' ')
+        .find(|flag| flag.starts_with("-std="))
+        .map(|flag| quote(flag.trim_end_matches('.')) + " ");
+    let output = format!("{program}-asan");
+    Ok(Some(format!(
+        "{enter} && {compiler} {}{FLAGS} {} -o {}",
+        standard.unwrap_or_default(),
+        sources.join(" "),
+        quote(&output)
+    )))
+}
