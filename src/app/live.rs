@@ -10,8 +10,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::App;
 use crate::bus::{Cancelled, Scope};
 use crate::protocol::command::{Command, Completion, Interrupt, Playback};
-use crate::protocol::debug::DebugCommand;
+use crate::protocol::debug::{DebugCommand, Place};
 use crate::protocol::event::Actor;
+use crate::protocol::inspect::PaneCommand;
 use crate::protocol::payload::BlobId;
 use crate::protocol::ports::Host;
 use crate::protocol::run::{Level, RunEvent};
@@ -27,6 +28,7 @@ pub struct LiveHost {
 
 impl LiveHost {
     pub fn start(app: Arc<App>) -> Arc<Self> {
+        app.services().debuggers.remember_programs();
         let (debug, debug_commands) = unbounded_channel();
         let (terminal, terminal_commands) = unbounded_channel();
         tokio::spawn(side_by_side(app.clone(), debug_commands));
@@ -89,6 +91,12 @@ impl Host for LiveHost {
             Command::Debug(command @ (DebugCommand::Type { .. } | DebugCommand::Resize { .. })) => {
                 let _ = self.terminal.send(command);
             }
+            Command::Debug(command @ DebugCommand::Pane(PaneCommand::Rebuild { .. })) => {
+                let (app, scope) = (self.app.clone(), self.user_scope());
+                tokio::spawn(async move {
+                    report(app.services().debuggers.command(command, &scope).await, &scope)
+                });
+            }
             Command::Debug(command) => drop(self.debug.send(command)),
             Command::Reply { id, reply } => self.app.prompts.reply(id, reply),
             Command::Playback(_) => {}
@@ -119,6 +127,12 @@ impl Host for LiveHost {
 
     fn tools(&self) -> Vec<ToolSpec> {
         self.app.registry.catalog.specs().cloned().collect()
+    }
+
+    fn places(&self) -> BoxFuture<'static, Vec<Place>> {
+        let (app, scope) = (self.app.clone(), self.user_scope());
+        let listed = tokio::spawn(async move { app.services().debuggers.places(&scope).await });
+        Box::pin(async { listed.await.ok().and_then(Result::ok).unwrap_or_default() })
     }
 
     fn complete(&self, request: Completion) -> BoxFuture<'static, Vec<String>> {

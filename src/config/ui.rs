@@ -63,6 +63,13 @@ pane_ids! {
     Program "program",
     Source "source",
     Stack "stack",
+    Variables "variables",
+    Watch "watch",
+    Threads "threads",
+    Breakpoints "breakpoints",
+    Disassembly "disassembly",
+    Registers "registers",
+    Memory "memory",
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -5,11 +5,16 @@ use anyhow::{Context, Result};
 use super::{Debugger, lock};
 use crate::bus::Scope;
 use crate::parse::mi::{self, Value};
-use crate::protocol::debug::{Breakpoint, DebugEvent, Place};
+use crate::protocol::debug::{Access, Breakpoint, BreakpointKind, DebugEvent, Place};
 
 impl Debugger {
     pub fn breakpoints(&self) -> Vec<Breakpoint> {
-        lock(&self.breakpoints).values().cloned().collect()
+        let readable = |mut breakpoint: Breakpoint| {
+            breakpoint.message =
+                breakpoint.message.map(|command| self.log_message(&command).unwrap_or(command));
+            breakpoint
+        };
+        lock(&self.breakpoints).values().cloned().map(readable).collect()
     }
 
     /// `location` is as `break` takes it, with or without `if CONDITION`. A `pending` one may name code that is not
@@ -33,11 +38,7 @@ impl Debugger {
     /// Removes the breakpoints at that line, or else sets one.
     pub async fn toggle_breakpoint(&self, file: &str, line: u32, scope: &Scope) -> Result<()> {
         // gdb moves a breakpoint from a line without code to the next one with.
-        let location = if file.contains([' ', ':', ',', '\'']) {
-            format!("\"{file}\":{line}")
-        } else {
-            format!("{file}:{line}")
-        };
+        let location = line_location(file, line);
         let is_here = |breakpoint: &Breakpoint| {
             breakpoint.location == location
                 || breakpoint.places.iter().any(|place| place.file == file && place.line == line)
@@ -76,10 +77,15 @@ impl Debugger {
         let has_changed = self.is_shared && *published != breakpoints;
         if has_changed {
             published.clone_from(&breakpoints);
+            self.remember_breakpoints(&breakpoints);
             self.emit(DebugEvent::Breakpoints { breakpoints });
         }
         has_changed
     }
+}
+
+pub(super) fn line_location(file: &str, line: u32) -> String {
+    if file.contains([' ', ':', ',', '\'']) { format!("\"{file}\":{line}") } else { format!("{file}:{line}") }
 }
 
 /// `Breakpoint 2 in parse at parse.c:12 if n == 3, hit 4 times`.
@@ -116,12 +122,27 @@ fn parse(record: &Value) -> Option<Breakpoint> {
         (kind, what) if kind.contains("point") && !kind.contains("breakpoint") => format!("{kind} {what}"),
         (_, asked) => asked.into(),
     };
+    let kind = match record["type"].str() {
+        "dprintf" => BreakpointKind::Log,
+        "catchpoint" => BreakpointKind::Catch,
+        "read watchpoint" => BreakpointKind::Watch(Access::Read),
+        "acc watchpoint" => BreakpointKind::Watch(Access::Any),
+        "watchpoint" | "hw watchpoint" => BreakpointKind::Watch(Access::Write),
+        _ => BreakpointKind::Break,
+    };
+    let locations = || std::iter::once(record).chain(record["locations"].items());
+    let command = record["script"].items().first().and_then(Value::text);
     Some(Breakpoint {
+        kind,
+        skip: record["ignore"].number().unwrap_or(0),
+        message: command.filter(|_| kind == BreakpointKind::Log).map(Into::into),
+        is_temporary: record["disp"].str() == "del",
+        addresses: locations().filter_map(|at| at["addr"].address()).collect(),
         number: record["number"].number()?,
         location,
         enabled: record["enabled"].str() == "y",
         hits: record["times"].number().unwrap_or(0),
         condition: record["cond"].owned(),
-        places: std::iter::once(record).chain(record["locations"].items()).filter_map(place).collect(),
+        places: locations().filter_map(place).collect(),
     })
 }

@@ -8,9 +8,8 @@ use super::engine::{Failure, Reply};
 use super::{Debugger, Phase, frames};
 use crate::bus::Scope;
 use crate::protocol::debug::{DebugEvent, Frame, Variable};
+use crate::protocol::inspect::CONTEXT_FRAMES;
 
-/// A deeper stack is paged by whoever wants it.
-const STACK_FRAMES: usize = 64;
 const MAX_VALUE_BYTES: usize = 1024;
 /// Nested containers multiply, and this is fetched at every step.
 const BRIEF_VALUES: &[(&str, &str)] =
@@ -47,7 +46,7 @@ impl Debugger {
         );
         let innermost = halt.stop.frame.clone().unwrap_or_default();
         if is_new_stop && !is_deliberate && !frames::is_own_code(&innermost) {
-            let stack = self.stack(0, STACK_FRAMES, scope).await?;
+            let stack = self.stack(0, CONTEXT_FRAMES, scope).await?;
             if let Some(own) = stack.iter().find(|frame| frames::is_own_code(frame)) {
                 self.mi(&format!("-stack-select-frame {}", own.level), scope).await?;
             }
@@ -84,7 +83,7 @@ impl Debugger {
     async fn gather(&self, epoch: u64, moves: u64, scope: &Scope) -> Result<Context> {
         let commands = [
             "-stack-info-frame",
-            &list_frames(0, STACK_FRAMES),
+            &list_frames(0, CONTEXT_FRAMES),
             "-stack-list-variables --simple-values",
             "-stack-list-variables --all-values",
         ];

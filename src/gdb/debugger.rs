@@ -82,6 +82,7 @@ pub struct Debugger {
     pub(super) published_breakpoints: Mutex<Vec<Breakpoint>>,
     pub(super) context: tokio::sync::Mutex<Option<Arc<Context>>>,
     pub(super) sources: Sources,
+    pub(super) ide: super::ide::Kept,
 }
 
 pub(super) struct Blueprint {
@@ -133,6 +134,7 @@ impl Debugger {
             published_breakpoints: Mutex::default(),
             context: tokio::sync::Mutex::default(),
             sources: Sources::default(),
+            ide: Default::default(),
             scope,
         });
         tokio::spawn(listen(Arc::downgrade(&debugger), incoming));

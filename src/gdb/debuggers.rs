@@ -31,6 +31,7 @@ pub struct Debuggers {
     /// Held during a load, so that a tool that comes meanwhile does not load the subject a second time.
     loading: tokio::sync::Mutex<()>,
     state: Mutex<State>,
+    pub(super) desk: super::ide::Desk,
     user_moves: watch::Sender<()>,
 }
 
@@ -56,6 +57,7 @@ impl Debuggers {
             starting: tokio::sync::Mutex::default(),
             loading: tokio::sync::Mutex::default(),
             state: Mutex::default(),
+            desk: Default::default(),
             user_moves: watch::Sender::new(()),
         }
     }
@@ -88,6 +90,7 @@ impl Debuggers {
             old.close().await;
         }
         let debugger = self.start(placement, true, scope).await?;
+        self.desk.attend(&debugger);
         let mut state = lock(&self.state);
         state.sizes.iter().for_each(|&(terminal, rows, cols)| debugger.resize(terminal, rows, cols));
         Ok(state.shared.insert(debugger).clone())
@@ -136,6 +139,7 @@ impl Debuggers {
         let _progress = scope.progress(format!("Loading {subject}"));
         let debugger = self.shared_as(Some(sudo), scope).await?;
         Box::pin(debugger.load(subject, scope)).await?;
+        Box::pin(self.desk.loaded(&debugger, scope)).await?;
         if let Some(warning) = debugger.debug_info_warning().filter(|_| scope.origin.call.is_none()) {
             scope.notice(Level::Warning, warning);
         }

@@ -22,6 +22,7 @@ impl Debuggers {
     pub async fn command(&self, command: DebugCommand, scope: &Scope) -> Result<()> {
         match command {
             DebugCommand::Move(motion) => self.shared(scope).await?.move_by_key(motion, scope).await,
+            DebugCommand::Pane(command) => Box::pin(self.pane_command(command, scope)).await,
             DebugCommand::ToggleBreakpoint { file, line } => {
                 self.shared(scope).await?.toggle_breakpoint(&file, line, scope).await
             }
@@ -64,7 +65,10 @@ impl Debugger {
         let motion = match (motion, self.phase()) {
             (Motion::Continue, Phase::Exited(_)) if was_started => Move::Run,
             // The key was held down past the program's end.
-            (Motion::Next | Motion::Step | Motion::Finish, Phase::Exited(_)) => return Ok(()),
+            (Motion::Next | Motion::Step | Motion::Finish | Motion::Fine(_), Phase::Exited(_)) => {
+                return Ok(());
+            }
+            (Motion::Fine(motion), _) => return self.move_finely(motion, scope).await,
             (_, Phase::Empty)
                 if self.mi("-data-evaluate-expression --language c &main", scope).await.is_err() =>
             {

@@ -100,6 +100,15 @@ impl Debugger {
         ))
     }
 
+    /// The program's file, as gdb names it.
+    pub(super) fn executable(&self) -> Option<String> {
+        lock(&self.program).executable.clone()
+    }
+
+    pub(super) fn main_language(&self) -> String {
+        lock(&self.program).language.clone()
+    }
+
     /// Whether the person loaded it, and not a model or a client.
     pub fn is_users_choice(&self) -> bool {
         lock(&self.program).is_users_choice

@@ -10,6 +10,7 @@ mod engine;
 mod execute;
 mod follower;
 pub mod frames;
+mod ide;
 mod keys;
 mod line_editor;
 mod load;

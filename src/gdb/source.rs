@@ -16,13 +16,15 @@ const MAX_SOURCE_BYTES: usize = 16 << 20;
 pub struct Source {
     text: String,
     line_starts: Vec<usize>,
+    /// In seconds since 1970.
+    pub modified: Option<u64>,
 }
 
 impl Source {
-    fn new(text: String) -> Self {
+    fn new(text: String, modified: Option<u64>) -> Self {
         let starts = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
         let line_starts = std::iter::once(0).chain(starts).filter(|&at| at < text.len()).collect();
-        Self { text, line_starts }
+        Self { text, line_starts, modified }
     }
 
     /// Counted from 1.
@@ -41,6 +43,10 @@ impl Sources {
         lock(&self.0).get(frame.file.as_ref()?)?.as_ref().ok()?.line(frame.line?).map(Into::into)
     }
 
+    pub fn forget_one(&self, path: &str) {
+        lock(&self.0).remove(path);
+    }
+
     /// The program may have been rebuilt.
     pub fn forget(&self) {
         lock(&self.0).clear();
@@ -55,9 +61,7 @@ impl Debugger {
         }
         let source = match self.read_source(path, scope).await {
             Err(error) if error.is::<Cancelled>() || self.status.borrow().is_link_down => return Err(error),
-            read => read
-                .map(|bytes| Arc::new(Source::new(text::decode(&bytes))))
-                .map_err(|error| error.to_string()),
+            read => read.map(Arc::new).map_err(|error| error.to_string()),
         };
         if self.is_shared {
             let stored = source.clone().and_then(|source| {
@@ -87,7 +91,7 @@ impl Debugger {
         self.source(&path, scope).await.map(|_| path)
     }
 
-    async fn read_source(&self, path: &str, scope: &Scope) -> Result<Vec<u8>> {
+    async fn read_source(&self, path: &str, scope: &Scope) -> Result<Source> {
         let machine = &self.placement.launch.machine;
         let mapped = self.settings.gdb.source_map.iter().rev().find_map(|(from, to)| {
             let rest = path.strip_prefix(from.trim_end_matches('/')).filter(|rest| rest.starts_with('/'))?;
@@ -100,7 +104,7 @@ impl Debugger {
         let mut first_error = None;
         for place in places {
             match read(place, path, scope).await {
-                Ok(bytes) if bytes.len() > MAX_SOURCE_BYTES => {
+                Ok(source) if source.text.len() > MAX_SOURCE_BYTES => {
                     return Err(anyhow!(
                         "{path} is over the limit of {} MiB for a source file.",
                         MAX_SOURCE_BYTES >> 20
@@ -115,9 +119,11 @@ impl Debugger {
     }
 }
 
-async fn read(machine: &Executor, path: &str, scope: &Scope) -> Result<Vec<u8>> {
+async fn read(machine: &Executor, path: &str, scope: &Scope) -> Result<Source> {
     let limit = MAX_SOURCE_BYTES + 1;
-    let command =
-        Command::reading(&machine.absolute(path, scope).await?, &format!(r#"head -c {limit} "$1""#));
-    Ok(machine.run(command.max_output(limit).quiet(), scope).await?.checked()?.stdout)
+    let script = format!(r#"stat -L -c %Y "$1" 2>/dev/null || echo; head -c {limit} "$1""#);
+    let command = Command::reading(&machine.absolute(path, scope).await?, &script);
+    let output = machine.run(command.max_output(limit + 32).quiet(), scope).await?.checked()?.stdout;
+    let (time, bytes) = output.split_at(memchr::memchr(b'\n', &output).map_or(0, |end| end + 1));
+    Ok(Source::new(text::decode(bytes), String::from_utf8_lossy(time).trim().parse().ok()))
 }

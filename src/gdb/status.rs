@@ -71,6 +71,8 @@ pub(super) struct Status {
     /// MI does not announce every change, so gdb has to be asked.
     pub is_uncertain: bool,
     pub is_link_down: bool,
+    /// gdb logs what the program does, to go back through it.
+    pub is_recording: bool,
 }
 
 impl Status {

@@ -28,6 +28,7 @@ impl Debugger {
                 "breakpoint-created" | "breakpoint-modified" | "breakpoint-deleted" => {
                     self.track_breakpoint(&fields)
                 }
+                "record-started" | "record-stopped" => self.track_recording(class == "record-started"),
                 "cmd-param-changed" => {
                     if let Some(value) = lock(&self.gdb_settings).get_mut(fields["param"].str()) {
                         *value = fields["value"].str().into();

@@ -76,6 +76,12 @@ impl Value {
         u64::from_str_radix(self.text()?.strip_prefix("0x")?, 16).ok()
     }
 
+    /// Of a tuple, which may give one name many times.
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        let fields = if let Self::Tuple(fields) = self { &fields[..] } else { &[] };
+        fields.iter().map(|(_, value)| value)
+    }
+
     /// Empty when it is not a list.
     pub fn items(&self) -> &[Value] {
         match self {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::inspect::{Inspected, PaneCommand};
 use super::payload::{BlobId, Payload};
 use super::subject::Subject;
 
@@ -30,6 +31,9 @@ pub enum DebugEvent {
     /// The text of a source file, so that a replay needs no target.
     #[serde(rename = "gdb.source")]
     Source { path: String, text: SourceText },
+    /// What was fetched for a pane.
+    #[serde(rename = "gdb.inspected")]
+    Inspected(Inspected),
     #[serde(rename = "gdb.output")]
     Output { terminal: Terminal, data: Payload },
     /// `skipped` bytes of a flood were left out of the events here.
@@ -93,6 +97,31 @@ pub struct Breakpoint {
     pub condition: Option<String>,
     /// Where it resolved to: several for a template or an inlined function, none while pending.
     pub places: Vec<Place>,
+    pub addresses: Vec<u64>,
+    pub kind: BreakpointKind,
+    /// How many more hits pass without a stop.
+    pub skip: u64,
+    /// What a log point prints.
+    pub message: Option<String>,
+    pub is_temporary: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BreakpointKind {
+    #[default]
+    Break,
+    Log,
+    Watch(Access),
+    Catch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Write,
+    Read,
+    Any,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +143,7 @@ pub enum SourceText {
 #[derive(Clone, Debug, PartialEq)]
 pub enum DebugCommand {
     Move(Motion),
+    Pane(PaneCommand),
     ToggleBreakpoint {
         file: String,
         line: u32,
@@ -140,4 +170,16 @@ pub enum Motion {
     Next,
     Step,
     Finish,
+    Fine(FineMotion),
+}
+
+/// These need a process that has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FineMotion {
+    StepInstruction,
+    NextInstruction,
+    ReverseNext,
+    ReverseStep,
+    ReverseFinish,
+    ReverseContinue,
 }

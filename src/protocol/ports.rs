@@ -5,6 +5,7 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::command::{Command, Completion, Interrupt, Playback};
+use super::debug::Place;
 use super::payload::BlobId;
 use super::prompt::{Prompt, Reply};
 use super::tool::ToolSpec;
@@ -20,6 +21,10 @@ pub trait Host: Send + Sync {
     /// What `/TOOL_NAME` can call.
     fn tools(&self) -> Vec<ToolSpec> {
         Vec::new()
+    }
+    /// The program's source files, and its functions.
+    fn places(&self) -> BoxFuture<'static, Vec<Place>> {
+        Box::pin(std::future::ready(Vec::new()))
     }
     /// Gives nothing when the target cannot answer in time.
     fn complete(&self, _: Completion) -> BoxFuture<'static, Vec<String>> {

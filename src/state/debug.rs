@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::inspect::Inspection;
 use super::screen::Screen;
 use crate::protocol::debug::{Breakpoint, DebugEvent, Frame, SourceText, Stop, Terminal, Variable};
 use crate::protocol::event::{DebuggerId, Event, Seq};
@@ -22,6 +23,7 @@ pub struct DebugState {
     pub locals: Vec<Variable>,
     pub breakpoints: Vec<Breakpoint>,
     pub sources: BTreeMap<String, SourceText>,
+    pub inspection: Inspection,
     pub console: Screen,
     pub program_terminal: Screen,
 }
@@ -56,10 +58,15 @@ impl DebugState {
             DebugEvent::Stopped(stop) => {
                 (self.frame, self.frame_seq) = (stop.frame.clone(), event.seq);
                 self.program = Program::Stopped(stop.clone());
+                self.inspection.forget_frames();
             }
             DebugEvent::Context { stack, locals } => {
+                if self.stack != *stack {
+                    self.inspection.forget_frames();
+                }
                 (self.stack, self.locals) = (stack.clone(), locals.clone());
             }
+            DebugEvent::Inspected(inspected) => self.inspection.apply(event.seq, inspected),
             DebugEvent::Selected { frame } => (self.frame, self.frame_seq) = (Some(frame.clone()), event.seq),
             DebugEvent::Exited { summary } => self.leave_stop(Program::Exited(summary.clone())),
             DebugEvent::Breakpoints { breakpoints } => self.breakpoints = breakpoints.clone(),
@@ -82,6 +89,7 @@ impl DebugState {
         self.frame = None;
         self.stack.clear();
         self.locals.clear();
+        self.inspection.process = Default::default();
     }
 
     fn screen_mut(&mut self, terminal: Terminal) -> &mut Screen {

@@ -3,6 +3,7 @@
 //! A checkpoint is the state, serialised. So every part is bounded in size, and skips only what it can rebuild.
 
 pub mod debug;
+pub mod inspect;
 pub mod knowledge;
 pub mod perf;
 pub mod run;

@@ -12,6 +12,7 @@ use super::look::theme::Theme;
 use super::pane::Location;
 use crate::protocol::command::{Command, Interrupt, Playback};
 use crate::protocol::debug::DebugCommand;
+use crate::protocol::inspect::{PaneCommand, Want};
 use crate::protocol::ports::Host;
 use crate::protocol::run::Level;
 use crate::state::State;
@@ -48,6 +49,8 @@ pub struct Cx<'a> {
     pub focused: bool,
     /// While drawing: where the terminal's cursor goes.
     pub cursor: Option<Position>,
+    /// While drawing: what the panes in sight need fetched.
+    pub(super) wants: Vec<Want>,
     pub(super) requests: Vec<Request>,
     pub(super) callbacks: Vec<Callback>,
 }
@@ -64,6 +67,7 @@ impl<'a> Cx<'a> {
             now: Instant::now(),
             focused: false,
             cursor: None,
+            wants: Vec::new(),
             requests,
             callbacks,
         }
@@ -88,6 +92,17 @@ impl<'a> Cx<'a> {
 
     pub fn debug(&mut self, command: DebugCommand) {
         self.send(Command::Debug(command));
+    }
+
+    pub fn pane_command(&mut self, command: PaneCommand) {
+        self.debug(DebugCommand::Pane(command));
+    }
+
+    /// Of two panes that want the same kind of thing, the first gets it.
+    pub fn want(&mut self, want: Want) {
+        if !self.wants.iter().any(|other| std::mem::discriminant(other) == std::mem::discriminant(&want)) {
+            self.wants.push(want);
+        }
     }
 
     /// Runs `callback` with the whole IDE, as soon as the caller has returned.

@@ -20,6 +20,7 @@ use crate::config::ui::PaneId;
 use crate::protocol::command::{Command, Completion, Interrupt, Playback};
 use crate::protocol::debug::{DebugCommand, DebugEvent, SourceText};
 use crate::protocol::event::{Body, Event, Origin};
+use crate::protocol::inspect::PaneCommand;
 use crate::protocol::payload::BlobId;
 use crate::protocol::ports::Host;
 use crate::protocol::run::RunEvent;
@@ -222,10 +223,12 @@ impl Rig {
         &self.buffer[self.find(text)]
     }
 
-    /// Takes the commands sent so far, less the resizes of terminals.
+    /// Takes the commands sent so far, less those that drawing sends.
     pub fn sent(&mut self) -> Vec<Command> {
         let command = |request| match request {
-            Request::Send(Command::Debug(DebugCommand::Resize { .. })) => None,
+            Request::Send(Command::Debug(
+                DebugCommand::Resize { .. } | DebugCommand::Pane(PaneCommand::Show(_)),
+            )) => None,
             Request::Send(command) => Some(command),
             _ => None,
         };

@@ -43,8 +43,13 @@ fn program(cx: &Cx) -> (&'static str, Style, String) {
                 (Some(file), Some(line)) => format!("{}:{line}", text::file_name(file)),
                 _ => frame.function.clone(),
             });
-            let parts: Vec<_> =
-                place.into_iter().chain([stop.summary.clone()]).filter(|part| !part.is_empty()).collect();
+            let recording = debug.inspection.process.is_recording.then(|| "recording".into());
+            let parts: Vec<_> = place
+                .into_iter()
+                .chain([stop.summary.clone()])
+                .chain(recording)
+                .filter(|part| !part.is_empty())
+                .collect();
             ("STOPPED", if is_fault { theme.badge_fault } else { theme.badge_stopped }, parts.join(" · "))
         }
     }

@@ -4,7 +4,6 @@ use super::Ide;
 use crate::config::ui::PaneId;
 use crate::parse::text::head_and_tail;
 use crate::protocol::command::{Command, Interrupt, PlaybackCommand};
-use crate::protocol::debug::{DebugCommand, Motion};
 use crate::state::debug::Program;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::{Cx, Request};
@@ -18,10 +17,6 @@ use crate::ui::widgets::text;
 const MAX_QUOTE_BYTES: usize = 4000;
 
 pub const ACTIONS: &[Action] = &[
-    action("debug.continue", "Continue, or run", |_, cx| cx.debug(DebugCommand::Move(Motion::Continue))),
-    action("debug.next", "Step over", |_, cx| cx.debug(DebugCommand::Move(Motion::Next))),
-    action("debug.step", "Step into", |_, cx| cx.debug(DebugCommand::Move(Motion::Step))),
-    action("debug.finish", "Step out", |_, cx| cx.debug(DebugCommand::Move(Motion::Finish))),
     action("agent.ask_about", "Ask about this", Ide::ask_about),
     action("agent.interrupt", "Interrupt the agent", Ide::escape),
     action("app.interrupt", "Interrupt, or quit", Ide::interrupt),

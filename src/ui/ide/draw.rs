@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 
 use super::Ide;
 use crate::config::ui::{Axis, PaneId};
+use crate::protocol::inspect::PaneCommand;
 use crate::protocol::run::Level;
 use crate::state::debug::Program;
 use crate::ui::chrome::{activity, banner, frame, hints, replay_bar, status};
@@ -36,6 +37,11 @@ impl Ide {
         });
         self.layout.fit(rest, screen);
         self.draw_panes(buf, cx);
+        let wants = std::mem::take(&mut cx.wants);
+        if cx.is_live() && wants != self.wanted {
+            self.wanted.clone_from(&wants);
+            cx.pane_command(PaneCommand::Show(wants));
+        }
 
         cx.focused = self.layout.focus == PaneId::Input;
         activity::draw(rule, buf, cx);
@@ -108,8 +114,11 @@ impl Ide {
         hints.extend(pane.hints(cx));
         hints.extend((pane.mode(cx) == Mode::View).then_some(("focus.next", "next pane")));
         hints.extend([("app.palette", "commands"), ("app.quit", "quit")]);
-        let runs =
-            |name: &str| ["debug.", "agent.", "source.toggle"].iter().any(|group| name.starts_with(group));
+        let runs = |name: &str| {
+            ["debug.", "agent.", "source.toggle", "break.", "value."]
+                .iter()
+                .any(|group| name.starts_with(group))
+        };
         hints.retain(|(name, _)| cx.is_live() || !runs(name));
         hints
     }

@@ -7,7 +7,7 @@ use crate::config::ui::PaneId;
 use crate::ui::cx::Cx;
 use crate::ui::layers::{Navigation, Outcome};
 use crate::ui::look::key::{Key, spell};
-use crate::ui::look::keymap::{Binding, Context, DIALOG, GLOBAL, Match, REPLAY, TERMINAL, VIEW};
+use crate::ui::look::keymap::{Binding, Context, DEBUG, DIALOG, GLOBAL, Match, REPLAY, TERMINAL, VIEW};
 use crate::ui::pane::Mode;
 use crate::ui::panes::input::Input;
 
@@ -19,8 +19,10 @@ impl Ide {
     /// The tables of the keymap that hold for the focused pane, the first one foremost.
     pub(super) fn contexts(&mut self, cx: &Cx) -> Vec<Context> {
         let own = self.layout.focus.name();
+        let is_debuggers = crate::ui::panes::debug::PANES.contains(&self.layout.focus);
         match self.focused().mode(cx) {
             Mode::View if !cx.is_live() => vec![REPLAY, own, VIEW, GLOBAL],
+            Mode::View if is_debuggers => vec![own, DEBUG, VIEW, GLOBAL],
             Mode::View => vec![own, VIEW, GLOBAL],
             Mode::Typing => vec![own, GLOBAL],
             Mode::Terminal => vec![own, TERMINAL, GLOBAL],

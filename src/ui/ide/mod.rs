@@ -25,11 +25,17 @@ use super::panes::source::Source;
 use crate::config::ui::{Content, Layout, PaneId, Region};
 use crate::parse::names::did_you_mean;
 use crate::protocol::event::Seq;
+use crate::protocol::inspect::Want;
 use crate::protocol::run::Level;
 
 /// The actions that belong to no one pane.
-pub const ACTIONS: &[&[Action]] =
-    &[app_actions::ACTIONS, pane_actions::ACTIONS, view_actions::ACTIONS, layers::ACTIONS];
+pub const ACTIONS: &[&[Action]] = &[
+    panes::debug::actions::ACTIONS,
+    app_actions::ACTIONS,
+    pane_actions::ACTIONS,
+    view_actions::ACTIONS,
+    layers::ACTIONS,
+];
 
 pub struct Ide {
     /// In the order of `PaneId::ALL`.
@@ -53,6 +59,8 @@ pub struct Ide {
     /// Errors up to this event have been in sight.
     seen: Seq,
     drag: Option<mouse::Drag>,
+    /// What the debugger was last asked to fetch.
+    wanted: Vec<Want>,
     input_area: Rect,
     /// What a click does on tabs and hints.
     buttons: Vec<(Rect, ActionId)>,
@@ -76,6 +84,7 @@ impl Ide {
             may_quit: false,
             seen: 0,
             drag: None,
+            wanted: Vec::new(),
             input_area: Rect::ZERO,
             buttons: Vec::new(),
         }

@@ -80,6 +80,7 @@ fn keys(context: Context, cx: &Cx) -> Section {
     let title = match (context, PaneId::ALL.iter().find(|pane| pane.name() == context)) {
         (_, Some(&pane)) => panes::kind(pane).title.into(),
         (keymap::GLOBAL, _) => "Everywhere".into(),
+        (keymap::DEBUG, _) => "The debugger's panes".into(),
         (keymap::VIEW, _) => "Any pane that scrolls".into(),
         (keymap::TERMINAL, _) => "A terminal gets all keys but the leader, function keys and quit".into(),
         (other, _) => text::capitalized(other),

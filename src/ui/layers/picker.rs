@@ -81,6 +81,11 @@ impl<T: 'static> Picker<T> {
         }
     }
 
+    /// For a list that comes after the picker has opened.
+    pub fn fill(&mut self, items: Vec<Item<T>>) {
+        (self.matches, self.items, self.query) = ((0..items.len()).collect(), items, String::new());
+    }
+
     /// Called when the matches are needed, so that a burst of keys costs one pass.
     fn filter(&mut self) {
         let query = self.field.text();

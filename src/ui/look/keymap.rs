@@ -26,6 +26,8 @@ pub(super) fn shelf(dirs: &Dirs) -> Shelf {
 pub type Context = &'static str;
 pub const GLOBAL: Context = "global";
 pub const VIEW: Context = "view";
+/// The source pane and the debugger's other panes.
+pub const DEBUG: Context = "debug";
 pub const TERMINAL: Context = "terminal";
 pub const DIALOG: Context = "dialog";
 pub const REPLAY: Context = "replay";
@@ -34,7 +36,7 @@ const MAX_SEQUENCE: usize = 8;
 
 pub fn contexts() -> impl Iterator<Item = Context> {
     let panes = PaneId::ALL.iter().map(|pane| pane.name());
-    [GLOBAL, VIEW].into_iter().chain(panes).chain([TERMINAL, DIALOG, REPLAY])
+    [GLOBAL, VIEW, DEBUG].into_iter().chain(panes).chain([TERMINAL, DIALOG, REPLAY])
 }
 
 #[derive(Default)]

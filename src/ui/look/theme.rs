@@ -52,7 +52,7 @@ roles! {
     border border_focused title title_focused cursor_row selection search_match popup key
     status badge_idle badge_running badge_stopped badge_fault badge_replay
     question reasoning tool heading code code_block quote link added removed
-    line_number current_line marker breakpoint
+    line_number current_line marker breakpoint changed
     keyword type_name function string number comment preprocessor
 }
 

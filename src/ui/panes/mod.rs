@@ -3,17 +3,18 @@
 pub mod answer;
 mod call;
 mod completion;
+pub mod debug;
 mod entry;
 mod hits;
 pub mod input;
 mod passage;
 pub mod profile;
 mod reasoning;
-pub mod source;
-mod stack;
 mod store;
 mod terminal;
 mod wire;
+
+pub use debug::source;
 
 use super::pane::Kind;
 use crate::config::ui::PaneId;
@@ -34,6 +35,13 @@ pub fn kind(id: PaneId) -> Kind {
         PaneId::Console => terminal::CONSOLE,
         PaneId::Program => terminal::PROGRAM,
         PaneId::Source => source::KIND,
-        PaneId::Stack => stack::KIND,
+        PaneId::Stack => debug::stack::KIND,
+        PaneId::Variables => debug::values::VARIABLES,
+        PaneId::Watch => debug::values::WATCH,
+        PaneId::Threads => debug::threads::KIND,
+        PaneId::Breakpoints => debug::breakpoints::KIND,
+        PaneId::Disassembly => debug::disassembly::KIND,
+        PaneId::Registers => debug::registers::KIND,
+        PaneId::Memory => debug::memory::KIND,
     }
 }

@@ -25,6 +25,9 @@ use super::ide::Ide;
 use super::pane::Location;
 use super::panes::input::Input;
 use super::widgets::highlight;
+use crate::protocol::command::Command;
+use crate::protocol::debug::DebugCommand;
+use crate::protocol::inspect::PaneCommand;
 use crate::protocol::ports::Host;
 use crate::protocol::run::Level;
 use crate::state::SharedState;
@@ -211,6 +214,8 @@ impl Session {
                 self.terminal.leave();
                 let outcome = editor::open(file, location.line, &self.quit).await;
                 self.terminal.enter()?;
+                let reread = PaneCommand::Reread { path: location.file.clone() };
+                self.host.send(Command::Debug(DebugCommand::Pane(reread)));
                 outcome
             }
         };

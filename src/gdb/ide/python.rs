@@ -1,0 +1,51 @@
+//! Calls the functions of `values.py` inside gdb.
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::bus::Scope;
+use crate::gdb::Debugger;
+use crate::gdb::engine::Failure;
+use crate::parse::mi;
+
+/// A JSON string is also a Python one.
+fn literal(text: &str) -> Value {
+    text.into()
+}
+
+impl Debugger {
+    /// Loads the script on first use.
+    pub(super) async fn has_python(&self, scope: &Scope) -> Result<bool> {
+        let load = async || {
+            let module = r#"__import__("sys").modules.setdefault("backtrail", type(gdb)("backtrail"))"#;
+            let line = format!("python exec({}, vars({module}))", literal(include_str!("values.py")));
+            match self.console(&line, scope).await {
+                Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Ok(false),
+                loaded => loaded.map(|_| true),
+            }
+        };
+        self.ide.has_python.get_or_try_init(load).await.copied()
+    }
+
+    /// No function of the program is called. `language` is an option of MI, or empty.
+    pub(super) async fn python<T: DeserializeOwned>(
+        &self,
+        function: &str,
+        arguments: Value,
+        language: &str,
+        scope: &Scope,
+    ) -> Result<T> {
+        let line = format!(
+            r#"python __import__("backtrail").serve("{function}", {})"#,
+            literal(&arguments.to_string())
+        );
+        let call = format!("-interpreter-exec{language} console {}", mi::quote(&line));
+        let (settings, limit) = ([("may-call-functions", "off")], self.settings.gdb.timeouts.eval_seconds.0);
+        let replies =
+            self.mi_with_settings(&settings, &[&call, "-gdb-show backtrail-answer"], limit, scope).await?;
+        let Ok([called, answer]) = <[_; 2]>::try_from(replies) else { bail!("gdb gave no answer.") };
+        called?;
+        serde_json::from_str(answer?.fields["value"].str()).context("gdb's answer is malformed")
+    }
+}

@@ -1,0 +1,111 @@
+//! Pages of frames and of threads, and the choice among them.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+
+use crate::bus::Scope;
+use crate::gdb::engine::Failure;
+use crate::gdb::{Debugger, Phase, frames};
+use crate::protocol::debug::Frame;
+use crate::protocol::inspect::{FrameChoice, FramePage, Thread, ThreadPage};
+
+/// How far out the program's own code is looked for in each thread.
+const OWN_CODE_WITHIN: u32 = 15;
+
+impl Debugger {
+    pub(super) async fn frame_page(&self, levels: &Range<u32>, scope: &Scope) -> Result<FramePage> {
+        let frames = match self.stack(levels.start as usize, levels.len(), scope).await {
+            Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Vec::new(),
+            frames => frames?,
+        };
+        Ok(FramePage { first: levels.start, is_last: frames.len() < levels.len(), frames })
+    }
+
+    pub(super) async fn thread_page(&self, places: &Range<u32>, scope: &Scope) -> Result<ThreadPage> {
+        let listed = self.mi("-thread-list-ids", scope).await?.fields;
+        let mut ids: Vec<u32> = listed["thread-ids"].values().filter_map(|id| id.number()).collect();
+        ids.sort_unstable();
+        let current = listed["current-thread-id"].number();
+        let first = (places.start as usize).min(ids.len());
+        let page = &ids[first..ids.len().min(places.end as usize)];
+        let ask = |id| {
+            [format!("-thread-info {id}"), format!("-stack-list-frames --thread {id} 0 {OWN_CODE_WITHIN}")]
+        };
+        let mut commands: Vec<_> = page.iter().flat_map(ask).collect();
+
+        let level = self.context(scope).await?.frame.level;
+        commands.push("-thread-list-ids".into());
+        let mut replies =
+            self.mi_all(&commands, scope).await?.into_iter().map(|it| it.unwrap_or_default().fields);
+        let mut threads = Vec::new();
+        for &id in page {
+            let (info, stack) = (replies.next().unwrap_or_default(), replies.next().unwrap_or_default());
+            let stack: Vec<Frame> = stack["stack"].items().iter().map(frames::parse).collect();
+            let own = stack.iter().position(frames::is_own_code).unwrap_or(0);
+            let name =
+                info["threads"].items().first().and_then(|it| it["name"].owned().or(it["target-id"].owned()));
+            threads.push(Thread {
+                id,
+                name: name.unwrap_or_default(),
+                frame: stack.get(own).cloned().unwrap_or_default(),
+                inside: own.checked_sub(1).map(|at| frames::short_function(&stack[at].function)),
+            });
+        }
+        let now: Option<u32> = replies.next().and_then(|reply| reply["current-thread-id"].number());
+        // Before gdb 12, `--thread` moves the selection.
+        if let Some(id) = current.filter(|_| now != current && now.as_ref() == page.last()) {
+            self.mi_all(&[format!("-thread-select {id}"), format!("-stack-select-frame {level}")], scope)
+                .await?;
+        }
+        let selected = ids.iter().position(|id| Some(*id) == current).unwrap_or(0);
+        Ok(ThreadPage { total: ids.len() as u32, selected: selected as u32, first: first as u32, threads })
+    }
+
+    fn require_stop(&self) -> Result<()> {
+        match self.phase() {
+            Phase::Stopped(_) => Ok(()),
+            Phase::Running => bail!("The program is running. Interrupt it first."),
+            _ => bail!("There is no stack until the program has started."),
+        }
+    }
+
+    pub(super) async fn choose_frame(&self, choice: FrameChoice, scope: &Scope) -> Result<()> {
+        // Each of a burst of keys starts from the frame that the one before it chose.
+        let _in_turn = self.ide.choosing.lock().await;
+        self.require_stop()?;
+        let current = self.context(scope).await?.frame.level;
+        let level = match choice {
+            FrameChoice::Level(level) => level,
+            FrameChoice::Callee => current.saturating_sub(1),
+            FrameChoice::Caller => {
+                current + self.frame_page(&(current + 1..current + 2), scope).await?.frames.len() as u32
+            }
+            FrameChoice::Outermost => {
+                let _progress = scope.progress("Unwinding the stack");
+                let depth: Option<u32> = self.mi("-stack-info-depth", scope).await?.fields["depth"].number();
+                depth.context("gdb cannot unwind this stack.")?.saturating_sub(1)
+            }
+        };
+        if level != current {
+            self.echo(&format!("frame {level}"), scope);
+            self.mi(&format!("-stack-select-frame {level}"), scope).await?;
+            self.invalidate();
+        }
+        Ok(())
+    }
+
+    /// Goes to its innermost frame in the program's own code.
+    pub(super) async fn choose_thread(&self, id: u32, scope: &Scope) -> Result<()> {
+        let _in_turn = self.ide.choosing.lock().await;
+        self.require_stop()?;
+        self.echo(&format!("thread {id}"), scope);
+        self.mi(&format!("-thread-select {id}"), scope).await?;
+        let stack = self.stack(0, OWN_CODE_WITHIN as usize + 1, scope).await.unwrap_or_default();
+        if let Some(own) = stack.iter().find(|frame| frames::is_own_code(frame)) {
+            self.mi(&format!("-stack-select-frame {}", own.level), scope).await?;
+        }
+        self.invalidate();
+        Ok(())
+    }
+}

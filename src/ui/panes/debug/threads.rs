@@ -1,0 +1,109 @@
+//! The threads, each where it is in the program's own code. Only those in sight are fetched.
+
+use std::ops::Range;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::stack::frame_line;
+use super::{follow_page, location_of, page_around};
+use crate::protocol::inspect::{PaneCommand, Thread, Want};
+use crate::ui::cx::Cx;
+use crate::ui::pane::{Hint, Kind, Location, Pane};
+use crate::ui::widgets::text;
+use crate::ui::widgets::view::{Hit, Row, View};
+
+pub const KIND: Kind = Kind { title: "Threads", new: || Box::<Threads>::default(), actions: &[] };
+
+/// Each costs gdb an unwinding.
+const PAGE_STEP: usize = 4;
+
+#[derive(Default)]
+struct Threads {
+    view: View,
+    followed: u32,
+    page: Range<usize>,
+}
+
+fn thread_at<'a>(row: usize, cx: &Cx<'a>) -> Option<&'a Thread> {
+    let page = &cx.state.debug.inspection.process.threads;
+    page.threads.get(row.checked_sub(page.first as usize)?)
+}
+
+fn line(thread: &Thread, width: usize, cx: &Cx) -> Line<'static> {
+    let mut line = frame_line(&thread.frame, width, cx);
+    line.extend(thread.inside.iter().map(|inside| Span::raw(format!(" in {}", text::one_line(inside)))));
+    line.push_span(Span::styled(format!(" \"{}\"", text::one_line(&thread.name)), cx.theme.string));
+    line
+}
+
+impl Pane for Threads {
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx) {
+        let page = &cx.state.debug.inspection.process.threads;
+        follow_page(
+            &mut self.view,
+            &mut self.page,
+            page.first as usize..page.first as usize + page.threads.len(),
+            cx,
+        );
+        if std::mem::replace(&mut self.followed, page.selected) != page.selected {
+            self.view.reveal(page.selected as usize);
+        }
+        let digits = page.threads.last().map_or(0, |last| last.id).max(page.total).to_string().len().max(2);
+        self.view.draw(area, buf, cx, page.total as usize, |row| {
+            let thread = thread_at(row, cx);
+            let marker = Span::styled(if row == page.selected as usize { "▶" } else { " " }, cx.theme.marker);
+            let id = thread.map(|thread| thread.id.to_string()).unwrap_or_default();
+            let width = usize::from(area.width).saturating_sub(digits + 2);
+            Row {
+                gutter: vec![marker, Span::styled(format!("{id:>digits$} "), cx.theme.line_number)].into(),
+                line: thread.map_or(Line::styled("…", cx.theme.dim), |thread| line(thread, width, cx)),
+                ..Row::default()
+            }
+        });
+        if page.total == 0 {
+            text::placeholder(buf, area, "The threads show here when the program stops.", cx.theme.dim);
+        }
+        let wanted = page_around(&self.view, PAGE_STEP);
+        cx.want(Want::Threads(wanted.start as u32..wanted.end as u32));
+    }
+
+    fn detail(&self, cx: &Cx) -> String {
+        Some(cx.state.debug.inspection.process.threads.total)
+            .filter(|total| *total > 1)
+            .map(|it| it.to_string())
+            .unwrap_or_default()
+    }
+
+    fn view(&mut self) -> Option<&mut View> {
+        Some(&mut self.view)
+    }
+
+    fn row_text(&self, row: usize, cx: &Cx) -> String {
+        thread_at(row, cx).map(|thread| text::plain(&line(thread, usize::MAX, cx))).unwrap_or_default()
+    }
+
+    fn activate(&mut self, cx: &mut Cx) {
+        if let Some(thread) = thread_at(self.view.cursor(), cx) {
+            cx.pane_command(PaneCommand::SelectThread(thread.id));
+        }
+    }
+
+    fn click(&mut self, _: Hit, cx: &mut Cx) {
+        self.activate(cx);
+    }
+
+    fn question(&self, cx: &Cx) -> Option<String> {
+        let (id, text) = (thread_at(self.view.cursor(), cx)?.id, self.row_text(self.view.cursor(), cx));
+        Some(format!("What is thread {id} ({text}) doing, and what does it wait for?"))
+    }
+
+    fn location(&self, cx: &Cx) -> Option<Location> {
+        location_of(&thread_at(self.view.cursor(), cx)?.frame)
+    }
+
+    fn hints(&self, _: &Cx) -> Vec<Hint> {
+        vec![("view.activate", "switch"), ("agent.ask_about", "ask")]
+    }
+}
