@@ -9,17 +9,21 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::App;
 use crate::bus::{Cancelled, Scope};
-use crate::protocol::command::{Command, Completion, Interrupt, Playback};
+use crate::protocol::command::{Command, Completion, Interrupt};
 use crate::protocol::debug::{DebugCommand, Place};
 use crate::protocol::event::Actor;
 use crate::protocol::inspect::PaneCommand;
 use crate::protocol::payload::BlobId;
+use crate::protocol::playback::{Match, Playback, Query};
 use crate::protocol::ports::Host;
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::ToolSpec;
+use crate::state::SharedState;
+use crate::viewer::Player;
 
 pub struct LiveHost {
     app: Arc<App>,
+    player: Arc<Player>,
     /// The parent of the user's tool calls. An interrupt cancels it and makes a new one.
     calls: Mutex<Scope>,
     debug: UnboundedSender<DebugCommand>,
@@ -27,13 +31,14 @@ pub struct LiveHost {
 }
 
 impl LiveHost {
-    pub fn start(app: Arc<App>) -> Arc<Self> {
+    pub fn start(app: Arc<App>) -> Result<Arc<Self>> {
+        let player = Player::beside(app.bus.recording(), app.bus.state(), app.library.clone())?;
         app.services().debuggers.remember_programs();
         let (debug, debug_commands) = unbounded_channel();
         let (terminal, terminal_commands) = unbounded_channel();
         tokio::spawn(side_by_side(app.clone(), debug_commands));
         tokio::spawn(one_by_one(app.clone(), terminal_commands));
-        Arc::new(Self { calls: Mutex::new(app.scope(Actor::User)), app, debug, terminal })
+        Ok(Arc::new(Self { player, calls: Mutex::new(app.scope(Actor::User)), app, debug, terminal }))
     }
 
     /// For slow work of the user's, which Esc interrupts.
@@ -99,7 +104,7 @@ impl Host for LiveHost {
             }
             Command::Debug(command) => drop(self.debug.send(command)),
             Command::Reply { id, reply } => self.app.prompts.reply(id, reply),
-            Command::Playback(_) => {}
+            Command::Playback(_) => self.player.send(command),
         }
     }
 
@@ -118,11 +123,23 @@ impl Host for LiveHost {
     }
 
     fn blob(&self, id: &BlobId) -> Option<Vec<u8>> {
-        self.app.bus.blobs().read(id).ok()
+        self.player.blob(id)
     }
 
     fn playback(&self) -> Option<Playback> {
-        None
+        self.player.playback()
+    }
+
+    fn past(&self) -> Option<SharedState> {
+        Some(self.player.state.clone())
+    }
+
+    fn look_up(&self, query: Query) -> BoxFuture<'static, Result<Vec<Match>>> {
+        self.player.look_up(query)
+    }
+
+    fn shared_at(&self) -> Option<String> {
+        self.app.share.as_ref().map(|share| share.url.clone())
     }
 
     fn tools(&self) -> Vec<ToolSpec> {

@@ -3,10 +3,11 @@
 mod completion;
 pub mod files;
 pub mod live;
+mod past;
 mod printer;
 mod prompts;
 pub mod signals;
-mod terminal_prompt;
+pub mod terminal_prompt;
 
 pub use printer::{Detail, Printer};
 pub use prompts::Asking;
@@ -22,12 +23,14 @@ use crate::agent::Agent;
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::config::gate::Approve;
-use crate::journal::{Header, Writer};
+use crate::evidence::{self, library::Library};
+use crate::journal::{Header, Recording, Writer};
 use crate::llm::Models;
 use crate::protocol::event::Actor;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
 use crate::tools::{self, Catalog, Gate, Grants, Registry, Services};
+use crate::viewer::Share;
 use prompts::Prompts;
 
 /// Past this, the watchdog on the target finishes the clean-up.
@@ -42,6 +45,8 @@ pub struct Launch {
     /// The policy when the user set none.
     pub approve: Approve,
     pub quits_on_ctrl_c: bool,
+    /// The run goes on in this recording.
+    pub resumes: Option<Recording>,
 }
 
 impl Launch {
@@ -54,6 +59,7 @@ impl Launch {
             asking: Asking::on_terminal_if_any(),
             approve: Approve::Ask,
             quits_on_ctrl_c: true,
+            resumes: None,
         }
     }
 }
@@ -68,6 +74,8 @@ pub struct App {
     /// Fires on SIGINT, SIGTERM, SIGHUP and at shut-down, and cancels every scope.
     pub quit: CancellationToken,
     prompts: Arc<Prompts>,
+    library: Library,
+    share: Option<Share>,
 }
 
 impl App {
@@ -76,9 +84,15 @@ impl App {
             if launch.quits_on_ctrl_c { signals::quit_token()? } else { signals::termination_token()? };
         let catalog = tools::catalog();
         let gate = gate(&settings, launch.approve, &catalog)?;
-        let dir = std::path::absolute(settings.session_dir.clone().unwrap_or_else(|| new_dir(&settings)))?;
-        let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        let bus = Bus::start(Writer::create(&dir, Header::new(&name, &settings.target.host))?)?;
+        let listener = settings.share.as_deref().map(Share::listen).transpose()?;
+        let (bus, conversation) = match &launch.resumes {
+            Some(recording) => past::take_up(recording)?,
+            None => (Bus::start(new_recording(&settings)?)?, Vec::new()),
+        };
+        let (dir, library) = (bus.recording().dir().to_owned(), Library::new(&settings.dirs));
+        library.announce(&dir);
+        let share = listener.map(|listener| Share::start(listener, &bus)).transpose()?;
+        share.iter().for_each(Share::announce);
         let Launch { command, subject, layout, asking, .. } = launch;
         let started =
             RunEvent::Started { command: command.into(), subject: subject.clone(), layout: layout.into() };
@@ -92,7 +106,8 @@ impl App {
         let registry = Arc::new(Registry::new(catalog, services, gate));
         let models = Arc::new(Models::new(registry.services.settings.clone(), prompts.clone()));
         let agent = Agent::start(bus.clone(), registry.clone(), models.clone());
-        Ok(Self { bus, registry, models, agent, dir, quit, prompts })
+        agent.restore(conversation);
+        Ok(Self { library, share, bus, registry, models, agent, dir, quit, prompts })
     }
 
     pub fn services(&self) -> &Services {
@@ -128,6 +143,13 @@ impl App {
         let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, all).await;
         self.bus.scope(Actor::System).emit(RunEvent::Ended);
         self.bus.close().await;
+        let (recording, library) = (self.bus.recording().clone(), self.library.clone());
+        let concluded = tokio::task::spawn_blocking(move || evidence::conclude(&recording, &library));
+        if let Some(share) = &self.share {
+            share.finish().await;
+        }
+        // `analyze` writes a summary that is missing.
+        let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, concluded).await;
     }
 }
 
@@ -139,7 +161,18 @@ fn gate(settings: &Settings, usual: Approve, catalog: &Catalog) -> Result<Gate> 
     Ok(Gate::new(chosen.unwrap_or(Approve::Ask)).with_grants(grants))
 }
 
+fn new_recording(settings: &Settings) -> Result<Writer> {
+    let dir = std::path::absolute(settings.session_dir.clone().unwrap_or_else(|| new_dir(settings)))?;
+    let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    Writer::create(&dir, Header::new(&name, &settings.target.host))
+}
+
 fn new_dir(settings: &Settings) -> PathBuf {
     let now = jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S");
-    settings.dirs.data.join("sessions").join(format!("{now}-{}", std::process::id()))
+    let mut dir = settings.dirs.data.join("sessions").join(format!("{now}-{}", std::process::id()));
+    // `verify` makes several runs within a second.
+    while dir.exists() {
+        dir.as_mut_os_string().push("+");
+    }
+    dir
 }

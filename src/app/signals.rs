@@ -14,6 +14,8 @@ pub fn quit_token() -> Result<CancellationToken> {
 /// The same without SIGINT, for a command in which Ctrl-C only interrupts.
 pub fn termination_token() -> Result<CancellationToken> {
     let quit = CancellationToken::new();
+    // Past `ulimit -f` a write then fails, which stops the recording, where the signal would end the run.
+    drop(signal(SignalKind::from_raw(nix::sys::signal::Signal::SIGXFSZ as i32)));
     for kind in [SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()] {
         cancel_on(kind, &quit)?;
     }

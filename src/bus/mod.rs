@@ -22,7 +22,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::journal::{Blobs, Recording, Writer};
 use crate::protocol::event::{Actor, Event};
-use crate::state::SharedState;
+use crate::state::{SharedState, State};
 use sequencer::{Message, Sequencer, Subscriber};
 
 /// Producers of bulk output wait when this much is queued.
@@ -43,8 +43,14 @@ struct Inner {
 
 impl Bus {
     pub fn start(writer: Writer) -> Result<Self> {
+        Self::go_on(writer, State::default(), 0)
+    }
+
+    /// After the events that led to `past`, whose ids went up to `last_id`.
+    pub fn go_on(writer: Writer, past: State, last_id: u64) -> Result<Self> {
         let (queue, inbox) = mpsc::channel();
         let state = SharedState::default();
+        state.update(|state| *state = past);
         let recording = writer.recording();
         let blobs = recording.blobs();
         let sequencer = Sequencer::new(writer, state.clone());
@@ -61,7 +67,7 @@ impl Bus {
             recording,
             blobs,
             secrets: Secrets::default(),
-            last_id: AtomicU64::new(0),
+            last_id: AtomicU64::new(last_id),
         })))
     }
 

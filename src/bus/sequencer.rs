@@ -34,6 +34,8 @@ pub(super) struct Sequencer {
     state: SharedState,
     subscribers: Vec<Subscriber>,
     started: Instant,
+    /// The length of a resumed recording.
+    earlier_micros: u64,
     seq: Seq,
     batch: Vec<Event>,
     held_room: Vec<OwnedSemaphorePermit>,
@@ -41,12 +43,17 @@ pub(super) struct Sequencer {
 
 impl Sequencer {
     pub fn new(writer: Writer, state: SharedState) -> Self {
+        let (seq, earlier_micros) = {
+            let past = state.read();
+            (past.seq, past.t)
+        };
         Self {
             writer: Some(writer),
             state,
             subscribers: Vec::new(),
             started: Instant::now(),
-            seq: 0,
+            earlier_micros,
+            seq,
             batch: Vec::new(),
             held_room: Vec::new(),
         }
@@ -87,8 +94,9 @@ impl Sequencer {
     }
 
     fn number(&mut self, origin: Origin, body: Body) {
-        self.seq += 1;
+        self.seq = self.seq.saturating_add(1);
         let t = u64::try_from(self.started.elapsed().as_micros()).unwrap_or(u64::MAX);
+        let t = t.saturating_add(self.earlier_micros);
         self.batch.push(Event { seq: self.seq, t, body, origin });
     }
 

@@ -33,6 +33,19 @@ pub enum Subcommand {
     Repl(super::repl::ReplArgs),
     /// Diagnose a crash or a hang, with no model
     Triage(super::triage::Args),
+    /// Watch a recording or a shared run, and move through it
+    Replay(super::replay::ReplayArgs),
+    /// Go on with a recorded investigation
+    Resume(super::resume::ResumeArgs),
+    /// List, search, export, pack and delete recordings
+    #[command(subcommand)]
+    Sessions(super::sessions::Command),
+    /// Report a recording's question, answer, findings and gaps
+    Analyze(super::reports::AnalyzeArgs),
+    /// Show how two recordings differ
+    Compare(super::reports::CompareArgs),
+    /// Run the checks of a recording's findings again
+    Verify(super::verify::VerifyArgs),
     /// Check the host, the target and the model
     Doctor(super::doctor::DoctorArgs),
     /// List the tools

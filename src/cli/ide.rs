@@ -81,7 +81,7 @@ pub async fn open(
         "The IDE needs a terminal. Without one, use `backtrail ask` or `backtrail repl`."
     );
     let app = Arc::new(App::start(settings, Launch { asking: Asking::InIde, ..launch })?);
-    let host = LiveHost::start(app.clone());
+    let host = LiveHost::start(app.clone())?;
     let screen = tokio::spawn(ui::run(look, app.bus.state().clone(), host.clone(), app.quit.clone()));
 
     let (user, system) = (host.user_scope(), app.scope(Actor::System));

@@ -2,6 +2,7 @@
 
 mod args;
 mod ask;
+mod cast;
 mod demo;
 mod doctor;
 mod flame;
@@ -12,11 +13,19 @@ mod model;
 mod options;
 mod output;
 mod profile;
+mod prune;
 mod rag;
+mod recordings;
 mod repl;
+mod replay;
+mod reports;
+mod resume;
+mod sessions;
+mod share;
 mod subject;
 mod tool;
 mod triage;
+mod verify;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -45,7 +54,7 @@ impl Exit {
 
 /// Runs backtrail with the process's arguments.
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    match run(Cli::parse_from(share::arguments())) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             output::warn(&format!("{error:#}"));
@@ -84,6 +93,12 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Mcp(args)) => Box::pin(mcp::run(args, settings)).await,
         Some(Subcommand::Rag(args)) => Box::pin(rag::run(args, settings)).await,
         Some(Subcommand::Model(command)) => Box::pin(model::run(command, settings)).await,
+        Some(Subcommand::Replay(args)) => Box::pin(replay::run(args, settings)).await,
+        Some(Subcommand::Resume(args)) => Box::pin(resume::run(args, settings)).await,
+        Some(Subcommand::Sessions(command)) => Box::pin(sessions::run(command, &settings)).await,
+        Some(Subcommand::Analyze(args)) => reports::analyze(&args, &settings),
+        Some(Subcommand::Compare(args)) => reports::compare(&args, &settings),
+        Some(Subcommand::Verify(args)) => Box::pin(verify::run(args, settings)).await,
         None => Box::pin(ide::run(cli.ide, settings)).await,
     }
 }

@@ -62,6 +62,10 @@ pub struct Options {
     /// Record in this folder, not in a new one under the XDG data folder
     #[arg(long, global = true, env = "BACKTRAIL_SESSION_DIR", value_name = "DIR")]
     session_dir: Option<PathBuf>,
+    /// Let others follow this run with `backtrail replay URL`; on a free loopback port by default
+    #[arg(long, global = true, value_name = "HOST:PORT", require_equals = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "0")]
+    share: Option<String>,
 
     /// The gdb to run
     #[arg(long, global = true, env = "BACKTRAIL_GDB_PATH", value_name = "FILE")]
@@ -101,6 +105,7 @@ impl Options {
 
     fn apply(self, settings: &mut Settings) {
         let llama_url = self.llama_url();
+        settings.is_target_named = self.target.is_some();
         let Settings { target, model, gdb, gate, ui, .. } = settings;
         if let Some(host) = self.target {
             target.host = host;
@@ -121,6 +126,7 @@ impl Options {
         prefer(self.theme, &mut ui.theme);
         prefer(self.keymap, &mut ui.keymap);
         settings.session_dir = self.session_dir;
+        settings.share = self.share;
     }
 
     fn llama_url(&self) -> Option<String> {

@@ -27,6 +27,12 @@ pub struct Settings {
     /// Where this run records, when the user named a folder.
     #[serde(skip)]
     pub session_dir: Option<PathBuf>,
+    /// Where to serve this run's events.
+    #[serde(skip)]
+    pub share: Option<String>,
+    /// By a flag or a variable, and not by default.
+    #[serde(skip)]
+    pub is_target_named: bool,
 }
 
 /// The user's home, and backtrail's own folder under each XDG base folder. They may not exist yet.

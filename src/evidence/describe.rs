@@ -6,8 +6,10 @@ use std::collections::HashMap;
 use crate::parse::text::printable;
 use crate::protocol::debug::{DebugEvent, Frame};
 use crate::protocol::event::{Body, Event};
+use crate::protocol::finding::Step;
 use crate::protocol::run::RunEvent;
 use crate::protocol::tool::{CallId, ToolEvent};
+use crate::protocol::triage::TriageEvent;
 use crate::protocol::wire::WireEvent;
 
 const LABEL_CHARS: usize = 120;
@@ -50,6 +52,9 @@ pub fn observation(event: &Event) -> Option<Cow<'_, str>> {
         Body::Wire(WireEvent::Started { command, .. }) => command.as_str().into(),
         Body::Wire(WireEvent::Ended { status, .. }) => status.to_string().into(),
         Body::Run(RunEvent::Note { text }) => text.as_str().into(),
+        Body::Triage(TriageEvent::Reported { report, .. }) => {
+            report.rows().into_iter().map(|row| row.text + "\n").collect::<String>().into()
+        }
         _ => return None,
     })
 }
@@ -85,4 +90,16 @@ pub fn label(text: &str) -> String {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line,
     }
+}
+
+/// A call of a check, and what it expects.
+pub fn step(step: &Step) -> String {
+    let expect = step.expect.as_ref().map(|expect| format!("  expects {expect}")).unwrap_or_default();
+    call(&step.tool, &step.arguments.clone().into()) + &expect
+}
+
+/// All of `text` on one line, with nothing hidden: for what the user is asked to agree to.
+pub fn verbatim(text: &str) -> String {
+    let shown = |c: char| if c.is_ascii_graphic() { c.to_string() } else { c.escape_debug().to_string() };
+    text.chars().map(shown).collect()
 }

@@ -1,6 +1,32 @@
 //! What a recording proves: findings, their checks, reports and comparisons.
 
-mod describe;
+pub mod check;
+pub mod compare;
+pub mod describe;
+mod document;
+mod facts;
 mod finding;
+mod html;
+pub mod library;
+mod report;
+pub mod search;
+mod story;
+mod write_up;
 
+pub use document::Document;
 pub use finding::{Reference, TOOL as FINDING_TOOL, record_finding};
+pub use report::Report;
+pub use write_up::{summary, whole_story};
+
+use anyhow::Result;
+
+use crate::journal::Recording;
+use library::Library;
+
+/// At the end of a run: writes `summary.md`, and enters the recording in the library.
+pub fn conclude(recording: &Recording, library: &Library) -> Result<()> {
+    let report = Report::of(recording)?;
+    recording.save_summary(&summary(&report).markdown())?;
+    library.enter(recording, &report);
+    Ok(())
+}

@@ -8,6 +8,8 @@ use tempfile::NamedTempFile;
 
 use crate::protocol::payload::BlobId;
 
+const MAX_READ_BYTES: u64 = 1 << 30;
+
 #[derive(Clone)]
 pub struct Blobs {
     dir: PathBuf,
@@ -15,15 +17,24 @@ pub struct Blobs {
 
 impl Blobs {
     pub(super) fn of(recording: &Path) -> Self {
-        Self { dir: recording.join("blobs") }
+        Self { dir: recording.join(super::BLOBS_DIR) }
     }
 
     pub fn path(&self, id: &BlobId) -> PathBuf {
         self.dir.join(id.as_str())
     }
 
+    pub(super) fn has(&self, id: &str) -> bool {
+        self.dir.join(id).is_file()
+    }
+
+    /// Fails when the content is not what its name says.
     pub fn read(&self, id: &BlobId) -> io::Result<Vec<u8>> {
-        std::fs::read(self.path(id))
+        let bytes = super::read_regular(&self.path(id), MAX_READ_BYTES)?;
+        if BlobId::from_digest(&Sha256::digest(&bytes).into()) != *id {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "the blob was altered"));
+        }
+        Ok(bytes)
     }
 
     pub fn store(&self, bytes: &[u8]) -> io::Result<BlobId> {

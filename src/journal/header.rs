@@ -1,19 +1,20 @@
 //! `session.json`: what a recording is, at a glance. It can be rebuilt from the events.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::HEADER_FILE;
+use crate::parse::text::decode;
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event};
 use crate::protocol::tool::ToolEvent;
 
-const FILE: &str = "session.json";
-const FORMAT: &str = "backtrail-session/1";
+const MAX_BYTES: u64 = 16 << 20;
+pub const FORMAT: &str = "backtrail-session/1";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +36,7 @@ pub struct Counts {
     pub questions: u64,
     pub tool_calls: u64,
     pub stops: u64,
+    pub findings: u64,
 }
 
 impl Header {
@@ -51,32 +53,35 @@ impl Header {
 
     /// `None` when the file is missing or cut. A format that this release cannot read is an error.
     pub(super) fn load(dir: &Path) -> Result<Option<Self>> {
-        let Ok(bytes) = std::fs::read(dir.join(FILE)) else { return Ok(None) };
-        let Ok(json) = serde_json::from_slice::<serde_json::Value>(&bytes) else { return Ok(None) };
-        if let Some(format) = json["format"].as_str()
-            && format.split('.').next() != Some(FORMAT)
-        {
-            bail!(
-                "{} has the format {format}, and this backtrail reads {FORMAT}. Upgrade backtrail.",
-                dir.display()
-            );
+        let Ok(bytes) = super::read_regular(&dir.join(HEADER_FILE), MAX_BYTES) else { return Ok(None) };
+        let Ok(json) = serde_json::from_str::<serde_json::Value>(&decode(&bytes)) else { return Ok(None) };
+        if let Some(format) = json["format"].as_str() {
+            check_format(format, &dir.display().to_string())?;
         }
         Ok(serde_json::from_value(json).ok())
     }
 
     pub(super) fn save(&self, dir: &Path) -> std::io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(dir)?;
-        file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
-        file.persist(dir.join(FILE))?;
-        Ok(())
+        super::save_private(&dir.join(HEADER_FILE), (serde_json::to_string_pretty(self)? + "\n").as_bytes())
     }
+}
 
-    pub(super) fn count(&mut self, event: &Event) {
-        self.counts.events += 1;
+/// A minor version, as in `backtrail-session/1.2`, only adds what a reader may skip.
+pub fn check_format(format: &str, whose: &str) -> Result<()> {
+    if format.split('.').next() != Some(FORMAT) {
+        bail!("{whose} has the format {format}, and this backtrail reads {FORMAT}. Upgrade backtrail");
+    }
+    Ok(())
+}
+
+impl Counts {
+    pub fn add(&mut self, event: &Event) {
+        self.events += 1;
         match event.body {
-            Body::Chat(ChatEvent::Question { .. }) => self.counts.questions += 1,
-            Body::Tool(ToolEvent::Called { .. }) => self.counts.tool_calls += 1,
-            Body::Debug(DebugEvent::Stopped(_)) => self.counts.stops += 1,
+            Body::Chat(ChatEvent::Question { .. }) => self.questions += 1,
+            Body::Tool(ToolEvent::Called { .. }) => self.tool_calls += 1,
+            Body::Debug(DebugEvent::Stopped(_)) => self.stops += 1,
+            Body::Finding(_) => self.findings += 1,
             _ => {}
         }
     }

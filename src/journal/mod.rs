@@ -1,23 +1,41 @@
 //! A recording on disk. `events.jsonl` and the blobs that it names are the truth.
 
 mod blobs;
+mod cache;
+mod damage;
+mod events;
 mod header;
-mod reader;
+mod index;
+pub mod pack;
+mod recording;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use blobs::{Blobs, Spool};
-pub use header::Header;
-pub use reader::Recording;
+pub use damage::Damage;
+pub use events::{Cursor, Events};
+pub use header::{Counts, FORMAT, Header, check_format};
+pub use index::{Index, Progress, Target};
+pub use recording::Recording;
 pub use writer::Writer;
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 const EVENTS_FILE: &str = "events.jsonl";
+const HEADER_FILE: &str = "session.json";
+const SUMMARY_FILE: &str = "summary.md";
+const CACHE_FILE: &str = "index.cache";
+const BLOBS_DIR: &str = "blobs";
+const SNAPSHOTS_DIR: &str = "snapshots";
 
 /// A recording holds source, memory and output, so only its owner may read it.
-fn create_private_dir(path: &Path) -> std::io::Result<()> {
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
@@ -25,4 +43,35 @@ fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.mode(0o600);
     options
+}
+
+/// Replaces the file in one step, with one that only its owner may read.
+pub fn save_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = temporary_beside(path)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+fn temporary_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))
+}
+
+/// A foreign recording may hold a pipe, which would block, or a link to any of the user's files.
+fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.symlink_metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    File::open(path)
+}
+
+fn read_regular(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let file = open_regular(path)?;
+    if file.metadata()?.len() > max_bytes {
+        return Err(io::Error::other(format!("it is over {max_bytes} bytes")));
+    }
+    let mut bytes = Vec::new();
+    file.take(max_bytes).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

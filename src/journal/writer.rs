@@ -1,17 +1,19 @@
-//! Appends events to a new recording.
+//! Appends events to a recording.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::{EVENTS_FILE, Header, Recording};
+use super::{Counts, EVENTS_FILE, FORMAT, Header, Recording};
 use crate::protocol::event::Event;
 
 pub struct Writer {
-    dir: PathBuf,
+    recording: Recording,
     header: Header,
+    /// Locked, which tells others that the recording is live.
     events: File,
     buffer: Vec<u8>,
 }
@@ -22,17 +24,42 @@ impl Writer {
             || format!("cannot record in {} (name another folder with --session-dir)", dir.display());
         super::create_private_dir(dir).with_context(cannot)?;
         let events = match super::private_file().append(true).create_new(true).open(dir.join(EVENTS_FILE)) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                bail!("{} already holds a recording. Give --session-dir a new folder.", dir.display())
-            }
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => bail!(
+                "{} already holds a recording. Give --session-dir a new folder, or go on with `backtrail resume`.",
+                dir.display()
+            ),
             opened => opened.with_context(cannot)?,
         };
+        // Some file systems have no locks.
+        let _ = events.lock();
         header.save(dir).with_context(cannot)?;
-        Ok(Self { dir: dir.into(), header, events, buffer: Vec::new() })
+        Ok(Self { recording: Recording::at(dir), header, events, buffer: Vec::new() })
+    }
+
+    /// Goes on with a recording, after showing `earlier` each of its events.
+    pub fn reopen(recording: &Recording, mut earlier: impl FnMut(&Event)) -> Result<Self> {
+        let (path, mut past) = (recording.events_path(), recording.events()?);
+        let cannot =
+            || format!("cannot write to {}. Copy the recording, and resume the copy", path.display());
+        let mut events = super::private_file().read(true).append(true).open(&path).with_context(cannot)?;
+        if let Err(TryLockError::WouldBlock) = events.try_lock() {
+            bail!("{} is still being recorded. End that run first.", recording.dir().display());
+        }
+        let mut header = Header { format: FORMAT.into(), counts: Counts::default(), ..recording.header() };
+        for event in &mut past {
+            header.counts.add(&event);
+            earlier(&event);
+        }
+        let mut last = [b'\n'];
+        events.read_at(&mut last, events.metadata()?.len().saturating_sub(1))?;
+        if last != [b'\n'] {
+            events.write_all(b"\n").with_context(cannot)?;
+        }
+        Ok(Self { recording: recording.clone(), header, events, buffer: Vec::new() })
     }
 
     pub fn recording(&self) -> Recording {
-        Recording { dir: self.dir.clone() }
+        self.recording.clone()
     }
 
     /// When this returns the kernel has the events, so they outlive a killed process.
@@ -41,12 +68,12 @@ impl Writer {
         for event in events {
             serde_json::to_writer(&mut self.buffer, event)?;
             self.buffer.push(b'\n');
-            self.header.count(event);
+            self.header.counts.add(event);
         }
         self.events.write_all(&self.buffer)
     }
 
     pub fn finish(self) -> io::Result<()> {
-        self.header.save(&self.dir)
+        self.header.save(self.recording.dir())
     }
 }

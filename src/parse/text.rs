@@ -81,6 +81,11 @@ pub fn head_and_tail(text: &str, max_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{head}\n[… {} bytes left out …]\n{tail}", text.len() - head.len() - tail.len()))
 }
 
+/// Minutes and seconds.
+pub fn clock(micros: u64) -> String {
+    format!("{}:{:02}", micros / 60_000_000, micros / 1_000_000 % 60)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,7 @@
 //! What a front asks of the running application.
 
 use super::debug::DebugCommand;
+use super::playback::PlaybackCommand;
 use super::prompt::{PromptId, Reply};
 
 pub enum Command {
@@ -17,7 +18,6 @@ pub enum Command {
         id: PromptId,
         reply: Reply,
     },
-    /// Only a replay acts on these.
     Playback(PlaybackCommand),
 }
 
@@ -37,18 +37,4 @@ pub enum Interrupt {
     /// The agent's turn, and tool calls that the user made.
     Agent,
     Program,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PlaybackCommand {
-    TogglePause,
-}
-
-/// Where a replay stands. It is no part of the recorded state.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Playback {
-    pub paused: bool,
-    /// Microseconds.
-    pub position: u64,
-    pub length: u64,
 }

@@ -139,6 +139,15 @@ pub enum SourceText {
     Missing(String),
 }
 
+impl SourceText {
+    pub fn blob(&self) -> Option<&BlobId> {
+        match self {
+            Self::Stored(id) => Some(id),
+            Self::Missing(_) => None,
+        }
+    }
+}
+
 /// What the person does to the shared debugger by key or mouse.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DebugCommand {

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::chat::ChatEvent;
-use super::debug::DebugEvent;
+use super::debug::{DebugEvent, SourceText};
 use super::finding::FindingEvent;
 use super::knowledge::KnowledgeEvent;
+use super::payload::BlobId;
 use super::perf::PerfEvent;
 use super::run::RunEvent;
 use super::tool::{CallId, ToolEvent};
@@ -109,6 +110,22 @@ struct Envelope<'a> {
 }
 
 impl Event {
+    /// The blobs that a pane needs to show it. They are sent to viewers, and missed when they are gone.
+    pub fn blobs(&self) -> Vec<&BlobId> {
+        match &self.body {
+            Body::Debug(DebugEvent::Source { text, .. }) => text.blob().into_iter().collect(),
+            Body::Wire(WireEvent::Cut { blob, .. }) => blob.iter().collect(),
+            Body::Perf(PerfEvent::Shown { profile, baseline, .. }) => {
+                let sources = profile.sources.values().filter_map(SourceText::blob);
+                sources.chain([profile].into_iter().chain(baseline).map(|it| &it.blob)).collect()
+            }
+            Body::Knowledge(KnowledgeEvent::Searched(search)) => {
+                search.hits.iter().filter_map(|hit| hit.file.as_ref()).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// Reads one line of `events.jsonl`. Only a broken envelope is an error.
     pub fn parse(line: &str) -> serde_json::Result<Self> {
         let Envelope { seq, t, kind, actor, target, debugger, call } = serde_json::from_str(line)?;

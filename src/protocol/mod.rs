@@ -9,6 +9,7 @@ pub mod inspect;
 pub mod knowledge;
 pub mod payload;
 pub mod perf;
+pub mod playback;
 pub mod ports;
 pub mod prompt;
 pub mod run;

@@ -4,11 +4,13 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::command::{Command, Completion, Interrupt, Playback};
+use super::command::{Command, Completion, Interrupt};
 use super::debug::Place;
 use super::payload::BlobId;
+use super::playback::{Match, Playback, Query};
 use super::prompt::{Prompt, Reply};
 use super::tool::ToolSpec;
+use crate::state::SharedState;
 
 /// What stands behind the screen: the live application, or a replay. No method waits.
 pub trait Host: Send + Sync {
@@ -18,6 +20,17 @@ pub trait Host: Send + Sync {
     fn blob(&self, id: &BlobId) -> Option<Vec<u8>>;
     /// `None` while live.
     fn playback(&self) -> Option<Playback>;
+    /// In a live run, the state to show while there is a playback.
+    fn past(&self) -> Option<SharedState> {
+        None
+    }
+    fn look_up(&self, _: Query) -> BoxFuture<'static, anyhow::Result<Vec<Match>>> {
+        Box::pin(std::future::ready(Ok(Vec::new())))
+    }
+    /// The URL of `--share`.
+    fn shared_at(&self) -> Option<String> {
+        None
+    }
     /// What `/TOOL_NAME` can call.
     fn tools(&self) -> Vec<ToolSpec> {
         Vec::new()

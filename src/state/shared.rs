@@ -23,6 +23,11 @@ impl SharedState {
         self.changed.send_replace(());
     }
 
+    /// Another state, whose changes wake the same watchers.
+    pub fn sibling(&self) -> Self {
+        Self { state: Arc::default(), changed: self.changed.clone() }
+    }
+
     /// Wakes once however many updates came meanwhile.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()

@@ -13,6 +13,7 @@ mod rag;
 mod registry;
 mod schema;
 mod services;
+mod sessions;
 mod systemd;
 mod tool;
 mod triage;
@@ -35,6 +36,7 @@ pub fn catalog() -> Catalog {
     catalog.add::<Triage>();
     catalog.add::<triage::ValueOrigin>();
     catalog.add::<finding::FindingRecord>();
+    sessions::register(&mut catalog);
     perf::register(&mut catalog);
     rag::register(&mut catalog);
     catalog

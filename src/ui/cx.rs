@@ -10,9 +10,10 @@ use super::layers::Layer;
 use super::look::Look;
 use super::look::theme::Theme;
 use super::pane::Location;
-use crate::protocol::command::{Command, Interrupt, Playback};
-use crate::protocol::debug::DebugCommand;
+use crate::protocol::command::{Command, Interrupt};
+use crate::protocol::debug::{DebugCommand, FineMotion, Motion};
 use crate::protocol::inspect::{PaneCommand, Want};
+use crate::protocol::playback::{Direction, MarkKind, Playback, PlaybackCommand};
 use crate::protocol::ports::Host;
 use crate::protocol::run::Level;
 use crate::state::State;
@@ -81,10 +82,17 @@ impl<'a> Cx<'a> {
         self.requests.push(request);
     }
 
-    /// A replay refuses all but its own commands, and says so.
+    /// A replay refuses all but its own commands, and says so. Its stepping keys move between the recorded stops.
     pub fn send(&mut self, command: Command) {
         if self.is_live() || matches!(command, Command::Playback(_)) {
             self.request(Request::Send(command));
+        } else if let Command::Debug(DebugCommand::Move(motion)) = command {
+            use FineMotion::{ReverseContinue, ReverseFinish, ReverseNext, ReverseStep};
+            let direction = match motion {
+                Motion::Fine(ReverseNext | ReverseStep | ReverseFinish | ReverseContinue) => Direction::Back,
+                _ => Direction::Forward,
+            };
+            self.play(PlaybackCommand::Step(direction, Some(MarkKind::Stop)));
         } else {
             self.warn("This is a replay, so nothing runs.");
         }

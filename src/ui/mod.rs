@@ -3,6 +3,7 @@
 mod actions;
 mod chrome;
 mod cx;
+mod frames;
 mod ide;
 mod layers;
 mod layout;
@@ -19,6 +20,7 @@ mod widgets;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+pub use frames::Frames;
 pub use look::Look;
 pub use tty::run;
 

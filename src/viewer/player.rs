@@ -1,115 +1,294 @@
-//! Feeds a recording into the state at the pace at which it was made.
+//! Runs a deck on a thread of its own, for a replay, for a shared run, or for the past of a live one.
 
-use std::str::FromStr;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use futures::future::BoxFuture;
 use tokio::sync::watch;
 
-use crate::journal::{Blobs, Recording};
-use crate::protocol::command::{Command, Interrupt, Playback, PlaybackCommand};
-use crate::protocol::event::{Event, Seq};
+use super::deck::Deck;
+use super::look_up::LookUp;
+use crate::evidence::library::Library;
+use crate::journal::{Progress, Recording, Target};
+use crate::protocol::command::{Command, Interrupt};
+use crate::protocol::event::Seq;
 use crate::protocol::payload::BlobId;
+use crate::protocol::playback::{Link, Match, Playback, PlaybackCommand, Query, Source};
 use crate::protocol::ports::Host;
-use crate::state::{SharedState, State};
+use crate::state::SharedState;
 
-/// A longer wait between two events is cut to this.
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const PLAYING_TICK: Duration = Duration::from_millis(25);
+const WAITING_TICK: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Copy)]
-pub enum Position {
-    At(Seq),
-    End,
+pub struct Player {
+    pub state: SharedState,
+    commands: mpsc::Sender<PlaybackCommand>,
+    shown: Arc<Shown>,
+    look_up: LookUp,
 }
 
-impl FromStr for Position {
-    type Err = String;
+struct Shown {
+    view: Mutex<(Recording, Option<Playback>)>,
+    /// Ends the indexing that is under way.
+    gives_up: AtomicBool,
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "end" => Ok(Self::End),
-            _ => text.parse().map(Self::At).map_err(|_| "give an event's number, or `end`".into()),
-        }
+impl Shown {
+    fn view(&self) -> MutexGuard<'_, (Recording, Option<Playback>)> {
+        self.view.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub struct Player {
-    recording: Recording,
-    blobs: Blobs,
-    pub state: SharedState,
-    pub last_seq: Seq,
-    /// How many lines of the recording are cut or corrupt.
-    pub damaged: u64,
-    length: u64,
-    playback: watch::Sender<Playback>,
+struct Worker {
+    /// `None` while a live run shows its present.
+    deck: Option<Deck>,
+    /// The live run's own deck meanwhile, so that its index is built once.
+    parked: Option<Deck>,
+    live: Option<(Recording, SharedState)>,
+    link: Option<watch::Receiver<Link>>,
+    state: SharedState,
+    shown: Arc<Shown>,
 }
 
 impl Player {
-    /// Stands paused at `position`.
-    pub fn open(recording: Recording, position: Position) -> Result<Arc<Self>> {
-        let (mut state, mut last_seq, mut length) = (State::default(), 0, 0);
-        let mut events = recording.events()?;
-        for event in events.by_ref() {
-            if !matches!(position, Position::At(seq) if event.seq > seq) {
-                state.apply(&event);
-            }
-            (last_seq, length) = (event.seq, event.t);
+    /// Paused at an event, or else playing from the start. With a link, it follows the run instead.
+    pub fn replay(
+        recording: &Recording,
+        at: Option<Seq>,
+        link: Option<watch::Receiver<Link>>,
+        library: Library,
+        progress: Progress,
+    ) -> Result<Arc<Self>> {
+        let state = SharedState::default();
+        let source =
+            if link.is_some() { Source::Shared(Link::Up) } else { Source::Recorded(recording.dir().into()) };
+        let mut deck = Deck::load(recording, source, state.clone(), progress)?;
+        deck.playback.paused = at.is_some();
+        deck.playback.following = deck.grows && at.is_none();
+        deck.seek(if deck.playback.following { Target::END } else { Target::Event(at.unwrap_or(0)) })?;
+        Self::start(recording, library, Worker { deck: Some(deck), link, ..Worker::new(recording, state) })
+    }
+
+    /// Does nothing until it is told to go back.
+    pub fn beside(recording: &Recording, live: &SharedState, library: Library) -> Result<Arc<Self>> {
+        let worker = Worker::new(recording, live.sibling());
+        Self::start(recording, library, Worker { live: Some((recording.clone(), live.clone())), ..worker })
+    }
+
+    fn start(recording: &Recording, library: Library, worker: Worker) -> Result<Arc<Self>> {
+        let (commands, inbox) = mpsc::channel();
+        let (state, shown) = (worker.state.clone(), worker.shown.clone());
+        let own = worker.live.as_ref().map(|_| recording.dir().into());
+        worker.publish();
+        std::thread::Builder::new()
+            .name("player".into())
+            .spawn(move || worker.run(&inbox))
+            .context("cannot start the player")?;
+        Ok(Arc::new(Self { state, commands, shown, look_up: LookUp::new(library, own) }))
+    }
+
+    /// Waits for its thread to let go of the recording, so that a temporary one is removed.
+    pub async fn close(self: Arc<Self>) {
+        let shown = Arc::downgrade(&self.shown);
+        self.shown.gives_up.store(true, Ordering::Relaxed);
+        drop(self);
+        let deadline = Instant::now() + Duration::from_secs(2);
+        while shown.strong_count() > 0 && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(2)).await;
         }
-        let playback = watch::Sender::new(Playback { paused: true, position: state.t, length });
-        let shared = SharedState::default();
-        shared.update(|empty| *empty = state);
-        let (blobs, damaged) = (recording.blobs(), events.damaged());
-        Ok(Arc::new(Self { recording, blobs, state: shared, last_seq, damaged, length, playback }))
-    }
-
-    /// Plays whenever it is not paused. After the end it pauses, and then starts over.
-    pub async fn run(&self) -> Result<()> {
-        let mut playback = self.playback.subscribe();
-        loop {
-            playback.wait_for(|playback| !playback.paused).await?;
-            if self.state.read().seq >= self.last_seq {
-                self.state.update(|state| *state = State::default());
-            }
-            let shown = self.state.read().seq;
-            for event in self.recording.events()?.filter(|event| event.seq > shown) {
-                let gap = Duration::from_micros(event.t.saturating_sub(self.state.read().t));
-                if gap >= Duration::from_millis(2) {
-                    tokio::time::sleep(gap.min(LONGEST_PAUSE)).await;
-                }
-                playback.wait_for(|playback| !playback.paused).await?;
-                self.show(&event);
-            }
-            self.set_paused(true);
-        }
-    }
-
-    pub fn set_paused(&self, paused: bool) {
-        self.playback.send_modify(|playback| playback.paused = paused);
-        self.state.update(|_| {});
-    }
-
-    fn show(&self, event: &Event) {
-        self.playback.send_modify(|playback| playback.position = event.t.min(self.length));
-        self.state.update(|state| state.apply(event));
     }
 }
 
 impl Host for Player {
     fn send(&self, command: Command) {
-        if let Command::Playback(PlaybackCommand::TogglePause) = command {
-            let paused = self.playback.borrow().paused;
-            self.set_paused(!paused);
+        if let Command::Playback(command) = command {
+            self.shown.gives_up.fetch_or(command == PlaybackCommand::Now, Ordering::Relaxed);
+            let _ = self.commands.send(command);
         }
     }
 
     fn interrupt(&self, _: Interrupt) {}
 
     fn blob(&self, id: &BlobId) -> Option<Vec<u8>> {
-        self.blobs.read(id).ok()
+        let blobs = self.shown.view().0.blobs();
+        blobs.read(id).ok()
     }
 
     fn playback(&self) -> Option<Playback> {
-        Some(self.playback.borrow().clone())
+        self.shown.view().1.clone()
+    }
+
+    fn look_up(&self, query: Query) -> BoxFuture<'static, Result<Vec<Match>>> {
+        let recording = self.shown.view().0.clone();
+        self.look_up.start(recording, query)
+    }
+}
+
+impl Worker {
+    fn new(recording: &Recording, state: SharedState) -> Self {
+        let shown = Arc::new(Shown { view: Mutex::new((recording.clone(), None)), gives_up: false.into() });
+        Self { deck: None, parked: None, live: None, link: None, state, shown }
+    }
+
+    fn run(mut self, inbox: &Receiver<PlaybackCommand>) {
+        let mut ticked = Instant::now();
+        loop {
+            let was_playing = self.deck.as_ref().is_some_and(|deck| !deck.playback.paused);
+            let command = match &self.deck {
+                Some(_) if was_playing => inbox.recv_timeout(PLAYING_TICK),
+                Some(deck) if deck.grows || self.live.is_some() => inbox.recv_timeout(WAITING_TICK),
+                _ => inbox.recv().map_err(RecvTimeoutError::from),
+            };
+            let elapsed = std::mem::replace(&mut ticked, Instant::now()).elapsed();
+            let outcome = self.tick(elapsed).and_then(|()| match command {
+                Ok(ref command) => self.obey(command),
+                Err(_) => Ok(()),
+            });
+            if command == Err(RecvTimeoutError::Disconnected) {
+                return;
+            }
+            if let (Err(error), Some(deck)) = (outcome, &mut self.deck) {
+                deck.playback.message = Some(format!("{error:#}"));
+            }
+            self.publish();
+        }
+    }
+
+    fn tick(&mut self, elapsed: Duration) -> Result<()> {
+        let Some(deck) = &mut self.deck else { return Ok(()) };
+        deck.catch_up(&mut |_, _| true)?;
+        if let (Source::Shared(shown), Some(link)) = (&mut deck.playback.source, &self.link) {
+            *shown = *link.borrow();
+        }
+        if deck.playback.following {
+            deck.seek(Target::END)?;
+        } else if !deck.playback.paused {
+            deck.play(elapsed);
+            if deck.is_at_end() {
+                self.end()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, command: &PlaybackCommand) -> Result<()> {
+        match command {
+            PlaybackCommand::Now => self.return_to_now(),
+            PlaybackCommand::Open(dir) => return self.open(dir),
+            _ if self.deck.is_none() => self.look_back()?,
+            _ => {}
+        }
+        let Some(deck) = &mut self.deck else { return Ok(()) };
+        deck.playback.message = None;
+        let mut pause = |paused| (deck.playback.paused, deck.playback.following) = (paused, false);
+        match *command {
+            PlaybackCommand::Step(..) | PlaybackCommand::Seek(_) | PlaybackCommand::SeekTime(_) => {
+                pause(true)
+            }
+            PlaybackCommand::TogglePause => {
+                let Playback { paused, following, .. } = &mut deck.playback;
+                (*paused, *following) = (!*paused, false);
+            }
+            _ => {}
+        }
+        match *command {
+            PlaybackCommand::TogglePause if !deck.playback.paused && deck.is_at_end() && !deck.grows => {
+                deck.seek(Target::Event(0))?;
+            }
+            PlaybackCommand::Faster => deck.change_speed(1),
+            PlaybackCommand::Slower => deck.change_speed(-1),
+            PlaybackCommand::ToggleSkipIdle => deck.playback.skips_idle ^= true,
+            PlaybackCommand::Step(direction, kind) => deck.step(direction, kind)?,
+            PlaybackCommand::Seek(seq) => deck.seek_settled(seq)?,
+            PlaybackCommand::SeekTime(t) => deck.seek(Target::Time(t))?,
+            PlaybackCommand::End => self.end()?,
+            PlaybackCommand::TogglePause | PlaybackCommand::Now | PlaybackCommand::Open(_) => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<()> {
+        let Some(deck) = &mut self.deck else { return Ok(()) };
+        (deck.playback.paused, deck.playback.following) = (!deck.grows, deck.grows);
+        deck.seek(Target::END)?;
+        if deck.playback.source == Source::Own {
+            self.return_to_now();
+        }
+        Ok(())
+    }
+
+    fn return_to_now(&mut self) {
+        self.shown.gives_up.store(false, Ordering::Relaxed);
+        if self.live.is_some() {
+            self.park();
+        }
+    }
+
+    fn park(&mut self) {
+        if let Some(deck) = self.deck.take().filter(|deck| deck.playback.source == Source::Own) {
+            self.parked = Some(deck);
+        }
+    }
+
+    fn look_back(&mut self) -> Result<()> {
+        let Some((recording, _)) = self.live.clone() else { return Ok(()) };
+        let mut deck = match self.parked.take() {
+            Some(deck) => deck,
+            None => Deck::load(&recording, Source::Own, self.state.clone(), &mut self.progress())?,
+        };
+        deck.catch_up(&mut self.progress())?;
+        deck.forget_place()?;
+        deck.seek(Target::END)?;
+        (deck.playback.paused, deck.playback.following) = (true, false);
+        self.deck = Some(deck);
+        Ok(())
+    }
+
+    fn open(&mut self, dir: &std::path::Path) -> Result<()> {
+        let source = Source::Recorded(dir.into());
+        let loaded = Recording::open(dir)
+            .and_then(|recording| Deck::load(&recording, source, self.state.clone(), &mut self.progress()));
+        if loaded.is_err() && self.deck.is_none() {
+            // The timeline is where the reason is told.
+            self.look_back()?;
+        }
+        let mut deck = loaded?;
+        deck.seek(Target::END)?;
+        self.park();
+        self.deck = Some(deck);
+        Ok(())
+    }
+
+    fn progress(&self) -> impl FnMut(u64, u64) -> bool + use<> {
+        let (shown, state, has_now) = (self.shown.clone(), self.state.clone(), self.live.is_some());
+        move |done, total| {
+            let message = Some(format!("Indexing {}%", done.saturating_mul(100) / total.max(1)));
+            shown.view().1.get_or_insert_with(|| Playback { has_now, ..Playback::default() }).message =
+                message;
+            state.update(|_| {});
+            !shown.gives_up.load(Ordering::Relaxed)
+        }
+    }
+
+    fn publish(&self) {
+        let is_asking = self.live.as_ref().is_some_and(|(_, state)| !state.read().run.prompts.is_empty());
+        let view = match (&self.deck, &self.live) {
+            (Some(deck), live) => {
+                let mut playback = Playback { has_now: live.is_some(), ..deck.playback.clone() };
+                if is_asking {
+                    playback.message = Some("The live run is waiting for your answer.".into());
+                }
+                (deck.recording().clone(), Some(playback))
+            }
+            (None, Some((recording, _))) => (recording.clone(), None),
+            (None, None) => return,
+        };
+        let playback = view.1.clone();
+        if std::mem::replace(&mut *self.shown.view(), view).1 != playback {
+            self.state.update(|_| {});
+        }
     }
 }

@@ -3,7 +3,7 @@
 use super::Ide;
 use crate::config::ui::PaneId;
 use crate::parse::text::head_and_tail;
-use crate::protocol::command::{Command, Interrupt, PlaybackCommand};
+use crate::protocol::command::{Command, Interrupt};
 use crate::state::debug::Program;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::{Cx, Request};
@@ -37,9 +37,6 @@ pub const ACTIONS: &[Action] = &[
     action("app.suspend", "Suspend", |_, cx| cx.request(Request::Suspend)),
     action("app.redraw", "Redraw", |_, cx| cx.request(Request::Redraw)),
     action("app.quit", "Quit", |_, cx| cx.request(Request::Quit)),
-    action("replay.toggle", "Play or pause", |_, cx| {
-        cx.send(Command::Playback(PlaybackCommand::TogglePause))
-    }),
 ];
 
 impl Ide {

@@ -8,7 +8,7 @@ use crate::config::ui::{Axis, PaneId};
 use crate::protocol::inspect::PaneCommand;
 use crate::protocol::run::Level;
 use crate::state::debug::Program;
-use crate::ui::chrome::{activity, banner, frame, hints, replay_bar, status};
+use crate::ui::chrome::{activity, banner, frame, hints, status};
 use crate::ui::cx::Cx;
 use crate::ui::pane::{Hint, Mode};
 use crate::ui::panes::input::Input;
@@ -45,6 +45,7 @@ impl Ide {
 
         cx.focused = self.layout.focus == PaneId::Input;
         activity::draw(rule, buf, cx);
+        self.draw_aside(rule, buf, cx);
         for divider in self.layout.dividers.iter().filter(|divider| divider.axis == Axis::Columns) {
             frame::divider(divider.area, buf, cx.theme.border);
         }
@@ -52,7 +53,7 @@ impl Ide {
         status::draw(status, buf, cx);
         self.input_area = if cx.is_live() { input } else { Rect::ZERO };
         match cx.playback.clone() {
-            Some(playback) => replay_bar::draw(input, buf, &playback, cx),
+            Some(playback) => self.draw_timeline(input, buf, &playback, cx),
             None => self.pane(PaneId::Input).draw(input, buf, cx),
         }
         self.draw_hints(hints, buf, cx);
@@ -100,7 +101,7 @@ impl Ide {
     fn hints(&mut self, cx: &Cx) -> Vec<Hint> {
         let mut hints = Vec::new();
         match &cx.playback {
-            Some(playback) => hints.push(("replay.toggle", if playback.paused { "play" } else { "pause" })),
+            Some(playback) => hints.extend(super::time_travel::hints(playback)),
             None if cx.state.transcript.is_busy() => hints.push(("agent.interrupt", "interrupt")),
             None if matches!(cx.state.debug.program, Program::Running) => {
                 hints.push(("app.interrupt", "pause"))

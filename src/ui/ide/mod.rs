@@ -5,6 +5,7 @@ mod draw;
 mod keys;
 mod mouse;
 mod pane_actions;
+mod time_travel;
 mod view_actions;
 
 use std::any::Any;
@@ -34,6 +35,7 @@ pub const ACTIONS: &[&[Action]] = &[
     app_actions::ACTIONS,
     pane_actions::ACTIONS,
     view_actions::ACTIONS,
+    time_travel::ACTIONS,
     layers::ACTIONS,
 ];
 
@@ -62,6 +64,7 @@ pub struct Ide {
     /// What the debugger was last asked to fetch.
     wanted: Vec<Want>,
     input_area: Rect,
+    travel: time_travel::TimeTravel,
     /// What a click does on tabs and hints.
     buttons: Vec<(Rect, ActionId)>,
 }
@@ -86,6 +89,7 @@ impl Ide {
             drag: None,
             wanted: Vec::new(),
             input_area: Rect::ZERO,
+            travel: Default::default(),
             buttons: Vec::new(),
         }
     }
@@ -115,6 +119,7 @@ impl Ide {
             self.switch_layout(if cx.look.layouts.contains_key(wanted) { wanted } else { "agent" }, cx);
         }
         self.turn_to_first_profile(cx);
+        self.follow_playback(cx);
         if !cx.is_live() && self.layout.focus == PaneId::Input {
             let answer = self.layout.slot_of(PaneId::Answer).or(self.layout.slots.first());
             self.layout.focus = answer.map_or(PaneId::Input, |slot| slot.front);

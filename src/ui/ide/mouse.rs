@@ -25,6 +25,9 @@ impl Ide {
         if self.is_modal(cx) {
             return self.modal_mouse(event.kind, at, cx);
         }
+        if self.scrub(event.kind, at, cx) {
+            return;
+        }
         match event.kind {
             MouseEventKind::Down(MouseButton::Left) => self.press(at, cx),
             MouseEventKind::Drag(MouseButton::Left) => self.drag_to(at, cx),

@@ -1,6 +1,7 @@
 //! What floats above the panes and takes the keys while it is open.
 
 pub mod dialog;
+pub mod finder;
 pub mod help;
 pub mod picker;
 pub mod prompt;

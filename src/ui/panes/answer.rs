@@ -9,6 +9,7 @@ use super::{call, entry};
 use crate::config::ui::PaneId;
 use crate::parse::text::head_and_tail;
 use crate::protocol::event::Seq;
+use crate::protocol::playback::PlaybackCommand;
 use crate::state::transcript::{Call, Content, Entry};
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
@@ -59,6 +60,17 @@ impl Answer {
         let (seq, first_row) = self.document.block_at(row)?;
         let Content::Call(call) = &cx.state.transcript.entry(seq)?.content else { return None };
         Some((call, seq, first_row + usize::from(self.document.row_text(first_row).is_empty())))
+    }
+
+    /// The event that a finding cites on `row`, which may be a later row of the citation.
+    fn citation_at(&self, row: usize, cx: &Cx) -> Option<Seq> {
+        let (seq, first_row) = self.document.block_at(row)?;
+        let Content::Finding(finding) = &cx.state.transcript.entry(seq)?.content else { return None };
+        (first_row..=row).rev().find_map(|row| {
+            let text = self.document.row_text(row);
+            let number = text.strip_prefix("▎ #")?.split(' ').next()?.parse().ok()?;
+            finding.evidence.iter().any(|citation| citation.seq == number).then_some(number)
+        })
     }
 
     fn toggle(&mut self, seq: Seq, title_row: usize) {
@@ -143,6 +155,9 @@ impl Pane for Answer {
 
     fn activate(&mut self, cx: &mut Cx) {
         let row = self.document.view.cursor();
+        if let Some(seq) = self.citation_at(row, cx) {
+            return cx.play(PlaybackCommand::Seek(seq));
+        }
         match (self.call_at(row, cx), self.location(cx)) {
             (Some((_, seq, title_row)), link) if title_row == row || link.is_none() => {
                 self.toggle(seq, title_row)
@@ -157,6 +172,8 @@ impl Pane for Answer {
             column.and_then(|column| links::at_column(&self.document.row_text(row), column))
         {
             follow(location, cx);
+        } else if let Some(seq) = self.citation_at(row, cx) {
+            cx.play(PlaybackCommand::Seek(seq));
         } else if let Some((_, seq, _)) = self.call_at(row, cx).filter(|(.., title_row)| *title_row == row) {
             self.toggle(seq, row);
         }
@@ -176,6 +193,9 @@ impl Pane for Answer {
     fn hints(&self, cx: &Cx) -> Vec<Hint> {
         let enter = match self.call_at(self.document.view.cursor(), cx) {
             Some(_) => Some(("view.activate", "fold")),
+            None if self.citation_at(self.document.view.cursor(), cx).is_some() => {
+                Some(("view.activate", "go to that moment"))
+            }
             None => self.location(cx).map(|_| ("view.activate", "open link")),
         };
         let more =

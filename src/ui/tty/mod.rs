@@ -143,7 +143,8 @@ impl Session {
     /// The state is locked only within this call.
     fn with_cx(&mut self, work: impl FnOnce(&mut Ide, &mut Cx)) {
         let playback = self.host.playback();
-        let state = self.state.read();
+        let past = playback.as_ref().and_then(|_| self.host.past());
+        let state = past.as_ref().unwrap_or(&self.state).read();
         let mut cx = Cx::new(&self.look, &state, &*self.host, playback);
         work(&mut self.ide, &mut cx);
         self.ide.settle(&mut cx);

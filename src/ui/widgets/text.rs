@@ -9,6 +9,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 
+pub use crate::parse::text::clock;
 use crate::parse::text::printable;
 
 const TAB_STOP: usize = 8;
@@ -254,11 +255,6 @@ pub fn duration(micros: u64) -> String {
         1_000_000..60_000_000 => format!("{:.1} s", micros as f64 / 1e6),
         _ => clock(micros),
     }
-}
-
-/// Minutes and seconds.
-pub fn clock(micros: u64) -> String {
-    format!("{}:{:02}", micros / 60_000_000, micros / 1_000_000 % 60)
 }
 
 #[cfg(test)]

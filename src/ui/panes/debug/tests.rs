@@ -1,7 +1,7 @@
 use insta::assert_snapshot;
 
 use crate::config::ui::PaneId;
-use crate::protocol::command::{Command, Playback};
+use crate::protocol::command::Command;
 use crate::protocol::debug::{
     Access, Breakpoint, BreakpointKind, DebugCommand, DebugEvent, Frame, Place, SourceText, Stop,
 };
@@ -9,6 +9,7 @@ use crate::protocol::inspect::{
     BreakCommand, Fold, FramePage, Inspected, Listing, ListingRow, MemoryPage, Node, PaneCommand, Register,
     Spot, Thread, ThreadPage, Want,
 };
+use crate::protocol::playback::Playback;
 use crate::ui::cx::Request;
 use crate::ui::testing::Rig;
 
@@ -204,7 +205,7 @@ fn a_deep_stack_is_paged_and_a_replay_follows_the_pages() {
         is_last: false,
     }));
     let [mut live, mut replay] = [(); 2].map(|()| Rig::of_pane(PaneId::Stack, 60, 14));
-    replay.playback = Some(Playback { paused: true, position: 0, length: 1 });
+    replay.playback = Some(Playback { paused: true, position: 0, length: 1, ..Default::default() });
     stop_in(&mut live, frames(0..64));
     stop_in(&mut replay, frames(0..64));
     assert_eq!(wants(live.shows("64+")), []);

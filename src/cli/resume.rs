@@ -1,0 +1,91 @@
+//! `backtrail resume`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::subject::SubjectArgs;
+use super::{Exit, ask, ide, output, recordings};
+use crate::app::{App, Launch};
+use crate::bus::Scope;
+use crate::config::Settings;
+use crate::evidence::library::Library;
+use crate::evidence::{Report, describe};
+use crate::protocol::event::Actor;
+use crate::protocol::run::Level;
+use crate::protocol::subject::Subject;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  backtrail resume last
+  backtrail resume last \"and who freed it?\" --single")]
+pub struct ResumeArgs {
+    /// A recording's folder or name, or `last`
+    #[arg(value_name = "RECORDING")]
+    recording: PathBuf,
+    /// Ask this next
+    question: Option<String>,
+    /// Answer the question and exit, as `ask` does
+    #[arg(long, requires = "question")]
+    single: bool,
+    /// As `ask --json`
+    #[arg(long, requires = "question")]
+    json: bool,
+    /// In place of the recorded one
+    #[command(flatten)]
+    subject: SubjectArgs,
+}
+
+pub async fn run(args: ResumeArgs, mut settings: Settings) -> Result<Exit> {
+    let recording = recordings::open(&args.recording, &settings)?;
+    ensure!(
+        !recording.is_temporary(),
+        "A pack cannot grow. Unpack it into a folder with `tar -xzf`, and resume that."
+    );
+    ensure!(!recording.is_live(), "That run is still going on. `backtrail replay` can follow it.");
+    let is_plain = args.single || args.json || !ide::has_terminal();
+    ensure!(
+        !is_plain || args.question.is_some(),
+        "The IDE needs a terminal. Without one, add the next question."
+    );
+    let report = Report::of(&recording)?;
+    report.damage.iter().for_each(|sentence| output::warn(sentence));
+    if !settings.is_target_named && !report.target.is_empty() {
+        settings.target.host = report.target;
+    }
+    // By now the id may be another process's.
+    let recorded = report.subject.filter(|subject| !matches!(subject, Subject::Pid { .. }));
+    let subject = args.subject.subject().or(recorded);
+    if !Library::new(&settings.dirs).made_here(&recording) {
+        let what = subject.as_ref().map_or("nothing".into(), ToString::to_string);
+        let question = format!(
+            "This recording was made elsewhere. Connect to {}, let the model run {} there, and give it the recorded \
+             conversation?",
+            describe::verbatim(&settings.target.host),
+            describe::verbatim(&what)
+        );
+        recordings::consent(&question, &settings).await?;
+    }
+
+    let launch = Launch { resumes: Some(recording), ..Launch::plain("resume", subject) };
+    if let Some(question) = args.question.as_ref().filter(|_| is_plain) {
+        let app = App::start(settings, launch)?;
+        let report =
+            ask::one_turn(&app, question, args.json, rejoin(&app, &app.scope(Actor::System))).await?;
+        return ask::failure(&report).map_or(Ok(Exit::Success), Err);
+    }
+    ide::open(settings, launch, async move |app, scope| {
+        rejoin(&app, &scope).await?;
+        args.question.into_iter().for_each(|question| app.agent.ask(question));
+        Ok(())
+    })
+    .await
+}
+
+async fn rejoin(app: &App, scope: &Scope) -> Result<()> {
+    app.load_subject(scope).await?;
+    if app.services().subject.is_some() {
+        scope.notice(Level::Info, "Resumed. The earlier gdb has ended, so the program was loaded afresh.");
+    }
+    Ok(())
+}
