@@ -9,7 +9,6 @@ use crate::app::{App, Launch};
 use crate::config::Settings;
 use crate::config::gate::Approve;
 use crate::protocol::event::Actor;
-use crate::protocol::tool::Class;
 use crate::tools;
 
 #[derive(clap::Args)]
@@ -18,6 +17,9 @@ pub struct ListArgs {
     /// Print each tool's name, description, class and JSON Schema
     #[arg(long)]
     json: bool,
+    /// Print the reference page
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
 }
 
 #[derive(clap::Args)]
@@ -38,15 +40,12 @@ pub fn list(args: &ListArgs) -> Result<Exit> {
     let catalog = tools::catalog();
     if args.json {
         output::json(&catalog.specs().collect::<Vec<_>>())?;
-        return Ok(Exit::Success);
-    }
-    for spec in catalog.specs() {
-        let class = match spec.class {
-            Class::Read => "read",
-            Class::Observe => "observe",
-            Class::Write => "write",
-        };
-        output::line(&format!("{}  [{class}]\n    {}", tools::signature(spec), spec.description));
+    } else if args.markdown {
+        output::line(tools::reference(&catalog).trim_end());
+    } else {
+        for spec in catalog.specs() {
+            output::line(&format!("{}  [{}]\n    {}", tools::signature(spec), spec.class, spec.description));
+        }
     }
     Ok(Exit::Success)
 }

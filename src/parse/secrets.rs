@@ -142,8 +142,8 @@ impl StreamMask {
                 self.recent.push(byte);
                 self.recent.drain(..self.recent.len().saturating_sub(window));
             }
-            // A key's body is base64, so anything else ends it.
-            self.in_key &= byte.is_ascii_alphanumeric() || b"+/=\r\n".contains(&byte);
+            // A key's body is base64, perhaps indented or with line numbers, so anything else ends it.
+            self.in_key &= byte.is_ascii_alphanumeric() || b"+/=:\t \r\n".contains(&byte);
             if !self.in_key {
                 out.push(byte);
                 if byte == b'\n'

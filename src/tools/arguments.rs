@@ -38,7 +38,7 @@ pub fn signature(spec: &ToolSpec) -> String {
     format!("{}({})", spec.name, properties(spec).map(argument).collect::<Vec<_>>().join(", "))
 }
 
-fn properties(spec: &ToolSpec) -> impl Iterator<Item = (&String, &Value)> {
+pub(super) fn properties(spec: &ToolSpec) -> impl Iterator<Item = (&String, &Value)> {
     spec.parameters["properties"].as_object().into_iter().flatten()
 }
 

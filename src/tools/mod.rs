@@ -10,6 +10,7 @@ mod gdb;
 mod linux;
 mod perf;
 mod rag;
+mod reference;
 mod registry;
 mod schema;
 mod services;
@@ -20,6 +21,7 @@ mod triage;
 
 pub use arguments::signature;
 pub use gate::{Gate, Grants};
+pub use reference::reference;
 pub use registry::{Catalog, Registry};
 pub use services::Services;
 pub use tool::{Context, Effect, Output, Tool};

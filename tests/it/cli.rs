@@ -97,6 +97,13 @@ fn a_bad_call_fails_with_the_way_to_mend_it() {
 }
 
 #[test]
+fn the_tool_reference_is_that_of_the_registry() {
+    let printed = Sandbox::new().run(&["tools", "--markdown"]).expect(0).stdout;
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tools.md")).unwrap();
+    assert!(printed == page, "run `backtrail tools --markdown > docs/tools.md`");
+}
+
+#[test]
 fn the_demo_shows_its_crash_with_no_terminal_and_no_model() {
     require!("gdb", "gcc");
     Sandbox::new().run(&["demo"]).expect(0).says(&["SIGSEGV", "to_celsius", "average_temperature", "--yes"]);

@@ -4,8 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::parts::require;
 use crate::support::model::{ScriptedModel, Step};
 use crate::support::run::{Ran, Sandbox, events};
+use crate::support::terminal::Terminal;
 
 fn shell(command: &str) -> Step {
     Step::call("linux_run_command", json!({ "command": command }))
@@ -120,4 +122,40 @@ fn typed_passwords_and_the_api_key_reach_neither_the_prompt_nor_the_recording() 
     assert!(model.prompt(1).contains("with password @secret") && model.prompt(1).contains("[secret]"));
     let all = format!("{}{}", json!(model.requests()), json!(events(&sandbox.path("recording"))));
     assert!(!all.contains("hunter2") && !all.contains(key));
+}
+
+#[test]
+fn the_ide_shows_the_exact_write_and_takes_each_kind_of_answer() {
+    require!("tmux");
+    let sandbox = Sandbox::new();
+    let notes = sandbox.write("notes", "old line\n");
+    let model = ScriptedModel::start(vec![
+        Step::call("linux_write_file", json!({"path": notes, "content": "new line\n"})),
+        shell("touch once"),
+        shell("touch always"),
+        shell("touch unasked"),
+        Step::say("All done."),
+    ]);
+    let ide = Terminal::start(&sandbox, &["go on", "--model-url", &model.url()], (100, 30));
+    ide.wait_for("-old line").wait_for("+new line").answer('r').wait_for("Why not?").enter("keep my notes");
+    ide.wait_for("Allow linux_run_command?").wait_for("touch once").answer('y');
+    ide.wait_for("touch always").wait_for("Allow linux_run_command?").answer('a');
+    ide.wait_for("All done.").quit();
+    assert!(model.prompt(1).contains("the user said: keep my notes"));
+    assert_eq!(std::fs::read_to_string(notes).unwrap(), "old line\n");
+    assert!(["once", "always", "unasked"].iter().all(|name| Path::new(&sandbox.path(name)).exists()));
+}
+
+#[test]
+fn ask_puts_a_write_to_the_person_on_its_terminal() {
+    require!("tmux");
+    let sandbox = Sandbox::new();
+    let model =
+        ScriptedModel::start(vec![shell("touch refused"), shell("mkdir made"), Step::say("All done.")]);
+    let terminal = Terminal::start(&sandbox, &["ask", "go on", "--model-url", &model.url()], (120, 30));
+    terminal.wait_for("[n] deny").keys("n");
+    terminal.wait_until("a second prompt", |screen| screen.matches("[n] deny").count() == 2);
+    terminal.keys("y").wait_for("All done.");
+    assert_eq!(terminal.wait_for_exit(), 0);
+    assert_eq!(["refused", "made"].map(|name| Path::new(&sandbox.path(name)).exists()), [false, true]);
 }

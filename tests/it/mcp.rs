@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::parts::{self, require};
 use crate::support::run::{BINARY, Owned, Ran, Sandbox, events};
+use crate::support::terminal::Terminal;
 
 /// The stateless revision, and the older handshake.
 const MODES: [&str; 2] = ["auto", "legacy"];
@@ -124,4 +125,24 @@ fn only_the_named_groups_are_served() {
     assert!(tools.len() >= 18 && tools.iter().all(|tool| tool["name"].as_str().unwrap().starts_with("gdb_")));
     assert!(reply(2)["error"]["message"].as_str().unwrap().contains("no tool `linux_run_command`"));
     sandbox.run(&["mcp", "--tools", "gbd"]).expect(2).says(&["Did you mean `gdb`?"]);
+}
+
+#[test]
+fn a_client_of_the_ide_moves_the_gdb_on_screen_and_its_writes_ask_there() {
+    require!("gdb", "gcc", "tmux");
+    let Some(python) = python() else { return };
+    let sandbox = Sandbox::new();
+    let (program, port) = (sandbox.compile("ledger.c", &[]), parts::free_port().to_string());
+    let ide = Terminal::start(&sandbox, &["--mcp", &port, "--", &program], (160, 50));
+    ide.wait_for("Serving MCP").wait_for("ledger.c:18");
+    let token_file =
+        glob::glob(&sandbox.path(".local/state/backtrail/mcp-token-*")).unwrap().next().unwrap().unwrap();
+    let (url, token) =
+        (format!("http://127.0.0.1:{port}/mcp"), std::fs::read_to_string(&token_file).unwrap());
+    std::thread::scope(|threads| {
+        threads.spawn(|| check_with_client(&python, &sandbox, "auto", &["http", &url, &token]));
+        ide.wait_for("Allow linux_run_command?").answer('y').wait_for("SIGSEGV");
+    });
+    ide.quit();
+    assert!(!token_file.exists());
 }
