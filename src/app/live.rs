@@ -88,6 +88,7 @@ impl Host for LiveHost {
     fn send(&self, command: Command) {
         match command {
             Command::Ask(text) => self.app.agent.ask(text),
+            Command::Clear => self.app.agent.clear(),
             Command::Tool { name, arguments } => {
                 let (registry, scope) = (self.app.registry.clone(), self.user_scope());
                 tokio::spawn(async move { registry.call(&name, arguments, &scope).await });

@@ -96,6 +96,7 @@ impl Options {
             Some(path) => read_config(path)?,
             None => Settings::default(),
         };
+        settings.ui.file = self.config.clone().or(usual);
         settings.dirs = dirs;
         apply_variables(&mut settings)?;
         self.knowledge.apply(&mut settings)?;

@@ -89,6 +89,7 @@ impl Repl<'_> {
             Line::Slash(Slash::Tools, _) => {
                 self.tools.iter().for_each(|tool| output::line(&input::usage(tool)))
             }
+            Line::Slash(Slash::Clear, _) => agent.clear(),
             Line::Slash(Slash::Help, _) => help(),
             Line::Slash(..) => output::warn("That command works only in the IDE."),
         }

@@ -13,6 +13,8 @@ pub enum Command {
     },
     /// Goes into the recording and the transcript.
     Note(String),
+    /// Makes the model forget the conversation.
+    Clear,
     Debug(DebugCommand),
     Reply {
         id: PromptId,

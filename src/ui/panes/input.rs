@@ -191,6 +191,7 @@ fn run_slash(slash: Slash, rest: String, ide: &mut Ide, cx: &mut Cx) {
         Slash::Layout => ide.switch_layout(&rest, cx),
         Slash::Theme => cx.request(Request::Theme(rest)),
         Slash::Note => ide.submit(Command::Note(rest), cx),
+        Slash::Clear => ide.submit(Command::Clear, cx),
         Slash::Tools => {
             let tools = cx.host.tools().into_iter();
             let items = tools.map(|tool| Item {
