@@ -123,8 +123,9 @@ class Bench:
         first, busy = time.monotonic() - started, self.proxy.busy_seconds()
         self.rag(self.db, "build", "--source", "lvgl")
         again = time.monotonic() - started - first
-        print(f"{info['chunks']} chunks, {info['vectors']} vectors from {info['model']}, {info['bytes']} bytes")
-        print(f"build {first:.0f} s, server busy {busy / first:.1%}; again {again:.2f} s, {again / first:.2%}")
+        print({fact: info[fact] for fact in ("chunks", "vectors", "model", "bytes")})
+        print(f"build {first:.0f} s, server busy {busy / first:.1%}")
+        print(f"again {again:.2f} s, {again / first:.2%} of that")
 
     def names(self) -> None:
         """ctags says where each function is defined. Lambdas and operators have no name to ask for."""
@@ -138,9 +139,10 @@ class Bench:
         misses = []
         for name in random.Random(1).sample(sorted(places), 200):
             hit = self.rag(self.db, "query", name, "--k", "1")["hits"][0]
-            if not any(path == hit["path"] and hit["line"] <= at <= hit["end_line"] for path, at in places[name]):
+            lines = range(hit["line"], hit["end_line"] + 1)
+            if not any(path == hit["path"] and line in lines for path, line in places[name]):
                 misses.append(name)
-        print(f"definition first: {200 - len(misses)} of 200 names, drawn from {len(places)}; missed {misses}")
+        print(f"definition first: {200 - len(misses)} of 200, from {len(places)} names; missed {misses}")
 
     def questions(self) -> None:
         for part in ("tuning", "test"):
@@ -151,7 +153,7 @@ class Bench:
                     hits = self.rag(self.db, "query", question, "--mode", mode)["hits"]
                     if not any(fnmatch(hit["path"], glob) for hit in hits for glob in right.split()):
                         misses.append(question)
-                print(f"{part} questions, {mode}: right file in the top 5 for {len(rows) - len(misses)} of {len(rows)}")
+                print(f"{part}, {mode}: in the top 5 for {len(rows) - len(misses)} of {len(rows)}")
                 if mode == "hybrid":
                     print("".join(f"  missed: {question}\n" for question in misses), end="")
 
@@ -166,7 +168,7 @@ class Bench:
         self.compare(large)
 
     def compare(self, db: Path) -> None:
-        """Ours is a whole hybrid search in a new process. The peer scans the same table on a warm connection."""
+        """Ours is a hybrid search in a new process. The peer scans the table on a warm connection."""
         import sqlite_vec
 
         peer = sqlite3.connect(db)

@@ -1,43 +1,57 @@
 //! What code can find out before the model is asked.
 
-use std::time::Duration;
-
 use anyhow::Result;
+use serde_json::json;
 
 use crate::bus::Scope;
-use crate::gdb::{Move, Phase};
+use crate::gdb::Phase;
 use crate::protocol::subject::Subject;
-use crate::tools::Services;
+use crate::tools::{Registry, Services};
 
-/// A program that has neither crashed nor ended by then is paused, which shows where it hangs.
-const RUN_LIMIT: Duration = Duration::from_secs(5);
+/// A program that has neither crashed nor ended by then is paused, and looked at as a hang.
+const RUN_SECONDS: u32 = 5;
 
-/// Empty when there is no program to speak of. A failure is a fact too.
-pub(super) async fn gather(services: &Services, scope: &Scope) -> String {
-    look(services, scope).await.unwrap_or_else(|error| format!("gdb cannot show the program: {error:#}"))
+#[derive(Default)]
+pub(super) struct Facts {
+    /// Empty when there is no program to speak of.
+    pub text: String,
+    /// Triage shows its report itself.
+    pub is_shown: bool,
 }
 
-async fn look(services: &Services, scope: &Scope) -> Result<String> {
-    let Services { debuggers, subject: named, settings, targets, .. } = services;
+/// A failure is a fact too.
+pub(super) async fn gather(registry: &Registry, is_first: bool, scope: &Scope) -> Facts {
+    let failed = |error| Facts { text: format!("gdb cannot show the program: {error:#}"), is_shown: false };
+    Box::pin(look(registry, is_first, scope)).await.unwrap_or_else(failed)
+}
+
+async fn look(registry: &Registry, is_first: bool, scope: &Scope) -> Result<Facts> {
+    let Services { debuggers, subject: named, settings, targets, .. } = &*registry.services;
     if named.is_none() && debuggers.current().is_none() {
-        return Ok(String::new());
+        return Ok(Facts::default());
     }
     let debugger = debuggers.shared_with(named.as_ref(), scope).await?;
-    let Some(subject) = debugger.subject() else { return Ok(String::new()) };
+    let Some(subject) = debugger.subject() else { return Ok(Facts::default()) };
     let target = targets.current();
     let place = if target.is_local() { String::new() } else { format!(" on {}", target.name()) };
-    let mut facts = format!("Debugging {subject}{place}\n");
-    // Only the program that the user named may run without approval.
+    let lead = format!("Debugging {subject}{place}");
+
+    // Only the program that the user named may run without approval, and a stop of the user's own stays.
     let is_free = named.as_ref() == Some(&subject) && debuggers.is_on_first_target() && !debugger.has_sudo();
-    let is_waiting = matches!((&subject, debugger.phase()), (Subject::Program { .. }, Phase::Ready));
-    if is_free && is_waiting && settings.model.tools {
-        let _progress = scope.progress("Running the program");
-        let outcome = debugger.go(Move::Run, RUN_LIMIT, scope).await;
-        if debugger.phase().is_running() {
-            debugger.interrupt(&Scope { cancel: Default::default(), ..scope.clone() }).await?;
-            facts += &format!("It was still running after {} s, so it was paused.\n", RUN_LIMIT.as_secs());
+    let is_due = match (&subject, debugger.phase()) {
+        (Subject::Program { .. }, Phase::Ready) => true,
+        (Subject::Program { .. }, Phase::Stopped(halt)) => {
+            let is_fault = |signal: &str| !matches!(signal, "SIGINT" | "SIGSTOP" | "SIGTRAP" | "0");
+            is_first && halt.stop.signal.as_deref().is_some_and(is_fault)
         }
-        outcome?;
+        (Subject::Core { .. }, _) => is_first,
+        _ => false,
+    };
+    if is_free && is_due && settings.model.tools {
+        let result = registry.call("triage", json!({"origin": true, "timeout": RUN_SECONDS}), scope).await;
+        if result.ok {
+            return Ok(Facts { text: format!("{lead}\n{}", result.text.trim_end()), is_shown: true });
+        }
     }
-    Ok(facts + debuggers.describe(scope).await?.trim_end())
+    Ok(Facts { text: format!("{lead}\n{}", debuggers.describe(scope).await?.trim_end()), is_shown: false })
 }

@@ -12,16 +12,17 @@ use crate::protocol::tool::{Class, ToolEvent, ToolResult, ToolSpec, group_of};
 use crate::tools::{Catalog, Registry, signature};
 
 /// Each tool that is offered costs a slow model seconds on its first request.
-const WITH_SUBJECT: [&str; 9] = [
+const WITH_SUBJECT: [&str; 10] = [
     "gdb_print",
+    "value_origin",
     "gdb_break",
     "gdb_run",
     "gdb_continue",
-    "gdb_next",
     "gdb_send_command",
     "linux_read_file",
     "linux_grep",
-    PROFILE,
+    "triage",
+    "perf_record",
 ];
 const WITHOUT_SUBJECT: [&str; 8] = [
     "linux_run_command",
@@ -35,8 +36,11 @@ const WITHOUT_SUBJECT: [&str; 8] = [
 ];
 
 pub(super) const SEARCH: &str = "rag_search";
-/// Offered without its arguments: with none, it profiles the subject.
-const PROFILE: &str = "perf_record";
+/// Offered without their arguments: with none, each works on the subject.
+const BARE: [(&str, &str); 2] = [
+    ("triage", "Run the program and diagnose its crash or hang."),
+    ("perf_record", "Find out where a slow program spends its time."),
+];
 const LIST_TOOLS: &str = "list_tools";
 /// A server that constrains its output lets the model name only the tools that were offered.
 const CALL_TOOL: &str = "call_tool";
@@ -50,9 +54,11 @@ pub(super) fn offered(registry: &Registry, has_store: bool) -> Vec<ToolSpec> {
         .filter_map(|name| registry.catalog.spec(name).ok())
         .cloned()
         .collect();
-    for tool in tools.iter_mut().filter(|tool| tool.name == PROFILE) {
-        tool.description = "Find out where a slow program spends its time.".into();
-        tool.parameters = json!({"type": "object", "properties": {}});
+    for tool in &mut tools {
+        if let Some((_, description)) = BARE.iter().find(|(name, _)| *name == tool.name) {
+            tool.description = (*description).into();
+            tool.parameters = json!({"type": "object", "properties": {}});
+        }
     }
     let own = |name: &str, description: &str, properties: Value, required: &str| ToolSpec {
         name: name.into(),

@@ -115,12 +115,15 @@ impl<'a> Turn<'a> {
     async fn open(&mut self, question: String) {
         self.talk.history.begin_turn();
         let mut parts = self.talk.activity.take().await;
-        let facts = facts::gather(&self.talk.registry.services, &self.scope).await;
+        let facts::Facts { text: facts, is_shown } =
+            facts::gather(&self.talk.registry, self.talk.facts.is_empty(), &self.scope).await;
         if !facts.is_empty() && !self.scope.cancel.is_cancelled() {
             // The program's output is told only once, so the same stop reads shorter the second time.
             let is_news = !self.talk.facts.contains(&facts);
-            if is_news {
+            if is_news && !is_shown {
                 self.scope.emit(ChatEvent::Facts { text: facts.clone() });
+            }
+            if is_news {
                 self.talk.facts.clone_from(&facts);
             }
             if is_news || !self.talk.history.has_told(&facts) {

@@ -189,7 +189,9 @@ async fn carry_out(command: Command, knowledge: &Knowledge, scope: &Scope) -> Re
             Ok((listing(&search), json!(search)))
         }
         Command::Follow { path, file, unit, sudo, once } => {
-            let follower = knowledge.follower(Log { file: path.or(file), unit, sudo }, scope).await?;
+            let follower = knowledge
+                .follower(Log { file: path.or(file).filter(|file| file != "journal"), unit, sudo }, scope)
+                .await?;
             let source = follower.name.clone();
             if !once {
                 scope.notice(Level::Info, format!("Following {source}. Ctrl-C stops."));

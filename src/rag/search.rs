@@ -19,7 +19,11 @@ const CANDIDATES: u32 = 40;
 /// Past this, keywords alone answer.
 const EMBED_LIMIT: Duration = Duration::from_secs(30);
 /// Each further hit from one file counts this much of the one before, so that the first hits differ.
-const SAME_FILE: f64 = 0.85;
+const SAME_FILE: f64 = 0.7;
+/// The vectors' share of a score. A sentence is after a meaning, and a few words are after those words.
+const VECTORS_IN_SENTENCE: f64 = 0.7;
+const VECTORS_IN_PHRASE: f64 = 0.45;
+const SENTENCE_WORDS: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Mode {
@@ -90,9 +94,16 @@ impl Knowledge {
                 .read(move |db| db.by_keywords(&terms, &filter, most).map(Some))
                 .await
         };
-        let rankings: [_; 2] = tokio::try_join!(by_vector, by_keywords)?.into();
-        search.hits =
-            store.read(move |db| choose(db, &query, fuse(rankings.into_iter().flatten().collect()))).await?;
+        let (vectors, keywords) = tokio::try_join!(by_vector, by_keywords)?;
+        let share = match (&vectors, &keywords) {
+            (None, _) => 0.0,
+            (_, None) => 1.0,
+            _ if query.text.split_whitespace().count() >= SENTENCE_WORDS => VECTORS_IN_SENTENCE,
+            _ => VECTORS_IN_PHRASE,
+        };
+        let scores =
+            fuse([(vectors.unwrap_or_default(), share), (keywords.unwrap_or_default(), 1.0 - share)]);
+        search.hits = store.read(move |db| choose(db, &query, scores)).await?;
         search.micros = started.elapsed().as_micros() as u64;
         Ok(())
     }
@@ -134,14 +145,14 @@ impl Knowledge {
     }
 }
 
-/// The mean of each chunk's scores, once each ranking is scaled to run from 1 down to near 0.
-fn fuse(rankings: Vec<Ranking>) -> HashMap<i64, f64> {
+/// The weighted mean of each chunk's scores, once each ranking is scaled to run from 1 down to near 0.
+fn fuse(rankings: [(Ranking, f64); 2]) -> HashMap<i64, f64> {
     let mut fused = HashMap::new();
-    for ranking in &rankings {
+    for (ranking, share) in &rankings {
         let (Some((_, best)), Some((_, worst))) = (ranking.first(), ranking.last()) else { continue };
         for (chunk, score) in ranking {
             let scaled = if best > worst { (score - worst) / (best - worst) } else { 1.0 };
-            *fused.entry(*chunk).or_default() += (0.05 + 0.9 * scaled) / rankings.len() as f64;
+            *fused.entry(*chunk).or_default() += (0.05 + 0.9 * scaled) * share;
         }
     }
     fused

@@ -16,8 +16,11 @@ use crate::protocol::payload::hex;
 const CHECK_OUT: &str = r#"set -e
 export GIT_TERMINAL_PROMPT=0
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
-mkdir -p "$1" && cd "$1" && git init -q .
-mkdir -p .git/info && cat >.git/info/sparse-checkout
+mkdir -p "$1"
+cd "$1"
+git init -q .
+mkdir -p .git/info
+cat >.git/info/sparse-checkout
 rm -f .git/*.lock
 git config core.sparseCheckout true
 git config -- remote.origin.url "$2"

@@ -43,8 +43,8 @@ impl Db<'_> {
 
     /// The chunks that define or declare `name`.
     pub fn by_name(self, name: &str, filter: &Filter, most: u32) -> Result<Vec<i64>> {
-        let sql =
-            "SELECT chunk FROM symbols WHERE name = :name {filter} ORDER BY standing, chunk LIMIT :most";
+        let sql = "SELECT chunk FROM symbols WHERE name = :name {filter}
+                   GROUP BY chunk ORDER BY min(standing), chunk LIMIT :most";
         self.filtered(sql, "+chunk", filter, &[(":name", &name), (":most", &most)], |row| row.get(0))
     }
 

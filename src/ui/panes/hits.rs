@@ -290,3 +290,60 @@ impl Pane for Hits {
         ]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::knowledge::{KnowledgeEvent, Search, SourceInfo, StoreInfo};
+    use crate::ui::testing::Rig;
+
+    fn searched() -> Rig {
+        let mut rig = Rig::new("knowledge", 80, 24);
+        let file = Some(rig.blob(b"# Care\n\n## Winter\nDrain it before frost.\n\n## Oil\nYearly.\n"));
+        let hit = |score, path: &str, heading: &str, text: &str| Hit {
+            score,
+            path: path.into(),
+            heading: heading.into(),
+            text: text.into(),
+            ..Hit::default()
+        };
+        let page = hit(0.9, "docs/care.md", "Care > Winter", "## Winter\nDrain it before frost.");
+        let hits = vec![
+            Hit { line: 3, end_line: 4, id: 1, kind: knowledge::Kind::Doc, file, ..page },
+            Hit {
+                id: 2,
+                kind: knowledge::Kind::Log,
+                ..hit(0.4, "journal", "pump (3 times)", "\x1b[2Jfrost alarm")
+            },
+        ];
+        let sources = vec![SourceInfo {
+            name: "pump".into(),
+            location: "/src/pump".into(),
+            chunks: 8,
+            ..SourceInfo::default()
+        }];
+        rig.emit(KnowledgeEvent::Store(StoreInfo { chunks: 8, sources, ..StoreInfo::default() }));
+        rig.emit(KnowledgeEvent::Searched(Search { query: "frost".into(), hits, ..Search::default() }));
+        rig
+    }
+
+    #[test]
+    fn the_layout_shows_the_hits_the_best_ones_file_and_the_sources() {
+        insta::assert_snapshot!(searched().screen());
+    }
+
+    #[test]
+    fn a_hit_is_opened_and_pinned_by_key() {
+        let mut rig = searched();
+        rig.shows("3▌## Winter").keys("down p").shows("1 frost alarm").lacks("Yearly.");
+        assert!(
+            matches!(&rig.sent()[..], [Command::Tool { name, arguments }] if name == "rag_pin" && arguments["id"] == 2)
+        );
+    }
+
+    #[test]
+    fn filters_are_taken_out_of_the_typed_query() {
+        let arguments = search_arguments("kind:doc path::join angle");
+        assert_eq!(arguments, json!({"k": 10, "kind": "doc", "query": "path::join angle"}));
+    }
+}
