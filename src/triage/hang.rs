@@ -158,12 +158,12 @@ async fn blocked(probe: &Probe, threads: &[Thread], time: &str) -> Result<Diagno
     });
     let first = &threads[*order.first().context("The program has no thread left to look at.")?];
     let who = if threads.len() > 1 {
-        format!("no thread runs{time}: thread {}", first.scene.thread)
+        format!("no thread runs, and thread {}", first.scene.thread)
     } else {
-        format!("the program{time}")
+        "the program".into()
     };
     let waiting = waiting_in(probe, first).await?;
-    let mut report = Report::new(Kind::Blocked, format!("{who} still waits in {waiting}"));
+    let mut report = Report::new(Kind::Blocked, format!("{who} still waits in {waiting}{time}"));
     if waiting.contains("fd 0, /dev/pts") {
         report
             .advice

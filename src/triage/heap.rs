@@ -22,6 +22,7 @@ pub const ALLOCATORS: [&str; 8] = [
 ];
 /// Of each heap, this much is searched.
 const MAX_HEAP_BYTES: u64 = 16 << 20;
+const MAX_MESSAGE_BYTES: usize = 100;
 const READ_BYTES: u64 = 256 << 10;
 /// A thread's arena starts on such a boundary.
 const ARENA_ALIGNMENT: u64 = 64 << 20;
@@ -33,8 +34,10 @@ pub async fn aborted(probe: &Probe, scene: &Scene, message: &str) -> Result<Diag
         Some(own) => suspect::of_release(probe, scene, own).await?,
         None => None,
     };
-    let pointer =
-        released.as_ref().map(|suspect| format!(", where {}", suspect.statement())).unwrap_or_default();
+    let named = released.as_ref().and_then(|suspect| {
+        Some(format!(", given `{}` ({:#x})", suspect.datum.as_ref()?.expr, suspect.bits))
+    });
+    let (pointer, message) = (named.unwrap_or_default(), crate::gdb::shorten(message, MAX_MESSAGE_BYTES));
     // "double free or corruption" means what it says, so the heap decides. `(out)` is never a double free.
     let is_certain = message.contains("double free detected") || message.contains("(fasttop)");
     if is_certain || (message.contains("double free") && !message.contains("(out)") && damage.is_none()) {

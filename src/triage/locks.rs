@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::hang::Thread;
-use super::probe::Probe;
+use super::probe::{Probe, line_location};
 use super::scene::Scene;
 use super::{Diagnosis, hang};
 use crate::parse::fault::short_name;
@@ -90,6 +90,11 @@ impl<'a> Graph<'a> {
             let what = match self.waits[index] {
                 Some(Wait::Lock { address, holder: tid }) => {
                     let lock = lock_name(probe, &thread.scene, address).await?;
+                    if holder.is_none() {
+                        for site in other_takers(probe, &thread.scene, address).await? {
+                            report.relate("takes-lock", site, "going by the source");
+                        }
+                    }
                     if let Some(holder) = holder {
                         let site =
                             acquisition(probe, &holder.scene, address, holder.tid == thread.tid).await?;
@@ -258,4 +263,28 @@ async fn acquisition(
         next = own + 1;
     }
     Ok(None)
+}
+
+/// The other lines of the waiter's file that lock something of the same name. One of them has left it locked.
+async fn other_takers(probe: &Probe, scene: &Scene, address: u64) -> Result<Vec<Site>> {
+    let Some(own) = scene.own() else { return Ok(Vec::new()) };
+    let Some((source, line)) = scene.source(probe, own).await? else { return Ok(Vec::new()) };
+    let Some(lock) = lock_on_line(probe, scene, own, line, address).await? else { return Ok(Vec::new()) };
+    let member = |expr: &str| expr.rsplit(['.', '>', '&']).next().map(str::to_owned);
+    let mut sites = Vec::new();
+    for call in source
+        .calls()
+        .into_iter()
+        .filter(|call| call.line != line && call.name.ends_with("lock") && !call.name.contains("unlock"))
+    {
+        if sites.len() < Report::MAX_RELATED
+            && call.receiver.iter().chain(&call.arguments).any(|it| member(it) == member(&lock))
+        {
+            let file = scene.frames[own].file.as_deref().unwrap_or_default();
+            for frame in probe.locate(&line_location(file, call.line)).await?.iter().take(1) {
+                sites.push(probe.with_code(frame.into()).await?);
+            }
+        }
+    }
+    Ok(sites)
 }

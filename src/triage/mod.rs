@@ -42,8 +42,8 @@ struct Diagnosis {
     lead: Option<Lead>,
     /// The stop, while gdb is still at it.
     scene: Option<Scene>,
-    /// 1 for the program itself, and then its children in the order of their birth.
-    process: u32,
+    /// For a fault in a child: which fork to follow in each generation, counted from 1.
+    lineage: Vec<u32>,
 }
 
 /// What to follow back to find the cause.
@@ -54,6 +54,8 @@ enum Lead {
     Overwritten {
         address: u64,
         what: String,
+        /// How often the function itself writes it after its entry.
+        own_writes: u64,
     },
     Heap(Damage),
     /// The heap's headers are whole, which leaves the links of its free blocks.
@@ -64,7 +66,7 @@ enum Lead {
 
 impl From<Report> for Diagnosis {
     fn from(report: Report) -> Self {
-        Self { report, lead: None, scene: None, process: 1 }
+        Self { report, lead: None, scene: None, lineage: Vec::new() }
     }
 }
 

@@ -187,7 +187,7 @@ impl Probe {
 
 /// An MI location for a source line.
 pub fn line_location(file: &str, line: u32) -> String {
-    format!("--source {} --line {line}", quote(&format!("\"{file}\"")))
+    format!("--source {} --line {line}", quote(file))
 }
 
 pub fn word_at(address: u64, size: u64) -> String {

@@ -196,7 +196,10 @@ impl Scene {
 
     pub async fn own_site(&self, probe: &Probe) -> Result<Option<Site>> {
         let Some(own) = self.own() else { return Ok(None) };
-        self.site(probe, own).await.map(Some)
+        match self.tail_call(probe, own).await? {
+            Some((site, _)) => Ok(Some(site)),
+            None => self.site(probe, own).await.map(Some),
+        }
     }
 
     /// The source of frame `index`, and its line.
@@ -223,7 +226,7 @@ impl Scene {
         let mut next = 0;
         while let Some(own) = self.own_from(next) {
             let frame = &self.frames[own];
-            if next == 0 && own > 0 {
+            if next == 0 && own > 0 && self.frames[own - 1].function != "??" {
                 add(public_name(&self.name(&self.frames[own - 1])));
             }
             let place = frame.line.map(|_| format!(" ({})", frames::place(frame))).unwrap_or_default();
@@ -284,6 +287,9 @@ impl Scene {
         let Some(inner) = index.checked_sub(1).and_then(|inner| self.frames.get(inner)) else {
             return Ok(None);
         };
+        if let Some((_, callee)) = self.tail_call(probe, index).await? {
+            return Ok(Some(callee));
+        }
         let mut name = None;
         if inner.address != self.frames[index].address {
             let call = self.code_before(probe, index).await?.pop().filter(|last| last.is("call"));
@@ -293,6 +299,29 @@ impl Scene {
         }
         let name = name.or_else(|| Some(inner.function.clone()).filter(|name| name != "??"));
         Ok(name.map(|name| public_name(&plain_name(&name))))
+    }
+
+    /// When frame `index` called a function of the user's that has left the stack by jumping into a library: the
+    /// line of that jump, and the library function.
+    pub async fn tail_call(&self, probe: &Probe, index: usize) -> Result<Option<(Site, String)>> {
+        if index == 0 || !self.is_in_system_library(index - 1) {
+            return Ok(None);
+        }
+        let is_import = |it: &Instruction| it.symbol.as_ref().is_some_and(|symbol| symbol.ends_with("@plt"));
+        let call =
+            self.code_before(probe, index).await?.pop().filter(|last| last.is("call") && !is_import(last));
+        let Some(entry) = call.and_then(|call| call.destination()) else { return Ok(None) };
+        let mut jumps = probe.disassemble(self.at(index), &format!("-a {entry:#x}")).await?;
+        jumps.retain(|it| it.is("j") && is_import(it));
+        let name = |jump: &Instruction| public_name(&plain_name(jump.symbol.as_deref().unwrap_or_default()));
+        if jumps.len() > 1 {
+            jumps.retain(|jump| public_name(&self.frames[index - 1].function) == name(jump));
+        }
+        let [jump] = &jumps[..] else { return Ok(None) };
+        let Some(frame) = probe.locate(&format!("*{:#x}", jump.address)).await?.pop() else {
+            return Ok(None);
+        };
+        Ok(Some((probe.with_code((&frame).into()).await?, name(jump))))
     }
 
     /// Which of `names`, if any, frame `index` is in a call to, directly or through other library code.

@@ -157,7 +157,7 @@ async fn bad_access(
     access: &Access,
     culprit: Option<Culprit>,
 ) -> Result<Diagnosis> {
-    let verb = access.is_write.map_or("access", |is_write| if is_write { "write" } else { "read" });
+    let verb = access.is_write.map_or("an access", |is_write| if is_write { "a write" } else { "a read" });
     let callee = match scene.own() {
         Some(own) => scene.callee(probe, own).await?.map(|name| format!(" in {name}")).unwrap_or_default(),
         None => String::new(),
@@ -172,11 +172,15 @@ async fn bad_access(
     // A member of a null pointer has a small, aligned address. Any other small number was never a pointer.
     let is_null = |bits: u64| bits == 0 || (is_low && bits < 4096 && bits.is_multiple_of(4));
     let kind = match &culprit {
+        Some(Culprit::Length(_)) => Kind::BufferOverflow,
         _ if is_overrun => Kind::BufferOverflow,
         Some(Culprit::Pointer(suspect)) if is_null(suspect.bits) => Kind::NullDereference,
         None if is_low && mapping.is_none() => Kind::NullDereference,
         _ => Kind::BadAccess,
     };
+    // The pointer of a loop that ran away was last written by that loop, and a short file is no pointer's fault.
+    let is_traceable = matches!(culprit, Some(Culprit::Length(_)))
+        || !(is_overrun || (signal == "SIGBUS" && mapping.is_some()));
     let mut facts = Vec::new();
     let (subject, suspect) = match culprit {
         Some(Culprit::Pointer(suspect)) => {
@@ -186,6 +190,7 @@ async fn bad_access(
         Some(Culprit::Index(suspect, array)) => {
             (format!("the index {}, outside {array}: ", suspect.statement()), Some(suspect))
         }
+        Some(Culprit::Length(suspect)) => (format!("the length {}: ", suspect.statement()), Some(suspect)),
         None => (String::new(), None),
     };
     match mapping {
@@ -201,10 +206,9 @@ async fn bad_access(
         _ => {}
     }
     let report =
-        Report { facts, ..Report::new(kind, format!("{subject}{signal} on a {verb} {place}{callee}")) };
-    // The pointer of a loop that ran away was last written by that loop.
+        Report { facts, ..Report::new(kind, format!("{subject}{signal} on {verb} {place}{callee}")) };
     let mut diagnosis =
-        Diagnosis::at(probe, scene, report, suspect.filter(|_| !is_overrun).map(Lead::Value)).await?;
+        Diagnosis::at(probe, scene, report, suspect.filter(|_| is_traceable).map(Lead::Value)).await?;
     if kind != Kind::NullDereference {
         add_values(probe, scene, &mut diagnosis.report).await?;
     }
@@ -264,7 +268,8 @@ async fn stack_overflow(
         _ => stack.end,
     };
     let size = (top - sp).max(1);
-    let Some(first) = recursive.first() else {
+    let innermost = scene.own_site(probe).await?.unwrap_or_default().function;
+    let Some(first) = recursive.iter().find(|site| site.function == innermost).or(recursive.first()) else {
         let summary = format!("the stack is used up with no recursion: its frames take {} KiB", size >> 10);
         return Ok(Some(Report::new(Kind::StackOverflow, summary)));
     };

@@ -46,12 +46,15 @@ pub async fn diagnose(
     let function = scene.site(probe, victim).await?.function;
     let summary = format!("the stack is smashed: the return address of `{function}` is {}", shown(value));
     let mut report = Report::new(Kind::BufferOverflow, summary);
-    if let Some(Culprit::Pointer(suspect) | Culprit::Index(suspect, _)) = culprit {
+    if let Some(Culprit::Pointer(suspect) | Culprit::Index(suspect, _) | Culprit::Length(suspect)) = culprit {
         report.facts.push(format!("It faulted before it could return, since {}.", suspect.statement()));
     }
     overrun_arrays(probe, scene, victim, &mut report).await?;
-    let lead = slot
-        .map(|address| Lead::Overwritten { address, what: format!("the return address of `{function}`") });
+    let lead = slot.map(|address| Lead::Overwritten {
+        address,
+        what: format!("the return address of `{function}`"),
+        own_writes: 0,
+    });
     Diagnosis::at(probe, scene, report, lead).await.map(Some)
 }
 
@@ -72,8 +75,11 @@ async fn frame_pointer(probe: &Probe, scene: &Scene, access: &Access) -> Result<
     let after = callee.map(|name| format!(" after the call to `{}`", short_name(name))).unwrap_or_default();
     let summary = format!("the stack is smashed: the frame pointer is {}{after}", shown(rbp));
     let is_in_slot = probe.word(scene.at(0), sp - 16, 8).await? == Some(rbp);
-    let lead =
-        is_in_slot.then(|| Lead::Overwritten { address: sp - 16, what: "the saved frame pointer".into() });
+    let lead = is_in_slot.then(|| Lead::Overwritten {
+        address: sp - 16,
+        what: "the saved frame pointer".into(),
+        own_writes: 1,
+    });
     Diagnosis::at(probe, scene, Report::new(Kind::BufferOverflow, summary), lead).await.map(Some)
 }
 
@@ -85,7 +91,11 @@ pub async fn protected(probe: &Probe, scene: &Scene) -> Result<Diagnosis> {
     let mut lead = None;
     if let Some(slot) = x86::canary_slot(&scene.instructions(probe, own).await?) {
         let what = format!("the stack canary of `{}`", scene.site(probe, own).await?.function);
-        lead = probe.number(scene.at(own), &slot).await?.map(|address| Lead::Overwritten { address, what });
+        lead = probe.number(scene.at(own), &slot).await?.map(|address| Lead::Overwritten {
+            address,
+            what,
+            own_writes: 1,
+        });
     }
     Diagnosis::at(probe, scene, report, lead).await
 }
@@ -97,7 +107,7 @@ pub async fn after_return(probe: &Probe, scene: &Scene, slot: u64) -> Result<Dia
     let place = location.as_ref().map(|site| format!(", at {site}")).unwrap_or_default();
     let summary = format!("the stack is smashed: {function} returned to {}{place}.", shown(scene.pc()));
     let report = Report { location, ..Report::new(Kind::BufferOverflow, summary) };
-    let lead = Lead::Overwritten { address: slot, what: format!("the return address of {function}") };
+    let lead = Lead::Overwritten { address: slot, what: "the return address".into(), own_writes: 0 };
     Ok(Diagnosis { lead: Some(lead), scene: Some(scene.clone()), ..report.into() })
 }
 
@@ -120,16 +130,7 @@ async fn returned_from(probe: &Probe, scene: &Scene, slot: u64) -> Result<Option
         let code = probe.disassemble(at, &format!("-a {word:#x}")).await?;
         let follows_call = code.iter().rfind(|it| it.address < word).is_some_and(|it| it.is("call"));
         if follows_call && address + 8 + x86::frame_size(&code) == slot {
-            let exit = code.iter().rfind(|it| it.is("ret")).map_or(word, |it| it.address);
-            let site =
-                match probe.locate(&format!("*{exit:#x}")).await?.iter().find(|frame| is_own_code(frame)) {
-                    Some(frame) => frame.into(),
-                    None => Site {
-                        function: probe.symbol(at, exit).await?.unwrap_or_default().0,
-                        ..Site::default()
-                    },
-                };
-            return probe.with_code(site).await.map(Some);
+            return last_line(probe, scene, word).await;
         }
     }
     Ok(None)
@@ -172,4 +173,19 @@ async fn overrun_arrays(probe: &Probe, scene: &Scene, frame: usize, report: &mut
         }
     }
     Ok(())
+}
+
+/// Where the function that holds `address` returns.
+pub async fn last_line(probe: &Probe, scene: &Scene, address: u64) -> Result<Option<Site>> {
+    let code = probe.disassemble(scene.at(0), &format!("-a {address:#x}")).await?;
+    let Some(last) = code.iter().rfind(|it| it.is("ret")).or(code.last()) else { return Ok(None) };
+    let site =
+        match probe.locate(&format!("*{:#x}", last.address)).await?.iter().find(|frame| is_own_code(frame)) {
+            Some(frame) => frame.into(),
+            None => Site {
+                function: probe.symbol(scene.at(0), address).await?.unwrap_or_default().0,
+                ..Site::default()
+            },
+        };
+    probe.with_code(site).await.map(Some)
 }

@@ -34,7 +34,9 @@ impl Suspect {
     pub fn statement(&self) -> String {
         match (&self.datum, &self.register) {
             (Some(datum), _) => format!("`{}` is {}", datum.expr, datum.shown()),
-            (None, register) => format!("%{} is {:#x}", register.as_deref().unwrap_or("?"), self.bits),
+            (None, register) => {
+                format!("the value in %{} is {:#x}", register.as_deref().unwrap_or("?"), self.bits)
+            }
         }
     }
 }
@@ -51,6 +53,8 @@ pub enum Culprit {
     Pointer(Suspect),
     /// An index that leads out of a valid array, and what is known of that array.
     Index(Suspect, String),
+    /// A length that takes a library function beyond the end of its buffer.
+    Length(Suspect),
 }
 
 struct Search<'a> {
@@ -66,11 +70,9 @@ pub async fn of_access(probe: &Probe, scene: &Scene, access: &Access) -> Result<
     let mut found = None;
     if let Some((source, line)) = scene.source(probe, frame).await? {
         let statement = source.statement(line);
-        if frame > 0 {
-            found = search.arguments(statement).await?.map(Culprit::Pointer);
-        }
-        if found.is_none() {
-            found = search.dereferences(statement).await?;
+        found = search.dereferences(statement).await?;
+        if frame > 0 && !matches!(found, Some(Culprit::Pointer(_))) {
+            found = search.arguments(statement).await?.or(found);
         }
     }
     if found.is_none() {
@@ -141,7 +143,7 @@ impl Search<'_> {
         Ok(inexact)
     }
 
-    async fn arguments(&self, statement: Statement<'_>) -> Result<Option<Suspect>> {
+    async fn arguments(&self, statement: Statement<'_>) -> Result<Option<Culprit>> {
         let callee = self.scene.callee(self.probe, self.frame).await?.map(|name| short_name(&name));
         let mut calls = statement.calls();
         // The compiler may have put another function in its place, as `puts` for `printf`.
@@ -155,8 +157,30 @@ impl Search<'_> {
                     && let Some(suspect) = self.bad_pointer(argument).await?
                 {
                     let register = ARGUMENT_REGISTERS.get(position).map(ToString::to_string);
-                    return Ok(Some(Suspect { register, ..suspect }));
+                    return Ok(Some(Culprit::Pointer(Suspect { register, ..suspect })));
                 }
+            }
+        }
+        match &calls[..] {
+            [call] => Ok(self.length(call).await?.map(Culprit::Length)),
+            _ => Ok(None),
+        }
+    }
+
+    /// The number among the arguments that, counted from a buffer among them, reaches the faulting address.
+    async fn length(&self, call: &Call) -> Result<Option<Suspect>> {
+        let takes_length =
+            ["mem", "strn", "stpn", "bcopy", "bzero"].iter().any(|start| call.name.starts_with(start));
+        let Some((last, buffers)) = call.arguments.split_last().filter(|_| takes_length) else {
+            return Ok(None);
+        };
+        let Some(length) = self.probe.datum(self.at(), last).await? else { return Ok(None) };
+        let reach = if length.text.starts_with('-') { u64::MAX } else { length.bits.unwrap_or(0) };
+        for buffer in buffers.iter().filter(|buffer| !buffer.starts_with('"')) {
+            let start = self.probe.datum(self.at(), buffer).await?.and_then(|buffer| buffer.target());
+            let room = start.and_then(|start| Some(self.scene.maps.find(start)?.end - start));
+            if room.is_some_and(|room| reach > room) {
+                return Ok(Suspect::new(length, self.frame));
             }
         }
         Ok(None)

@@ -1,5 +1,6 @@
 //! Lets a program run until it faults, ends or overstays, and notes on the way what would be lost by then.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -9,6 +10,7 @@ use super::scene::Scene;
 use super::signal::{self, FATAL};
 use super::{Diagnosis, abort, field, hang, sanitizer};
 use crate::gdb::{Hold, Move, Phase};
+use crate::parse::fault::between;
 use crate::parse::fault::last_words::{self, Panic};
 use crate::parse::mi::Value;
 use crate::protocol::triage::{Kind, Report};
@@ -17,7 +19,6 @@ use crate::protocol::triage::{Kind, Report};
 const MAX_NOTED: usize = 100;
 /// Breakpoints that only take notes. The first is in Rust programs alone, and the others are in libraries.
 const NOTE_POINTS: [&str; 3] = ["rust_panic", "-f __cxa_throw", "-f _exit"];
-const FORK_SETTINGS: [(&str, &str); 2] = [("detach-on-fork", "off"), ("schedule-multiple", "on")];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -46,6 +47,8 @@ struct Watch<'a> {
     /// How the first process ended: its status, or a signal.
     end: Option<(Option<i32>, Option<String>)>,
     has_leak_checker: bool,
+    /// For each child, by its id, which of its parent's forks made it, after the same for its ancestors.
+    lineages: HashMap<u32, Vec<u32>>,
 }
 
 pub struct Verdict {
@@ -74,16 +77,22 @@ pub async fn until_verdict(probe: &Probe, timeout: Duration, purpose: Purpose) -
         pid: probe.gdb.pid(),
         end: None,
         has_leak_checker: false,
+        lineages: HashMap::new(),
     };
-    let diagnosis = if probe.gdb.hold() == Some(Hold::Core) || is_at_fault(&probe.gdb.phase()) {
-        watch.purpose = Purpose::Stay;
-        watch.in_place().await?
-    } else {
-        let undo = watch.prepare().await?;
-        let diagnosis = watch.run().await;
-        probe.restore(&undo).await;
-        diagnosis?
+    let mut undo = Vec::new();
+    let diagnosis = async {
+        // The return address of `main` can be smashed like any other.
+        watch.borrow_setting("backtrace past-main", "on", &mut undo).await?;
+        if probe.gdb.hold() == Some(Hold::Core) || is_at_fault(&probe.gdb.phase()) {
+            watch.purpose = Purpose::Stay;
+            return watch.in_place().await;
+        }
+        watch.prepare(&mut undo).await?;
+        watch.run().await
     };
+    let diagnosis = diagnosis.await;
+    probe.restore(&undo).await;
+    let diagnosis = diagnosis?;
     Ok(Verdict { may_leak: watch.has_leak_checker && diagnosis.report.kind == Kind::None, diagnosis })
 }
 
@@ -98,19 +107,30 @@ impl Watch<'_> {
         diagnosis.ok_or_else(|| anyhow::anyhow!("The program moved while it was being looked at. Try again."))
     }
 
-    /// Gives the commands that undo it.
-    async fn prepare(&mut self) -> Result<Vec<String>> {
+    async fn borrow_setting(&self, name: &str, value: &str, undo: &mut Vec<String>) -> Result<()> {
+        let answers =
+            self.probe.ask_all(&[format!("-gdb-show {name}"), format!("-gdb-set {name} {value}")]).await?;
+        undo.extend(answers[0]["value"].text().map(|old| format!("-gdb-set {name} {old}")));
+        Ok(())
+    }
+
+    async fn prepare(&mut self, undo: &mut Vec<String>) -> Result<()> {
         let probe = self.probe;
         if probe.gdb.phase().is_running() {
             probe.gdb.interrupt(&probe.scope).await?;
         }
-        let mut undo = Vec::new();
         // A process that was only attached to is disturbed as little as can be.
         let is_ours = matches!(probe.gdb.hold(), None | Some(Hold::Started));
-        for (name, value) in FORK_SETTINGS.into_iter().filter(|_| is_ours) {
-            let answers =
-                probe.ask_all(&[format!("-gdb-show {name}"), format!("-gdb-set {name} {value}")]).await?;
-            undo.extend(answers[0]["value"].text().map(|old| format!("-gdb-set {name} {old}")));
+        if is_ours {
+            self.borrow_setting("detach-on-fork", "off", undo).await?;
+            self.borrow_setting("schedule-multiple", "on", undo).await?;
+        }
+        // Only reruns need to know which fork made which child.
+        for event in ["fork", "vfork"].into_iter().filter(|_| is_ours) {
+            let made = probe.ask(console(&format!("catch {event}"))).await?;
+            undo.extend(
+                between(made.str(), "Catchpoint ", " ").map(|number| format!("-break-delete {number}")),
+            );
         }
         if probe.ask(console("show environment UBSAN_OPTIONS")).await?.str().contains("not defined") {
             probe.ask(console("set environment UBSAN_OPTIONS=print_stacktrace=1")).await?;
@@ -121,7 +141,7 @@ impl Watch<'_> {
             *point = made["bkpt"]["number"].owned();
             undo.extend(point.as_ref().map(|number| format!("-break-delete {number}")));
         }
-        Ok(undo)
+        Ok(())
     }
 
     async fn run(&mut self) -> Result<Diagnosis> {
@@ -200,6 +220,12 @@ impl Watch<'_> {
             .points
             .iter()
             .position(|number| number.is_some() && number.as_deref() == halt.record["bkptno"].text());
+        if let Some(child) = halt.record["newpid"].number() {
+            let parent = self.process_of(thread).await?.1.and_then(|parent| self.lineages.get(&parent));
+            let parent = parent.cloned().unwrap_or_default();
+            let elders = self.lineages.values().filter(|other| other[..other.len() - 1] == parent).count();
+            self.lineages.insert(child, [parent, vec![elders as u32 + 1]].concat());
+        }
         if point.is_none() && halt.stop.signal.is_none() {
             return Ok(None);
         }
@@ -209,7 +235,7 @@ impl Watch<'_> {
             (_, Some(signal)) if is_at_fault(&phase) => return self.faulted(scene, signal).await,
             (Some(0), _) => self.panics.push(scene),
             (Some(1), _) => self.thrown = Some(scene),
-            (Some(_), _) if self.process_of(thread).await?.0 > 1 => {}
+            (Some(_), _) if self.process_of(thread).await?.0 > 1 => self.noted -= 1,
             (Some(_), _) => {
                 let linked = self.probe.ask(scene.at(0).evaluate_c("&__lsan_do_leak_check")).await?;
                 self.has_leak_checker = linked.is_present();
@@ -246,7 +272,7 @@ impl Watch<'_> {
         if process > 1 {
             report.facts.push(format!("This is a forked child, process {}.", pid.unwrap_or(0)));
         }
-        diagnosis.process = process;
+        diagnosis.lineage = pid.and_then(|pid| self.lineages.get(&pid)).cloned().unwrap_or_default();
         if let Some(thrown) = self
             .thrown
             .as_ref()

@@ -83,6 +83,10 @@ impl Source {
         Statement(&tokens[start..end.min(start + MAX_STATEMENT_TOKENS)])
     }
 
+    pub fn calls(&self) -> Vec<Call> {
+        Statement(&self.tokens).calls()
+    }
+
     /// The definition of `name` that holds `line`.
     pub fn function(&self, name: &str, line: u32) -> Option<Function<'_>> {
         let tokens = &self.tokens[..];

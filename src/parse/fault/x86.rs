@@ -66,7 +66,19 @@ impl Instruction {
             && self.operands.last().is_some_and(|last| last.contains('(') || last.starts_with("0x"))
     }
 
-    fn writes(&self, name: &str) -> bool {
+    /// Of a direct call or jump.
+    pub fn destination(&self) -> Option<u64> {
+        super::hex(self.operands.first()?.strip_prefix("0x")?)
+    }
+
+    /// What it is about to load, when the program is stopped at it.
+    pub fn loads(&self) -> Option<Provenance> {
+        let [from, to] = &self.operands[..] else { return None };
+        let address = self.memory_in(from).filter(|_| self.is("mov"))?.address()?;
+        Some(Provenance::Loaded { address, size: load_size(&self.mnemonic, to), added: 0 })
+    }
+
+    pub fn writes(&self, name: &str) -> bool {
         let implicit = match () {
             () if self.is("call") => !CALLEE_SAVED.contains(&name),
             () if self.is("div") || self.is("idiv") || self.is("mul") => ["rax", "rdx"].contains(&name),
@@ -141,19 +153,12 @@ pub fn register(operand: &str) -> Option<String> {
 /// Where the value in a register came from.
 #[derive(Debug, PartialEq)]
 pub enum Provenance {
-    Loaded {
-        address: String,
-        size: u64,
-        symbol: Option<String>,
-    },
-    Returned {
-        function: Option<String>,
-        call: u64,
-    },
+    /// `added` is a constant that was added to it since.
+    Loaded { address: String, size: u64, added: u64 },
+    /// The addresses of the function, if it was called directly, and of the call.
+    Returned { function: Option<u64>, call: u64 },
     /// No instruction in sight wrote this register.
-    Inherited {
-        register: String,
-    },
+    Inherited { register: String },
 }
 
 /// `code` ends just before the frame's pc. It is read as a straight line, so the caller checks the answer
@@ -178,11 +183,15 @@ fn trace(code: &[Instruction], before: usize, name: &str) -> Option<Provenance> 
     let instruction = &code[at];
     if instruction.is("call") {
         return (name == "rax").then(|| Provenance::Returned {
-            function: instruction.symbol.clone(),
+            function: instruction.destination(),
             call: instruction.address,
         });
     }
     let [from, to] = &instruction.operands[..] else { return None };
+    if let (Some(constant), true) = (from.strip_prefix('$').and_then(first_hex), instruction.is("add")) {
+        let Provenance::Loaded { address, size, added } = trace(code, at, name)? else { return None };
+        return Some(Provenance::Loaded { address, size, added: added.wrapping_add(constant) });
+    }
     if !instruction.is("mov") {
         return None;
     }
@@ -190,11 +199,7 @@ fn trace(code: &[Instruction], before: usize, name: &str) -> Option<Provenance> 
         return trace(code, at, &source);
     }
     let address = instruction.memory_in(from)?.address_with(|name| value_before(code, at, name))?;
-    Some(Provenance::Loaded {
-        address,
-        size: load_size(&instruction.mnemonic, to),
-        symbol: instruction.symbol.clone(),
-    })
+    Some(Provenance::Loaded { address, size: load_size(&instruction.mnemonic, to), added: 0 })
 }
 
 fn load_size(mnemonic: &str, to: &str) -> u64 {
@@ -281,12 +286,12 @@ mod tests {
     fn a_load_is_found_through_an_overwritten_base() {
         let found = provenance(&code("mov -0x18(%rbp),%rax; mov 0x8(%rax),%rax; mov %rax,%rdi"), "rdi");
         let address = "((long)0x8+*(long*)((long)-0x18+(long)$rbp))".into();
-        assert_eq!(found, Some(Provenance::Loaded { address, size: 8, symbol: None }));
+        assert_eq!(found, Some(Provenance::Loaded { address, size: 8, added: 0 }));
     }
 
     #[test]
     fn calls_and_arithmetic_end_the_search() {
-        let returned = Provenance::Returned { function: Some("find".into()), call: 0 };
+        let returned = Provenance::Returned { function: Some(0x10), call: 0 };
         assert_eq!(
             provenance(&code("call 0x10 <find>; mov %rax,%rbx; call 0x20 <log>"), "rbx"),
             Some(returned)

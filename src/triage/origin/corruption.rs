@@ -3,11 +3,12 @@
 use anyhow::Result;
 
 use super::trace::{Slot, Tracer};
-use super::{Trigger, Written};
+use super::{Clock, Trigger, Written};
 use crate::parse::fault::heap::{self as chunks, Damage};
 use crate::protocol::triage::Related;
 use crate::triage::heap::{self, ALLOCATORS, RELEASERS};
 use crate::triage::probe::At;
+use crate::triage::smash;
 
 /// The allocator itself may have touched a damaged header since, to set a flag in it.
 const MAX_ALLOCATOR_WRITES: usize = 4;
@@ -50,15 +51,36 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    pub(super) async fn overwritten(&mut self, address: u64, name: String) -> Result<()> {
+    /// The last write may only have changed what had already run over, so the first is the cause.
+    pub(super) async fn overwritten(&mut self, address: u64, name: String, own_writes: u64) -> Result<()> {
         let mut slot = Slot { name, address, size: 8 };
         self.begin(&slot).await?;
         let entry = self.owner(address).await?.map(|(_, entry)| entry);
         match self.go_to_write(&mut slot, entry).await? {
-            Written::Never { .. } => self.trail.end = format!("No write to {} was seen.", slot.name),
+            Written::Never { .. } => anyhow::bail!("No write to {} was seen.", slot.name),
+            Written::ByKernel => return self.overflow_hop(&slot.name, Written::ByKernel).await,
             written => self.overflow_hop(&slot.name, written).await?,
         }
-        Ok(())
+        let Some((owner, entry)) = self.owner(slot.address).await? else { return Ok(()) };
+        let victim = smash::last_line(self.probe, &self.scene, self.scene.frames[owner].address).await?;
+        self.trail.context.extend(victim.map(|site| Related {
+            role: "smashed".into(),
+            site,
+            note: String::new(),
+        }));
+        let Clock::Replay(replay) = &mut self.clock else { return Ok(()) };
+        let Some(Written::ByProgram { old, new }) =
+            replay.go_to_nth_write(slot.address, entry, own_writes + 1).await?
+        else {
+            return Ok(());
+        };
+        self.arrive().await?;
+        let here = self.scene.own_site(self.probe).await?;
+        // One call or loop may take several writes to cover the word.
+        let is_same =
+            self.trail.steps.pop_if(|last| here.is_some_and(|here| here.is_same_line(&last.site))).is_some();
+        self.overflow_hop(&slot.name, Written::ByProgram { old, new: if is_same { self.bits } else { new } })
+            .await
     }
 
     /// Gives whether something other than the allocator wrote the word.

@@ -3,6 +3,7 @@
 
 mod corruption;
 mod cursor;
+mod register;
 mod replay;
 mod rerun;
 mod reverse;
@@ -29,7 +30,7 @@ use reverse::Reverse;
 use trace::Tracer;
 
 /// For all reruns together, unless the time-out of one run asks for more.
-const BUDGET: Duration = Duration::from_secs(30);
+const BUDGET: Duration = Duration::from_secs(20);
 
 /// Something that a program does many times, of which the last before some moment is wanted.
 #[derive(Clone, Debug, PartialEq)]
@@ -186,12 +187,12 @@ pub(super) async fn explain(
     {
         (Way::Backwards, Some(scene), Some(lead)) => backwards(probe, scene, lead.clone()).await?,
         (Way::Again(rerun), ..) => {
-            let budget = BUDGET.max(3 * timeout);
+            let budget = BUDGET.max(2 * timeout);
             let mut replay = Replay::open(
                 debuggers,
                 &rerun,
                 diagnosis.scene.as_ref(),
-                diagnosis.process,
+                &diagnosis.lineage,
                 budget,
                 &probe.scope,
             )
@@ -214,6 +215,13 @@ pub(super) async fn explain(
     {
         report.relate(&related.role, related.site, related.note);
     }
+    if let Some(victim) =
+        trail.context.iter().find(|it| it.role == "smashed").filter(|_| report.location.is_none())
+    {
+        report.summary = format!("{}, at {}.", report.summary.trim_end_matches('.'), victim.site);
+        report.location = Some(victim.site.clone());
+    }
+    report.related.retain(|related| related.role != "smashed");
     report.cause = trail.steps.last().map(|root| format!("{} {}.", root.site, root.action));
     report.origin = Some(trail);
     Ok(())
@@ -277,7 +285,7 @@ pub async fn value_origin(
         Way::Backwards => return backwards(&probe, &scene, Lead::Value(suspect)).await,
         Way::Again(rerun) => rerun,
     };
-    let mut replay = Replay::open(debuggers, &rerun, Some(&scene), 1, BUDGET, scope).await?;
+    let mut replay = Replay::open(debuggers, &rerun, Some(&scene), &[], BUDGET, scope).await?;
     let trace = async {
         let Some(twin) = replay.find_twin(&probe, &scene, level, expr).await? else {
             let end = "The second run never came to the same place with the same values, so nothing was traced. Input \

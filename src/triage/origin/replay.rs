@@ -32,11 +32,11 @@ pub struct Replay {
     faults: u32,
     /// The function and the line of that fault.
     fault_place: Option<(String, Option<u32>)>,
-    /// The fork that leads to the process of interest, counted from 1. 0 for the program itself.
-    fork: u32,
+    lineage: Vec<u32>,
+    /// By the process that is being followed.
     forks_seen: u32,
-    /// A process that was left running when its child was followed.
-    parent: Option<u32>,
+    /// Those that were left running when a child was followed.
+    parents: Vec<u32>,
     /// Stages hold the first run's addresses.
     first: Option<Layout>,
     before_move: Layout,
@@ -56,12 +56,12 @@ struct Tally {
 }
 
 impl Replay {
-    /// `like` is a stop of the first run, and `process` gdb's number for the process that it was in.
+    /// `like` is a stop of the first run, in the process with this `lineage`.
     pub async fn open(
         debuggers: &Debuggers,
         rerun: &Rerun,
         like: Option<&Scene>,
-        process: u32,
+        lineage: &[u32],
         budget: Duration,
         scope: &Scope,
     ) -> Result<Self> {
@@ -69,6 +69,7 @@ impl Replay {
         gdb.load(&Subject::Program { program: rerun.program.clone(), args: Vec::new() }, scope).await?;
         rerun.apply(&gdb, scope).await?;
         let probe = Arc::new(Probe::new(gdb, scope).await?);
+        probe.ask("-gdb-set backtrace past-main on").await?;
         probe.ask(console("handle all nostop noprint")).await?;
         probe
             .ask(console(&format!("handle {} stop print", crate::triage::signal::FATAL[..5].join(" "))))
@@ -86,9 +87,9 @@ impl Replay {
             now: Vec::new(),
             faults: 0,
             fault_place: None,
-            fork: process - 1,
+            lineage: lineage.into(),
             forks_seen: 0,
-            parent: None,
+            parents: Vec::new(),
             first: None,
             before_move: Layout::default(),
             layout: Layout::default(),
@@ -97,12 +98,12 @@ impl Replay {
     }
 
     pub async fn close(mut self) {
-        self.end_parent().await;
+        self.end_parents().await;
         self.probe.gdb.close().await;
     }
 
-    async fn end_parent(&mut self) {
-        if let Some(parent) = self.parent.take() {
+    async fn end_parents(&mut self) {
+        for parent in std::mem::take(&mut self.parents) {
             let scope = Scope { cancel: Default::default(), ..self.probe.scope.clone() };
             self.probe.gdb.target().kill_tree(parent, false, &scope).await;
         }
@@ -110,7 +111,7 @@ impl Replay {
 
     /// Starts the program and stops it at its entry point, when its libraries are in place.
     pub(super) async fn restart(&mut self) -> Result<()> {
-        self.end_parent().await;
+        self.end_parents().await;
         let probe = self.probe.clone();
         (self.runs, self.forks_seen) = (self.runs + 1, 0);
         // Our conditions are C, whatever the program is.
@@ -133,7 +134,7 @@ impl Replay {
             probe.shell(r#"cat "/proc/$1/stat""#, &[&probe.gdb.pid().unwrap_or(0).to_string()]).await?;
         self.layout = Layout::parse(&stat).unwrap_or_default();
         self.first.get_or_insert(self.layout);
-        if self.fork > 0 {
+        if !self.lineage.is_empty() {
             probe.ask_all(&[console("catch fork"), console("catch vfork")]).await?;
         }
         Ok(())
@@ -157,8 +158,11 @@ impl Replay {
         let Phase::Stopped(halt) = self.wait().await? else { return Ok(None) };
         if halt.stop.reason.ends_with("fork") {
             self.forks_seen += 1;
-            let is_the_one = self.forks_seen == self.fork;
-            self.parent = self.parent.or(self.probe.gdb.pid().filter(|_| is_the_one));
+            let is_the_one = self.lineage.get(self.parents.len()) == Some(&self.forks_seen);
+            if is_the_one {
+                self.parents.extend(self.probe.gdb.pid());
+                self.forks_seen = 0;
+            }
             self.probe
                 .ask(format!("-gdb-set follow-fork-mode {}", if is_the_one { "child" } else { "parent" }))
                 .await?;
@@ -203,6 +207,7 @@ impl Replay {
         let first = |address| self.in_first_run(address);
         match trigger {
             Trigger::Write { address, size } => Trigger::Write { address: first(address), size },
+            Trigger::Instruction { address } => Trigger::Instruction { address: first(address) },
             Trigger::Entry { address, sp } => Trigger::Entry { address: first(address), sp: first(sp) },
             Trigger::Release { function, pointer } => {
                 Trigger::Release { function, pointer: pointer.map(first) }
@@ -327,16 +332,32 @@ impl Replay {
         let (at, [old, new]) = self.go_to(moment).await?;
         let new = new.ok_or(Diverged)?;
         // Where addresses move between runs, so does anything that is made from one.
-        if new != bits && self.before_move == self.layout && !self.is_volatile(bits, new) {
+        if new != bits && self.before_move == self.layout && !is_random(bits, new) {
             bail!(Diverged);
         }
         self.undo_write(at, &word_at(self.carry(address), size), old).await?;
         Ok(Written::ByProgram { old, new })
     }
 
-    /// A stack canary, a cache key and a pointer mangled with either are new in every run.
-    fn is_volatile(&self, expected: u64, found: u64) -> bool {
-        expected >> 48 != 0 && found >> 48 != 0
+    /// Goes to write number `count` since the last `entry`. `None` when there was no such entry.
+    pub(super) async fn go_to_nth_write(
+        &mut self,
+        address: u64,
+        entry: Trigger,
+        count: u64,
+    ) -> Result<Option<Written>> {
+        self.before_move = self.layout;
+        let (entry, write) =
+            (vec![self.normalised(entry)], vec![self.normalised(Trigger::Write { address, size: 8 })]);
+        let entries = self.count(&[], &entry).await?.count;
+        if entries == 0 {
+            return Ok(None);
+        }
+        let (at, [old, new]) = self
+            .go_to(vec![Stage { triggers: entry, count: entries }, Stage { triggers: write, count }])
+            .await?;
+        self.undo_write(at, &word_at(self.carry(address), 8), old).await?;
+        Ok(new.map(|new| Written::ByProgram { old, new }))
     }
 
     /// A watchpoint stops after the instruction, which may be on the next line or outside an inlined function. This
@@ -359,4 +380,9 @@ impl Replay {
         }
         probe.ask_all(&changes.iter().map(|change| at.evaluate_c(change)).collect::<Vec<_>>()).await.map(drop)
     }
+}
+
+/// A stack canary, a cache key and a pointer that is mangled with either are new in every run.
+fn is_random(expected: u64, found: u64) -> bool {
+    expected >> 48 != 0 && found >> 48 != 0
 }

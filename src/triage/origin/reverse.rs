@@ -84,6 +84,7 @@ impl<'a> Reverse<'a> {
         for trigger in triggers {
             let location = match trigger {
                 Trigger::Line { file, line } => line_location(file, *line),
+                Trigger::Instruction { address } => format!("*{address:#x}"),
                 Trigger::Release { function, pointer: None } => format!("*{function}"),
                 Trigger::Release { function, pointer: Some(pointer) } => {
                     format!("-c \"$rdi == {pointer:#x}\" *{function}")

@@ -8,7 +8,6 @@ use crate::bus::Cancelled;
 use crate::gdb::frames::is_own_code;
 use crate::parse::fault::short_name;
 use crate::parse::fault::source::{Operand, operands};
-use crate::parse::fault::x86::{self, ARGUMENT_REGISTERS, Provenance};
 use crate::parse::mi::quote;
 use crate::protocol::triage::{Hop, Site, Trail};
 use crate::triage::Lead;
@@ -18,6 +17,7 @@ use crate::triage::scene::Scene;
 use crate::triage::suspect::Suspect;
 
 const MAX_HOPS: usize = 8;
+const MAX_OVERLAPS: usize = 4;
 
 /// Where the value is, at the present moment.
 pub(super) enum Whereabouts {
@@ -62,7 +62,9 @@ impl<'a> Tracer<'a> {
     pub(super) async fn follow(mut self, lead: Lead) -> Result<Trail> {
         let followed = match lead {
             Lead::Value(suspect) => self.value(suspect).await,
-            Lead::Overwritten { address, what } => self.overwritten(address, what).await,
+            Lead::Overwritten { address, what, own_writes } => {
+                self.overwritten(address, what, own_writes).await
+            }
             Lead::Heap(damage) => self.heap(damage).await,
             Lead::FreeList => self.free_list().await,
             Lead::FreedTwice(pointer) => self.freed_twice(pointer).await,
@@ -132,12 +134,17 @@ impl<'a> Tracer<'a> {
             });
             values = listed(&data);
         }
-        let site = self.scene.site(self.probe, frame).await?;
+        let mut site = self.scene.site(self.probe, frame).await?;
         let outwards = Scene {
             frames: self.scene.frames[frame.min(self.scene.frames.len())..].to_vec(),
             ..self.scene.clone()
         };
-        let stack = if role == "passed" { outwards.stack() } else { self.scene.stack() };
+        let mut stack = outwards.stack();
+        if let Some((inner, _)) = self.scene.tail_call(self.probe, frame).await?.filter(|_| role != "passed")
+        {
+            stack.insert(0, inner.to_string());
+            (site, values) = (inner, Vec::new());
+        }
         Ok(self.trail.steps.push_mut(Hop {
             role: role.into(),
             site,
@@ -249,63 +256,6 @@ impl<'a> Tracer<'a> {
         Ok(Some(self.source_of(&assignment.from, frame).await?.unwrap_or(ENDED)))
     }
 
-    async fn register(&mut self, name: &str, frame: usize) -> Result<Whereabouts> {
-        let (probe, at) = (self.probe, self.scene.at(frame));
-        let code = self.scene.code_before(probe, frame).await?;
-        let is_argument = !self.scene.is_executing(frame) && ARGUMENT_REGISTERS.contains(&name);
-        let found = match code.split_last() {
-            _ if is_argument => x86::argument(&code, name),
-            // The register that an indirect call went through.
-            Some((last, _)) if last.is("call") && !self.scene.is_executing(frame) => {
-                x86::argument(&code, name)
-            }
-            _ => x86::provenance(&code, name),
-        };
-        let lost = || match self.trail.steps.last() {
-            None => Whereabouts::Nowhere(format!(
-                "The value was in %{name}, and its way there could not be followed."
-            )),
-            Some(_) => ENDED,
-        };
-        Ok(match found {
-            Some(Provenance::Loaded { address, size, symbol }) => match probe.number(at, &address).await? {
-                Some(address) if probe.word(at, address, size).await? == Some(truncate(self.bits, size)) => {
-                    let symbol = probe
-                        .symbol(at, address)
-                        .await?
-                        .map(|(name, offset)| if offset == 0 { name } else { format!("{name}+{offset}") })
-                        .or(symbol);
-                    let name =
-                        symbol.map_or(format!("the word at {address:#x}"), |symbol| format!("`{symbol}`"));
-                    Whereabouts::Memory(Slot { name, address, size })
-                }
-                _ => lost(),
-            },
-            Some(Provenance::Returned { function: Some(function), call }) => {
-                let function = short_name(&function);
-                let caller = probe.locate(&format!("*{call:#x}")).await?.first().map(Site::from);
-                if let Some(site) = caller
-                    .filter(|site| self.trail.steps.last().is_none_or(|last| last.site.line != site.line))
-                {
-                    self.hop_in_source("last-write", site, format!("took the value from `{function}`"))
-                        .await?;
-                }
-                Whereabouts::Result(function)
-            }
-            Some(Provenance::Inherited { register }) if ARGUMENT_REGISTERS.contains(&&*register) => {
-                let Some(caller) =
-                    self.scene.physical_caller(frame).filter(|&it| !self.scene.is_in_system_library(it))
-                else {
-                    return Ok(lost());
-                };
-                let callee = self.scene.site(probe, caller - 1).await?.function;
-                self.hop("passed", caller, format!("passed it to `{callee}`")).await?;
-                Whereabouts::Register { name: register, frame: caller }
-            }
-            _ => lost(),
-        })
-    }
-
     async fn returned(&mut self, name: &str) -> Result<Whereabouts> {
         let probe = self.probe;
         let mut returns = Vec::new();
@@ -368,9 +318,18 @@ impl<'a> Tracer<'a> {
         let Some(bits) = self.probe.word(self.scene.at(0), slot.address, slot.size).await? else {
             anyhow::bail!("The memory of {} cannot be read.", slot.name);
         };
-        let written = self.clock.back_to_write(slot.address, slot.size, bits, entry).await?;
-        slot.address = self.clock.carry(slot.address);
-        self.arrive().await?;
-        Ok(written)
+        let mut repeats = 0;
+        loop {
+            let written = self.clock.back_to_write(slot.address, slot.size, bits, entry.clone()).await?;
+            slot.address = self.clock.carry(slot.address);
+            self.arrive().await?;
+            // The string functions copy with stores that overlap, and only the first of them tells the old value.
+            let is_repeat =
+                matches!(written, Written::ByProgram { old, new } if old == Some(new) && new != 0);
+            repeats += 1;
+            if !is_repeat || !self.scene.is_in_system_library(0) || repeats == MAX_OVERLAPS {
+                return Ok(written);
+            }
+        }
     }
 }

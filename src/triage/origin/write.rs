@@ -74,7 +74,10 @@ impl Tracer<'_> {
             Written::Never { .. } => return self.never_written(&slot).await,
         };
         let frame = own.unwrap_or(0);
-        let change = format!("{} -> {new}", old.as_deref().unwrap_or("new memory"));
+        let change = match &old {
+            Some(old) if *old != new => format!("{old} -> {new}"),
+            _ => new.clone(),
+        };
         let (role, action, next) =
             if let Some(function) = self.scene.is_calling(self.probe, frame, &RELEASERS).await? {
                 (
@@ -149,6 +152,13 @@ impl Tracer<'_> {
         let Some(name) = store.and_then(|store| x86::register(store.operands.first()?)) else {
             return Ok(ENDED);
         };
+        // An offset pointer or a sum is this line's own work, and needs no search.
+        let code = self.scene.code_before(self.probe, frame).await?;
+        if x86::provenance(&code, &name)
+            .is_none_or(|found| matches!(found, Provenance::Loaded { added: 1.., .. }))
+        {
+            return Ok(ENDED);
+        }
         let held = self.probe.number(self.scene.at(0), &format!("${name}")).await?;
         let is_whole = held.is_some_and(|held| crate::triage::datum::truncate(held, slot.size) == self.bits);
         Ok(if is_whole { Whereabouts::Register { name, frame } } else { ENDED })
