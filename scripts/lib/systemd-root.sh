@@ -11,7 +11,9 @@ ensure_systemd_root() {
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 2>/dev/null | grep -m 1 '^http' || true)
   echo "Making a Debian system in $root. This takes a few minutes, once." >&2
   rm -rf --one-file-system "$root"
-  debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus,openssh-server,sudo \
+  debootstrap --variant=minbase --include=systemd,systemd-sysv,systemd-coredump,dbus,openssh-server,sudo,gdb-minimal \
     bookworm "$root" ${mirror:+"$mirror"} >/dev/null || return 1
+  # The kernel is shared, and its core_pattern is not this system's to set.
+  rm -f "$root/usr/lib/sysctl.d/50-coredump.conf"
   touch "$root/.complete"
 }
