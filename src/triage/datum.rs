@@ -49,6 +49,14 @@ impl Datum {
             {
                 format!("{bits:#x}")
             }
+            // What follows a string in its array is left over from earlier.
+            None if self.text.starts_with('"') => {
+                let end = [r"\000", r#"", '\000'"#].iter().filter_map(|end| self.text.find(end)).min();
+                shorten(
+                    &end.map_or(self.text.clone(), |end| format!("{}\"", &self.text[..end])),
+                    MAX_SHOWN_BYTES,
+                )
+            }
             _ => shorten(&self.text, MAX_SHOWN_BYTES),
         }
     }

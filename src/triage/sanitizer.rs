@@ -65,6 +65,7 @@ async fn report(probe: &Probe, finding: &Finding) -> Result<Option<Report>> {
     if let Some(site) = report.location.clone().filter(|_| kind == Kind::Leak) {
         report.relate("allocated", site, stacks[0].title.trim_end_matches(" allocated from:"));
     }
+    let mut callers = Vec::new();
     for stack in stacks.iter().skip(1).filter(|_| !is_undefined) {
         if let (Some(role), Some(site)) = (role(&stack.title), own_site(probe, stack).await?) {
             let title = stack
@@ -73,13 +74,20 @@ async fn report(probe: &Probe, finding: &Finding) -> Result<Option<Report>> {
                 .trim_end_matches(" here")
                 .trim_end_matches(" allocated from");
             let is_plain = matches!(role, "freed" | "allocated") && title.ends_with("thread T0");
+            let caller = stack.frames.iter().skip_while(|frame| frame.site.function != site.function).skip(1);
+            let caller = Stack { frames: caller.cloned().collect(), title: String::new() };
             report.relate(role, site, if is_plain { "" } else { title });
+            // A wrapper such as `xmalloc`, or a destructor, says less than its caller.
+            if matches!(role, "freed" | "allocated") {
+                callers.extend(own_site(probe, &caller).await?.map(|site| (format!("{role}-by"), site)));
+            }
         }
     }
     if let Some((name, site)) = &finding.variable {
         let site = probe.with_code(resolved(probe, site.clone()).await?).await?;
         report.relate("declared", site, format!("`{name}`"));
     }
+    callers.into_iter().for_each(|(role, site)| report.relate(&role, site, "its caller"));
     Ok(Some(report))
 }
 
@@ -180,7 +188,7 @@ pub async fn rebuild(probe: &Probe, scene: &Scene, program: &str) -> Result<Opti
         .split(' ')
         .find(|flag| flag.starts_with("-std="))
         .map(|flag| quote(flag.trim_end_matches('.')) + " ");
-    let output = format!("{program}-asan");
+    let output = format!("{}-asan", probe.gdb.target().absolute(program, &probe.scope).await?);
     Ok(Some(format!(
         "{enter} && {compiler} {}{FLAGS} {} -o {}",
         standard.unwrap_or_default(),

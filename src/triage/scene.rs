@@ -162,8 +162,10 @@ impl Scene {
     }
 
     pub fn own_from(&self, start: usize) -> Option<usize> {
-        // Whatever gdb lists beyond a damaged return address is chance.
-        let end = (1..self.frames.len()).find(|&index| !self.maps.is_code(self.frames[index].address));
+        // Whatever gdb lists beyond a damaged return address is chance, and what calls `main` is nobody's code.
+        let is_beyond =
+            |frame: &Frame| !self.maps.is_code(frame.address) || frame.function.starts_with("__libc_start_");
+        let end = (1..self.frames.len()).find(|&index| is_beyond(&self.frames[index]));
         let frames = self.frames.get(start..end.unwrap_or(self.frames.len()))?;
         innermost_own(frames.iter().map(|frame| (frame, self.module(frame)))).map(|index| start + index)
     }
@@ -322,6 +324,15 @@ impl Scene {
             return Ok(None);
         };
         Ok(Some((probe.with_code((&frame).into()).await?, name(jump))))
+    }
+
+    /// The frame that asked for a block to be freed. The compiler puts the last step of `delete` in the destructor.
+    pub async fn releaser(&self, probe: &Probe) -> Result<usize> {
+        let own = self.own().unwrap_or(0);
+        let is_silent = |(source, line): (Arc<Source>, u32)| source.statement(line).released().is_empty();
+        let is_implicit = self.frames.get(own).is_some_and(|frame| frame.function.contains("::~"))
+            && self.source(probe, own).await?.is_some_and(is_silent);
+        Ok(self.own_from(own + 1).filter(|_| is_implicit).unwrap_or(own))
     }
 
     /// Which of `names`, if any, frame `index` is in a call to, directly or through other library code.

@@ -160,7 +160,7 @@ async fn overrun_arrays(probe: &Probe, scene: &Scene, frame: usize, report: &mut
         return Ok(());
     };
     report.facts.push(format!(
-        "`{}` is a {}, and the text in it runs on for {length} bytes.",
+        "`{}` is a {}, and the text in it runs on for at least {length} bytes.",
         array.expr, array.type_name
     ));
     let site = scene.site(probe, frame).await?;

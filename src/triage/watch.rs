@@ -20,6 +20,9 @@ const MAX_NOTED: usize = 100;
 /// Breakpoints that only take notes. The first is in Rust programs alone, and the others are in libraries.
 const NOTE_POINTS: [&str; 3] = ["rust_panic", "-f __cxa_throw", "-f _exit"];
 
+/// Under gdb the program leads a session, so its end hangs up on its children. Under a shell it would not.
+pub const KEEP_ORPHANS: &str = "handle SIGHUP nostop noprint nopass";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// Only the report matters, so a signal handler may show whether the program recovers.
@@ -124,6 +127,7 @@ impl Watch<'_> {
         if is_ours {
             self.borrow_setting("detach-on-fork", "off", undo).await?;
             self.borrow_setting("schedule-multiple", "on", undo).await?;
+            undo.push(console("handle SIGHUP stop print pass"));
         }
         // Only reruns need to know which fork made which child.
         for event in ["fork", "vfork"].into_iter().filter(|_| is_ours) {
@@ -240,6 +244,9 @@ impl Watch<'_> {
                 let linked = self.probe.ask(scene.at(0).evaluate_c("&__lsan_do_leak_check")).await?;
                 self.has_leak_checker = linked.is_present();
                 self.exiting = Some(scene);
+                if !self.lineages.is_empty() {
+                    self.probe.ask(console(KEEP_ORPHANS)).await?;
+                }
             }
             (None, _) => self.signalled = Some(scene),
         }

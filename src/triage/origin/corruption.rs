@@ -209,7 +209,7 @@ impl Tracer<'_> {
             return Ok(false);
         }
         self.arrive().await?;
-        self.hop("freed", self.scene.own().unwrap_or(0), action.into()).await?;
+        self.hop("freed", self.scene.releaser(self.probe).await?, action.into()).await?;
         Ok(true)
     }
 

@@ -14,7 +14,7 @@ use crate::parse::fault::kernel::Layout;
 use crate::protocol::subject::Subject;
 use crate::triage::probe::{At, Probe, console, word_at};
 use crate::triage::scene::Scene;
-use crate::triage::watch::is_at_fault;
+use crate::triage::watch::{KEEP_ORPHANS, is_at_fault};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -135,7 +135,7 @@ impl Replay {
         self.layout = Layout::parse(&stat).unwrap_or_default();
         self.first.get_or_insert(self.layout);
         if !self.lineage.is_empty() {
-            probe.ask_all(&[console("catch fork"), console("catch vfork")]).await?;
+            probe.ask_all(&[console("catch fork"), console("catch vfork"), console(KEEP_ORPHANS)]).await?;
         }
         Ok(())
     }

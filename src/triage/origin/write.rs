@@ -104,6 +104,7 @@ impl Tracer<'_> {
                     .unwrap_or_default();
                 ("last-write", format!("wrote {name}{through}: {change}"), next)
             };
+        let frame = if role == "freed" { self.scene.releaser(self.probe).await? } else { frame };
         let hop = self.hop(role, frame, action).await?;
         (hop.old, hop.new) = (old, Some(new));
         Ok(next)
