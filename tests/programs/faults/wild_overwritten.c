@@ -18,4 +18,4 @@ int main(int argc, char **argv)
     account->balance = calloc(1, sizeof(int));
     rename_to(account, argv[1]);
     return *account->balance; // FAULT
-}
+} // FAULT, in the line table of an optimised build
