@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::link::{Link, LinkReport};
-use super::shell::{Frame, Shell};
+use super::shell::{Frame, Shell, start_persistently};
 use super::ssh::{Address, Connection, Route};
 use super::sudo::Sudo;
 use super::{Command, local, lock, quote};
@@ -21,7 +21,7 @@ use crate::protocol::run::LinkState;
 
 /// A burst of commands shares this many shells. OpenSSH allows ten channels, and gdb needs some.
 const TURNS: usize = 4;
-const MAX_IDLE_SHELLS: usize = 3;
+
 /// A shell that takes longer to settle is taken to have left a process behind.
 const SETTLE_TIMEOUT: Duration = Duration::from_millis(150);
 const SHUT_DOWN_TIMEOUT: Duration = Duration::from_secs(4);
@@ -188,18 +188,16 @@ impl Executor {
                 return Ok(shell);
             }
         }
-        let channel = match &self.0.ssh {
-            // Whatever the account's shell is, it can run this.
-            Some(ssh) => Box::pin(ssh.open("exec sh", false, scope)).await?,
-            None => local::open()?,
-        };
-        Shell::start(channel).await
+        let Some(ssh) = &self.0.ssh else { return Shell::start(local::open()?).await };
+        // Whatever the account's shell is, it can run this.
+        start_persistently(|| async { Shell::start(ssh.open("exec sh", false, scope).await?).await }, || true)
+            .await
     }
 
     /// Takes back a shell whose command has ended.
     pub(super) fn put_back(&self, mut shell: Shell, scope: &Scope) {
         let mut idle = lock(&self.0.idle);
-        let is_wanted = idle.len() < MAX_IDLE_SHELLS;
+        let is_wanted = idle.len() < TURNS;
         let (executor, scope) = (self.clone(), scope.clone());
         let settling = tokio::spawn(async move {
             match tokio::time::timeout(SETTLE_TIMEOUT, shell.settle()).await {

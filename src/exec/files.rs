@@ -69,11 +69,7 @@ impl Executor {
     }
 
     /// Replaces a file atomically, and keeps its mode and owner.
-    pub async fn write_file(&self, path: &str, content: impl Into<Vec<u8>>, scope: &Scope) -> Result<()> {
-        self.write_file_with(path, content.into(), WriteOptions::default(), scope).await.map(drop)
-    }
-
-    pub async fn write_file_with(
+    pub async fn write_file(
         &self,
         path: &str,
         content: Vec<u8>,

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::capture::{Tail, WireEntry};
 use super::channel::Piece;
-use super::shell::{Framed, Shell};
+use super::shell::{Framed, Shell, start_persistently};
 use super::{Command, Executor, command, lock};
 use crate::bus::Scope;
 use crate::protocol::event::Actor;
@@ -34,20 +34,6 @@ pub struct Process {
     pub stdin: Writer,
     pub stdout: Reader,
     pub control: Control,
-}
-
-impl Process {
-    pub async fn signal(&self, name: &str) -> Result<()> {
-        self.control.signal(name).await
-    }
-
-    pub async fn wait(&self) -> Status {
-        self.control.wait().await
-    }
-
-    pub fn stderr_tail(&self) -> String {
-        self.control.stderr_tail()
-    }
 }
 
 #[derive(Clone)]
@@ -140,7 +126,12 @@ impl Executor {
                 );
                 let scope = &scope;
                 let open = |line: String| async move { ssh.open(&line, true, scope).await };
-                return Shell::start_on_terminal(&launch.code, open).await;
+                // Had it begun, its mark would have come over a connection that lives.
+                ssh.connect(scope).await?;
+                let link = *self.link().borrow();
+                let is_unbroken = || ssh.is_up() && *self.link().borrow() == link;
+                return start_persistently(|| Shell::start_on_terminal(&launch.code, open), is_unbroken)
+                    .await;
             }
             let mut shell = self.take_shell(&scope).await?;
             shell.hand_over(&launch.code).await?;

@@ -15,7 +15,29 @@ use crate::protocol::wire::{Status, Stream};
 
 /// For the account's start-up files, on a slow board.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
+const START_ATTEMPTS: usize = 8;
 const MAX_GREETING_BYTES: usize = 2000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("The link to the target dropped before the command began.")]
+pub(super) struct ClosedEarly;
+
+/// dropbear closes a channel that is still opening if another channel's process ends just then.
+pub(super) async fn start_persistently<F>(
+    start: impl Fn() -> F,
+    may_retry: impl Fn() -> bool,
+) -> Result<Shell>
+where
+    F: Future<Output = Result<Shell>>,
+{
+    for _ in 1..START_ATTEMPTS {
+        match Box::pin(start()).await {
+            Err(error) if error.is::<ClosedEarly>() && may_retry() => {}
+            outcome => return outcome,
+        }
+    }
+    Box::pin(start()).await
+}
 
 pub(super) struct Shell {
     /// Also its process group and session.
@@ -80,7 +102,7 @@ impl Shell {
                 Frame::Data(_, data) if said.len() < MAX_GREETING_BYTES => said.extend_from_slice(&data),
                 Frame::Data(..) => {}
                 Frame::Mark(number) => return Ok(number),
-                Frame::End(Status::Lost) => bail!("The link to the target dropped before the command began."),
+                Frame::End(Status::Lost) => return Err(ClosedEarly.into()),
                 Frame::End(status) => bail!(
                     "The target's shell ended at once ({status}). The account needs a working `sh`. {}",
                     text::printable(String::from_utf8_lossy(&said).trim())

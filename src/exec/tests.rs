@@ -73,8 +73,9 @@ async fn commands(rig: &Rig) {
     assert!(unread.success() && !rig.dir.join("ran").exists());
 
     // What a command leaves running neither holds it up nor speaks in a later command's output.
-    let pid =
-        rig.sh("(trap '' PIPE; sleep 0.3; while :; do echo noise; sleep 0.05; done) 2>&- & echo $!").await;
+    let pid = rig
+        .sh("(trap '' PIPE; sleep 0.3; for _ in $(seq 400); do echo noise; sleep 0.05; done) 2>&- & echo $!")
+        .await;
     assert_eq!(rig.sh("sleep 0.6; echo clean").await, "clean\n");
     rig.sh(&format!("kill {}", pid.lines().next().unwrap())).await;
 
@@ -82,8 +83,9 @@ async fn commands(rig: &Rig) {
     futures::future::join_all(many).await;
 
     // Each waits for the last, which therefore must not wait for them.
-    let go = rig.path("go");
-    let (wait, release) = (format!("until [ -e {go} ]; do sleep 0.2; done"), format!("touch {go}"));
+    let gate = rig.path("gate");
+    std::fs::write(&gate, "").unwrap();
+    let (wait, release) = (format!("while [ -e {gate} ]; do sleep 0.2; done"), format!("rm {gate}"));
     futures::future::join_all([&wait; 5].into_iter().chain([&release]).map(|script| rig.sh(script))).await;
 }
 
@@ -111,12 +113,12 @@ async fn kills(rig: &Rig) {
 async fn files(rig: &Rig) {
     let (path, link) = (rig.path(AWKWARD), rig.path("link"));
     let content: Vec<u8> = (0..=255).cycle().take(3 << 20).collect();
-    rig.target.write_file(&path, "old", &rig.scope).await.unwrap();
+    rig.target.write_file(&path, "old".into(), WriteOptions::default(), &rig.scope).await.unwrap();
     let is_root = std::os::unix::fs::chown(&path, Some(1234), Some(4321)).is_ok();
     std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o4751)).unwrap();
     std::os::unix::fs::symlink(&path, &link).unwrap();
     let before = std::fs::metadata(&path).unwrap();
-    rig.target.write_file(&link, content.clone(), &rig.scope).await.unwrap();
+    rig.target.write_file(&link, content.clone(), WriteOptions::default(), &rig.scope).await.unwrap();
     let after = std::fs::metadata(&path).unwrap();
     assert_eq!((after.mode(), after.uid(), after.gid()), (before.mode(), before.uid(), before.gid()));
     assert!(after.ino() != before.ino() && rig.dir.join("link").is_symlink(), "root: {is_root}");
@@ -168,8 +170,11 @@ async fn processes(rig: &Rig) {
     let mut cat = rig.target.spawn(Command::shell("echo oops >&2; exec cat"), &rig.scope).await.unwrap();
     cat.stdin.write_all(b"\x01").await.unwrap();
     assert_eq!(cat.stdout.read_u8().await.unwrap(), 1);
-    cat.signal("TERM").await.unwrap();
-    assert_eq!((cat.wait().await, cat.stderr_tail()), (Status::Killed("SIGTERM".into()), "oops\n".into()));
+    cat.control.signal("TERM").await.unwrap();
+    assert_eq!(
+        (cat.control.wait().await, cat.control.stderr_tail()),
+        (Status::Killed("SIGTERM".into()), "oops\n".into())
+    );
 
     // Nobody reads it, yet other commands run, it is held back, and no byte is lost.
     let size = 40_000_000;
@@ -180,7 +185,15 @@ async fn processes(rig: &Rig) {
     until("the pause", || std::fs::read_to_string(&stat).unwrap().contains(held).then_some(())).await;
     assert_eq!(rig.sh("echo alive").await, "alive\n");
     assert_eq!(tokio::io::copy(&mut flood.stdout, &mut tokio::io::sink()).await.unwrap(), size);
-    assert_eq!(flood.wait().await, Status::Exited(0));
+    assert_eq!(flood.control.wait().await, Status::Exited(0));
+}
+
+#[tokio::test]
+async fn channels_open_on_dropbear_while_others_close() {
+    let Some(board) = machines::board() else { return };
+    let rig = Rig::over(&board);
+    let echo = async |_| assert_eq!(rig.run(Command::program(["cat"]).stdin("x")).await.stdout, b"x");
+    futures::future::join_all((0..100).map(echo)).await;
 }
 
 #[tokio::test]
@@ -217,7 +230,7 @@ async fn sudo_works_with_and_without_a_password_and_never_shows_it() {
     let path = bob.path("shared");
     std::fs::write(&path, "old").unwrap();
     let write =
-        async || bob.target.write_file_with(&path, b"new".into(), WriteOptions::default(), &bob.scope).await;
+        async || bob.target.write_file(&path, b"new".into(), WriteOptions::default(), &bob.scope).await;
     assert!(write().await.unwrap_err().to_string().contains("Use sudo"));
     std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o666)).unwrap();
     assert_eq!(write().await.unwrap(), Written::InPlace);

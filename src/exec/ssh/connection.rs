@@ -68,6 +68,11 @@ impl Connection {
         self.state.lock().await.dialer.credentials.passwords.insert(self.address().to_string(), password);
     }
 
+    /// False also while it is connecting.
+    pub fn is_up(&self) -> bool {
+        self.state.try_lock().is_ok_and(|state| state.is_up())
+    }
+
     pub async fn connect(self: &Arc<Self>, scope: &Scope) -> Result<()> {
         self.sessions(scope).await.map(drop)
     }

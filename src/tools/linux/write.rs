@@ -112,7 +112,7 @@ impl Tool for WriteFile {
     async fn run(self, context: &Context) -> Result<Output> {
         let (content, path) = (decode(&self.content, self.encoding)?, context.absolute(&self.path).await?);
         let (bytes, options) = (content.len(), WriteOptions { sudo: self.sudo, ..WriteOptions::default() });
-        let how = context.executor().write_file_with(&path, content, options, &context.scope).await?;
+        let how = context.executor().write_file(&path, content, options, &context.scope).await?;
         written(&path, bytes as u64, how, &format!("Wrote {} to {path}.", counted(bytes, "byte")))
     }
 }
@@ -139,7 +139,7 @@ impl Tool for AppendFile {
     async fn run(self, context: &Context) -> Result<Output> {
         let (content, path) = (decode(&self.content, self.encoding)?, context.absolute(&self.path).await?);
         let (bytes, options) = (content.len(), WriteOptions { append: true, sudo: self.sudo, mode: None });
-        context.executor().write_file_with(&path, content, options, &context.scope).await?;
+        context.executor().write_file(&path, content, options, &context.scope).await?;
         Output::new(
             format!("Added {} to {path}.", counted(bytes, "byte")),
             json!({"path": path, "bytes": bytes}),
@@ -211,7 +211,7 @@ impl Tool for EditFile {
         let change = if place.is_secret() { String::new() } else { diff(&old, &new) };
         let (bytes, options) =
             (new.len() as u64, WriteOptions { sudo: self.sudo, ..WriteOptions::default() });
-        let how = context.executor().write_file_with(&place.path, new, options, &context.scope).await?;
+        let how = context.executor().write_file(&place.path, new, options, &context.scope).await?;
         let change = crate::parse::text::printable(&change);
         written(&place.path, bytes, how, format!("Edited {}.\n{change}", place.path).trim_end())
     }

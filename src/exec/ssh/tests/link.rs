@@ -30,7 +30,7 @@ async fn a_cut_loses_the_command_without_repeating_it_and_the_link_comes_back() 
         until("the command", || (!count().is_empty()).then_some(())).await;
         cable.unplug();
     });
-    assert_eq!((output.status, cat.wait().await), (Status::Lost, Status::Lost));
+    assert_eq!((output.status, cat.control.wait().await), (Status::Lost, Status::Lost));
     assert_eq!(cat.stdout.read(&mut [0]).await.unwrap(), 0);
     rig.target.link().wait_for(|link| link.state == LinkState::Down).await.unwrap();
     assert_says(&rig.refusal().await, &["Cannot connect"]);
