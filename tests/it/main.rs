@@ -10,6 +10,7 @@ mod layers;
 mod mcp;
 mod model;
 mod perf;
+mod recordings;
 mod support;
 mod system;
 mod triage;
