@@ -33,9 +33,14 @@ def notes() -> Iterator[dict[str, Any]]:
 
 def investigations() -> Iterator[dict[str, Any]]:
     """The golden recording, over and over."""
-    events = [json.loads(line) for line in (GOLDEN / "events.jsonl").read_text().splitlines()]
+    events = [
+        json.loads(line) for line in (GOLDEN / "events.jsonl").read_text().splitlines()
+    ]
     while True:
-        yield from ({key: value for key, value in event.items() if key not in ("seq", "t")} for event in events)
+        yield from (
+            {key: value for key, value in event.items() if key not in ("seq", "t")}
+            for event in events
+        )
 
 
 def write(folder: Path, bodies: Iterator[dict[str, Any]], count: int) -> Path:
@@ -43,17 +48,28 @@ def write(folder: Path, bodies: Iterator[dict[str, Any]], count: int) -> Path:
     (folder / "blobs").symlink_to((GOLDEN / "blobs").resolve())
     with (folder / "events.jsonl").open("w") as file:
         for seq, body in zip(range(1, count + 1), bodies, strict=False):
-            print(json.dumps({"seq": seq, "t": seq * 1000, **body}, separators=(",", ":")), file=file)
+            print(
+                json.dumps(
+                    {"seq": seq, "t": seq * 1000, **body}, separators=(",", ":")
+                ),
+                file=file,
+            )
     return folder
 
 
 def measure(*command: object) -> tuple[float, float, float]:
     """Seconds on the clock, seconds of CPU, and peak megabytes."""
     began = time.perf_counter()
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    child = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, command
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return (
+        time.perf_counter() - began,
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_maxrss / 1024,
+    )
 
 
 def opening(binary: str, scratch: Path) -> None:
@@ -62,15 +78,26 @@ def opening(binary: str, scratch: Path) -> None:
 
     for bodies in (notes, investigations):
         name = bodies.__name__
-        small, large = (write(scratch / f"{name}{count}", bodies(), count) for count in (1000, MILLION))
+        small, large = (
+            write(scratch / f"{name}{count}", bodies(), count)
+            for count in (1000, MILLION)
+        )
         events = large / "events.jsonl"
         ours, peer = frame(large, MILLION), measure("jq", "-c", ".", events)
         print(f"{name}, {events.stat().st_size >> 20} MB")
         for label, at in (("clock", 0), ("CPU", 1)):
-            print(f"  index, {label}: ours {ours[at]:.2f} s, jq {peer[at]:.2f} s, ratio {peer[at] / ours[at]:.1f}")
+            print(
+                f"  index, {label}: ours {ours[at]:.2f} s, jq {peer[at]:.2f} s, ratio {peer[at] / ours[at]:.1f}"
+            )
         places = range(47_913, MILLION, 47_913)
-        pairs = [(frame(small, 1000), min(frame(large, at) for _ in range(3))) for at in places]
-        base, times = statistics.median(pair[0][1] for pair in pairs), [pair[1][1] for pair in pairs]
+        pairs = [
+            (frame(small, 1000), min(frame(large, at) for _ in range(3)))
+            for at in places
+        ]
+        base, times = (
+            statistics.median(pair[0][1] for pair in pairs),
+            [pair[1][1] for pair in pairs],
+        )
         print(
             f"  open, CPU: thousand {base * 1e3:.1f} ms; million, median {statistics.median(times) * 1e3:.1f} ms, "
             f"worst {max(times) * 1e3:.1f} ms, ratio {max(times) / base:.1f}; "
@@ -107,10 +134,19 @@ def sharing(binary: str, scratch: Path) -> None:
     (scratch / "loop.c").write_text(PROGRAM)
     subprocess.run(["cc", "-g", "-o", scratch / "loop", scratch / "loop.c"], check=True)
     log = scratch / "log"
-    shared = ["sh", "-c", 'exec "$0" mcp --share -- "$1" 2>"$2"', binary, str(scratch / "loop"), str(log)]
+    shared = [
+        "sh",
+        "-c",
+        'exec "$0" mcp --share -- "$1" 2>"$2"',
+        binary,
+        str(scratch / "loop"),
+        str(log),
+    ]
     servers = [Server([binary, "mcp", "--", str(scratch / "loop")]), Server(shared)]
     url = re.findall(r"ws://\S+", log.read_text())[0]
-    with subprocess.Popen([sys.executable, __file__, url, "watch"], stdout=subprocess.PIPE) as viewers:
+    with subprocess.Popen(
+        [sys.executable, __file__, url, "watch"], stdout=subprocess.PIPE
+    ) as viewers:
         assert viewers.stdout
         viewers.stdout.readline()
         steps = [backtrail_step(server) for server in servers]

@@ -13,7 +13,6 @@ pub mod search;
 mod story;
 mod write_up;
 
-pub use document::Document;
 pub use finding::{Reference, TOOL as FINDING_TOOL, record_finding};
 pub use report::Report;
 pub use write_up::{summary, whole_story};

@@ -129,7 +129,7 @@ impl Reader {
             Body::Run(RunEvent::Note { text }) if report.notes.len() < MAX_LISTED => {
                 report.notes.push(cite(&text))
             }
-            Body::Debug(DebugEvent::Loaded { subject, .. }) => drop(report.subject.get_or_insert(subject)),
+            Body::Debug(DebugEvent::Loaded { subject, .. }) => _ = report.subject.get_or_insert(subject),
             Body::Finding(FindingEvent::Recorded(finding)) => {
                 report.findings.push(Numbered { seq: event.seq, finding });
             }

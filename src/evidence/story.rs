@@ -59,7 +59,7 @@ impl Story {
             Body::Finding(FindingEvent::Recorded(finding)) => {
                 self.add(event, "finding", &finding.claim, super::write_up::support(finding).collect());
             }
-            Body::Run(RunEvent::Note { text }) => drop(self.add(event, "note", text, Vec::new())),
+            Body::Run(RunEvent::Note { text }) => _ = self.add(event, "note", text, Vec::new()),
             Body::Run(RunEvent::Notice { level, text }) => {
                 let kind = match level {
                     Level::Info => "notice",
@@ -78,13 +78,13 @@ impl Story {
                 self.stops.insert(event.origin.debugger, at);
                 self.places.extend(stop.frame.clone().map(|frame| (at, frame)));
             }
-            Body::Debug(DebugEvent::Exited { .. }) => drop(self.add(event, "exit", &observed(), Vec::new())),
+            Body::Debug(DebugEvent::Exited { .. }) => _ = self.add(event, "exit", &observed(), Vec::new()),
             Body::Debug(DebugEvent::Context { .. }) if self.stops.contains_key(&event.origin.debugger) => {
                 let at = self.stops.remove(&event.origin.debugger);
                 self.append(at, event, &observed());
             }
             _ if self.cited.contains(&event.seq) => {
-                drop(self.add(event, "output", "", vec![code(&observed())]))
+                self.add(event, "output", "", vec![code(&observed())]);
             }
             _ => {}
         }
@@ -92,14 +92,14 @@ impl Story {
 
     fn read_chat(&mut self, event: &Event, chat: &ChatEvent) {
         match chat {
-            ChatEvent::Question { text } => drop(self.add(event, "question", text, Vec::new())),
+            ChatEvent::Question { text } => _ = self.add(event, "question", text, Vec::new()),
             ChatEvent::Request => (self.reasoning, self.answer) = (None, None),
             ChatEvent::Reasoning { text } => {
                 self.reasoning = self.stream(self.reasoning, event, "reasoning", text)
             }
             ChatEvent::Answer { text } => self.answer = self.stream(self.answer, event, "answer", text),
             ChatEvent::TurnEnded { detail: Some(detail), .. } => {
-                drop(self.add(event, "warning", detail, Vec::new()))
+                self.add(event, "warning", detail, Vec::new());
             }
             _ => {}
         }
@@ -150,7 +150,7 @@ impl Story {
                 moment.body.push(code(text));
                 moment.folded &= !is_cited;
             }
-            None if is_cited => drop(self.add(event, "output", "", vec![code(text)])),
+            None if is_cited => _ = self.add(event, "output", "", vec![code(text)]),
             None => {}
         }
     }

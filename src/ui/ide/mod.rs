@@ -114,7 +114,7 @@ impl Ide {
 
     fn catch_up(&mut self, cx: &mut Cx) {
         let wanted = &cx.state.run.layout;
-        if self.opened_on.as_ref() != Some(wanted) {
+        if self.opened_on.as_ref().is_none_or(|shown| shown != wanted && !wanted.is_empty()) {
             self.opened_on = Some(wanted.clone());
             self.switch_layout(if cx.look.layouts.contains_key(wanted) { wanted } else { "agent" }, cx);
         }

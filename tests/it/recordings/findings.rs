@@ -12,7 +12,8 @@ fn a_finding_is_reported_reproduced_and_after_the_fix_refuted() {
     let program = sandbox.compile("shelf.c", &[]);
     let dir = ask(&sandbox, "run", investigation(), &[&program]);
 
-    let cited = &of_type(&dir, "finding")[0]["evidence"][0];
+    let findings = of_type(&dir, "finding");
+    let cited = &findings.last().unwrap()["evidence"][0];
     let result = events(&dir).into_iter().find(|event| event["seq"] == cited["seq"]).unwrap();
     assert_eq!(result["data"]["value"].as_str().map(|value| value.ends_with("0x0")), Some(true), "{result}");
     let summary = std::fs::read_to_string(format!("{dir}/summary.md")).unwrap();
@@ -29,12 +30,15 @@ fn a_finding_is_reported_reproduced_and_after_the_fix_refuted() {
     assert_eq!(sandbox.run(&["sessions", "search", "deadlock", "--json"]).json(), json!([]));
     assert_eq!(sandbox.tool("list_sessions", json!({}), &[]).json()["sessions"][0]["outcome"], CLAIM);
     assert_eq!(
-        sandbox.tool("open_session", json!({"dir": "last"}), &[]).json()["findings"][0]["claim"],
+        sandbox.tool("open_session", json!({"dir": "last"}), &[]).json()["findings"][findings.len() - 1]["claim"],
         CLAIM
     );
 
     sandbox.run(&["verify", &dir]).expect(2).says(&[&program, "gdb_print", "nothing was done"]);
-    assert_eq!(sandbox.run(&["verify", &dir, "--yes", "--json"]).expect(0).json()["reproduced"], 1);
+    assert_eq!(
+        sandbox.run(&["verify", &dir, "--yes", "--json"]).expect(0).json()["reproduced"],
+        findings.len()
+    );
     sandbox.compile("shelf.c", &["-DFIXED"]);
     sandbox.run(&["verify", &dir, "--yes"]).expect(1).says(&["refuted", "exited"]);
     sandbox.run(&["verify", &dir, "--yes", "--", "./missing"]).expect(2).says(&["not checkable"]);

@@ -16,9 +16,9 @@ fn a_replay_moves_by_key_link_search_and_click_and_runs_nothing() {
 
     let viewer = Terminal::start(&sandbox, &["replay", &dir], SIZE);
     viewer.wait_for("REPLAY").keys("F F F").wait_for("ended").wait_for("returns NULL for id 3");
-    viewer.click("▎ #").wait_for("paused").wait_gone(CLAIM);
+    viewer.click("gdb_print {\"expr\":\"item\"}:").wait_for("paused").wait_gone(CLAIM);
     viewer.keys("*").wait_for(CLAIM).wait_gone("returns NULL");
-    viewer.keys("^").wait_gone(QUESTION).click("◆").wait_for(CLAIM);
+    viewer.keys("^").wait_gone(QUESTION).click("◆").wait_for("Finding:");
     viewer.keys("^").wait_gone(QUESTION).keys("H").type_text("NULL FOR").wait_for("recording: 1");
     viewer.keys("Enter").wait_for("returns NULL for");
     viewer.keys("M-2 K").wait_for("total += item->price").wait_for("SIGSEGV");
