@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use indicatif::HumanBytes;
 use jiff::Timestamp;
 
 use super::{output, recordings};
 use crate::config::Settings;
 use crate::evidence::library::{Library, Session};
 use crate::journal::Recording;
-use crate::profile::units;
 use crate::profile::units::plural;
 
 #[derive(clap::Args)]
@@ -61,10 +61,10 @@ pub async fn run(args: &DeleteArgs, settings: &Settings) -> Result<()> {
         false => args.recordings.iter().map(|name| library.open(name)).collect::<Result<_>>()?,
     };
     ensure!(!doomed.iter().any(Recording::is_temporary), "A pack is a plain file: remove it with rm.");
-    doomed
-        .iter()
-        .for_each(|it| output::line(&format!("{:>9}  {}", units::size(it.bytes()), it.dir().display())));
-    let bytes = units::size(doomed.iter().map(Recording::bytes).sum());
+    doomed.iter().for_each(|it| {
+        output::line(&format!("{:>10}  {}", HumanBytes(it.bytes()).to_string(), it.dir().display()))
+    });
+    let bytes = HumanBytes(doomed.iter().map(Recording::bytes).sum());
     let what = format!("{} ({bytes})", plural(doomed.len() as u64, "recording"));
     if args.dry_run || doomed.is_empty() {
         output::warn(&format!("{what} would be deleted."));

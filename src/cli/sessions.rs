@@ -4,6 +4,7 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use indicatif::HumanBytes;
 
 use super::recordings::{self, Size};
 use super::{Exit, cast, output, prune, reports};
@@ -11,7 +12,6 @@ use crate::config::Settings;
 use crate::evidence::library::{Library, Session};
 use crate::evidence::{self, Report};
 use crate::journal::{self, Recording, pack};
-use crate::profile::units;
 
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
@@ -138,7 +138,7 @@ fn pack(recording: &Recording, path: Option<PathBuf>) -> Result<()> {
     output::line(&path.to_string_lossy());
     output::warn(&format!(
         "{}, SHA-256 {sha256}. It holds the run's source, values and output.",
-        units::size(path.metadata()?.len())
+        HumanBytes(path.metadata()?.len())
     ));
     Ok(())
 }

@@ -26,7 +26,7 @@ pub enum Reference {
     Event(Seq),
     /// The newest result of the tool of this name, or else the newest observation that holds this text.
     Text(String),
-    /// The last stops and exits after this event. With none, the end of the last command on the target.
+    /// The last stops, exits and diagnoses after this event. With none, the end of the last command on the target.
     Since(Seq),
 }
 
@@ -103,7 +103,9 @@ fn cite(events: impl Iterator<Item = Event>, references: &[Reference]) -> Result
                         found.weak = Some(citation(&text[text[..at].rfind('\n').map_or(0, |end| end + 1)..]));
                     }
                 }
-                Reference::Since(seq) if event.seq > *seq && is_stop => {
+                Reference::Since(seq)
+                    if event.seq > *seq && (is_stop || matches!(event.body, Body::Triage(_))) =>
+                {
                     keep_newest(&mut found.strong, citation(&text));
                 }
                 Reference::Since(seq) if event.seq > *seq => {

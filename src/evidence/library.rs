@@ -8,6 +8,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -15,7 +16,6 @@ use super::report::Report;
 use crate::config::Dirs;
 use crate::journal::{self, Recording};
 use crate::parse::text::head_and_tail;
-use crate::profile::units;
 use crate::protocol::payload::hex;
 
 /// Of answers and findings, how much is kept for searching.
@@ -74,7 +74,14 @@ impl Session {
 
 impl fmt::Display for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:23}  {}  {:>9}  {}", self.name, self.date(), units::size(self.bytes), self.topic())?;
+        write!(
+            f,
+            "{:23}  {}  {:>10}  {}",
+            self.name,
+            self.date(),
+            HumanBytes(self.bytes).to_string(),
+            self.topic()
+        )?;
         if self.outcome.is_empty() { Ok(()) } else { write!(f, "\n    → {}", self.outcome) }
     }
 }
