@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio_util::sync::CancellationToken;
 
 use crate::protocol::debug::SourceText;
@@ -65,8 +65,7 @@ pub async fn open(file: HostFile, line: u32, quit: &CancellationToken) -> Result
     let words = words.with_context(|| format!("$EDITOR is not a command: {setting}"))?;
     let mut editor = tokio::process::Command::new(&words[0]);
     editor.args(&words[1..]).args(arguments(&words[0], &file.path.to_string_lossy(), line));
-    // Ctrl-C in an editor that leaves signals on must not kill the run.
-    let _interrupts = signal(SignalKind::interrupt());
+
     let mut editor =
         editor.spawn().map_err(|error| anyhow!("Cannot start `{}`: {error}. Set $EDITOR.", words[0]))?;
     let Some(status) = quit.run_until_cancelled(editor.wait()).await else {

@@ -15,7 +15,9 @@ use crossterm::event::Event;
 use futures::StreamExt;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
-use nix::sys::signal::{Signal, raise};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::getpgrp;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -186,13 +188,7 @@ impl Session {
                     self.report(outcome.map(|()| None));
                 }
                 Request::Edit(location) => self.edit(&location).await?,
-                Request::Suspend => {
-                    let _paused = self.keyboard.pause();
-                    self.terminal.leave();
-                    // Sent to this thread, it returns only once the shell has continued the job.
-                    let _ = raise(Signal::SIGTSTP);
-                    self.terminal.enter()?;
-                }
+                Request::Suspend => self.suspend().await?,
             }
         }
         Ok(())
@@ -206,6 +202,17 @@ impl Session {
         }
     }
 
+    /// Stops the whole job, as Ctrl-Z would on a plain terminal, so that a wrapper script stops too.
+    async fn suspend(&mut self) -> io::Result<()> {
+        let mut continued = signal(SignalKind::from_raw(Signal::SIGCONT as i32))?;
+        let _paused = self.keyboard.pause();
+        self.terminal.leave();
+        killpg(getpgrp(), Signal::SIGTSTP)?;
+        // With no shell to continue the job, the kernel drops the signal.
+        let _ = tokio::time::timeout(Duration::from_secs(1), continued.recv()).await;
+        self.terminal.enter()
+    }
+
     async fn edit(&mut self, location: &Location) -> io::Result<()> {
         let file = editor::find(location, &self.look, &self.state.read(), &*self.host);
         let outcome = match file {
@@ -213,7 +220,8 @@ impl Session {
             Ok(file) => {
                 let _paused = self.keyboard.pause();
                 self.terminal.leave();
-                let outcome = editor::open(file, location.line, &self.quit).await;
+                let outcome =
+                    terminal::without_signal_keys(editor::open(file, location.line, &self.quit)).await;
                 self.terminal.enter()?;
                 let reread = PaneCommand::Reread { path: location.file.clone() };
                 self.host.send(Command::Debug(DebugCommand::Pane(reread)));

@@ -11,6 +11,7 @@ use crossterm::terminal::{
     self, Clear, ClearType, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen,
 };
 use crossterm::{execute, queue};
+use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -33,6 +34,17 @@ pub struct Terminal {
 /// A terminal that has hung up answers no `ioctl`.
 pub fn is_gone() -> bool {
     !io::stdout().is_terminal()
+}
+
+/// For a program that shares this one's process group, where its Ctrl-C would end the whole run.
+pub async fn without_signal_keys<T>(work: impl Future<Output = T>) -> T {
+    let Ok(before) = tcgetattr(io::stdout()) else { return work.await };
+    let mut modes = before.clone();
+    modes.local_flags -= LocalFlags::ISIG;
+    let _ = tcsetattr(io::stdout(), SetArg::TCSANOW, &modes);
+    let outcome = work.await;
+    let _ = tcsetattr(io::stdout(), SetArg::TCSANOW, &before);
+    outcome
 }
 
 fn restore() {
