@@ -48,6 +48,10 @@ pub struct Cx<'a> {
     pub now: Instant,
     /// While drawing: whether this pane has the focus.
     pub focused: bool,
+    /// While drawing: a key waits for this frame, so costly news may be left for the next one.
+    pub is_urgent: bool,
+    /// While drawing: set by a pane that left news out.
+    pub is_stale: bool,
     /// While drawing: where the terminal's cursor goes.
     pub cursor: Option<Position>,
     /// While drawing: what the panes in sight need fetched.
@@ -67,6 +71,8 @@ impl<'a> Cx<'a> {
             playback,
             now: Instant::now(),
             focused: false,
+            is_urgent: false,
+            is_stale: false,
             cursor: None,
             wants: Vec::new(),
             requests,

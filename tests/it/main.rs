@@ -6,6 +6,7 @@ mod cli;
 mod debugging;
 mod gate;
 mod knowledge;
+mod ide;
 mod layers;
 mod mcp;
 mod model;

@@ -14,6 +14,7 @@ pub fn draw(area: Rect, buf: &mut Buffer, cx: &Cx) {
     frame::rule(area, buf, cx);
     let mut area = area.inner(Margin::new(1, 0));
     let line = match (cx.state.run.progress.last(), doing(&cx.state.transcript)) {
+        _ if !cx.state.run.prompts.is_empty() => return,
         (Some(progress), _) => progress_line(progress, area.width.into(), cx),
         (None, Some(doing)) => Line::styled(format!(" ● {doing}… "), cx.theme.tool),
         (None, None) => return,

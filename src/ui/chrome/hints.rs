@@ -82,7 +82,8 @@ pub fn continuations(area: Rect, typed: &[Key], bindings: &[Binding], buf: &mut 
     let width = inside.width / columns;
     for (column, bindings) in (0..columns).zip(bindings.chunks(rows.into())) {
         let keys: Vec<_> = bindings.iter().map(|binding| spell(&binding.keys[typed.len()..])).collect();
-        let keys_width = keys.iter().map(|keys| text::width(keys)).max().unwrap_or(0).min(6);
+        let keys_width =
+            keys.iter().map(|keys| text::width(keys)).filter(|width| *width <= 6).max().unwrap_or(0);
         let line = |(keys, binding): (&String, &Binding)| {
             let keys = format!("{keys:>keys_width$} ");
             let room = usize::from(width).saturating_sub(text::width(&keys) + 1);

@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 
 use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::debug::{DebugCommand, Terminal};
+use crate::protocol::event::Seq;
 use crate::state::debug::Program;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
@@ -31,6 +32,8 @@ type Size = (u16, u16);
 struct Mirror {
     terminal: Terminal,
     area: Rect,
+    /// The rows last drawn, and the newest event then.
+    drawn: (Vec<Line<'static>>, Seq),
     /// While the user reads: a copy of the scrollback and the screen, which stays still.
     frozen: Option<(Vec<Line<'static>>, View)>,
     /// The size last asked for, the size that it had then, and whether there was a program.
@@ -39,7 +42,7 @@ struct Mirror {
 
 impl Mirror {
     fn new(terminal: Terminal) -> Self {
-        Self { terminal, area: Rect::ZERO, frozen: None, asked: None }
+        Self { terminal, area: Rect::ZERO, drawn: Default::default(), frozen: None, asked: None }
     }
 
     fn screen<'a>(&self, cx: &Cx<'a>) -> &'a vt100::Screen {
@@ -100,13 +103,18 @@ fn row_line(screen: &vt100::Screen, row: u16, theme: &Theme) -> Line<'static> {
 
 impl Pane for Mirror {
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx) {
-        self.area = text::inset(area);
-        let screen = self.screen(cx);
-        self.ask_for_size(screen, cx);
+        let is_in_place = std::mem::replace(&mut self.area, text::inset(area)) == self.area;
         self.frozen.take_if(|(_, view)| view.is_following());
         if let Some((lines, view)) = &mut self.frozen {
             return view.draw(self.area, buf, cx, lines.len(), |row| lines[row].clone().into());
         }
+        // Emulating what a flood has brought takes longer than all the rest of a frame.
+        if cx.is_urgent && is_in_place && !cx.focused && (1..cx.state.seq).contains(&self.drawn.1) {
+            cx.is_stale = true;
+            return text::paint_rows(buf, self.area, &self.drawn.0);
+        }
+        let screen = self.screen(cx);
+        self.ask_for_size(screen, cx);
         let first = self.first_row(screen);
         let lines: Vec<_> = (first..first + area.height).map(|row| row_line(screen, row, cx.theme)).collect();
         text::paint_rows(buf, self.area, &lines);
@@ -120,6 +128,8 @@ impl Pane for Mirror {
                 Terminal::Program => "The program's output shows here. It takes input too.",
             };
             text::placeholder(buf, area, hint, cx.theme.dim);
+        } else {
+            self.drawn = (lines, cx.state.seq);
         }
     }
 

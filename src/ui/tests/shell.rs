@@ -84,7 +84,7 @@ fn dividers_move_by_key_and_by_mouse_and_each_layout_keeps_its_own() {
 #[test]
 fn a_click_raises_a_tab_and_one_in_the_gutter_sets_a_breakpoint() {
     let mut rig = investigate(Rig::new("agent", 80, 24));
-    rig.click("Wire").shows("ls /missing").click("10  ");
+    rig.click("Wire").shows("cannot access").click("10  ");
     assert_eq!(rig.sent_to_debugger(), [DebugCommand::ToggleBreakpoint { file: FILE.into(), line: 10 }]);
 }
 

@@ -38,7 +38,9 @@ use terminal::Terminal;
 
 /// The least time between two frames that events, and not keys, call for.
 const FRAME: Duration = Duration::from_millis(25);
-/// After a key, this many frames come without that wait, so that the outcome of a step is not held back.
+/// The pause after a frame is at least this many times what the frame took.
+const COST_FACTOR: u32 = 4;
+/// After a key, this many cheap frames come without that wait, so that the outcome of a step is not held back.
 const EAGER_FRAMES: u32 = 8;
 /// How often to look whether the terminal is still there, and a replay's clock has moved.
 const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -97,14 +99,19 @@ impl Session {
 
     async fn serve(&mut self) -> io::Result<()> {
         let mut changes = self.state.changes();
-        let mut eager = EAGER_FRAMES;
+        let (mut eager, mut is_urgent) = (EAGER_FRAMES, false);
         loop {
             changes.mark_unchanged();
             let playback = self.host.playback();
-            self.paint()?;
+            let began = Instant::now();
+            if self.paint(std::mem::take(&mut is_urgent))? {
+                changes.mark_changed();
+            }
+            let cost = began.elapsed();
             self.carry_out().await?;
-            let due = Instant::now() + FRAME;
-            let mut is_due = eager > 0;
+            // Costly frames come seldom enough that a key rarely has to wait for one.
+            let due = Instant::now() + (COST_FACTOR * cost).clamp(FRAME, HEARTBEAT);
+            let mut is_due = eager > 0 && COST_FACTOR * cost < FRAME;
             eager = eager.saturating_sub(1);
             loop {
                 tokio::select! {
@@ -112,7 +119,7 @@ impl Session {
                     () = self.quit.cancelled() => return Ok(()),
                     event = self.keyboard.events.recv() => {
                         self.take_burst(event.ok_or(io::ErrorKind::UnexpectedEof)?).await?;
-                        eager = EAGER_FRAMES;
+                        (eager, is_urgent) = (EAGER_FRAMES, true);
                     }
                     Some(callback) = self.jobs.next() => self.with_cx(callback),
                     Ok(()) = changes.changed(), if is_due => {}
@@ -153,13 +160,15 @@ impl Session {
         self.requests.append(&mut cx.requests);
     }
 
-    fn paint(&mut self) -> io::Result<()> {
-        let (mut frame, mut cursor) = (self.terminal.blank_frame()?, None);
+    /// True when the frame left news out.
+    fn paint(&mut self, is_urgent: bool) -> io::Result<bool> {
+        let (mut frame, mut cursor, mut is_stale) = (self.terminal.blank_frame()?, None, false);
         self.with_cx(|ide, cx| {
+            cx.is_urgent = is_urgent;
             ide.draw(&mut frame, cx);
-            cursor = cx.cursor;
+            (cursor, is_stale) = (cx.cursor, cx.is_stale);
         });
-        self.terminal.show(frame, cursor)
+        self.terminal.show(frame, cursor).map(|()| is_stale)
     }
 
     async fn carry_out(&mut self) -> io::Result<()> {

@@ -201,9 +201,9 @@ pub fn paint_rows(buf: &mut Buffer, area: Rect, lines: &[Line]) {
     area.rows().zip(lines).for_each(|(row, line)| _ = paint(buf, row, line));
 }
 
-/// `area` less a margin of one column on the left.
+/// `area` less a column on each side, as far as it can spare them.
 pub fn inset(area: Rect) -> Rect {
-    Rect { x: area.x + 1, width: area.width.saturating_sub(1), ..area }
+    Rect { x: area.x + 1, width: area.width.saturating_sub(2).max(1), ..area }
 }
 
 /// What a pane says while it has nothing to show.
