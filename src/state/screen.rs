@@ -1,75 +1,33 @@
 //! An emulated terminal. Escape codes from gdb or the program end here and never reach the real one.
 //!
 //! The emulator cannot be serialised, so a screen is defined by a bounded log of what was sent to it, and is
-//! emulated only once somebody looks.
+//! emulated only once somebody looks. After a resize the log is emulated afresh, so old lines wrap to the new
+//! width and none is cut.
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 const SCROLLBACK_LINES: usize = 2000;
 /// A recording is untrusted, so its sizes are clamped. The emulator needs two cells for a wide character.
 const SIDE: std::ops::RangeInclusive<u16> = 2..=500;
 /// The log is cut back to this when it reaches twice as much.
 const KEPT_BYTES: usize = 128 * 1024;
-const STEP_OVERHEAD: usize = 16;
+const WRITE_OVERHEAD: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 pub struct Screen {
-    /// Rows and columns where the log begins.
+    /// Rows and columns.
     size: (u16, u16),
     /// Draws what was on the screen where the log begins.
     #[serde(with = "serde_bytes")]
     picture: Vec<u8>,
-    log: VecDeque<Step>,
+    log: VecDeque<ByteBuf>,
     log_bytes: usize,
     #[serde(skip)]
     emulator: OnceLock<vt100::Parser>,
-}
-
-#[derive(Serialize, Deserialize)]
-enum Step {
-    Write(#[serde(with = "serde_bytes")] Vec<u8>),
-    Resize(u16, u16),
-}
-
-impl Step {
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Write(bytes) => bytes,
-            Self::Resize(..) => &[],
-        }
-    }
-
-    fn cost(&self) -> usize {
-        self.bytes().len() + STEP_OVERHEAD
-    }
-
-    fn perform(&self, emulator: &mut vt100::Parser) {
-        match *self {
-            Self::Write(ref bytes) => emulator.process(bytes),
-            Self::Resize(rows, cols) => resize(emulator, rows, cols),
-        }
-    }
-}
-
-/// The emulator by itself drops the bottom rows, where the prompt is, and leaves half of a wide character at the
-/// new edge, over which it later panics.
-fn resize(emulator: &mut vt100::Parser, rows: u16, cols: u16) {
-    let screen = emulator.screen();
-    let (row, col) = screen.cursor_position();
-    let hidden = (row + 1).saturating_sub(rows);
-    let is_cut = |row: &u16| screen.cell(*row, cols - 1).is_some_and(vt100::Cell::is_wide);
-    let erase = |row| format!("\x1b[{};{cols}H\x1b[K", row + 1);
-    let mut moves: String = (0..screen.size().0).filter(is_cut).map(erase).collect();
-    if hidden > 0 {
-        moves += &format!("\x1b[{hidden}S");
-    }
-    if !moves.is_empty() {
-        emulator.process(format!("{moves}\x1b[{};{}H", row - hidden + 1, col + 1).as_bytes());
-    }
-    emulator.screen_mut().set_size(rows, cols);
 }
 
 impl Default for Screen {
@@ -90,49 +48,41 @@ impl Screen {
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) {
-        self.push(Step::Write(bytes.to_vec()));
-    }
-
-    pub(super) fn resize(&mut self, rows: u16, cols: u16) {
-        let clamp = |side: u16| side.clamp(*SIDE.start(), *SIDE.end());
-        self.push(Step::Resize(clamp(rows), clamp(cols)));
-    }
-
-    fn push(&mut self, step: Step) {
         if let Some(emulator) = self.emulator.get_mut() {
-            step.perform(emulator);
+            emulator.process(bytes);
         }
-        self.log_bytes += step.cost();
-        self.log.push_back(step);
+        self.log_bytes += bytes.len() + WRITE_OVERHEAD;
+        self.log.push_back(ByteBuf::from(bytes));
         if self.log_bytes >= 2 * KEPT_BYTES {
             self.cut();
         }
     }
 
-    fn cut(&mut self) {
-        let mut dropped = VecDeque::new();
-        while self.log_bytes > KEPT_BYTES
-            && let Some(step) = self.log.pop_front()
-        {
-            self.log_bytes -= step.cost();
-            dropped.push_back(step);
-        }
-        let lines: usize = self.log.iter().map(|step| memchr::memchr_iter(b'\n', step.bytes()).count()).sum();
-        let scrolls_away = lines > usize::from(*SIDE.end());
-        self.picture =
-            if scrolls_away { Vec::new() } else { self.emulate(&dropped, 0).screen().state_formatted() };
-        for step in dropped {
-            if let Step::Resize(rows, cols) = step {
-                self.size = (rows, cols);
-            }
-        }
+    pub(super) fn resize(&mut self, rows: u16, cols: u16) {
+        let clamp = |side: u16| side.clamp(*SIDE.start(), *SIDE.end());
+        self.size = (clamp(rows), clamp(cols));
         self.emulator = OnceLock::new();
     }
 
-    fn emulate(&self, steps: &VecDeque<Step>, scrollback: usize) -> vt100::Parser {
+    fn cut(&mut self) {
+        let mut dropped = VecDeque::new();
+        while self.log_bytes > KEPT_BYTES
+            && let Some(bytes) = self.log.pop_front()
+        {
+            self.log_bytes -= bytes.len() + WRITE_OVERHEAD;
+            dropped.push_back(bytes);
+        }
+        let lines: usize = self.log.iter().map(|bytes| memchr::memchr_iter(b'\n', bytes).count()).sum();
+        let scrolls_away = lines > usize::from(*SIDE.end());
+        self.picture =
+            if scrolls_away { Vec::new() } else { self.emulate(&dropped, 0).screen().state_formatted() };
+        self.emulator = OnceLock::new();
+    }
+
+    fn emulate(&self, writes: &VecDeque<ByteBuf>, scrollback: usize) -> vt100::Parser {
         let mut emulator = vt100::Parser::new(self.size.0, self.size.1, scrollback);
         emulator.process(&self.picture);
-        steps.iter().for_each(|step| step.perform(&mut emulator));
+        writes.iter().for_each(|bytes| emulator.process(bytes));
         emulator
     }
 }
@@ -142,12 +92,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shrinking_keeps_the_prompt_and_whole_characters() {
+    fn a_resize_keeps_the_prompt_and_loses_no_text() {
         let mut screen = Screen::default();
         screen.write("1\r\n2\r\nabc界\r\n> ".as_bytes());
-        screen.resize(2, 4);
-        screen.write(b"x\x1b[1;4Hd");
-        assert_eq!(screen.cells().contents(), "abcd\n> x");
+        screen.resize(3, 4);
+        assert_eq!(screen.cells().rows(0, 4).collect::<Vec<_>>(), ["abc", "界", "> "]);
+        screen.resize(4, 9);
+        assert_eq!(screen.cells().contents(), "1\n2\nabc界\n> ");
     }
 
     #[test]
