@@ -6,6 +6,8 @@ use toml::de::DeTable;
 use crate::parse::{names, text};
 
 pub const MAX_BYTES: usize = 1 << 20;
+/// What copying from a web page brings along.
+const LOOK_ALIKES: [char; 5] = ['\u{a0}', '“', '”', '‘', '’'];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{file}:{line}: {message}")]
@@ -40,7 +42,11 @@ impl TomlFile {
         }
         parse(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            self.mistake(offset, with_nearest_name(error.message()))
+            let mut mistake = self.mistake(offset, with_nearest_name(error.message()));
+            if self.text.lines().nth(mistake.line - 1).is_some_and(|line| line.contains(LOOK_ALIKES)) {
+                mistake.message += " (the line has a no-break space or a curly quote: type a plain one)";
+            }
+            mistake
         })
     }
 

@@ -19,13 +19,15 @@ const WRITE_OVERHEAD: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 pub struct Screen {
-    /// Rows and columns.
     size: (u16, u16),
     /// Draws what was on the screen where the log begins.
     #[serde(with = "serde_bytes")]
     picture: Vec<u8>,
     log: VecDeque<ByteBuf>,
     log_bytes: usize,
+    /// Counts the writes, so that a pane can tell that nothing has changed.
+    pub writes: u64,
+
     #[serde(skip)]
     emulator: OnceLock<vt100::Parser>,
 }
@@ -37,12 +39,18 @@ impl Default for Screen {
             picture: Vec::new(),
             log: VecDeque::new(),
             log_bytes: 0,
+            writes: 0,
             emulator: OnceLock::new(),
         }
     }
 }
 
 impl Screen {
+    /// Rows and columns.
+    pub fn size(&self) -> (u16, u16) {
+        self.size
+    }
+
     pub fn cells(&self) -> &vt100::Screen {
         self.emulator.get_or_init(|| self.emulate(&self.log, SCROLLBACK_LINES)).screen()
     }
@@ -52,6 +60,7 @@ impl Screen {
             emulator.process(bytes);
         }
         self.log_bytes += bytes.len() + WRITE_OVERHEAD;
+        self.writes += 1;
         self.log.push_back(ByteBuf::from(bytes));
         if self.log_bytes >= 2 * KEPT_BYTES {
             self.cut();

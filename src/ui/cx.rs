@@ -1,5 +1,6 @@
 //! What a pane, a layer or an action may see, and what it may ask for.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use futures::future::LocalBoxFuture;
@@ -48,10 +49,9 @@ pub struct Cx<'a> {
     pub now: Instant,
     /// While drawing: whether this pane has the focus.
     pub focused: bool,
-    /// While drawing: a key waits for this frame, so costly news may be left for the next one.
-    pub is_urgent: bool,
-    /// While drawing: set by a pane that left news out.
-    pub is_stale: bool,
+    /// Whether a key waits for this frame, and whether a pane has put something off for that.
+    pub(super) is_urgent: bool,
+    pub(super) is_stale: Cell<bool>,
     /// While drawing: where the terminal's cursor goes.
     pub cursor: Option<Position>,
     /// While drawing: what the panes in sight need fetched.
@@ -72,7 +72,7 @@ impl<'a> Cx<'a> {
             now: Instant::now(),
             focused: false,
             is_urgent: false,
-            is_stale: false,
+            is_stale: Cell::new(false),
             cursor: None,
             wants: Vec::new(),
             requests,
@@ -82,6 +82,12 @@ impl<'a> Cx<'a> {
 
     pub fn is_live(&self) -> bool {
         self.playback.is_none()
+    }
+
+    /// While drawing: true if costly news should wait, since a key does. Another frame then follows.
+    pub fn put_off(&self) -> bool {
+        self.is_stale.set(self.is_urgent);
+        self.is_urgent
     }
 
     pub fn request(&mut self, request: Request) {

@@ -47,6 +47,11 @@ pub trait Pane: Any {
         String::new()
     }
 
+    /// While it is behind another tab: whether something has come that is worth a look.
+    fn has_news(&self, _: &Cx) -> bool {
+        false
+    }
+
     /// With this and `row_text`, a pane scrolls, searches, selects and copies.
     fn view(&mut self) -> Option<&mut View> {
         None

@@ -175,4 +175,7 @@ fn a_mistake_in_a_theme_is_reported_on_the_plain_terminal() {
     let terminal = Terminal::start(&sandbox, &["--theme", "mine"], LARGE);
     assert_eq!(terminal.wait_for_exit(), 2);
     terminal.wait_for("mine.toml:2: unknown style `coment`. Did you mean `comment`?");
+    sandbox.write(".config/backtrail/config.toml", "[ui]\nkeymap = 'emcas'");
+    Terminal::start(&sandbox, &[], LARGE)
+        .wait_for("config.toml:2: there is no keymap `emcas`. Did you mean `emacs`?");
 }

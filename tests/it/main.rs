@@ -5,8 +5,8 @@
 mod cli;
 mod debugging;
 mod gate;
-mod knowledge;
 mod ide;
+mod knowledge;
 mod layers;
 mod mcp;
 mod model;

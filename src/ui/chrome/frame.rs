@@ -14,7 +14,7 @@ use crate::ui::widgets::text;
 
 pub fn rule(area: Rect, buf: &mut Buffer, cx: &Cx) {
     let style = if cx.focused { cx.theme.border_focused } else { cx.theme.border };
-    text::paint(buf, area, &Line::styled("─".repeat(area.width.into()), style));
+    text::fill(buf, area, "─", style);
 }
 
 /// Writes over the start of a rule, takes that much off `rule`, and returns where it wrote.
@@ -26,8 +26,15 @@ pub fn label(rule: &mut Rect, line: &Line, buf: &mut Buffer, cx: &Cx) -> Rect {
     area
 }
 
-/// Draws a slot's title row, and returns where each tab is.
-pub fn title(slot: &Slot, detail: &str, note: &str, buf: &mut Buffer, cx: &Cx) -> Vec<(Rect, PaneId)> {
+/// Draws a slot's title row, and returns where each tab is. The tabs in `news` stand out.
+pub fn title(
+    slot: &Slot,
+    detail: &str,
+    note: &str,
+    news: &[PaneId],
+    buf: &mut Buffer,
+    cx: &Cx,
+) -> Vec<(Rect, PaneId)> {
     let mut row = Rect { height: 1, ..slot.area };
     rule(row, buf, cx);
     row = row.inner(Margin::new(1, 0));
@@ -43,6 +50,7 @@ pub fn title(slot: &Slot, detail: &str, note: &str, buf: &mut Buffer, cx: &Cx) -
         let style = match (*tab == slot.front, cx.focused) {
             (true, true) => cx.theme.title_focused,
             (true, false) => cx.theme.title,
+            (false, _) if news.contains(tab) => cx.theme.warning,
             (false, _) => cx.theme.dim,
         };
         let line = Line::styled(text::fit(&name(tab), row.width.into()), style);

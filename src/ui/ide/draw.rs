@@ -65,8 +65,9 @@ impl Ide {
         for slot in self.layout.slots.clone().iter().filter(|slot| !slot.area.is_empty()) {
             cx.focused = slot.front == self.layout.focus;
             let is_zoomed = self.layout.zoomed.is_some();
+            let news: Vec<_> = slot.tabs.iter().copied().filter(|&tab| self.pane(tab).has_news(cx)).collect();
             let pane = self.pane(slot.front);
-            if slot.body().height > 0 && slot.body().width > 1 {
+            if slot.body().height > 0 && slot.body().width > 2 {
                 pane.draw(slot.body(), buf, cx);
             }
             let note = match pane.view().map_or(0, |view| view.unread()) {
@@ -74,7 +75,7 @@ impl Ide {
                 0 => String::new(),
                 rows => format!("↓ {rows}"),
             };
-            for (area, tab) in frame::title(slot, &pane.detail(cx), &note, buf, cx) {
+            for (area, tab) in frame::title(slot, &pane.detail(cx), &note, &news, buf, cx) {
                 self.buttons
                     .extend(cx.look.actions.find(&format!("show.{}", tab.name())).map(|show| (area, show)));
             }

@@ -71,6 +71,6 @@ fn field_row(area: Rect, field: &mut Field, buf: &mut Buffer, cx: &mut Cx) -> Re
         cx,
     );
     let rule = Rect { y: area.y + 1, ..area }.intersection(area);
-    text::paint(buf, rule, &Line::styled("─".repeat(area.width.into()), cx.theme.border));
+    text::fill(buf, rule, "─", cx.theme.border);
     Rect { y: area.y + 2, height: area.height.saturating_sub(2), ..area }
 }

@@ -70,6 +70,7 @@ fn a_mistake_is_reported_with_file_line_and_nearest_name() {
         ("themes/dark.toml", "[styles]\nkeywrod = 'red'", 2, "`keyword`?"),
         ("themes/dark.toml", "[styles]\n\nkeyword = 'bold magneta'", 3, "`magenta`?"),
         ("themes/dark.toml", "[palette]\nred = '#12345'", 2, "#rrggbb"),
+        ("themes/dark.toml", "[palette]\nred =\u{a0}'#f00'", 2, "no-break space"),
         ("themes/dark.toml", "\n[pallete]", 2, "`palette`?"),
         ("themes/dark.toml", "inherits = 'hihg-contrast'", 1, "`high-contrast`?"),
         ("keymaps/default.toml", "[global]\nf8 = 'debug.nxet'", 2, "`debug.next`?"),

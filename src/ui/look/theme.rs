@@ -109,7 +109,7 @@ impl Theme {
 
     fn style(&self, text: &str, depth: Depth) -> Result<Style, String> {
         let mut style = Style::new();
-        let mut words = text.split([' ', '\t', ',']).filter(|word| !word.is_empty());
+        let mut words = text.split(|c: char| c.is_whitespace() || c == ',').filter(|word| !word.is_empty());
         while let Some(word) = words.next() {
             style = match ATTRIBUTES.iter().find(|(name, _)| word.eq_ignore_ascii_case(name)) {
                 Some((_, attribute)) => style.add_modifier(*attribute),

@@ -7,8 +7,8 @@ use ratatui::text::{Line, Span};
 
 use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::debug::{DebugCommand, Terminal};
-use crate::protocol::event::Seq;
 use crate::state::debug::Program;
+use crate::state::screen::Screen;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
 use crate::ui::look::key::Key;
@@ -29,11 +29,20 @@ const ACTIONS: &[Action] = &[action("terminal.send_leader", "Type the leader key
 /// Rows and columns.
 type Size = (u16, u16);
 
+/// The rows last drawn, and what they were made from.
+#[derive(Default)]
+struct Drawn {
+    /// The pane's area, the screen's size and the theme.
+    shape: (Rect, Size, String),
+    writes: u64,
+    lines: Vec<Line<'static>>,
+    cursor: Option<Position>,
+}
+
 struct Mirror {
     terminal: Terminal,
     area: Rect,
-    /// The rows last drawn, and the newest event then.
-    drawn: (Vec<Line<'static>>, Seq),
+    drawn: Drawn,
     /// While the user reads: a copy of the scrollback and the screen, which stays still.
     frozen: Option<(Vec<Line<'static>>, View)>,
     /// The size last asked for, the size that it had then, and whether there was a program.
@@ -45,10 +54,10 @@ impl Mirror {
         Self { terminal, area: Rect::ZERO, drawn: Default::default(), frozen: None, asked: None }
     }
 
-    fn screen<'a>(&self, cx: &Cx<'a>) -> &'a vt100::Screen {
+    fn screen<'a>(&self, cx: &Cx<'a>) -> &'a Screen {
         match self.terminal {
-            Terminal::Console => cx.state.debug.console.cells(),
-            Terminal::Program => cx.state.debug.program_terminal.cells(),
+            Terminal::Console => &cx.state.debug.console,
+            Terminal::Program => &cx.state.debug.program_terminal,
         }
     }
 
@@ -57,7 +66,8 @@ impl Mirror {
         cx.debug(DebugCommand::Type { terminal: self.terminal, bytes });
     }
 
-    fn ask_for_size(&mut self, screen: &vt100::Screen, cx: &mut Cx) {
+    fn ask_for_size(&mut self, cx: &mut Cx) {
+        let screen = self.screen(cx);
         let (rows, cols) = (self.area.height, self.area.width);
         let has_program = !matches!(cx.state.debug.program, Program::None);
         let mismatch = ((rows, cols) != screen.size()).then_some(((rows, cols), screen.size(), has_program));
@@ -98,39 +108,51 @@ fn row_line(screen: &vt100::Screen, row: u16, theme: &Theme) -> Line<'static> {
             _ => spans.push(Span::styled(symbol.to_owned(), style)),
         }
     }
+    if let Some(last) = spans.last_mut().filter(|last| last.style == Style::new()) {
+        last.content = last.content.trim_end().to_owned().into();
+    }
     spans.into()
 }
 
 impl Pane for Mirror {
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx) {
-        let is_in_place = std::mem::replace(&mut self.area, text::inset(area)) == self.area;
+        self.area = text::inset(area);
+        self.ask_for_size(cx);
         self.frozen.take_if(|(_, view)| view.is_following());
         if let Some((lines, view)) = &mut self.frozen {
             return view.draw(self.area, buf, cx, lines.len(), |row| lines[row].clone().into());
         }
-        // Emulating what a flood has brought takes longer than all the rest of a frame.
-        if cx.is_urgent && is_in_place && !cx.focused && (1..cx.state.seq).contains(&self.drawn.1) {
-            cx.is_stale = true;
-            return text::paint_rows(buf, self.area, &self.drawn.0);
-        }
         let screen = self.screen(cx);
-        self.ask_for_size(screen, cx);
-        let first = self.first_row(screen);
-        let lines: Vec<_> = (first..first + area.height).map(|row| row_line(screen, row, cx.theme)).collect();
-        text::paint_rows(buf, self.area, &lines);
-        let (row, col) = screen.cursor_position();
-        if cx.focused && cx.is_live() && !screen.hide_cursor() {
-            cx.cursor = Some(Position::new((self.area.x + col).min(area.right() - 1), area.y + row - first));
+        let shape = (self.area, screen.size(), cx.theme.name.clone());
+        // Emulating what a flood has brought takes longer than all the rest of a frame.
+        if self.drawn.shape != shape || (self.drawn.writes != screen.writes && (cx.focused || !cx.put_off()))
+        {
+            let (cells, first) = (screen.cells(), self.first_row(screen.cells()));
+            let lines = (first..first + area.height).map(|row| row_line(cells, row, cx.theme)).collect();
+            let (row, col) = cells.cursor_position();
+            let cursor = Position::new((self.area.x + col).min(area.right() - 1), area.y + row - first);
+            self.drawn = Drawn {
+                shape,
+                writes: screen.writes,
+                lines,
+                cursor: (!cells.hide_cursor()).then_some(cursor),
+            };
         }
-        if (row, col) == (0, 0) && lines.iter().all(|line| text::plain(line).trim().is_empty()) {
+        text::paint_rows(buf, self.area, &self.drawn.lines);
+        if cx.focused && cx.is_live() {
+            cx.cursor = self.drawn.cursor;
+        }
+        if screen.writes == 0 {
             let hint = match self.terminal {
                 Terminal::Console => "gdb's console shows here, and takes typing.",
                 Terminal::Program => "The program's output shows here. It takes input too.",
             };
             text::placeholder(buf, area, hint, cx.theme.dim);
-        } else {
-            self.drawn = (lines, cx.state.seq);
         }
+    }
+
+    fn has_news(&self, cx: &Cx) -> bool {
+        self.terminal == Terminal::Program && self.screen(cx).writes > self.drawn.writes
     }
 
     fn detail(&self, _: &Cx) -> String {
@@ -149,7 +171,7 @@ impl Pane for Mirror {
         if self.frozen.is_some() {
             return;
         }
-        let mut screen = self.screen(cx).clone();
+        let mut screen = self.screen(cx).cells().clone();
         let rows = screen.size().0.min(self.first_row(&screen) + self.area.height);
         screen.set_scrollback(usize::MAX);
         let mut lines = Vec::new();
@@ -173,7 +195,7 @@ impl Pane for Mirror {
     }
 
     fn key(&mut self, key: Key, cx: &mut Cx) {
-        let bytes = key.bytes(self.screen(cx).application_cursor());
+        let bytes = key.bytes(self.screen(cx).cells().application_cursor());
         if !bytes.is_empty() {
             self.type_bytes(bytes, cx);
         }
@@ -182,13 +204,17 @@ impl Pane for Mirror {
     /// With no escape codes in it, a paste cannot end its own bracket.
     fn paste(&mut self, text: &str, cx: &mut Cx) {
         let text = printable(text).replace('\n', "\r");
-        let text = if self.screen(cx).bracketed_paste() { format!("\x1b[200~{text}\x1b[201~") } else { text };
+        let text = if self.screen(cx).cells().bracketed_paste() {
+            format!("\x1b[200~{text}\x1b[201~")
+        } else {
+            text
+        };
         self.type_bytes(text.into_bytes(), cx);
     }
 
     fn question(&self, cx: &Cx) -> Option<String> {
         let whose = if self.terminal == Terminal::Console { "gdb's" } else { "the program's" };
-        let contents = self.screen(cx).contents();
+        let contents = self.screen(cx).cells().contents();
         let has_news = self.frozen.is_none() && !contents.trim().is_empty();
         has_news.then(|| format!("Explain the end of {whose} output:\n{}", head_and_tail(&contents, 3000)))
     }

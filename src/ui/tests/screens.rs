@@ -59,6 +59,15 @@ fn a_screen_drawn_once_equals_one_drawn_after_every_event() {
 }
 
 #[test]
+fn a_tab_stands_out_until_its_output_is_seen() {
+    let mut rig = Rig::new("agent", 80, 24);
+    let (plain, news) = (rig.look.theme.dim.fg, rig.look.theme.warning.fg);
+    print(&mut rig, Terminal::Program, "hello");
+    assert_eq!(Some(rig.cell(" Program ─").fg), news);
+    assert_eq!(Some(rig.click("Program ─").shows("hello").click("Console").cell(" Program ─").fg), plain);
+}
+
+#[test]
 fn slow_work_shows_as_a_bar() {
     let mut rig = Rig::new("agent", 80, 24);
     let (task, detail) = ("Downloading".to_owned(), "1.0 of 4.0 GB".into());

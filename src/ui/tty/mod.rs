@@ -4,6 +4,7 @@ mod clipboard;
 mod editor;
 mod history;
 mod keyboard;
+mod panics;
 mod terminal;
 
 use std::io::{self, IsTerminal};
@@ -34,6 +35,7 @@ use crate::protocol::ports::Host;
 use crate::protocol::run::Level;
 use crate::state::SharedState;
 use keyboard::Keyboard;
+use panics::Panics;
 use terminal::Terminal;
 
 /// The least time between two frames that events, and not keys, call for.
@@ -71,6 +73,8 @@ struct Session {
     ide: Ide,
     keyboard: Keyboard,
     terminal: Terminal,
+    /// After the terminal, so that it reports on a restored one.
+    panics: Panics,
     jobs: FuturesUnordered<LocalBoxFuture<'static, Callback>>,
     requests: Vec<Request>,
 }
@@ -80,6 +84,7 @@ impl Session {
         let mut ide = Ide::new();
         let history = look.history_file.as_deref().map(history::load).unwrap_or_default();
         ide.with(|input: &mut Input| input.history = history);
+        let panics = Panics::watch();
         let terminal = Terminal::open(look.mouse).context("cannot set up the terminal")?;
         let keyboard = Keyboard::start().context("cannot read the keyboard")?;
         // The user's quitting must not cancel what the caller still has to finish.
@@ -92,6 +97,7 @@ impl Session {
             ide,
             keyboard,
             terminal,
+            panics,
             jobs: FuturesUnordered::new(),
             requests: Vec::new(),
         })
@@ -122,6 +128,10 @@ impl Session {
                         (eager, is_urgent) = (EAGER_FRAMES, true);
                     }
                     Some(callback) = self.jobs.next() => self.with_cx(callback),
+                    panic = self.panics.next() => match panic {
+                        Some(report) => self.ide.flash(Level::Error, report),
+                        None => return Ok(()),
+                    },
                     Ok(()) = changes.changed(), if is_due => {}
                     () = highlight::progressed(), if is_due => {}
                     () = sleep_until(if is_due { Instant::now() + HEARTBEAT } else { due }) => {
@@ -166,7 +176,7 @@ impl Session {
         self.with_cx(|ide, cx| {
             cx.is_urgent = is_urgent;
             ide.draw(&mut frame, cx);
-            (cursor, is_stale) = (cx.cursor, cx.is_stale);
+            (cursor, is_stale) = (cx.cursor, cx.is_stale.get());
         });
         self.terminal.show(frame, cursor).map(|()| is_stale)
     }

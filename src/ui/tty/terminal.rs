@@ -1,7 +1,7 @@
 //! Takes the terminal over, writes only the cells that changed, and always gives it back.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::Once;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::cursor::{Hide, MoveTo, Show};
@@ -22,13 +22,13 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";
 const MAX_SIDE: u16 = 1000;
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-/// A panic anywhere gives the terminal back, so that its message can be read.
-static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
     mouse: bool,
     /// What the terminal shows, unless that is unknown.
     shown: Option<(Buffer, Option<Position>)>,
+    /// The frame before that, whose memory the next one takes.
+    spare: Buffer,
 }
 
 /// A terminal that has hung up answers no `ioctl`.
@@ -47,7 +47,7 @@ pub async fn without_signal_keys<T>(work: impl Future<Output = T>) -> T {
     outcome
 }
 
-fn restore() {
+pub fn restore() {
     if IS_TAKEN.swap(false, Ordering::SeqCst) {
         let mut stdout = io::stdout();
         let _ = queue!(stdout, Print(MOUSE_OFF), DisableBracketedPaste, EnableLineWrap);
@@ -58,18 +58,9 @@ fn restore() {
 
 impl Terminal {
     pub fn open(mouse: bool) -> io::Result<Self> {
-        static HOOK: Once = Once::new();
-        HOOK.call_once(|| {
-            let report = std::panic::take_hook();
-            std::panic::set_hook(Box::new(move |panic| {
-                HAS_PANICKED.store(true, Ordering::SeqCst);
-                restore();
-                report(panic);
-            }));
-        });
         // The theme answers for NO_COLOR. crossterm's own way drops the attributes too.
         crossterm::style::force_color_output(true);
-        let mut terminal = Self { mouse, shown: None };
+        let mut terminal = Self { mouse, shown: None, spare: Buffer::default() };
         terminal.enter()?;
         Ok(terminal)
     }
@@ -92,18 +83,21 @@ impl Terminal {
         self.shown = None;
     }
 
-    pub fn blank_frame(&self) -> io::Result<Buffer> {
+    pub fn blank_frame(&mut self) -> io::Result<Buffer> {
         let size = terminal::window_size()?;
         // A serial line tells no size.
         let (cols, rows) =
             if size.columns == 0 || size.rows == 0 { (80, 24) } else { (size.columns, size.rows) };
-        Ok(Buffer::empty(Rect::new(0, 0, cols.min(MAX_SIDE), rows.min(MAX_SIDE))))
+        let mut frame = std::mem::take(&mut self.spare);
+        frame.content.clear();
+        frame.resize(Rect::new(0, 0, cols.min(MAX_SIDE), rows.min(MAX_SIDE)));
+        Ok(frame)
     }
 
     /// Writes nothing when nothing has changed.
     pub fn show(&mut self, frame: Buffer, cursor: Option<Position>) -> io::Result<()> {
-        if HAS_PANICKED.load(Ordering::SeqCst) {
-            return Err(io::Error::other("a part of backtrail has failed, as the message above tells"));
+        if !IS_TAKEN.load(Ordering::SeqCst) {
+            return Ok(());
         }
         let mut bytes = Vec::new();
         let (before, cursor_before) = match self.shown.take().filter(|(before, _)| before.area == frame.area)
@@ -122,7 +116,7 @@ impl Terminal {
                 queue!(bytes, MoveTo(at.x, at.y), Show)?;
             }
         }
-        self.shown = Some((frame, cursor));
+        (self.shown, self.spare) = (Some((frame, cursor)), before);
         let mut stdout = io::stdout().lock();
         stdout.write_all(&bytes)?;
         stdout.flush()

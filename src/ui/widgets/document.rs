@@ -56,8 +56,10 @@ impl Document {
         let mut old: HashMap<_, _> = self.blocks.drain(..).map(|block| (block.stamp.id, block)).collect();
         let mut first_row = 0;
         for (stamp, item) in items {
-            let kept = old.remove(&stamp.id).filter(|block| is_alike && block.stamp == stamp);
-            let lines = kept.map_or_else(|| lay_out(item, width), |block| block.lines);
+            let kept = old.remove(&stamp.id).filter(|block| is_alike && block.stamp.variant == stamp.variant);
+            let kept = kept.filter(|block| block.stamp == stamp || cx.put_off());
+            let (stamp, lines) =
+                kept.map_or_else(|| (stamp, lay_out(item, width)), |block| (block.stamp, block.lines));
             let rows = lines.len();
             self.blocks.push(Block { stamp, first_row, lines });
             first_row += rows;

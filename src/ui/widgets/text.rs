@@ -15,9 +15,24 @@ use crate::parse::text::printable;
 const TAB_STOP: usize = 8;
 
 /// Each grapheme with its width. Control characters have none, and are never painted.
-fn cells(text: &str) -> impl Iterator<Item = (&str, usize)> {
-    let width = |cell: &str| if cell.contains(char::is_control) { 0 } else { usize::from(cell.cell_width()) };
-    text.graphemes(true).map(move |cell| (cell, width(cell)))
+fn cells(mut text: &str) -> impl Iterator<Item = (&str, usize)> {
+    std::iter::from_fn(move || {
+        let (cell, width) = match text.as_bytes() {
+            // Most text needs no segmenting.
+            [b' '..=b'~'] | [b' '..=b'~', 0..=0x7f, ..] => (&text[..1], 1),
+            _ => {
+                let cell = text.graphemes(true).next()?;
+                (cell, if cell.contains(char::is_control) { 0 } else { cell.cell_width().into() })
+            }
+        };
+        text = &text[cell.len()..];
+        Some((cell, width))
+    })
+}
+
+/// Repeats a character of one column along `area`.
+pub fn fill(buf: &mut Buffer, area: Rect, symbol: &str, style: Style) {
+    area.intersection(buf.area).positions().for_each(|at| _ = buf[at].set_symbol(symbol).set_style(style));
 }
 
 pub fn width(text: &str) -> usize {
@@ -170,15 +185,17 @@ pub fn paint_from(buf: &mut Buffer, area: Rect, line: &Line, skip: usize) -> u16
     }
     let (mut column, room) = (0, usize::from(area.width));
     'spans: for span in &line.spans {
+        let style = line.style.patch(span.style);
         for (cell, width) in cells(&span.content).filter(|(_, width)| *width > 0) {
             if column + width > skip + room {
                 break 'spans;
             }
             if let Some(x) = column.checked_sub(skip) {
                 let x = area.x + x as u16;
-                buf[(x, area.y)].set_symbol(cell);
-                buf.set_style(Rect::new(x, area.y, width as u16, 1), line.style.patch(span.style));
-                (1..width as u16).for_each(|covered| _ = buf[(x + covered, area.y)].set_symbol(" "));
+                buf[(x, area.y)].set_symbol(cell).set_style(style);
+                for covered in x + 1..x + width as u16 {
+                    buf[(covered, area.y)].set_symbol(" ").set_style(style);
+                }
             }
             column += width;
         }

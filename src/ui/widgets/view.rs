@@ -249,13 +249,13 @@ impl View {
         let selected = self.selected_rows().unwrap_or_default();
         for ((index, row), whole) in self.visible().zip(&rows).zip(area.rows()) {
             let body = Rect { x: whole.x + self.gutter, width: room, ..whole };
-            buf.set_style(body, row.line.style);
+            lay_over(buf, body, row.line.style);
             text::paint(buf, whole, &row.gutter);
             text::paint_from(buf, body, &row.line, self.left);
             if cx.focused && index == self.cursor {
                 buf.set_style(whole, cx.theme.cursor_row);
             }
-            buf.set_style(whole, row.emphasis);
+            lay_over(buf, whole, row.emphasis);
             if selected.contains(&index) {
                 self.mark(buf, body, self.selected_columns(index), cx.theme.selection);
             }
@@ -272,5 +272,12 @@ impl View {
         let on_screen = |column: usize| column.saturating_sub(self.left).min(body.width.into()) as u16;
         let (start, end) = (on_screen(columns.start), on_screen(columns.end));
         buf.set_style(Rect { x: body.x + start, width: end.saturating_sub(start), ..body }, style);
+    }
+}
+
+/// Most rows have no style of their own, and a pass over their cells adds up.
+fn lay_over(buf: &mut Buffer, area: Rect, style: Style) {
+    if style != Style::new() {
+        buf.set_style(area, style);
     }
 }
