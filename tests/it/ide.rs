@@ -49,7 +49,14 @@ fn investigate_and_replay(flags: &[String]) {
     assert!(replayed == live, "live:\n{live}\nreplayed:\n{replayed}");
 
     let replay = Terminal::start(&sandbox, &["replay", &session], LARGE);
-    replay.wait_for("REPLAY").wait_for("You printed the count.").keys("F10").wait_for("nothing runs").quit();
+    replay
+        .wait_for("REPLAY")
+        .wait_for("Space")
+        .keys("$")
+        .wait_for("You printed the count.")
+        .keys("F9")
+        .wait_for("nothing runs")
+        .quit();
 }
 
 #[test]

@@ -6,7 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::config::ui::PaneId;
-use crate::protocol::command::Playback;
+use crate::protocol::playback::Playback;
 use crate::ui::testing::look;
 use crate::ui::widgets::{markdown, text};
 
@@ -92,8 +92,9 @@ fn an_error_is_seen_in_every_layout_and_past_a_zoom() {
 fn a_replay_is_marked_and_runs_nothing() {
     let mut rig = investigate(Rig::new("agent", 80, 24));
     rig.requests.clear();
-    rig.playback = Some(Playback { paused: true, position: 1_000_000, length: 9_000_000 });
-    rig.keys("f10").shows("REPLAY").shows("nothing runs").keys("a ctrl-g g x enter f9");
+    rig.playback =
+        Some(Playback { paused: true, position: 1_000_000, length: 9_000_000, ..Playback::default() });
+    rig.keys("f9").shows("nothing runs").keys("a ctrl-g g x enter f9");
     assert!(rig.requests.is_empty());
     rig.keys("space");
     assert!(matches!(rig.sent()[..], [crate::protocol::command::Command::Playback(_)]));

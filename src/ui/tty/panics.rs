@@ -59,8 +59,9 @@ mod tests {
     use nix::sys::termios::tcgetattr;
 
     use crate::parts::eventually;
-    use crate::protocol::command::{Command as Order, Interrupt, Playback};
+    use crate::protocol::command::{Command as Order, Interrupt};
     use crate::protocol::payload::BlobId;
+    use crate::protocol::playback::Playback;
     use crate::protocol::ports::Host;
     use crate::ui::testing::look;
 
