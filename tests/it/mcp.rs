@@ -15,7 +15,7 @@ const MODES: [&str; 2] = ["auto", "legacy"];
 
 fn python() -> Option<String> {
     std::env::var("BACKTRAIL_TEST_PYTHON")
-        .inspect_err(|_| drop(parts::lacking("the Python `mcp` package")))
+        .inspect_err(|_| _ = parts::lacking("the Python `mcp` package"))
         .ok()
 }
 
