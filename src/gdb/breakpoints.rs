@@ -84,8 +84,10 @@ impl Debugger {
     }
 }
 
+/// Within quotes, gdb takes an apostrophe for another quote.
 pub(super) fn line_location(file: &str, line: u32) -> String {
-    if file.contains([' ', ':', ',', '\'']) { format!("\"{file}\":{line}") } else { format!("{file}:{line}") }
+    let quote = if file.contains([' ', ':', ',']) && !file.contains('\'') { "\"" } else { "" };
+    format!("{quote}{file}{quote}:{line}")
 }
 
 /// `Breakpoint 2 in parse at parse.c:12 if n == 3, hit 4 times`.

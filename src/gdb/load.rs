@@ -235,10 +235,7 @@ impl Debugger {
             ),
             _ => error,
         })?;
-        if output.contains(RUST_PRINTERS_MISSING)
-            && output.contains("rust")
-            && self.find_rust_printers(scope).await.is_ok()
-        {
+        if output.contains(RUST_PRINTERS_MISSING) && self.find_rust_printers(scope).await.is_ok() {
             output = self.console(&line, scope).await?;
         }
         let asked = self.mi_all(&[&*console_command("show language"), "-list-thread-groups"], scope).await?;

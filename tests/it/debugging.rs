@@ -15,7 +15,7 @@ fn open(sandbox: &Sandbox, flags: &[String], command: &[&str]) -> Terminal {
         flags.iter().map(String::as_str).chain(["--"]).chain(command.iter().copied()).collect();
     let rustup = std::env::var("RUSTUP_HOME").unwrap_or_default();
     let ide = Terminal::start_with(sandbox, &[("RUSTUP_HOME", &rustup)], &args, SIZE);
-    ide.wait_for("STOPPED").wait_for("▶ 0");
+    ide.wait_for("STOPPED").wait_for("▶ 0").wait_gone("The variables show here");
     ide
 }
 
@@ -112,7 +112,13 @@ fn a_cpp_program(flags: &[String]) {
     let sandbox = Sandbox::new();
     let ide = open(&sandbox, flags, &[&sandbox.compile("panes/depot.cpp", &[])]);
     ide.cursor_to(27).keys("t").at(27).wait_for("stock = len 2 {[\"figs\"] = 12, [\"nuts\"] = 7}");
-    ide.keys("2").find("stock").keys("Enter n").at(29).wait_for("*    [\"nuts\"] = 8");
+    ide.keys("2")
+        .find("stock")
+        .keys("Enter")
+        .wait_for("    [\"nuts\"] = 7")
+        .keys("n")
+        .at(29)
+        .wait_for("*    [\"nuts\"] = 8");
     ide.find("serials").keys("Enter").wait_for("[3] = 3");
     for range in ["[900000…999999]", "[990000…999999]", "[999000…999999]", "[999900…999999]"] {
         ide.wait_until(range, |_| ide.keys("End").screen().contains(range));
@@ -152,7 +158,7 @@ fn a_rust_program(flags: &[String]) {
 fn a_running_program(flags: &[String]) {
     let sandbox = Sandbox::new();
     let ide = open(&sandbox, flags, &[&sandbox.compile("panes/orchard.c", &[]), "grow"]);
-    ide.keys("w").enter("ticks++").wait_for("may not assign or call");
+    ide.keys("w").enter("ticks++").wait_for("A watch is read again");
     ide.keys("w").enter("ticks").wait_for("ticks = 0").keys("w").enter("total").wait_for(" total = ");
     ide.keys("c").wait_for("Watch  live").wait_for("total = 75").wait_for("█");
     assert!(ide.screen().contains("RUNNING") && !ide.screen().contains("interrupt"), "{}", ide.screen());
@@ -181,7 +187,7 @@ fn breakpoints_of_each_kind_stop_where_they_should_and_are_remembered() {
 
     let ide = open(&sandbox, &[], &[&program]);
     run(ide.wait_for("○ 46"));
-    ide.keys("W").enter("harvest").keys("Enter").wait_for("harvest changes");
+    ide.keys("b").wait_gone("● 19").keys("W").enter("harvest").keys("Enter").wait_for("harvest changes");
     ide.keys("c").wait_for("harvest changed from 50 to 75");
     ide.keys("6 End D").wait_gone("harvest changes").quit();
     let alone = sandbox.run(&["tool", "gdb_list_breakpoints", "{}", "--", &program]).expect(0);

@@ -158,9 +158,7 @@ impl Fetcher {
             (Want::Memory(Some(range)), _) => {
                 Inspected::Memory(debugger.memory_page(range, self, scope).await?)
             }
-            (Want::Memory(None), _) => {
-                Inspected::Examined { label: "$sp".into(), address: debugger.address_of("$sp", scope).await? }
-            }
+            (Want::Memory(None), _) => return debugger.examine_by_default(scope).await,
         }))
     }
 

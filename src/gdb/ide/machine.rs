@@ -1,6 +1,7 @@
 //! Registers, instructions and bytes.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 
@@ -168,12 +169,21 @@ impl Debugger {
     }
 
     pub(super) async fn examine(&self, label: String, expression: &str, scope: &Scope) -> Result<()> {
-        let address = self
-            .address_of(expression, scope)
-            .await
-            .with_context(|| format!("Cannot show the memory at {label}"))?;
+        let had_examined = self.ide.has_examined.swap(true, Ordering::Relaxed);
+        let address = self.address_of(expression, scope).await.inspect_err(|_| {
+            self.ide.has_examined.store(had_examined, Ordering::Relaxed);
+            self.invalidate();
+        });
+        let address = address.with_context(|| format!("Cannot show the memory at {label}"))?;
         self.echo(&format!("x/64xb {address:#x}"), scope);
         self.inspected(Inspected::Examined { label, address });
         Ok(())
+    }
+
+    /// The top of the stack, unless the person has chosen something.
+    pub(super) async fn examine_by_default(&self, scope: &Scope) -> Result<Option<Inspected>> {
+        let address = self.address_of("$sp", scope).await?;
+        let is_unchosen = !self.ide.has_examined.load(Ordering::Relaxed);
+        Ok(is_unchosen.then(|| Inspected::Examined { label: "$sp".into(), address }))
     }
 }

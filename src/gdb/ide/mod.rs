@@ -40,6 +40,8 @@ pub(super) struct Kept {
     remembered: Mutex<remembered::Remembered>,
     /// A restart records again.
     wants_recording: AtomicBool,
+    /// The memory pane has been given an address, or is about to be.
+    has_examined: AtomicBool,
     restarting: tokio::sync::Mutex<()>,
     choosing: tokio::sync::Mutex<()>,
 }

@@ -32,6 +32,7 @@ REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 NUMBERS = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_FLT, gdb.TYPE_CODE_BOOL, gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_ENUM)
 # A printer can only be walked from its start, and the elements of these lie side by side.
 CONTIGUOUS = re.compile(r"std::(__\w+::)?vector<(?!bool)|alloc::vec::Vec<|&(mut )?\[")
+RUST_TEXT = ("alloc::string::String", "&str", "&mut str")
 LENGTH = re.compile(r"(?:of length |with |size=)(\d+)")
 
 # Where each watch expression was at the last stop, if that place outlasts the frame.
@@ -82,6 +83,31 @@ def pointee(value: Any) -> Any:
         return value.dereference()
 
 
+def quoted(address: Any, size: int) -> str:
+    raw = bytes(gdb.selected_inferior().read_memory(address, min(size, MAX_STRING))) if size else b""
+    text = json.dumps(raw.split(b"\0")[0].decode(errors="replace"), ensure_ascii=False)
+    return text + ("…" if size > MAX_STRING and b"\0" not in raw else "")
+
+
+def rust_span(value: Any) -> tuple[Any, int] | None:
+    """The first element and the length of a string, vector or slice. A target seldom has Rust's printers."""
+    kind = plain_type(value)
+    if kind.code != gdb.TYPE_CODE_STRUCT:
+        return None
+    if kind.name == "alloc::string::String":
+        return rust_span(value["vec"])
+    if (kind.name or "").startswith("alloc::vec::Vec<"):
+        pointer = value["buf"]
+        while plain_type(pointer).code == gdb.TYPE_CODE_STRUCT:
+            inner = [
+                it for it in plain_type(pointer).fields() if it.name in ("inner", "ptr", "pointer", "__0")
+            ]
+            pointer = pointer[inner[0]]
+        return pointer.cast(kind.template_argument(0).pointer()), int(value["len"])
+    is_slice = [field.name for field in kind.fields()] == ["data_ptr", "length"]
+    return (value["data_ptr"], int(value["length"])) if is_slice else None
+
+
 def complaint(error: Exception) -> str:
     return f"<{str(error).rstrip('.') or type(error).__name__}>"
 
@@ -100,6 +126,17 @@ class Tree:
         printer = gdb.default_visualizer(value)
         if printer is not None:
             return self.printed(value, printer) if hasattr(printer, "children") else None
+        span = rust_span(value) if self.is_rust else None
+        if span:
+            first, length = span
+            if kind.name in RUST_TEXT:
+                return None
+            return Children(
+                length,
+                lambda at: (Child(f"[{i}]", first[i]) for i in range(at, length)),
+                f"len {length}",
+                True,
+            )
         if kind.code == gdb.TYPE_CODE_ARRAY:
             low, high = kind.range()
             return Children(
@@ -160,9 +197,10 @@ class Tree:
                 value = value.referenced_value()
             kind = plain_type(value)
             if kind.code == gdb.TYPE_CODE_ARRAY and is_char(kind.target()) and value.address is not None:
-                size = min(kind.sizeof, MAX_STRING)
-                raw = bytes(gdb.selected_inferior().read_memory(value.address, size)).split(b"\0")[0]
-                return json.dumps(raw.decode(errors="replace"), ensure_ascii=False)
+                return quoted(value.address, kind.sizeof)
+            span = rust_span(value) if kind.name in RUST_TEXT else None
+            if span:
+                return quoted(*span)
             children = self.children(value)
             if children is not None:
                 return self.preview_children(children, room)
@@ -341,6 +379,10 @@ def watches(expressions: list[str], unfolded: list[str], is_running: bool) -> li
     return tree.rows
 
 
+def first_line(file: str) -> str:
+    return f"{file}:1" if "'" in file else f'"{file}":1'
+
+
 def functions(files: list[str]) -> list[dict[str, Any]]:
     """Reads the debug info of these files alone. `info functions` reads that of every library."""
     deadline, wanted = time.monotonic() + SECONDS, set(files)
@@ -349,7 +391,7 @@ def functions(files: list[str]) -> list[dict[str, Any]]:
         if time.monotonic() > deadline or len(found) > MAX_FUNCTIONS:
             break
         try:
-            tables = [place.symtab for place in gdb.decode_line(f"'{file}':1")[1]]
+            tables = [place.symtab for place in gdb.decode_line(first_line(file))[1]]
         except gdb.error:
             continue
         for table in tables:
@@ -360,7 +402,7 @@ def functions(files: list[str]) -> list[dict[str, Any]]:
 
 
 def binary_of(file: str) -> str:
-    return str(gdb.decode_line(f"'{file}':1")[1][0].symtab.objfile.filename)
+    return str(gdb.decode_line(first_line(file))[1][0].symtab.objfile.filename)
 
 
 def add_log(message: str) -> int:
