@@ -129,11 +129,12 @@ def step(backtrail: str, home: str) -> None:
         sshd(home) as flags,
         closing(start(backtrail, home, "--", program)) as local,
         closing(start(backtrail, home, *flags, "--", program)) as remote,
-        closing(Terminal(["cgdb", program], home)) as peer,
+        closing(Terminal(["cgdb", "--", "-q", program], home)) as peer,
     ):
         peer.press("", r"\(gdb\)")
         peer.press("start\n", "Temporary breakpoint 1, main")
-        peer.settle(1)
+        os.write(peer.fd, b"\x1b")
+        peer.settle(2)
         f8 = "\x1b[19~"
         sides = [
             stepper(local, "n", r"(\d+)▶"),

@@ -6,7 +6,6 @@ import os
 import pty
 import re
 import select
-import signal
 import struct
 import termios
 import time
@@ -15,7 +14,7 @@ from collections.abc import Callable
 TOKEN = re.compile(
     r"\x1b\[([?>]?)([\d;:]*) ?([@-~])|\x1b\].*?(?:\x07|\x1b\\)|\x1b[()].|\x1b[^\[\]()]|[^\x1b]", re.DOTALL
 )
-PATIENCE = 120.0
+PATIENCE = 30.0
 
 
 class Screen:
@@ -126,10 +125,6 @@ class Terminal:
         return (painted - began) * 1000
 
     def close(self) -> None:
-        os.kill(self.pid, signal.SIGTERM)
-        try:
-            while os.read(self.fd, 1 << 16):
-                pass
-        except OSError:
-            os.close(self.fd)
+        """Hangs up."""
+        os.close(self.fd)
         os.waitpid(self.pid, 0)

@@ -41,6 +41,7 @@ impl Debugger {
             let _ = tokio::time::timeout(std::time::Duration::from_millis(200), stopped).await;
         }
         if let Phase::Stopped(_) = self.phase() {
+            self.let_paint().await;
             self.context(scope).await?;
         }
         Ok(())

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::parts::{self, require};
+use crate::parts::require;
+use crate::support::model::{ScriptedModel, Step};
 use crate::support::run::{Sandbox, events};
 use crate::support::sshd::Sshd;
 use crate::support::terminal::Terminal;
@@ -269,8 +270,22 @@ fn a_held_key_queues_no_steps_and_a_replay_shows_what_was_fetched() {
     ide.wait_for("    height = 5").at(52).quit();
     let stops = events(&recording).into_iter().filter(|event| event["type"] == "gdb.stopped").count();
     assert_eq!(stops, 3);
-    let fetched = parts::eventually("the recording", || {
-        events(&recording).into_iter().rfind(|it| it["what"] == "variables")
-    });
-    assert!(fetched["rows"].as_array().unwrap().iter().any(|row| row["expression"] == "plum.height"));
+    let replayed = sandbox.run(&["replay", &recording, "--at", "end", "--screen", "160x50"]).expect(0);
+    replayed.says(&[" 52▶", "owner = \"Ann\"", "    height = 5"]);
+}
+
+#[test]
+fn the_agent_is_asked_about_a_variable_and_told_what_was_done_by_key() {
+    require!("tmux", "gdb", "gcc");
+    let sandbox = Sandbox::new();
+    let model = ScriptedModel::start(vec![Step::say("You set it yourself.")]);
+    let ide =
+        open(&sandbox, &["--model-url".into(), model.url()], &[&sandbox.compile("panes/orchard.c", &[])]);
+    ide.cursor_to(45).keys("t").at(45).wait_for("row = 1").keys("B").enter("row == 4").wait_for("◐ 45");
+    ide.keys("2").find("total").keys("=").enter("99").wait_for("*  total = 99");
+    ide.keys("a").wait_for("You set it yourself.").quit();
+    let prompt = model.prompt(0);
+    for part in ["`total` (int) is 99 in main at orchard.c:45", "set var total = 99", "if row == 4"] {
+        assert!(prompt.contains(part), "no {part:?} in:\n{prompt}");
+    }
 }

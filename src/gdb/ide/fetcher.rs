@@ -65,9 +65,11 @@ impl Fetcher {
         }
         if let Phase::Stopped(halt) = &status.phase
             && std::mem::replace(&mut self.stop, status.moves) != status.moves
-            && status.is_recording
         {
-            debugger.explain_recorded_stop(halt);
+            if status.is_recording {
+                debugger.explain_recorded_stop(halt);
+            }
+            debugger.let_paint().await;
         }
         let is_usable = !status.is_loading && !status.is_link_down;
         let watches = wants.iter().find(|want| matches!(want, Want::Watches(_)));

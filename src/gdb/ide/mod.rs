@@ -14,6 +14,7 @@ mod values;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::{OnceCell, watch};
@@ -21,7 +22,10 @@ use tokio::sync::{OnceCell, watch};
 use super::{Debugger, Debuggers};
 use crate::bus::Scope;
 use crate::protocol::debug::DebugEvent;
+use crate::protocol::event::Actor;
 use crate::protocol::inspect::{Inspected, PaneCommand, Want};
+
+const PAINT_FIRST: Duration = Duration::from_millis(3);
 
 /// What the IDE wants of whichever gdb is the shared one.
 #[derive(Default)]
@@ -97,6 +101,13 @@ impl Debuggers {
 }
 
 impl Debugger {
+    /// After the person's move, gdb's answers would compete with the painting of the line for a processor.
+    pub(super) async fn let_paint(&self) {
+        if self.status.borrow().mover.actor == Actor::User {
+            tokio::time::sleep(PAINT_FIRST).await;
+        }
+    }
+
     pub(super) fn inspected(&self, inspected: Inspected) {
         self.emit(DebugEvent::Inspected(inspected));
     }
