@@ -92,6 +92,8 @@ fn a_c_program(flags: &[String]) {
     ide.keys("Down =").wait_for("Set tree.height, now 5").enter("40").wait_for("*    height = 40");
     ide.keys("x").wait_for("28 00 00 00 70 6c 75 6d");
     ide.keys("8")
+        .wait_for("rax ")
+        .find("rip")
         .wait_for("rip ")
         .keys("7")
         .wait_for("pick:")
@@ -160,7 +162,8 @@ fn a_running_program(flags: &[String]) {
     let sandbox = Sandbox::new();
     let ide = open(&sandbox, flags, &[&sandbox.compile("panes/orchard.c", &[]), "grow"]);
     ide.keys("w").enter("ticks++").wait_for("A watch is read again");
-    ide.keys("w").enter("ticks").wait_for("ticks = 0").keys("w").enter("total").wait_for(" total = ");
+    ide.keys("w").enter("ticks").wait_for("ticks = 0").keys("w").enter("total");
+    ide.wait_until("the second watch", |screen| screen.matches(" total = ").count() == 2);
     ide.keys("c").wait_for("Watch  live").wait_for("total = 75").wait_for("█");
     assert!(ide.screen().contains("RUNNING") && !ide.screen().contains("interrupt"), "{}", ide.screen());
     ide.keys("p").wait_for("STOPPED").keys("5").wait_for("2 rest orchard.c:25");
