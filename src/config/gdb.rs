@@ -16,6 +16,31 @@ pub struct GdbSettings {
     /// From a folder in the debug info to the folder that has the source now.
     pub source_map: BTreeMap<String, String>,
     pub timeouts: Timeouts,
+    pub output: Output,
+}
+
+/// Of `evaluate`, `map_get` and `enumerate`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Output {
+    pub default_format: Format,
+    pub max_depth: u32,
+    pub max_children: u32,
+    /// The most bytes of a string that are shown.
+    pub string_truncate: u32,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self { default_format: Format::Text, max_depth: 4, max_children: 100, string_truncate: 1024 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Text,
+    Json,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

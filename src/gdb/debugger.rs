@@ -13,8 +13,9 @@ use super::context::Context;
 use super::engine::{Engine, Failure};
 use super::keys::PlainConsole;
 use super::load::Program;
-use super::placement::Placement;
+use super::placement::{Placement, Route};
 use super::program_terminal::ProgramTerminal;
+use super::remote::Remote;
 use super::source::Sources;
 use super::status::{Hold, Phase, Status};
 use super::transport::tty::Tty;
@@ -69,7 +70,7 @@ pub struct Debugger {
     pub(super) follower: Arc<Notify>,
     pub(super) user_moves: watch::Sender<()>,
     /// Held from asking for a move until gdb has answered.
-    pub(super) moving: tokio::sync::Mutex<()>,
+    pub(super) moving: Arc<tokio::sync::Mutex<()>>,
     pub(super) keyed_move: tokio::sync::Mutex<()>,
     pub(super) reconciling: tokio::sync::Mutex<()>,
     pub(super) console: Console,
@@ -77,12 +78,14 @@ pub struct Debugger {
     pub(super) plain_console: Option<PlainConsole>,
     pub(super) terminal: ProgramTerminal,
     pub(super) program: Mutex<Program>,
+    pub(super) remote: Mutex<Remote>,
     pub(super) gdb_settings: Mutex<BTreeMap<String, String>>,
     pub(super) breakpoints: Mutex<BTreeMap<u32, Breakpoint>>,
     pub(super) published_breakpoints: Mutex<Vec<Breakpoint>>,
     pub(super) context: tokio::sync::Mutex<Option<Arc<Context>>>,
     pub(super) sources: Sources,
     pub(super) ide: super::ide::Kept,
+    pub(super) live: super::live::Live,
 }
 
 pub(super) struct Blueprint {
@@ -122,34 +125,47 @@ impl Debugger {
             status: watch::Sender::default(),
             follower: Arc::default(),
             user_moves,
-            moving: tokio::sync::Mutex::default(),
+            moving: Arc::default(),
             keyed_move: tokio::sync::Mutex::default(),
             reconciling: tokio::sync::Mutex::default(),
             console: Console::new(&scope, is_shared),
             plain_console: (is_shared && !has_console).then(|| PlainConsole::start(weak.clone())),
             terminal: ProgramTerminal::new(tty, &scope),
             program: Mutex::default(),
+            remote: Mutex::default(),
             gdb_settings: Mutex::default(),
             breakpoints: Mutex::default(),
             published_breakpoints: Mutex::default(),
             context: tokio::sync::Mutex::default(),
             sources: Sources::default(),
             ide: Default::default(),
+            live: Default::default(),
             scope,
         });
         tokio::spawn(listen(Arc::downgrade(&debugger), incoming));
         tokio::spawn(follower::run(Arc::downgrade(&debugger), debugger.follower.clone()));
         debugger.draw_plain_prompt();
-        debugger.set_up(limit, caller).await.map_err(|error| {
-            anyhow!("{} is not a working gdb of version 9 or later. {error:#}", debugger.placement.launch.gdb)
-        })?;
+        debugger.set_up(limit, caller).await?;
         Ok(debugger)
     }
 
     async fn set_up(&self, limit: Duration, scope: &Scope) -> Result<()> {
         let gdb = &self.settings.gdb;
         let mut lines: Vec<String> = SET_UP.iter().map(ToString::to_string).collect();
-        lines.push(format!("set inferior-tty {}", self.terminal.path));
+        if self.placement.route == Route::Native {
+            lines.push(format!("set inferior-tty {}", self.terminal.path()));
+        } else {
+            // Once the connection is gone, `run` must not start the program on this machine.
+            lines.extend(
+                [
+                    "set auto-connect-native-target off",
+                    "set remotetimeout 10",
+                    "set tcp connect-timeout 3",
+                    "set exec-file-mismatch off",
+                ]
+                .map(String::from),
+            );
+        }
         for (from, to) in &gdb.source_map {
             lines.push(format!(
                 "set substitute-path {} {}",
@@ -158,14 +174,23 @@ impl Debugger {
             ));
         }
         if let Some(sysroot) = gdb.sysroot.as_ref().filter(|_| self.placement.launch.machine.is_local()) {
-            lines.push(format!("set sysroot {}", sysroot.display()));
+            anyhow::ensure!(
+                sysroot.is_dir(),
+                "The sysroot {} is not a folder. Check --sysroot.",
+                sysroot.display()
+            );
+            lines.push(format!("set sysroot {}", std::path::absolute(sysroot)?.display()));
         }
         let mut commands: Vec<_> = BORROWED_SETTINGS.iter().map(|name| format!("-gdb-show {name}")).collect();
         commands.extend(lines.iter().map(|line| format!("-interpreter-exec console {}", mi::quote(line))));
         commands.push("-enable-pretty-printing".into());
         let replies = self.mi_all_within(&commands, limit, scope).await?;
+        let unfit = |error| {
+            anyhow!("{} is not a working gdb of version 9 or later. {error}", self.placement.launch.gdb)
+        };
         for (name, reply) in BORROWED_SETTINGS.iter().zip(replies) {
-            lock(&self.gdb_settings).insert(name.to_string(), reply?.fields["value"].str().into());
+            lock(&self.gdb_settings)
+                .insert(name.to_string(), reply.map_err(unfit)?.fields["value"].str().into());
         }
         Ok(())
     }
@@ -200,7 +225,7 @@ impl Debugger {
     }
 
     pub(super) fn process_has_terminal(&self) -> bool {
-        matches!(self.status.borrow().hold, None | Some(Hold::Started))
+        self.placement.route != Route::Stub && matches!(self.status.borrow().hold, None | Some(Hold::Started))
     }
 
     /// Records an event of this debugger, unless it is being shut down.
@@ -253,6 +278,7 @@ impl Debugger {
         };
         if !status.borrow().is_link_down {
             self.unblock(&scope).await;
+            self.halt_if_remote(&scope).await;
             if matches!(self.hold(), Some(Hold::Attached | Hold::Stub)) {
                 let _ = self.mi_within("-target-detach", QUIT_TIMEOUT, &scope).await;
             }
@@ -291,6 +317,7 @@ impl Debugger {
                 self.terminal.flush();
                 self.console.set_prompt("");
                 self.console.add(&format!("[gdb has ended: {reason} Type here to start another.]"));
+                *lock(&self.remote) = Remote::default();
                 self.enter(Phase::Ended(reason));
                 self.scope.cancel.cancel();
             }
@@ -315,20 +342,24 @@ async fn open(
         let why_not = match placement.has_tmux {
             true => {
                 match transport::tmux::start(launch, settings.gdb.timeouts.grace_seconds.0, scope).await {
-                    Err(error) if settings.gdb.transport == Preference::Auto => format!("{error:#}"),
+                    Err(error) if settings.gdb.transport != Preference::Tmux => format!("{error:#}"),
+                    Ok((transport, _)) if matches!(placement.route, Route::Gdbserver(_)) => {
+                        return Ok((transport, Tty::open(&placement.target, scope).await?));
+                    }
                     started => return started,
                 }
             }
-            false => format!("{} has no tmux 3.0 or later (apt install tmux).", launch.machine.name()),
+            false => format!(
+                "{} has no tmux 3.0 or later (apt install tmux).",
+                super::placement::machine_name(&launch.machine)
+            ),
         };
-        scope.notice(
-            Level::Info,
-            format!("{why_not} gdb runs without it: a simpler console, and it ends if the link drops."),
-        );
+        scope.notice(Level::Info, format!("gdb runs without tmux, with a simpler console: {why_not}"));
     }
     // The person's own gdb settings are for their console, and would only slow a rerun.
     let options = if is_shared { "" } else { "-nh" };
-    tokio::try_join!(transport::plain::start(launch, options, scope), Tty::open(&placement.target, scope))
+    let terminals = if placement.route == Route::Stub { &launch.machine } else { &placement.target };
+    tokio::try_join!(transport::plain::start(launch, options, scope), Tty::open(terminals, scope))
 }
 
 async fn listen(debugger: Weak<Debugger>, mut incoming: mpsc::Receiver<Incoming>) {
@@ -349,8 +380,17 @@ async fn send_signal(
     // To `kill`, 0 and negative numbers mean whole groups.
     let id = i32::try_from(pid).ok().filter(|id| *id > 0).context("gdb named no process.")?;
     if machine.is_local() && !sudo {
+        let is_traced = |status: String| !status.contains("TracerPid:\t0\n");
+        let status = std::fs::read_to_string(format!("/proc/{id}/status"));
+        anyhow::ensure!(
+            signal != nix::sys::signal::SIGSTOP || status.is_ok_and(is_traced),
+            "Process {id} is not being debugged."
+        );
         return Ok(nix::sys::signal::kill(nix::unistd::Pid::from_raw(id), signal)?);
     }
-    let kill = Command::shell(format!("kill -{} {id}", signal.as_str().trim_start_matches("SIG")));
+    // Behind a connection that the person made in the console, the same id is another machine's process.
+    let check = format!("grep -qs '^TracerPid:[[:space:]]*[1-9]' /proc/{id}/status && ");
+    let check = if signal == nix::sys::signal::SIGSTOP { &check } else { "" };
+    let kill = Command::shell(format!("{check}kill -{} {id}", signal.as_str().trim_start_matches("SIG")));
     machine.run(kill.sudo(sudo).quiet(), scope).await?.checked().map(drop)
 }

@@ -1,14 +1,15 @@
 //! The debuggers of a run: the one that the person and the agent share, and private ones for reruns.
 
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
 use tokio::sync::watch;
 
 use super::debugger::Blueprint;
-use super::placement::Placement;
-use super::{Debugger, Move, Phase, frames, lock, report};
+use super::placement::{Need, Placement};
+use super::{Debugger, Hold, Move, Phase, frames, lock, report};
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::exec::Targets;
@@ -77,14 +78,15 @@ impl Debuggers {
         }
     }
 
-    /// Replaces the shared debugger if it does not run as `sudo` says.
-    async fn shared_as(&self, sudo: Option<bool>, scope: &Scope) -> Result<Arc<Debugger>> {
+    /// Replaces the shared debugger if it is not what is needed.
+    async fn shared_as(&self, need: Option<Need>, scope: &Scope) -> Result<Arc<Debugger>> {
         let _starting = scope.cancellable(self.starting.lock()).await?;
-        if let Some(debugger) = self.current().filter(|it| sudo.is_none_or(|sudo| sudo == it.placement.sudo))
+        if let Some(debugger) =
+            self.current().filter(|it| need.is_none_or(|need| need == it.placement.need()))
         {
             return Ok(debugger);
         }
-        let placement = self.place(sudo.unwrap_or(false), scope).await?;
+        let placement = self.place(need.unwrap_or_default(), scope).await?;
         let old = lock(&self.state).shared.clone();
         if let Some(old) = old {
             old.close().await;
@@ -98,17 +100,19 @@ impl Debuggers {
 
     /// A fresh gdb that no pane follows. It ends with `close`, or when it is dropped.
     pub async fn private(&self, scope: &Scope) -> Result<Arc<Debugger>> {
-        self.start(self.place(false, scope).await?, false, scope).await
+        self.start(self.place(Need::default(), scope).await?, false, scope).await
     }
 
-    async fn place(&self, sudo: bool, scope: &Scope) -> Result<Placement> {
+    async fn place(&self, need: Need, scope: &Scope) -> Result<Placement> {
         let target = self.targets.current();
         let known = lock(&self.state).placement.clone();
-        if let Some(known) = known.filter(|known| known.target.name() == target.name() && known.sudo == sudo)
+        if let Some(known) =
+            known.filter(|known| known.target.name() == target.name() && known.need() == need)
         {
-            return Ok(Placement { target: (*target).clone(), ..known });
+            return Ok(known);
         }
-        let placement = Placement::find(&target, sudo, &self.settings.gdb, scope).await?;
+        let placement =
+            Placement::find(&target, &self.targets.host(), need, &self.settings.gdb, scope).await?;
         Ok(lock(&self.state).placement.insert(placement).clone())
     }
 
@@ -137,7 +141,7 @@ impl Debuggers {
 
     async fn load_alone(&self, subject: &Subject, sudo: bool, scope: &Scope) -> Result<Arc<Debugger>> {
         let _progress = scope.progress(format!("Loading {subject}"));
-        let debugger = self.shared_as(Some(sudo), scope).await?;
+        let debugger = self.shared_as(Some(Need::of(subject, sudo)), scope).await?;
         Box::pin(debugger.load(subject, scope)).await?;
         Box::pin(self.desk.loaded(&debugger, scope)).await?;
         if let Some(warning) = debugger.debug_info_warning().filter(|_| scope.origin.call.is_none()) {
@@ -149,12 +153,33 @@ impl Debuggers {
     /// The shared debugger. If nothing is loaded there, `named` is loaded first.
     pub async fn shared_with(&self, named: Option<&Subject>, scope: &Scope) -> Result<Arc<Debugger>> {
         let _loading = scope.cancellable(self.loading.lock()).await?;
+        Ok(self.load_if_empty(named, scope).await?.0)
+    }
+
+    /// Like `shared_with`, but a process that this attaches to runs on. Gives how long that paused it.
+    pub async fn shared_running(
+        &self,
+        named: Option<&Subject>,
+        scope: &Scope,
+    ) -> Result<(Arc<Debugger>, Duration)> {
+        let _loading = scope.cancellable(self.loading.lock()).await?;
+        let (debugger, has_loaded) = self.load_if_empty(named, scope).await?;
+        if !has_loaded || debugger.hold() != Some(Hold::Attached) {
+            return Ok((debugger, Duration::ZERO));
+        }
+        debugger.resume(Move::Continue, &self.bus.scope(Actor::System)).await?;
+        let paused = lock(&debugger.program).attached_at.map(|at| at.elapsed());
+        Ok((debugger, paused.unwrap_or_default()))
+    }
+
+    /// Gives whether it has loaded `named`.
+    async fn load_if_empty(&self, named: Option<&Subject>, scope: &Scope) -> Result<(Arc<Debugger>, bool)> {
         if let Some(debugger) = self.current().filter(|debugger| !matches!(debugger.phase(), Phase::Empty)) {
-            return Ok(debugger);
+            return Ok((debugger, false));
         }
         match named.filter(|_| self.is_on_first_target()) {
-            Some(subject) => self.load_alone(subject, false, scope).await,
-            None => self.shared(scope).await,
+            Some(subject) => Ok((self.load_alone(subject, false, scope).await?, true)),
+            None => Ok((self.shared(scope).await?, false)),
         }
     }
 

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use super::requests::console_command;
 use super::status::{Exit, Halt, Hold, Phase};
-use super::transport::Outgoing;
+
 use super::{Debugger, frames};
 use crate::bus::Scope;
 use crate::parse::mi::Value;
@@ -30,7 +30,7 @@ impl Debugger {
             return Ok(());
         }
         self.reconcile(scope).await?;
-        if !self.is_shared {
+        if !self.is_shared || self.status.borrow().is_hushed {
             return Ok(());
         }
         let is_running = self.phase().is_running();
@@ -91,7 +91,7 @@ impl Debugger {
                 });
             }
         });
-        self.send(Outgoing::Attached(self.pid().filter(|_| self.hold() == Some(Hold::Attached))));
+        self.guard_attached(self.pid().filter(|_| self.hold() == Some(Hold::Attached)));
     }
 
     fn adopt_phase(&self, threads: &Value, account: &str, exit_code: Option<i32>) {

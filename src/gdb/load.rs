@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use tokio::time::timeout;
 
 use super::follower::unannounced_stop;
+use super::placement::{Route, machine_name};
 use super::requests::console_command;
-use super::transport::Outgoing;
 use super::{Debugger, Hold, Phase, frames, lock};
 use crate::bus::Scope;
 use crate::exec::{Command, quote};
@@ -36,15 +36,15 @@ done"#;
 /// What was learned of the program when it was loaded.
 #[derive(Default)]
 pub(super) struct Program {
-    /// The file that gdb read.
-    file: Option<String>,
-    /// The same, as gdb names it.
+    pub path_on_target: Option<String>,
+    /// The file that gdb read, as gdb names it.
     executable: Option<String>,
     arguments: String,
     /// That of `main`.
     language: String,
     lacks_debug_info: bool,
     is_users_choice: bool,
+    pub attached_at: Option<std::time::Instant>,
     /// The target's variables, as gdb last got them.
     variables: Option<BTreeMap<String, String>>,
 }
@@ -60,18 +60,32 @@ impl Debugger {
                 let pid = self.find_process(name, scope).await?;
                 (self.find_executable(pid, scope).await?, Some(pid))
             }
-            Subject::Program { program, .. }
-            | Subject::Core { program, .. }
-            | Subject::Remote { program, .. } => (Some(self.find_program(program, scope).await?), None),
+            Subject::Program { program, .. } | Subject::Core { program, .. } => {
+                (Some(self.find_program(program, scope).await?), None)
+            }
+            Subject::Remote { program, address } => {
+                super::remote::parse_address(address)?;
+                (Some(self.find_program(program, scope).await?), None)
+            }
         };
         let core = match subject {
-            Subject::Core { core, .. } => Some(self.find_core(core, scope).await?),
+            Subject::Core { core, .. } => {
+                Some(self.copy_for_gdb(&self.find_core(core, scope).await?, scope).await?)
+            }
             _ => None,
+        };
+        let symbols = match &file {
+            Some(path) => Some(self.file_for_gdb(path, scope).await?),
+            None => None,
         };
         let _loading = Loading::begin(self, scope);
         self.release(scope).await?;
         self.status.send_modify(|status| status.subject = None);
-        if let Err(error) = self.read_symbols(file.as_deref(), scope).await {
+        let before = std::mem::replace(&mut lock(&self.program).path_on_target, file.clone());
+        if before.is_some() && before != file {
+            self.mi("-break-delete", scope).await?;
+        }
+        if let Err(error) = self.read_symbols(symbols.as_deref(), scope).await {
             self.enter(Phase::Empty);
             return Err(error);
         }
@@ -82,7 +96,8 @@ impl Debugger {
             (Subject::Program { args, .. }, ..) => self.set_arguments(args, scope).await,
             (_, Some(pid), _) => self.attach(pid, scope).await,
             (_, _, Some(core)) => self.open_core(&core, scope).await,
-            _ => Err(anyhow!("This build cannot connect to a stub.")),
+            (Subject::Remote { address, .. }, ..) => self.connect_stub(address, scope).await,
+            _ => Ok(()),
         };
         if loaded.is_err() {
             self.status.send_modify(|status| status.subject = None);
@@ -94,10 +109,14 @@ impl Debugger {
     /// How to get debug info, if the program has none.
     pub fn debug_info_warning(&self) -> Option<String> {
         let program = lock(&self.program);
-        let file = program.file.as_ref().filter(|_| program.lacks_debug_info)?;
-        Some(format!(
-            "{file} has no debug info, so there are no source lines or variables. Rebuild it with -g."
-        ))
+        let file = program.path_on_target.as_ref().filter(|_| program.lacks_debug_info)?;
+        let remedy = match self.placement.route {
+            Route::Gdbserver(_) => {
+                "Put the unstripped binary, built with -g, into the folder that --sysroot names."
+            }
+            Route::Native | Route::Stub => "Rebuild it with -g.",
+        };
+        Some(format!("{file} has no debug info, so there are no source lines or variables. {remedy}"))
     }
 
     /// The program's file, as gdb names it.
@@ -127,14 +146,21 @@ impl Debugger {
 
     /// In a frame of the C library gdb reads expressions as C, and the C++ printers fail.
     pub(super) async fn language_option(&self, scope: &Scope) -> &'static str {
-        let option = match lock(&self.program).language.as_str() {
-            "c++" => " --language c++",
-            "rust" => " --language rust",
-            _ => return "",
-        };
+        let option = self.program_language_option();
+        if option.is_empty() {
+            return option;
+        }
         let frame =
             self.mi("-stack-info-frame", scope).await.map(|reply| frames::parse(&reply.fields["frame"]));
         if frame.is_ok_and(|frame| frames::is_own_code(&frame)) { "" } else { option }
+    }
+
+    pub(super) fn program_language_option(&self) -> &'static str {
+        match lock(&self.program).language.as_str() {
+            "c++" => " --language c++",
+            "rust" => " --language rust",
+            _ => "",
+        }
     }
 
     /// Ends the last run, and passes on the changes to the target's variables since gdb started.
@@ -142,6 +168,7 @@ impl Debugger {
         if self.phase().is_running() {
             self.halt(scope).await?;
         }
+        self.connect_gdbserver(scope).await?;
         let now = self.placement.target.env();
         let before = lock(&self.program).variables.replace(now.clone()).unwrap_or_default();
         let unset = before
@@ -163,12 +190,19 @@ impl Debugger {
     }
 
     fn machine_name(&self) -> &str {
-        if self.placement.target.is_local() { "this machine" } else { self.placement.target.name() }
+        machine_name(&self.placement.target)
     }
 
     async fn find_program(&self, program: &str, scope: &Scope) -> Result<String> {
-        let path = self.placement.target.absolute(program, scope).await?;
-        self.look_up(FIND_PROGRAM, &[&path, program, self.machine_name()], scope).await
+        let machine = if self.placement.route == Route::Stub { &*self.host } else { &self.placement.target };
+        let path = machine.absolute(program, scope).await?;
+        let find = Command::script(FIND_PROGRAM, &[&path, program, machine_name(machine)]);
+        Ok(machine
+            .run(find.sudo(self.placement.sudo).quiet(), scope)
+            .await?
+            .checked()?
+            .stdout_text()
+            .into_owned())
     }
 
     async fn find_core(&self, core: &str, scope: &Scope) -> Result<String> {
@@ -209,6 +243,7 @@ impl Debugger {
             Some(Hold::Attached | Hold::Stub) | None => "detach",
         };
         self.unblock(scope).await;
+        self.halt_if_remote(scope).await;
         self.run_loudly(line, scope).await.map(drop)
     }
 
@@ -225,9 +260,7 @@ impl Debugger {
     /// Before an attach, so that the process is not paused for it.
     async fn read_symbols(&self, file: Option<&str>, scope: &Scope) -> Result<()> {
         self.sources.forget();
-        if lock(&self.program).file.as_deref().is_some_and(|old| Some(old) != file) {
-            self.mi("-break-delete", scope).await?;
-        }
+
         let line = file.map_or("file".into(), |file| format!("file {}", quote_path(file)));
         let mut output = self.run_loudly(&line, scope).await.map_err(|error| match error.to_string() {
             message if message.contains("not in executable format") => anyhow!(
@@ -242,7 +275,7 @@ impl Debugger {
         let [Ok(language), Ok(groups)] = &asked[..] else { bail!("gdb did not tell what it has loaded.") };
         let language = language.output.trim_end().trim_end_matches(['.', '"']).rsplit([' ', '"']).next();
         let mut program = lock(&self.program);
-        program.file = file.map(Into::into);
+
         program.executable =
             groups.fields["groups"].items().first().and_then(|group| group["executable"].owned());
         program.language = language.unwrap_or_default().into();
@@ -263,10 +296,17 @@ impl Debugger {
         self.mi_all(&lines.map(|line| console_command(&line)), scope).await.map(drop)
     }
 
-    /// gdb hands them to a shell.
+    /// gdb hands them to a shell. For gdbserver it splits them into words itself.
     async fn set_arguments(&self, args: &[String], scope: &Scope) -> Result<()> {
         anyhow::ensure!(!args.iter().any(|arg| arg.contains('\0')), "An argument cannot contain a NUL byte.");
-        let arguments = args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" ");
+        let is_native = self.placement.route == Route::Native;
+        let word = |arg: &String| if is_native { quote(arg).into_owned() } else { quote_path(arg) };
+        let arguments = args.iter().map(word).collect::<Vec<_>>().join(" ");
+        let path = lock(&self.program).path_on_target.clone();
+        if let Some(path) = path.filter(|_| !is_native) {
+            self.connect_gdbserver(scope).await?;
+            self.console(&format!("set remote exec-file {path}"), scope).await?;
+        }
         let line = format!("set args {arguments}");
         if args.is_empty() {
             self.console(&line, scope).await?
@@ -279,27 +319,32 @@ impl Debugger {
 
     async fn attach(&self, pid: u32, scope: &Scope) -> Result<()> {
         self.status.send_modify(|status| status.expected_hold = Some(Hold::Attached));
-        self.send(Outgoing::Attached(Some(pid)));
+        self.connect_gdbserver(scope).await?;
+        self.guard_attached(Some(pid));
         self.echo(&format!("attach {pid}"), scope);
+        lock(&self.program).attached_at = Some(std::time::Instant::now());
         let limit = self.settings.gdb.timeouts.attach_seconds.0;
         if let Err(error) = self.mi_within(&format!("-target-attach {pid}"), limit, scope).await {
-            self.send(Outgoing::Attached(None));
+            self.guard_attached(None);
             self.show(Err(&error));
             return Err(self.explain_attach(pid, error, scope).await);
         }
-        // `^done` comes before the stop.
+        self.await_first_stop(scope).await
+    }
+
+    /// `^done` comes before the stop.
+    pub(super) async fn await_first_stop(&self, scope: &Scope) -> Result<()> {
+        let limit = self.settings.gdb.timeouts.attach_seconds.0;
         let mut status = self.status.subscribe();
         let stopped =
             async { status.wait_for(|status| !matches!(status.phase, Phase::Ready)).await.map(drop) };
-        scope
-            .cancellable(timeout(limit, stopped))
-            .await?
-            .with_context(|| format!("Process {pid} did not stop in time."))??;
+        scope.cancellable(timeout(limit, stopped)).await?.context("The process did not stop in time.")??;
         Ok(())
     }
 
     async fn explain_attach(&self, pid: u32, error: anyhow::Error, scope: &Scope) -> anyhow::Error {
-        if !error.to_string().contains("not permitted") {
+        // gdbserver keeps the cause to itself.
+        if !error.to_string().contains("not permitted") && self.placement.route == Route::Native {
             return error.context(format!("Cannot attach to process {pid}"));
         }
         let ask = r#"sed -n 's/^TracerPid:[[:space:]]*//p' "/proc/$1/status"; cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null; :"#;

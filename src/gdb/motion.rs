@@ -96,6 +96,8 @@ impl Debugger {
                  architecture, and its shared libraries (see ldd). {}",
                 self.take_new_output().trim()
             )
+        } else if message.starts_with("Don't know how to run") {
+            anyhow!("The stub is no longer connected. Start it again, then load the program again.")
         } else if message.contains("ptrace") || message.contains("Could not trace") {
             anyhow!(
                 "{message} This system forbids ptrace. In a container, start it with --cap-add=SYS_PTRACE."
@@ -111,8 +113,9 @@ impl Debugger {
         let moves = status.borrow().moves;
         let settled = async {
             loop {
-                let is_known =
-                    |status: &super::status::Status| !status.phase.is_running() && !status.is_link_down;
+                let is_known = |status: &super::status::Status| {
+                    !status.phase.is_running() && !status.is_link_down && !status.is_hushed
+                };
                 drop(
                     status
                         .wait_for(|status| is_known(status) || matches!(status.phase, Phase::Ended(_)))
@@ -142,6 +145,9 @@ impl Debugger {
 
     /// Stops the program if it runs, and waits until it has. Otherwise gets gdb out of a command that hangs.
     pub async fn interrupt(&self, scope: &Scope) -> Result<Phase> {
+        // The process runs on after a live read, so that is waited out.
+        let mut status = self.status.subscribe();
+        scope.cancellable(async { drop(status.wait_for(|status| !status.is_hushed).await) }).await?;
         if !self.phase().is_running() {
             self.unblock(scope).await;
             return Ok(self.phase());
@@ -151,11 +157,21 @@ impl Debugger {
         self.halt(scope).await
     }
 
+    /// Over the remote protocol gdb can neither kill nor detach a program that runs.
+    pub(super) async fn halt_if_remote(&self, scope: &Scope) {
+        if self.phase().is_running()
+            && (self.placement.route != super::placement::Route::Native || self.hold() == Some(Hold::Stub))
+        {
+            // What follows tells of a failure.
+            let _ = self.halt(scope).await;
+        }
+    }
+
     /// gdb's own way is SIGINT, which a program may block or take with `sigwait` as the order to quit.
     pub(super) async fn halt(&self, scope: &Scope) -> Result<Phase> {
         let is_first =
             self.status.send_if_modified(|status| !std::mem::replace(&mut status.is_interrupting, true));
-        let pid = self.pid().filter(|_| matches!(self.hold(), Some(Hold::Started | Hold::Attached)));
+        let pid = self.pid().filter(|_| self.hold() != Some(Hold::Stub));
         let is_signalled = match pid {
             Some(pid) => !is_first || self.signal(pid, SIGSTOP, scope).await.is_ok(),
             None => false,

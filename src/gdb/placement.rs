@@ -6,59 +6,141 @@ use super::transport::Launch;
 use crate::bus::Scope;
 use crate::config::gdb::{GdbSettings, Transport};
 use crate::exec::{Command, Executor};
+use crate::protocol::subject::Subject;
 
 /// Prints the path of each argument that is a program, or an empty line, and then tmux's version.
 const PROBE: &str = r#"for name; do path=$(command -v -- "$name") && [ -x "$path" ] || path=; printf '%s\n' "$path"; done
 tmux -V 2>/dev/null || true"#;
+
+/// What a subject asks of its debugger.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Need {
+    pub sudo: bool,
+    pub is_stub: bool,
+}
+
+impl Need {
+    pub fn of(subject: &Subject, sudo: bool) -> Self {
+        Self { sudo, is_stub: matches!(subject, Subject::Remote { .. }) }
+    }
+}
+
+/// How gdb reaches the program.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Route {
+    /// It runs beside it.
+    Native,
+    /// It runs on this machine, and talks to the gdbserver that has this path on the target.
+    Gdbserver(String),
+    /// It runs on this machine, and talks to a stub that is already listening.
+    Stub,
+}
 
 #[derive(Clone)]
 pub(super) struct Placement {
     /// Where the program runs.
     pub target: Executor,
     pub sudo: bool,
+    pub route: Route,
     pub launch: Launch,
+    /// Where gdb runs.
     pub has_tmux: bool,
 }
 
-struct Parts {
-    gdb: Option<String>,
-    has_tmux: bool,
-}
-
 impl Placement {
-    pub async fn find(target: &Executor, sudo: bool, settings: &GdbSettings, scope: &Scope) -> Result<Self> {
-        let name = settings.path.as_deref().unwrap_or("gdb");
-        let parts = probe(target, name, scope).await?;
-        let Some(gdb) = parts.gdb else {
-            let machine = if target.is_local() { "this machine" } else { target.name() };
-            match &settings.path {
-                Some(path) => bail!("There is no gdb at {path} on {machine}. Check --gdb-path."),
-                None => bail!(
-                    "gdb is not installed on {machine}. Install it (apt install gdb), or name it with --gdb-path."
+    pub async fn find(
+        target: &Executor,
+        host: &Executor,
+        need: Need,
+        settings: &GdbSettings,
+        scope: &Scope,
+    ) -> Result<Self> {
+        let place = |route, launch, has_tmux| {
+            let placement = Self { target: target.clone(), sudo: need.sudo, route, launch, has_tmux };
+            if settings.transport == Transport::Tmux && !has_tmux {
+                let machine = machine_name(&placement.launch.machine);
+                bail!(
+                    "gdb.transport is \"tmux\", and {machine} has no tmux 3.0 or later. Install it (apt install tmux)."
+                );
+            }
+            Ok(placement)
+        };
+        let named = settings.path.as_deref();
+        let route = if need.is_stub {
+            Route::Stub
+        } else {
+            let ([gdb, gdbserver], has_tmux) =
+                probe(target, [named.unwrap_or("gdb"), "gdbserver"], scope).await?;
+            let is_wanted = match settings.transport {
+                Transport::Gdbserver => true,
+                // The symbols that --sysroot names are on this machine.
+                Transport::Auto => {
+                    !target.is_local() && gdbserver.is_some() && (gdb.is_none() || settings.sysroot.is_some())
+                }
+                Transport::Tmux | Transport::Plain => {
+                    !target.is_local() && gdbserver.is_some() && gdb.is_none()
+                }
+            };
+            match (is_wanted, gdb, gdbserver) {
+                (true, _, Some(gdbserver)) => Route::Gdbserver(gdbserver),
+                (true, _, None) => bail!(
+                    "gdb.transport is \"gdbserver\", and {} has none. Install it (apt install gdbserver).",
+                    machine_name(target)
                 ),
+                (false, Some(gdb), _) => {
+                    return place(
+                        Route::Native,
+                        Launch { machine: target.clone(), gdb, sudo: need.sudo },
+                        has_tmux,
+                    );
+                }
+                (false, None, _) => bail!(missing(
+                    named,
+                    target,
+                    if target.is_local() { "gdb" } else { "gdb, or just gdbserver" }
+                )),
             }
         };
-        if settings.transport == Transport::Tmux && !parts.has_tmux {
-            bail!(
-                "gdb.transport is \"tmux\", and {} has no tmux 3.0 or later. Install it (apt install tmux).",
-                target.name()
-            );
-        }
-        let launch = Launch { machine: target.clone(), gdb, sudo };
-        Ok(Self { target: target.clone(), sudo, launch, has_tmux: parts.has_tmux })
+        let ([first, second], has_tmux) =
+            probe(host, [named.unwrap_or("gdb-multiarch"), named.unwrap_or("gdb")], scope).await?;
+        let Some(gdb) = first.or(second) else { bail!(missing(named, host, "gdb-multiarch")) };
+        place(route, Launch { machine: host.clone(), gdb, sudo: false }, has_tmux)
+    }
+
+    pub fn need(&self) -> Need {
+        Need { sudo: self.sudo, is_stub: self.route == Route::Stub }
     }
 }
 
-async fn probe(machine: &Executor, gdb: &str, scope: &Scope) -> Result<Parts> {
-    let gdb = if gdb.starts_with('~') { machine.absolute(gdb, scope).await? } else { gdb.into() };
-    let output = machine.run(Command::script(PROBE, &[&gdb]).quiet(), scope).await?.checked()?;
+pub(super) fn machine_name(machine: &Executor) -> &str {
+    if machine.is_local() { "this machine" } else { machine.name() }
+}
+
+fn missing(named: Option<&str>, machine: &Executor, package: &str) -> String {
+    let machine = machine_name(machine);
+    match named {
+        Some(path) => format!("There is no gdb at {path} on {machine}. Check --gdb-path."),
+        None => format!(
+            "gdb is not installed on {machine}. Install it (apt install {package}), or name it with --gdb-path."
+        ),
+    }
+}
+
+/// The paths of two programs, and whether there is a tmux that will do.
+async fn probe(machine: &Executor, names: [&str; 2], scope: &Scope) -> Result<([Option<String>; 2], bool)> {
+    let mut paths = names.map(String::from);
+    for path in paths.iter_mut().filter(|path| path.starts_with('~')) {
+        *path = machine.absolute(path, scope).await?;
+    }
+    let output =
+        machine.run(Command::script(PROBE, &[&paths[0], &paths[1]]).quiet(), scope).await?.checked()?;
     let text = output.stdout_text();
-    let mut lines = text.lines().map(|line| Some(line.to_owned()).filter(|line| !line.is_empty()));
-    let gdb = lines.next().flatten();
+    let mut lines = text.lines();
+    let mut next = || lines.next().filter(|line| !line.is_empty()).map(String::from);
+    let found = [next(), next()];
     // `send-keys -H` came with 3.0.
-    let has_tmux = lines
-        .next()
-        .flatten()
-        .is_some_and(|version| !version.starts_with("tmux 1.") && !version.starts_with("tmux 2."));
-    Ok(Parts { gdb, has_tmux })
+    Ok((
+        found,
+        next().is_some_and(|version| !version.starts_with("tmux 1.") && !version.starts_with("tmux 2.")),
+    ))
 }

@@ -19,8 +19,8 @@ const MARK: &str = "\x1b]7777;backtrail\x07";
 const MARK_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct ProgramTerminal {
-    pub path: String,
-    input: mpsc::UnboundedSender<Input>,
+    /// The path and the input of the present terminal.
+    tty: Mutex<(String, mpsc::UnboundedSender<Input>)>,
     output: Arc<Output>,
 }
 
@@ -38,20 +38,23 @@ struct Text {
 }
 
 impl ProgramTerminal {
-    pub fn new(Tty { path, input, output: mut printed }: Tty, scope: &Scope) -> Self {
+    pub fn new(tty: Tty, scope: &Scope) -> Self {
         let recorder = Recorder::new(Terminal::Program, scope);
         let output = Arc::new(Output { recorder, text: Mutex::default(), marks: watch::Sender::new(()) });
-        let sink = output.clone();
-        tokio::spawn(async move {
-            while let Some(bytes) = printed.recv().await {
-                sink.push(bytes);
-            }
-        });
-        Self { path, input, output }
+        Self { tty: Mutex::new(output.follow(tty)), output }
+    }
+
+    /// A terminal without tmux behind it is lost with the link.
+    pub fn replace(&self, tty: Tty) {
+        *lock(&self.tty) = self.output.follow(tty);
+    }
+
+    pub fn path(&self) -> String {
+        lock(&self.tty).0.clone()
     }
 
     pub fn send(&self, input: Input) {
-        let _ = self.input.send(input);
+        let _ = lock(&self.tty).1.send(input);
     }
 
     pub fn begin_run(&self) {
@@ -65,6 +68,19 @@ impl ProgramTerminal {
 }
 
 impl Output {
+    fn follow(
+        self: &Arc<Self>,
+        Tty { path, input, mut output }: Tty,
+    ) -> (String, mpsc::UnboundedSender<Input>) {
+        let sink = self.clone();
+        tokio::spawn(async move {
+            while let Some(bytes) = output.recv().await {
+                sink.push(bytes);
+            }
+        });
+        (path, input)
+    }
+
     fn push(&self, mut bytes: Vec<u8>) {
         let whole_mark =
             memmem::find(&bytes, MARK.as_bytes()).map(|at| bytes.drain(at..at + MARK.len()).len());
@@ -83,11 +99,11 @@ impl Output {
 impl Debugger {
     /// Waits until all that the program has printed so far has arrived.
     pub async fn await_output(&self, scope: &Scope) {
-        if !self.process_has_terminal() {
+        if !self.process_has_terminal() || lock(&self.terminal.tty).1.is_closed() {
             return;
         }
         let mut marks = self.terminal.output.marks.subscribe();
-        let print = Command::script(r#"printf %s "$2" >"$1""#, &[&self.terminal.path, MARK]);
+        let print = Command::script(r#"printf %s "$2" >"$1""#, &[&self.terminal.path(), MARK]);
         let print = print.sudo(self.placement.sudo).quiet();
         let round_trip = async {
             if self.placement.target.run(print, scope).await.is_ok_and(|output| output.success()) {

@@ -73,6 +73,8 @@ pub(super) struct Status {
     pub is_link_down: bool,
     /// gdb logs what the program does, to go back through it.
     pub is_recording: bool,
+    /// The process is paused for a live read, which nobody else is to notice.
+    pub is_hushed: bool,
 }
 
 impl Status {

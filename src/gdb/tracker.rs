@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::engine::Notice;
 use super::status::{Halt, Hold, Phase};
-use super::transport::Outgoing;
+
 use super::{Debugger, frames, lock};
 use crate::parse::mi::Value;
 use crate::protocol::debug::DebugEvent;
@@ -17,7 +17,9 @@ impl Debugger {
             Notice::Resumed => self.resumed(),
             Notice::Aborted(why) => self.aborted(why),
             // With tmux the console has printed the same.
-            Notice::Text(text) if self.plain_console.is_some() => self.console.print(&text),
+            Notice::Text(text) if self.plain_console.is_some() && !self.status.borrow().is_hushed => {
+                self.console.print(&text)
+            }
             Notice::Text(_) => {}
             Notice::Async { class, fields } => match class.as_str() {
                 "running" => self.seen_running(&fields),
@@ -41,8 +43,10 @@ impl Debugger {
 
     /// The one place where the phase changes.
     pub(super) fn enter(&self, phase: Phase) {
+        let is_hushed = self.status.borrow().is_hushed && phase.is_live();
         self.status.send_modify(|status| {
             let event = match &phase {
+                _ if is_hushed => None,
                 Phase::Empty => None,
                 Phase::Ready => status.subject.clone().map(|subject| DebugEvent::Loaded { subject }),
                 Phase::Running => Some(DebugEvent::Running),
@@ -62,7 +66,9 @@ impl Debugger {
             status.phase = phase;
             status.epoch += 1;
         });
-        self.follower.notify_one();
+        if !is_hushed {
+            self.follower.notify_one();
+        }
     }
 
     /// Has the stack and the locals gathered anew. Call it after changing the selection or a value through MI.
@@ -183,7 +189,7 @@ impl Debugger {
     fn process_gone(&self, fields: &Value) {
         self.status.send_modify(|status| status.processes.retain(|(id, _)| id != fields["id"].str()));
         if self.status.borrow().hold == Some(Hold::Attached) {
-            self.send(Outgoing::Attached(self.pid()));
+            self.guard_attached(self.pid());
         }
         if !fields["exit-code"].is_present() {
             self.doubt();

@@ -8,6 +8,7 @@ mod finding;
 mod gate;
 mod gdb;
 mod linux;
+mod live;
 mod perf;
 mod rag;
 mod reference;
@@ -37,6 +38,7 @@ pub fn catalog() -> Catalog {
     gdb::register(&mut catalog);
     catalog.add::<Triage>();
     catalog.add::<triage::ValueOrigin>();
+    live::register(&mut catalog);
     catalog.add::<finding::FindingRecord>();
     sessions::register(&mut catalog);
     perf::register(&mut catalog);

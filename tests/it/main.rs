@@ -7,6 +7,7 @@ mod debugging;
 mod gate;
 mod ide;
 mod knowledge;
+mod gdb;
 mod layers;
 mod mcp;
 mod model;

@@ -18,8 +18,9 @@ const NOT_CALLS: &[&str] = &[
     "$_any_caller_is",
 ];
 const CASTS: &[&str] = &["static_cast", "reinterpret_cast", "dynamic_cast", "const_cast"];
-/// gdb's xmethods work these out from memory. Where none does, `may-call-functions off` stops the call.
-const ACCESSORS: &[&str] = &["size", "empty", "get", "front", "back", "at", "use_count"];
+/// gdb's xmethods and `evaluate` work these out from memory. Elsewhere `may-call-functions off` stops the call.
+const ACCESSORS: &[&str] =
+    &["size", "empty", "get", "front", "back", "at", "use_count", "length", "count", "contains"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Token<'a> {
@@ -34,6 +35,19 @@ pub fn is_pure(expression: &str) -> bool {
     tokens.iter().enumerate().all(|(at, token)| match token {
         Token::Symbol("=" | "++" | "--" | "<<=" | ">>=") => false,
         Token::Symbol("(") => !is_call(&tokens[..at]),
+        _ => true,
+    })
+}
+
+/// Like `is_pure` for a key, which may be written `Id(3)` or `{.x = 2}`. gdb is kept from making calls.
+pub fn is_pure_key(key: &str) -> bool {
+    let Some(tokens) = tokenize(key) else { return false };
+    tokens.iter().enumerate().all(|(at, token)| match token {
+        Token::Symbol("=") => {
+            matches!(tokens[..at], [.., Token::Symbol("{" | ","), Token::Symbol("."), Token::Word(_)])
+        }
+        Token::Symbol("++" | "--" | "<<=" | ">>=") => false,
+        Token::Word(word) => !word.starts_with('$'),
         _ => true,
     })
 }

@@ -5,7 +5,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use expression::is_pure;
+pub use expression::{is_pure, is_pure_key};
 
 use crate::protocol::tool::Class;
 use table::Rule;

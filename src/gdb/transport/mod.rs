@@ -1,5 +1,6 @@
 //! The ways to reach a gdb process. Each is a task behind a pair of channels.
 
+pub mod gdbserver;
 pub mod plain;
 pub mod tmux;
 pub mod tty;

@@ -27,6 +27,7 @@ set -- $(private \
     new-session -d -s gdb -n console -x 80 -y 24 -P -F '#{pane_id} #{window_id} #{pane_pid}' sh "$dir/gdb.sh" \; \
     new-window -d -t gdb: -n mi -P -F '#{pane_id} #{pane_tty}' sleep 2147483647)
 [ $# -eq 8 ]
+printf '%s\n' "$8" >"$dir/mi"
 watchdog=$(private new-window -d -t gdb: -n watchdog -P -F '#{pane_id}' \
     sh "$dir/watchdog.sh" "$dir" "$6" "$7" "$3" "$grace" "$link")
 trap - EXIT

@@ -23,6 +23,8 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(4);
 const MI_MODES: &str = "-echo -opost -isig -iexten -ixon";
 const LINE_PART_BYTES: usize = 2000;
 const END_OF_FILE: u8 = 4;
+/// What `new-ui` prints, which would only puzzle the person.
+const GREETING: &[u8] = b"New UI allocated\r\n";
 
 #[derive(Clone)]
 struct Server {
@@ -42,9 +44,9 @@ struct Panes {
 /// `scope` must outlive the start: it is used to rejoin.
 pub async fn start(launch: &Launch, grace: Duration, scope: &Scope) -> Result<(Transport, Tty)> {
     let is_local = launch.machine.is_local();
-    let options = r#"-ex "new-ui mi3 $mi" -ex 'echo \033[A\033[K'"#;
+    let options = r#"-ex "new-ui mi3 $mi""#;
     let gdb = format!(
-        "stty -echo; read -r mi; stty echo; stty {MI_MODES} <\"$mi\"; printf '\\033[H\\033[J'\nexport TERM=xterm\n{}",
+        "read -r go; read -r mi <\"${{0%/*}}/mi\"; stty {MI_MODES} <\"$mi\"\nexport TERM=xterm\n{}",
         launch.script(options)
     );
     let watchdog = format!("{LET_GO}{}", include_str!("watchdog.sh"));
@@ -58,7 +60,7 @@ pub async fn start(launch: &Launch, grace: Duration, scope: &Scope) -> Result<(T
         command.shown_as(format!("tmux new-session {}", launch.gdb)).hide_output().sudo(launch.sudo);
     let made = launch.machine.run(command, scope).await?.checked().context("tmux did not start")?;
     let made = made.stdout_text();
-    let [dir, program, program_tty, _, console, console_window, pid, mi, mi_tty, watchdog] =
+    let [dir, program, program_tty, _, console, console_window, pid, mi, _, watchdog] =
         made.lines().collect::<Vec<_>>()[..]
     else {
         bail!("tmux did not start: it answered {made:?}.");
@@ -75,7 +77,7 @@ pub async fn start(launch: &Launch, grace: Duration, scope: &Scope) -> Result<(T
 
     let (mut client, program_client) = tokio::try_join!(server.join("gdb"), server.join("program"))?;
     client.send(&tmux::send_keys(panes.watchdog, b"0\n")).await;
-    client.send(&tmux::send_keys(panes.console, format!("{mi_tty}\n").as_bytes())).await;
+    client.send(&tmux::send_keys(panes.console, b"\n")).await;
     let (outgoing, requests) = mpsc::unbounded_channel();
     let (sender, incoming) = mpsc::channel(QUEUE_CHUNKS);
     let (tty, ends) = Tty::pair(program_tty.into());
@@ -249,7 +251,13 @@ impl Relay {
             if let Some(words) = self.last_words.as_mut().filter(|words| words.len() < 2048) {
                 words.extend(&bytes);
             }
-            self.tell(Incoming::Console(bytes)).await;
+            let mut bytes = bytes;
+            if let Some(at) = memchr::memmem::find(&bytes, GREETING) {
+                bytes.drain(at..at + GREETING.len());
+            }
+            if bytes != b"\r\n" || self.last_words.is_none() {
+                self.tell(Incoming::Console(bytes)).await;
+            }
         }
     }
 

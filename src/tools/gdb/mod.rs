@@ -4,8 +4,6 @@ mod command;
 mod inspect;
 mod motion;
 mod session;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! Tools that choose what is debugged.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -9,31 +9,22 @@ use super::{is_named, reported};
 use crate::gdb::Hold;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
+use crate::tools::commands::Words;
 use crate::tools::{Context, Effect, Output, Tool};
 
 /// Load a program in gdb, in place of any other. Then call gdb_run.
 #[derive(Deserialize, JsonSchema)]
 pub struct StartRun {
     binary: String,
-    args: Option<Arguments>,
+    args: Option<Words>,
     sudo: Option<bool>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum Arguments {
-    Line(String),
-    Words(Vec<String>),
 }
 
 impl StartRun {
     async fn subject(&self, context: &Context) -> Result<Subject> {
         let with = |args| Subject::Program { program: self.binary.clone(), args };
         Ok(match (&self.args, &context.services.subject) {
-            (Some(Arguments::Words(words)), _) => with(words.clone()),
-            (Some(Arguments::Line(line)), _) => {
-                with(shell_words::split(line).context("`args` has an unclosed quote")?)
-            }
+            (Some(words), _) => with(Words::split(Some(words))?),
             // The user's program keeps the user's arguments.
             (None, Some(Subject::Program { args, .. })) if is_named(&with(args.clone()), context).await? => {
                 with(args.clone())
