@@ -167,7 +167,12 @@ fn dirs() -> Result<Dirs> {
 }
 
 fn read_config(path: &Path) -> Result<Settings> {
-    Ok(read_toml(path)?.parse()?)
+    let file = read_toml(path)?;
+    // No TOML file starts with a brace.
+    if file.text().trim_start().starts_with('{') {
+        return Ok(crate::config::gdbmcp::parse(&path.display().to_string(), file.text())?);
+    }
+    Ok(file.parse()?)
 }
 
 /// The variables that have no flag.

@@ -2,6 +2,7 @@
 
 pub mod gate;
 pub mod gdb;
+pub mod gdbmcp;
 pub mod knowledge;
 pub mod manifest;
 pub mod model;

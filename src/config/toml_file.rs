@@ -31,6 +31,11 @@ impl TomlFile {
         self.read(toml::from_str)
     }
 
+    /// Without a BOM, and with plain line ends.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// Every key and value with its place, for a file whose keys are the user's own.
     pub fn spanned(&self) -> Result<DeTable<'_>, Mistake> {
         self.read(DeTable::parse).map(toml::Spanned::into_inner)
@@ -58,7 +63,7 @@ impl TomlFile {
 }
 
 /// serde lists the unknown name and then the valid ones, each in backticks.
-fn with_nearest_name(message: &str) -> String {
+pub(super) fn with_nearest_name(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
         Some(typed) if message.starts_with("unknown ") => {

@@ -94,24 +94,29 @@ pub(super) struct Blueprint {
     pub host: Arc<Executor>,
     pub settings: Arc<Settings>,
     pub user_moves: watch::Sender<()>,
+    /// Of a gdb to join, in place of starting one.
+    pub folder: Option<String>,
 }
 
 impl Debugger {
     pub(super) async fn start(blueprint: Blueprint, caller: &Scope) -> Result<Arc<Self>> {
-        let Blueprint { placement, is_shared, host, settings, user_moves } = blueprint;
+        let Blueprint { placement, is_shared, host, settings, user_moves, folder } = blueprint;
         let id = caller.bus.next_id() as DebuggerId;
         let mut scope = caller.bus.scope(Actor::System);
         scope.origin.debugger = Some(id);
         scope.origin.target = Some(placement.target.name().into());
         let limit = settings.gdb.timeouts.attach_seconds.0;
         let opened = caller
-            .cancellable(timeout(limit, Box::pin(open(&placement, is_shared, &settings, &scope))))
+            .cancellable(timeout(limit, Box::pin(open(&placement, is_shared, folder, &settings, &scope))))
             .await?;
-        let (Transport { pid, has_console, outgoing, incoming }, tty) =
+        let (Transport { pid, has_console, folder, outgoing, incoming }, tty) =
             opened.context("gdb did not start in time.")??;
 
         let scope = scope.child();
         scope.emit(DebugEvent::Opened { shared: is_shared });
+        if let Some(folder) = folder {
+            scope.emit(DebugEvent::Rejoinable { folder });
+        }
         let to_gdb = outgoing.clone();
         let debugger = Arc::new_cyclic(|weak| Self {
             id,
@@ -334,10 +339,14 @@ impl Drop for Debugger {
 async fn open(
     placement: &Placement,
     is_shared: bool,
+    folder: Option<String>,
     settings: &Settings,
     scope: &Scope,
 ) -> Result<(Transport, Tty)> {
     let launch = &placement.launch;
+    if let Some(folder) = folder {
+        return transport::tmux::resume(&folder, launch, settings.gdb.timeouts.grace_seconds.0, scope).await;
+    }
     if is_shared && settings.gdb.transport != Preference::Plain {
         let why_not = match placement.has_tmux {
             true => {

@@ -91,16 +91,41 @@ impl Debuggers {
         if let Some(old) = old {
             old.close().await;
         }
-        let debugger = self.start(placement, true, scope).await?;
+        Ok(self.share(self.start(placement, true, None, scope).await?))
+    }
+
+    fn share(&self, debugger: Arc<Debugger>) -> Arc<Debugger> {
         self.desk.attend(&debugger);
         let mut state = lock(&self.state);
         state.sizes.iter().for_each(|&(terminal, rows, cols)| debugger.resize(terminal, rows, cols));
-        Ok(state.shared.insert(debugger).clone())
+        state.shared.insert(debugger).clone()
+    }
+
+    /// Takes over the gdb that a run which was killed left on the target, if it still has its program.
+    pub async fn rejoin(&self, folder: &str, subject: Option<Subject>, scope: &Scope) -> Result<bool> {
+        let _starting = scope.cancellable(self.starting.lock()).await?;
+        let placement = self.place(Need::default(), scope).await?;
+        let Ok(debugger) = self.start(placement, true, Some(folder.into()), scope).await else {
+            return Ok(false);
+        };
+        let debugger = self.share(debugger);
+        debugger.status.send_modify(|status| (status.subject, status.is_uncertain) = (subject, true));
+        debugger.enter(Phase::Ready);
+        debugger.reconcile(scope).await?;
+        Ok(debugger.phase().is_live())
+    }
+
+    /// Ends the shared gdb if the target has changed, so that no process stays stopped where nobody looks.
+    pub async fn leave_old_target(&self) {
+        let shared = lock(&self.state).shared.clone();
+        if let Some(old) = shared.filter(|_| self.current().is_none()) {
+            old.close().await;
+        }
     }
 
     /// A fresh gdb that no pane follows. It ends with `close`, or when it is dropped.
     pub async fn private(&self, scope: &Scope) -> Result<Arc<Debugger>> {
-        self.start(self.place(Need::default(), scope).await?, false, scope).await
+        self.start(self.place(Need::default(), scope).await?, false, None, scope).await
     }
 
     async fn place(&self, need: Need, scope: &Scope) -> Result<Placement> {
@@ -116,13 +141,21 @@ impl Debuggers {
         Ok(lock(&self.state).placement.insert(placement).clone())
     }
 
-    async fn start(&self, placement: Placement, is_shared: bool, scope: &Scope) -> Result<Arc<Debugger>> {
+    async fn start(
+        &self,
+        placement: Placement,
+        is_shared: bool,
+        folder: Option<String>,
+        scope: &Scope,
+    ) -> Result<Arc<Debugger>> {
         ensure!(!lock(&self.state).is_shut_down, "backtrail is shutting down.");
         let (host, settings, user_moves) =
             (self.targets.host(), self.settings.clone(), self.user_moves.clone());
-        let debugger =
-            Box::pin(Debugger::start(Blueprint { placement, is_shared, host, settings, user_moves }, scope))
-                .await?;
+        let debugger = Box::pin(Debugger::start(
+            Blueprint { placement, is_shared, host, settings, user_moves, folder },
+            scope,
+        ))
+        .await?;
         let mut state = lock(&self.state);
         state.all.retain(|debugger| debugger.strong_count() > 0);
         state.all.push(Arc::downgrade(&debugger));

@@ -12,6 +12,9 @@ pub enum DebugEvent {
     /// The panes follow the `shared` debugger. Others serve reruns.
     #[serde(rename = "gdb.opened")]
     Opened { shared: bool },
+    /// gdb is in a tmux server that has this folder on the target, and outlives backtrail for a while.
+    #[serde(rename = "gdb.rejoinable")]
+    Rejoinable { folder: String },
     #[serde(rename = "gdb.loaded")]
     Loaded { subject: Subject },
     #[serde(rename = "gdb.running")]

@@ -56,6 +56,7 @@ impl Tool for SetTargetHost {
         let target = self.target()?;
         let password = self.password.filter(|password| !password.is_empty());
         context.services.targets.switch(&target, password, &context.scope).await?;
+        context.services.debuggers.leave_old_target().await;
         GetTargetHost {}.run(context).await
     }
 }

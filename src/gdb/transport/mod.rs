@@ -48,6 +48,8 @@ pub struct Transport {
     pub pid: u32,
     /// gdb has a terminal of its own, with its line editor.
     pub has_console: bool,
+    /// On the target, if a later run could join this gdb.
+    pub folder: Option<String>,
     pub outgoing: mpsc::UnboundedSender<Outgoing>,
     pub incoming: mpsc::Receiver<Incoming>,
 }

@@ -61,7 +61,7 @@ pub async fn start(launch: &Launch, options: &str, scope: &Scope) -> Result<Tran
         }
         let _ = sender.send(Incoming::Ended(why_ended(&control).await)).await;
     });
-    Ok(Transport { pid, has_console: false, outgoing, incoming })
+    Ok(Transport { pid, has_console: false, folder: None, outgoing, incoming })
 }
 
 /// Byte by byte, so that nothing after the line is taken.

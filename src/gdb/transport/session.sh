@@ -31,4 +31,4 @@ printf '%s\n' "$8" >"$dir/mi"
 watchdog=$(private new-window -d -t gdb: -n watchdog -P -F '#{pane_id}' \
     sh "$dir/watchdog.sh" "$dir" "$6" "$7" "$3" "$grace" "$link")
 trap - EXIT
-printf '%s\n' "$dir" "$@" "$watchdog"
+printf '%s\n' "$dir" "$@" "$watchdog" | tee "$dir/panes"

@@ -59,7 +59,30 @@ pub async fn start(launch: &Launch, grace: Duration, scope: &Scope) -> Result<(T
     let command =
         command.shown_as(format!("tmux new-session {}", launch.gdb)).hide_output().sudo(launch.sudo);
     let made = launch.machine.run(command, scope).await?.checked().context("tmux did not start")?;
-    let made = made.stdout_text();
+    connect(&made.stdout_text(), true, launch, grace, scope).await
+}
+
+/// Joins the gdb that an earlier run left in `folder`, which comes from a recording and is not trusted.
+pub async fn resume(
+    folder: &str,
+    launch: &Launch,
+    grace: Duration,
+    scope: &Scope,
+) -> Result<(Transport, Tty)> {
+    let read = r#"case ${1##*/} in backtrail-gdb.*) ;; *) exit 1 ;; esac
+[ -O "$1" ] && [ -S "$1/tmux" ] && [ -z "$(tmux -S "$1/tmux" list-clients)" ] && cat "$1/panes""#;
+    let made = launch.machine.run(Command::script(read, &[folder]).quiet(), scope).await?.checked()?;
+    connect(&made.stdout_text(), false, launch, grace, scope).await
+}
+
+/// `made` is what `session.sh` printed.
+async fn connect(
+    made: &str,
+    is_new: bool,
+    launch: &Launch,
+    grace: Duration,
+    scope: &Scope,
+) -> Result<(Transport, Tty)> {
     let [dir, program, program_tty, _, console, console_window, pid, mi, _, watchdog] =
         made.lines().collect::<Vec<_>>()[..]
     else {
@@ -77,15 +100,17 @@ pub async fn start(launch: &Launch, grace: Duration, scope: &Scope) -> Result<(T
 
     let (mut client, program_client) = tokio::try_join!(server.join("gdb"), server.join("program"))?;
     client.send(&tmux::send_keys(panes.watchdog, b"0\n")).await;
-    client.send(&tmux::send_keys(panes.console, b"\n")).await;
+    // Enter lets gdb start. Ctrl-L has one that is running draw its prompt.
+    client.send(&tmux::send_keys(panes.console, if is_new { b"\n" } else { b"\x0c" })).await;
     let (outgoing, requests) = mpsc::unbounded_channel();
     let (sender, incoming) = mpsc::channel(QUEUE_CHUNKS);
     let (tty, ends) = Tty::pair(program_tty.into());
     tokio::spawn(relay_program(server.clone(), program_client, id(program)?, ends));
     let relay =
-        Relay { server, client, panes, requests, sender, attached: None, last_words: Some(Vec::new()) };
+        Relay { server, client, panes, requests, sender, attached: None, last_words: is_new.then(Vec::new) };
     tokio::spawn(relay.run());
-    Ok((Transport { pid: id(pid)?, has_console: true, outgoing, incoming }, tty))
+    let folder = (!launch.machine.is_local() && !launch.sudo).then(|| dir.into());
+    Ok((Transport { pid: id(pid)?, has_console: true, folder, outgoing, incoming }, tty))
 }
 
 /// A client in control mode.
