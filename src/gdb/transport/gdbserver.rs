@@ -17,7 +17,7 @@ use crate::exec::{Command, Control, Executor, Process};
 /// At the end of its input gdbserver detaches cleanly, which it does on no signal. So the watchdog is given `cat`
 /// to end. The wrapper's words reach a shell, which gives the program its terminal.
 const SERVE: &str = r#"exec 3>&1
-sh -c 'echo $$ >&3; exec cat 3>&-' | "$1" --wrapper env "<$2" ">$2" "2>&1" -- --multi - 3>&-"#;
+sh -c 'echo $$ >&3; exec cat 3>&-' | "$1" --wrapper env "<$2" ">$2" "2>&1" -- --once --multi - 3>&-"#;
 
 /// It ends when gdb disconnects.
 pub struct Gdbserver {
