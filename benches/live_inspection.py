@@ -136,7 +136,7 @@ def pause_ms(
             process.kill()
         gaps = [tuple(map(float, line.split())) for line in log.readlines()[1:-1]]
     return statistics.median(
-        max((gap for at, gap in gaps if began <= at <= end), default=0) for began, end in spans
+        max((gap for at, gap in gaps if at <= end and at + gap >= began), default=0) for began, end in spans
     )
 
 

@@ -1,7 +1,9 @@
 //! The mirror of gdb's console. Commands that go through MI leave no trace there, so they are added above the
 //! line that the person is typing.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use regex::bytes::Regex;
 
 use super::lock;
 use super::recorder::{Recorder, Tail};
@@ -15,6 +17,11 @@ const MAX_LINE_BYTES: usize = 2048;
 const MAX_ECHO_BYTES: usize = 16 * 1024;
 /// Of the console's text as it is read back.
 const MAX_ROWS: u16 = 200;
+
+/// SIGSTOP is how backtrail pauses the program, many times a second for live reads.
+static INTERRUPTED: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"(\r\n)?(Program|Thread [^\r\n]*) received signal SIGSTOP, [^\r\n]*\r\n").ok()
+});
 
 pub(super) struct Console {
     recorder: Arc<Recorder>,
@@ -49,8 +56,13 @@ impl Console {
 
     /// Bytes from gdb's terminal.
     pub fn write(&self, bytes: &[u8]) {
+        let bytes = INTERRUPTED.as_ref().map_or(bytes.into(), |line| line.replace_all(bytes, b""));
         let mut state = lock(&self.state);
-        let drawn = state.place(bytes);
+        // That line comes behind an empty one.
+        if bytes.is_empty() || state.is_prompt_shown && *bytes == *b"\r\n" {
+            return;
+        }
+        let drawn = state.place(&bytes);
         self.recorder.write(&drawn);
     }
 
@@ -78,9 +90,7 @@ impl Console {
 
     fn insert(&self, lines: &str, actor: Option<Actor>) {
         let mut state = lock(&self.state);
-        if state.prompt.is_none() {
-            (state.prompt, state.is_prompt_shown) = (Some(state.line.clone()), true);
-        }
+        state.hold_prompt();
         if let Some(actor) = actor {
             state.is_users = actor == Actor::User;
         }
@@ -95,6 +105,11 @@ impl Console {
         let start = if state.is_prompt_shown || state.line.is_empty() { ERASE_LINE } else { b"\r\n" };
         (state.prompt, state.is_prompt_shown) = (Some(line.into()), true);
         self.recorder.write(&[start, line.as_bytes()].concat());
+    }
+
+    /// gdb may print by itself from now on, which must not run into a half-typed line.
+    pub fn hold_prompt(&self) {
+        lock(&self.state).hold_prompt();
     }
 
     /// From now on gdb's line editor has the cursor.
@@ -135,6 +150,12 @@ impl Console {
 }
 
 impl State {
+    fn hold_prompt(&mut self) {
+        if self.prompt.is_none() {
+            (self.prompt, self.is_prompt_shown) = (Some(self.line.clone()), true);
+        }
+    }
+
     /// Gives what draws `bytes` above the prompt.
     fn place(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut drawn = Vec::new();

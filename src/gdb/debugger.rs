@@ -24,7 +24,7 @@ use super::{follower, lock};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::config::gdb::Transport as Preference;
-use crate::exec::{Command, Executor};
+use crate::exec::Executor;
 use crate::parse::mi;
 use crate::protocol::debug::{Breakpoint, DebugEvent};
 use crate::protocol::event::{Actor, DebuggerId, Origin};
@@ -51,7 +51,7 @@ const SET_UP: &[&str] = &[
 ];
 
 /// Settings that are changed for one command and then put back.
-const BORROWED_SETTINGS: &[&str] = &["may-call-functions", "print elements", "print max-depth"];
+const BORROWED_SETTINGS: &[&str] = &["may-call-functions", "print elements", "print max-depth", "language"];
 
 pub struct Debugger {
     pub id: DebuggerId,
@@ -138,7 +138,8 @@ impl Debugger {
             terminal: ProgramTerminal::new(tty, &scope),
             program: Mutex::default(),
             remote: Mutex::default(),
-            gdb_settings: Mutex::default(),
+            // gdb 12 brought this one, so it is not asked for.
+            gdb_settings: Mutex::new([("suppress-cli-notifications".into(), "off".into())].into()),
             breakpoints: Mutex::default(),
             published_breakpoints: Mutex::default(),
             context: tokio::sync::Mutex::default(),
@@ -194,8 +195,10 @@ impl Debugger {
             anyhow!("{} is not a working gdb of version 9 or later. {error}", self.placement.launch.gdb)
         };
         for (name, reply) in BORROWED_SETTINGS.iter().zip(replies) {
-            lock(&self.gdb_settings)
-                .insert(name.to_string(), reply.map_err(unfit)?.fields["value"].str().into());
+            lock(&self.gdb_settings).insert(
+                name.to_string(),
+                reply.map_err(unfit)?.fields["value"].str().split(';').next().unwrap_or_default().into(),
+            );
         }
         Ok(())
     }
@@ -255,21 +258,6 @@ impl Debugger {
     pub(super) fn send(&self, outgoing: Outgoing) {
         // Fails only once gdb has ended, which `status` tells.
         let _ = self.outgoing.send(outgoing);
-    }
-
-    /// Sends a signal to a process on the target.
-    pub(super) async fn signal(
-        &self,
-        pid: u32,
-        signal: nix::sys::signal::Signal,
-        scope: &Scope,
-    ) -> Result<()> {
-        send_signal(&self.placement.target, self.placement.sudo, pid, signal, scope).await
-    }
-
-    pub(super) async fn interrupt_gdb(&self, scope: &Scope) -> Result<()> {
-        let launch = &self.placement.launch;
-        send_signal(&launch.machine, launch.sudo, self.gdb_pid, nix::sys::signal::SIGINT, scope).await
     }
 
     /// Ends gdb. A process that it started ends too, and one that it attached to runs on.
@@ -377,29 +365,4 @@ async fn listen(debugger: Weak<Debugger>, mut incoming: mpsc::Receiver<Incoming>
     {
         debugger.receive(message);
     }
-}
-
-async fn send_signal(
-    machine: &Executor,
-    sudo: bool,
-    pid: u32,
-    signal: nix::sys::signal::Signal,
-    scope: &Scope,
-) -> Result<()> {
-    // To `kill`, 0 and negative numbers mean whole groups.
-    let id = i32::try_from(pid).ok().filter(|id| *id > 0).context("gdb named no process.")?;
-    if machine.is_local() && !sudo {
-        let is_traced = |status: String| !status.contains("TracerPid:\t0\n");
-        let status = std::fs::read_to_string(format!("/proc/{id}/status"));
-        anyhow::ensure!(
-            signal != nix::sys::signal::SIGSTOP || status.is_ok_and(is_traced),
-            "Process {id} is not being debugged."
-        );
-        return Ok(nix::sys::signal::kill(nix::unistd::Pid::from_raw(id), signal)?);
-    }
-    // Behind a connection that the person made in the console, the same id is another machine's process.
-    let check = format!("grep -qs '^TracerPid:[[:space:]]*[1-9]' /proc/{id}/status && ");
-    let check = if signal == nix::sys::signal::SIGSTOP { &check } else { "" };
-    let kill = Command::shell(format!("{check}kill -{} {id}", signal.as_str().trim_start_matches("SIG")));
-    machine.run(kill.sudo(sudo).quiet(), scope).await?.checked().map(drop)
 }

@@ -13,6 +13,9 @@ use crate::bus::Scope;
 use crate::parse::mi::Value;
 use crate::protocol::debug::Stop;
 
+/// gdb's answer is out of date if the program has moved meanwhile. The next change tries again.
+const MAX_ATTEMPTS: usize = 3;
+
 pub(super) async fn run(debugger: Weak<Debugger>, wake: Arc<Notify>) {
     loop {
         wake.notified().await;
@@ -51,14 +54,21 @@ impl Debugger {
     /// link.
     pub(super) async fn reconcile(&self, scope: &Scope) -> Result<()> {
         let _alone = self.reconciling.lock().await;
-        let (is_due, moves) = {
-            let status = self.status.borrow();
-            let is_hold_unknown = status.hold.is_none() && matches!(status.phase, Phase::Stopped(_));
-            ((status.is_uncertain || is_hold_unknown) && !status.is_loading, status.moves)
-        };
-        if !is_due {
-            return Ok(());
+        for _ in 0..MAX_ATTEMPTS {
+            let (is_due, epoch) = {
+                let status = self.status.borrow();
+                let is_hold_unknown = status.hold.is_none() && matches!(status.phase, Phase::Stopped(_));
+                ((status.is_uncertain || is_hold_unknown) && !status.is_loading, status.epoch)
+            };
+            if !is_due {
+                break;
+            }
+            self.ask_state(epoch, scope).await?;
         }
+        Ok(())
+    }
+
+    async fn ask_state(&self, epoch: u64, scope: &Scope) -> Result<()> {
         self.status.send_modify(|status| status.is_uncertain = false);
         let commands = [
             "-thread-info".into(),
@@ -68,12 +78,18 @@ impl Debugger {
         ];
         let mut replies = self.mi_all(&commands, scope).await?.into_iter();
         let (Some(threads), Some(groups)) = (replies.next(), replies.next()) else { return Ok(()) };
-        let (threads, groups) = (threads?.fields, groups?.fields);
+        // gdb may only now have found its connection closed.
+        let (Ok(threads), Ok(groups)) = (threads.map(|it| it.fields), groups.map(|it| it.fields)) else {
+            self.status.send_modify(|status| status.is_uncertain = true);
+            return Ok(());
+        };
         let account = replies.next().and_then(Result::ok).map(|reply| reply.output).unwrap_or_default();
         let exit_code = replies.next().and_then(Result::ok).and_then(|reply| reply.fields["value"].number());
-        if self.status.borrow().moves == moves && !self.status.borrow().is_loading {
+        if self.status.borrow().epoch == epoch && !self.status.borrow().is_loading {
             self.adopt_processes(&groups, &account);
             self.adopt_phase(&threads, &account, exit_code);
+        } else {
+            self.status.send_modify(|status| status.is_uncertain = true);
         }
         self.refresh_breakpoints(scope).await
     }

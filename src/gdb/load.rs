@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
-use tokio::time::timeout;
 
 use super::follower::unannounced_stop;
 use super::placement::{Route, machine_name};
@@ -18,20 +17,6 @@ const FIND_PROGRAM: &str = r#"if [ -d "$1" ]; then echo "$1 is a folder, not a p
 if [ -e "$1" ]; then printf %s "$1"; exit; fi
 case $2 in */*) ;; *) path=$(command -v -- "$2") && [ -f "$path" ] && { printf %s "$path"; exit; } ;; esac
 echo "There is no program $2 on $3. Check the path, or build it first." >&2; exit 1"#;
-
-/// Prints a path from which the program of process `$1` can be read, even if it has been replaced since.
-const FIND_EXECUTABLE: &str = r#"[ -d "/proc/$1" ] || { echo "There is no process $1 on $2." >&2; exit 1; }
-path=$(readlink "/proc/$1/exe") || exit 0
-if [ "$path" -ef "/proc/$1/exe" ]; then printf %s "$path"; else printf %s "/proc/$1/exe"; fi"#;
-
-/// Prints the ids of the live processes that are called `$1`. The kernel keeps only 15 bytes of a name.
-const FIND_PROCESSES: &str = r#"short=$(printf %.15s "${1##*/}")
-for dir in /proc/[0-9]*; do
-    { read -r name <"$dir/comm"; } 2>/dev/null || continue
-    [ "$name" = "$short" ] && [ "${dir#/proc/}" != $$ ] && ! grep -qs '^State:.Z' "$dir/status" || continue
-    path=$(readlink "$dir/exe" 2>/dev/null); path=${path% (deleted)}
-    if [ "$short" = "$1" ] || [ -z "$path" ] || [ "$path" = "$1" ] || [ "${path##*/}" = "${1##*/}" ]; then echo "${dir#/proc/}"; fi
-done"#;
 
 /// What was learned of the program when it was loaded.
 #[derive(Default)]
@@ -57,7 +42,7 @@ impl Debugger {
         let (file, pid) = match subject {
             Subject::Pid { pid } => (self.find_executable(*pid, scope).await?, Some(*pid)),
             Subject::Name { name } => {
-                let pid = self.find_process(name, scope).await?;
+                let pid = self.placement.target.find_process(name, self.placement.sudo, scope).await?;
                 (self.find_executable(pid, scope).await?, Some(pid))
             }
             Subject::Program { program, .. } | Subject::Core { program, .. } => {
@@ -184,15 +169,6 @@ impl Debugger {
         Ok(())
     }
 
-    async fn look_up(&self, script: &str, args: &[&str], scope: &Scope) -> Result<String> {
-        let command = Command::script(script, args).sudo(self.placement.sudo).quiet();
-        Ok(self.placement.target.run(command, scope).await?.checked()?.stdout_text().into_owned())
-    }
-
-    fn machine_name(&self) -> &str {
-        machine_name(&self.placement.target)
-    }
-
     async fn find_program(&self, program: &str, scope: &Scope) -> Result<String> {
         let machine = if self.placement.route == Route::Stub { &*self.host } else { &self.placement.target };
         let path = machine.absolute(program, scope).await?;
@@ -210,28 +186,6 @@ impl Debugger {
         let check = Command::reading(&path, ":").sudo(self.placement.sudo).quiet();
         self.placement.target.run(check, scope).await?.checked().context("Cannot open the core file")?;
         Ok(path)
-    }
-
-    async fn find_executable(&self, pid: u32, scope: &Scope) -> Result<Option<String>> {
-        if self.placement.target.is_local() && pid == std::process::id() {
-            bail!("Process {pid} is backtrail itself, which would freeze.");
-        }
-        let path = self.look_up(FIND_EXECUTABLE, &[&pid.to_string(), self.machine_name()], scope).await?;
-        Ok(Some(path).filter(|path| !path.is_empty()))
-    }
-
-    /// The id of the one process that has this name.
-    pub async fn find_process(&self, name: &str, scope: &Scope) -> Result<u32> {
-        let found = self.look_up(FIND_PROCESSES, &[name], scope).await?;
-        match found.lines().collect::<Vec<_>>()[..] {
-            [pid] => Ok(pid.parse()?),
-            [] => {
-                bail!("No process is called {name} on {}. Check the name, or use --pid.", self.machine_name())
-            }
-            ref pids => {
-                bail!("{} processes are called {name}: {}. Pick one with --pid.", pids.len(), pids.join(", "))
-            }
-        }
     }
 
     /// Lets go of the process or the core.
@@ -317,45 +271,6 @@ impl Debugger {
         Ok(())
     }
 
-    async fn attach(&self, pid: u32, scope: &Scope) -> Result<()> {
-        self.status.send_modify(|status| status.expected_hold = Some(Hold::Attached));
-        self.connect_gdbserver(scope).await?;
-        self.guard_attached(Some(pid));
-        self.echo(&format!("attach {pid}"), scope);
-        lock(&self.program).attached_at = Some(std::time::Instant::now());
-        let limit = self.settings.gdb.timeouts.attach_seconds.0;
-        if let Err(error) = self.mi_within(&format!("-target-attach {pid}"), limit, scope).await {
-            self.guard_attached(None);
-            self.show(Err(&error));
-            return Err(self.explain_attach(pid, error, scope).await);
-        }
-        self.await_first_stop(scope).await
-    }
-
-    /// `^done` comes before the stop.
-    pub(super) async fn await_first_stop(&self, scope: &Scope) -> Result<()> {
-        let limit = self.settings.gdb.timeouts.attach_seconds.0;
-        let mut status = self.status.subscribe();
-        let stopped =
-            async { status.wait_for(|status| !matches!(status.phase, Phase::Ready)).await.map(drop) };
-        scope.cancellable(timeout(limit, stopped)).await?.context("The process did not stop in time.")??;
-        Ok(())
-    }
-
-    async fn explain_attach(&self, pid: u32, error: anyhow::Error, scope: &Scope) -> anyhow::Error {
-        // gdbserver keeps the cause to itself.
-        if !error.to_string().contains("not permitted") && self.placement.route == Route::Native {
-            return error.context(format!("Cannot attach to process {pid}"));
-        }
-        let ask = r#"sed -n 's/^TracerPid:[[:space:]]*//p' "/proc/$1/status"; cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null; :"#;
-        let facts = self.look_up(ask, &[&pid.to_string()], scope).await.unwrap_or_default();
-        let mut facts = facts.lines().map(|line| line.trim().parse::<u32>().ok());
-        anyhow!(
-            "Cannot attach to process {pid}: {}",
-            ptrace_remedy(facts.next().flatten(), facts.next().flatten())
-        )
-    }
-
     async fn open_core(&self, core: &str, scope: &Scope) -> Result<()> {
         self.status.send_modify(|status| status.expected_hold = Some(Hold::Core));
         // gdb took the name as it is until version 15, and wants it quoted since.
@@ -400,28 +315,6 @@ impl Drop for Loading<'_> {
     fn drop(&mut self) {
         self.0.status.send_modify(|status| (status.is_loading, status.expected_hold) = (false, None));
         self.0.follower.notify_one();
-    }
-}
-
-fn ptrace_remedy(tracer: Option<u32>, yama_scope: Option<u32>) -> String {
-    const SUDO: &str = "attach with sudo (gdb_start_session_attach has sudo: true)";
-    match (tracer, yama_scope) {
-        (Some(tracer @ 1..), _) => {
-            format!("process {tracer} is tracing it already. Detach that debugger first.")
-        }
-        (_, Some(3)) => {
-            "Yama forbids ptrace until the next boot (kernel.yama.ptrace_scope is 3). Change that in \
-                         /etc/sysctl.d and reboot."
-                .into()
-        }
-        (_, Some(level @ 1..)) => format!(
-            "Yama forbids it (kernel.yama.ptrace_scope is {level}). Run `sudo sysctl kernel.yama.ptrace_scope=0`, or \
-             {SUDO}, or have the program call prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY)."
-        ),
-        _ => format!(
-            "ptrace is not permitted, though not because of Yama (kernel.yama.ptrace_scope). If it is another user's \
-             process, {SUDO}. In a container, start that with --cap-add=SYS_PTRACE."
-        ),
     }
 }
 

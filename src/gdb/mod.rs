@@ -1,5 +1,6 @@
 //! Drives gdb through its machine interface. `Debuggers` hands out instances of `Debugger`.
 
+mod attach;
 pub mod breakpoints;
 pub mod classify;
 mod console;
@@ -22,6 +23,7 @@ mod recorder;
 mod remote;
 mod report;
 mod requests;
+mod signals;
 mod source;
 mod status;
 #[cfg(test)]

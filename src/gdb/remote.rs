@@ -49,8 +49,15 @@ impl Debugger {
         if was_there {
             self.terminal.replace(Box::pin(Tty::open(target, lasting)).await?);
         }
+        // gdb sees that the connection has closed only when it next uses it.
+        let (status, follower) = (self.status.clone(), self.follower.clone());
+        let on_end = move || {
+            status.send_modify(|status| status.is_uncertain = true);
+            follower.notify_one();
+        };
         let server =
-            Gdbserver::start(target, path, self.placement.sudo, &self.terminal.path(), lasting).await?;
+            Gdbserver::start(target, path, self.placement.sudo, &self.terminal.path(), on_end, lasting)
+                .await?;
         let (socket, control) = (server.socket(), server.control.clone());
         lock(&self.remote).server = Some(server);
         self.echo(&format!("target extended-remote | ssh {} gdbserver --multi -", target.name()), scope);
@@ -151,7 +158,9 @@ fn find_twin(remote: &Path, remote_head: &[u8], sysroot: Option<&Path>) -> Optio
         std::fs::File::open(path).ok()?.take(HEAD_BYTES as u64).read_to_end(&mut head).ok()?;
         // gdb finds a file of split-off debug info by itself, and cannot run one.
         let is_debug_only = path.extension().is_some_and(|extension| extension == "debug");
-        (head.starts_with(b"\x7fELF") && !is_debug_only && build_id(&head) == id).then_some(size)
+        // A core file has the program's first page in it.
+        let is_core = matches!(head.get(16..18), Some([4, 0] | [0, 4]));
+        (head.starts_with(b"\x7fELF") && !is_core && !is_debug_only && build_id(&head) == id).then_some(size)
     };
     candidates.into_iter().filter_map(|path| Some((size_if_twin(&path)?, path))).max().map(|(_, path)| path)
 }

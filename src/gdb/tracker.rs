@@ -94,7 +94,7 @@ impl Debugger {
             return;
         }
         self.status.send_modify(|status| status.is_unprinted = false);
-        if self.console.is_users() {
+        if self.console.is_users() && !self.status.borrow().is_hushed {
             self.status
                 .send_modify(|status| status.mover = Origin { actor: Actor::User, ..Origin::default() });
             self.user_moves.send_replace(());

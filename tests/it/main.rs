@@ -8,6 +8,7 @@ mod gate;
 mod ide;
 mod knowledge;
 mod gdb;
+mod knowledge;
 mod layers;
 mod mcp;
 mod model;

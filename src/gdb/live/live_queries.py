@@ -78,5 +78,9 @@ def answer(request: Request) -> dict[str, Any]:
         return {"error": str(error)}
 
 
+def print_answer(result: dict[str, Any]) -> None:
+    gdb.write(f"\nlive-answer {json.dumps(result)}\n")
+
+
 def serve(request: str) -> None:
-    gdb.write(f"\nlive-answer {json.dumps(answer(json.loads(request)))}\n")
+    print_answer(answer(json.loads(request)))

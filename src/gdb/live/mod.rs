@@ -28,6 +28,7 @@ const MODULES: &[(&str, &str)] = &[
     ("live_expression", include_str!("live_expression.py")),
     ("live_tree", include_str!("live_tree.py")),
     ("live_queries", include_str!("live_queries.py")),
+    ("live_pause", include_str!("live_pause.py")),
 ];
 const MAX_EXPRESSION_BYTES: usize = 4096;
 const MAX_REHEARSED: usize = 1000;
@@ -56,6 +57,22 @@ pub(super) struct Live {
     rehearsed: Mutex<HashSet<String>>,
 }
 
+/// A query as it goes to gdb.
+struct Request {
+    json: Value,
+    calls: Calls,
+    patience: Duration,
+    language: Option<&'static str>,
+}
+
+impl Request {
+    fn command(&self) -> String {
+        let language = self.language.map(|language| format!(" --language {language}")).unwrap_or_default();
+        let line = python_call("live_queries", "serve", Some(&self.json));
+        format!("-interpreter-exec{language} console {}", mi::quote(&line))
+    }
+}
+
 impl Query {
     fn texts(&self) -> (&str, &str) {
         match self {
@@ -81,53 +98,57 @@ impl Debugger {
             "The expression is over the limit of 4 KiB."
         );
         self.live.installed.get_or_try_init(|| self.install_live(scope)).await?;
-        let timeouts = &self.settings.gdb.timeouts;
-        let limit = if calls == Calls::Allowed { timeouts.call_seconds.0 } else { timeouts.eval_seconds.0 };
-        // The script ends a long read by itself, with better words.
-        let patience = if calls == Calls::Allowed { limit } else { limit + Duration::from_secs(2) };
         // No key moves the program meanwhile, and queries take turns.
         let moving = scope.cancellable(self.moving.clone().lock_owned()).await?;
         let is_running = self.phase().is_running();
-        let language =
+        let option =
             if is_running { self.program_language_option() } else { self.language_option(scope).await };
-        let command = self.live_command(query, language, is_running, limit)?;
+        let timeouts = &self.settings.gdb.timeouts;
+        let limit = if calls == Calls::Allowed { timeouts.call_seconds.0 } else { timeouts.eval_seconds.0 };
+        let request = |limit| {
+            let json = self.request_json(query, is_running, limit);
+            // The script ends a long read by itself, with better words.
+            let patience = if calls == Calls::Allowed {
+                limit
+            } else {
+                timeouts.eval_seconds.0 + Duration::from_secs(2)
+            };
+            Request { json, calls, patience, language: option.strip_prefix(" --language ") }
+        };
+        let ask = async |request: Request| {
+            self.mi_calling(&request.command(), calls, request.patience, scope).await
+        };
         if !is_running || !pauses {
             ensure!(!is_running || calls == Calls::Forbidden, "A call or an assignment needs the pause.");
-            let tree =
-                parse_answer(&self.mi_calling(&command, calls, patience, scope).await?).map_err(|error| {
-                    if is_running && error.to_string().contains("running") {
-                        anyhow!("{error} This read needs the pause.")
-                    } else {
-                        error
-                    }
-                })?;
+            let tree = tree_of(find_answer(&ask(request(limit)).await?)?).map_err(|error| {
+                if is_running {
+                    anyhow!(
+                        "{error} Without the pause only globals can be read, and only by a gdb on the target."
+                    )
+                } else {
+                    error
+                }
+            })?;
             return Ok(Reading { tree, paused: Duration::ZERO, may_be_torn: is_running });
         }
         // gdb reads debug info when it is first needed, which takes far longer than the query. So a new
         // expression is tried out on the running process first.
         if calls == Calls::Forbidden && self.live.is_new(expression) {
-            let rehearsal = self.live_command(query, language, true, REHEARSAL)?;
-            self.mi_calling(&rehearsal, Calls::Forbidden, patience, scope).await?;
+            ask(request(REHEARSAL)).await?;
         }
         // In a task of its own, so that a caller that goes away cannot leave the process stopped.
-        let (debugger, scope) = (self.clone(), scope.clone());
+        let (debugger, request, scope) = (self.clone(), request(limit), scope.clone());
         let paused = tokio::spawn(async move {
             let _moving = moving;
-            debugger.while_paused(&command, calls, patience, &scope).await
+            debugger.answer_paused(&request, &scope).await
         });
-        let (reply, paused) = paused.await??;
-        Ok(Reading { tree: parse_answer(&reply)?, paused, may_be_torn: false })
+        let (answer, paused) = paused.await??;
+        Ok(Reading { tree: tree_of(answer)?, paused, may_be_torn: false })
     }
 
-    fn live_command(
-        &self,
-        query: &Query,
-        language: &str,
-        is_running: bool,
-        limit: Duration,
-    ) -> Result<String> {
+    fn request_json(&self, query: &Query, is_running: bool, limit: Duration) -> Value {
         let output = &self.settings.gdb.output;
-        let mut request = serde_json::to_value(query)?;
+        let mut request = json!(query);
         request["seconds"] = limit.as_secs_f64().into();
         request["prefers_globals"] = is_running.into();
         request["limits"] = json!({
@@ -135,9 +156,7 @@ impl Debugger {
             "max_children": output.max_children,
             "string_truncate": output.string_truncate,
         });
-        // A JSON string is a Python string too.
-        let line = format!("python __import__('live_queries').serve({})", Value::from(request.to_string()));
-        Ok(format!("-interpreter-exec{language} console {}", mi::quote(&line)))
+        request
     }
 
     async fn install_live(&self, scope: &Scope) -> Result<()> {
@@ -170,11 +189,19 @@ impl Live {
     }
 }
 
-fn parse_answer(reply: &Reply) -> Result<Value> {
+/// A JSON string is a Python string too.
+fn python_call(module: &str, function: &str, argument: Option<&Value>) -> String {
+    let argument = argument.map(|json| Value::from(json.to_string()).to_string()).unwrap_or_default();
+    format!("python __import__('{module}').{function}({argument})")
+}
+
+fn find_answer(reply: &Reply) -> Result<Value> {
     let answer = reply.output.lines().rev().find_map(|line| line.strip_prefix("live-answer "));
     let answer = answer.with_context(|| format!("gdb gave no answer: {}", reply.output.trim()))?;
-    let mut answer: Value =
-        serde_json::from_str(answer).context("The answer is over the limit of 4 MiB. Ask for less")?;
+    serde_json::from_str(answer).context("The answer is too large. Ask for less")
+}
+
+fn tree_of(mut answer: Value) -> Result<Value> {
     match answer["error"].as_str() {
         Some(error) if error.contains("signaled while in a function called") => {
             bail!("The call crashed. It was unwound, and the process carries on.")

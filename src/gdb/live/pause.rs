@@ -2,60 +2,96 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use tokio::time::Instant;
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
 
+use super::{Request, find_answer, python_call};
 use crate::bus::Scope;
-use crate::gdb::engine::Reply;
-use crate::gdb::{Calls, Debugger, Phase, lock};
+use crate::gdb::placement::Route;
+use crate::gdb::requests::console_command;
+use crate::gdb::status::Status;
+use crate::gdb::{Calls, Debugger, Hold, Phase, lock};
 
 impl Debugger {
-    /// Stops the running process, runs `command`, and lets it go on. Gives how long that took.
-    pub(super) async fn while_paused(
-        &self,
-        command: &str,
-        calls: Calls,
-        limit: Duration,
-        scope: &Scope,
-    ) -> Result<(Reply, Duration)> {
-        let lasting = Scope { cancel: Default::default(), ..scope.clone() };
-        let may_call = lock(&self.gdb_settings).get("may-call-functions").cloned().unwrap_or("on".into());
-        let forbid = if calls == Calls::Forbidden { "off" } else { &may_call };
-        let before =
-            ["-gdb-set suppress-cli-notifications on", &format!("-gdb-set may-call-functions {forbid}")];
-        self.mi_all(&before, &lasting).await?;
+    /// Stops the running process, answers `request`, and lets it go on. Gives how long that took.
+    pub(super) async fn answer_paused(&self, request: &Request, scope: &Scope) -> Result<(Value, Duration)> {
+        let mut settings = vec![("suppress-cli-notifications", "on")];
+        settings.extend(request.language.map(|language| ("language", language)));
+        settings.extend((request.calls == Calls::Forbidden).then_some(("may-call-functions", "off")));
+        let set = |(name, value): &(&str, &str)| format!("-gdb-set {name} {value}");
+        let usual = |(name, _): &(&str, &str)| Some(set(&(name, lock(&self.gdb_settings).get(*name)?)));
+        let (before, after): (Vec<_>, Vec<_>) =
+            (settings.iter().map(set).collect(), settings.iter().filter_map(usual).collect());
 
+        self.console.hold_prompt();
         self.status.send_modify(|status| status.is_hushed = true);
-        let began = Instant::now();
-        let outcome = async {
-            // A breakpoint or a crash may have come first, and then the process stays where it is.
-            let is_ours = matches!(self.halt(&lasting).await?, Phase::Stopped(halt) if halt.stop.reason == "interrupted");
-            let commands = [command, "-exec-continue"];
-            let replies = self.mi_all_within(&commands[..1 + usize::from(is_ours)], limit, scope).await?;
-            Ok(replies.into_iter().next().context("gdb gave no answer.")??)
+        drop(self.engine.send(&before.iter().map(String::as_str).collect::<Vec<_>>()));
+        let is_beside = self.placement.route == Route::Native
+            && matches!(self.hold(), Some(Hold::Attached | Hold::Started));
+        let outcome = match request.calls {
+            Calls::Forbidden if is_beside => self.pause_within_gdb(request, scope).await,
+            _ => self.pause_from_here(request, scope).await,
         };
-        let outcome: Result<Reply> = outcome.await;
-        let paused = began.elapsed();
-
+        drop(self.engine.send(&after.iter().map(String::as_str).collect::<Vec<_>>()));
         self.status.send_modify(|status| status.is_hushed = false);
-        let after =
-            ["-gdb-set suppress-cli-notifications off", &format!("-gdb-set may-call-functions {may_call}")];
-        drop(self.engine.send(&after));
+        // A breakpoint or a crash came first, and the process stays where it is.
         if let stopped @ Phase::Stopped(_) = self.phase() {
             self.enter(stopped);
         }
-        match outcome {
-            Err(error)
-                if calls == Calls::Allowed
-                    && self.phase().is_running()
-                    && error.to_string().contains("abandoned") =>
-            {
-                anyhow::bail!(
-                    "The call did not return in {} s. It was unwound, and the process carries on.",
-                    limit.as_secs_f64()
-                )
+        outcome
+    }
+
+    async fn pause_within_gdb(&self, request: &Request, scope: &Scope) -> Result<(Value, Duration)> {
+        let lasting = &Scope { cancel: Default::default(), ..scope.clone() };
+        let mut status = self.status.subscribe();
+        let (moves, pid) = (status.borrow().moves, self.pid().context("The process is gone.")?);
+        self.status.send_modify(|status| status.is_interrupting = true);
+        let python = |function, argument| console_command(&python_call("live_pause", function, argument));
+        if self.mi(&python("begin", Some(&request.json)), lasting).await.is_ok() {
+            let is_over = |status: &Status| match &status.phase {
+                _ if status.is_link_down => true,
+                Phase::Running => status.moves != moves,
+                Phase::Stopped(halt) => halt.stop.reason != "interrupted",
+                _ => true,
+            };
+            let _ = timeout(request.patience, async { drop(status.wait_for(is_over).await) }).await;
+        }
+        let collected = self.mi(&python("collect", None), lasting).await;
+        self.withdraw_interrupt(pid, lasting).await;
+        match collected.and_then(|reply| find_answer(&reply)) {
+            Ok(answer) => {
+                let paused = Duration::try_from_secs_f64(answer["paused"].as_f64().unwrap_or(0.0));
+                Ok((answer, paused.unwrap_or_default()))
             }
-            outcome => Ok((outcome?, paused)),
+            Err(_) if matches!(self.phase(), Phase::Stopped(_)) => Ok((
+                find_answer(&self.mi_within(&request.command(), request.patience, scope).await?)?,
+                Duration::ZERO,
+            )),
+            Err(error) if error.is::<crate::gdb::engine::Failure>() => Err(error),
+            Err(_) if self.phase().is_running() => {
+                bail!("The process did not stop in time. Try `pause: false`.")
+            }
+            Err(_) => bail!("The process has ended."),
+        }
+    }
+
+    /// A call that hangs has to be watched from outside gdb, and a remote process cannot be signalled from inside.
+    async fn pause_from_here(&self, request: &Request, scope: &Scope) -> Result<(Value, Duration)> {
+        let began = Instant::now();
+        let halted = self.halt(&Scope { cancel: Default::default(), ..scope.clone() }).await?;
+        let is_ours = matches!(halted, Phase::Stopped(halt) if halt.stop.reason == "interrupted");
+        let commands = [&*request.command(), "-exec-continue"];
+        match self.mi_all_within(&commands[..1 + usize::from(is_ours)], request.patience, scope).await {
+            Ok(replies) => {
+                let paused = began.elapsed();
+                Ok((find_answer(&replies.into_iter().next().context("gdb gave no answer.")??)?, paused))
+            }
+            Err(error) if request.calls == Calls::Allowed && error.to_string().contains("abandoned") => {
+                let seconds = request.patience.as_secs_f64();
+                bail!("The call did not return in {seconds} s. It was unwound, and the process carries on.")
+            }
+            Err(error) => Err(error),
         }
     }
 }

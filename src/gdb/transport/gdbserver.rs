@@ -14,7 +14,7 @@ use super::{PREAMBLE, plain};
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor, Process};
 
-/// At the end of its input gdbserver detaches cleanly, which it does on no signal. So the watchdog is given `cat`
+/// With `--once` gdbserver detaches cleanly at the end of its input, as on no signal. So the watchdog is given `cat`
 /// to end. The wrapper's words reach a shell, which gives the program its terminal.
 const SERVE: &str = r#"exec 3>&1
 sh -c 'echo $$ >&3; exec cat 3>&-' | "$1" --wrapper env "<$2" ">$2" "2>&1" -- --once --multi - 3>&-"#;
@@ -30,7 +30,14 @@ pub struct Gdbserver {
 
 impl Gdbserver {
     /// `scope` must outlive the start: the watchdog is started in it later.
-    pub async fn start(target: &Executor, path: &str, sudo: bool, tty: &str, scope: &Scope) -> Result<Self> {
+    pub async fn start(
+        target: &Executor,
+        path: &str,
+        sudo: bool,
+        tty: &str,
+        on_end: impl FnOnce() + Send + 'static,
+        scope: &Scope,
+    ) -> Result<Self> {
         let folder = private_folder()?;
         let listener =
             UnixListener::bind(folder.path().join("socket")).context("Cannot make a socket for gdbserver")?;
@@ -46,6 +53,8 @@ impl Gdbserver {
                 _ = tokio::io::copy(&mut from_gdb, &mut stdin) => {}
                 _ = tokio::io::copy(&mut stdout, &mut to_gdb) => {}
             }
+            drop(gdb);
+            on_end();
             let _ = stdin.shutdown().await;
         });
         Ok(Self { folder, control, attached, relay })

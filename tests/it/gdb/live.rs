@@ -125,6 +125,8 @@ fn libstdcxx_containers_are_read_and_calls_are_unwound() {
     process.expect_free();
     let stops = events(&recording).iter().filter(|event| event["type"] == "gdb.stopped").count();
     assert_eq!(stops, 1, "the panes see the attach and none of the pauses");
+    let mentions = events(&recording).iter().filter(|event| event.to_string().contains("SIGSTOP")).count();
+    assert!(mentions < 5, "the console tells of {mentions} pauses");
 }
 
 #[test]

@@ -30,7 +30,9 @@ impl Session {
         std::fs::create_dir_all(sandbox.path("tmp")).unwrap();
         let mut command = sandbox.command(&["mcp"]);
         command.args(flags).args(rest).env("TMPDIR", sandbox.path("tmp"));
-        let mut server = Owned(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut server = Owned(
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(),
+        );
         let replies = BufReader::new(server.0.stdout.take().unwrap());
         let mut session = Self { server, replies, last_id: 0 };
         let client = json!({"name": "test", "version": "1"});

@@ -1,0 +1,39 @@
+//! Signals to gdb and to its process. They get through when gdb reads no command.
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{SIGINT, SIGSTOP, Signal};
+
+use super::Debugger;
+use crate::bus::Scope;
+use crate::exec::{Command, Executor};
+
+impl Debugger {
+    /// Sends a signal to a process on the target.
+    pub(super) async fn signal(&self, pid: u32, signal: Signal, scope: &Scope) -> Result<()> {
+        send_signal(&self.placement.target, self.placement.sudo, pid, signal, scope).await
+    }
+
+    pub(super) async fn interrupt_gdb(&self, scope: &Scope) -> Result<()> {
+        let launch = &self.placement.launch;
+        send_signal(&launch.machine, launch.sudo, self.gdb_pid, SIGINT, scope).await
+    }
+}
+
+async fn send_signal(machine: &Executor, sudo: bool, pid: u32, signal: Signal, scope: &Scope) -> Result<()> {
+    // To `kill`, 0 and negative numbers mean whole groups.
+    let id = i32::try_from(pid).ok().filter(|id| *id > 0).context("gdb named no process.")?;
+    if machine.is_local() && !sudo {
+        let is_traced = |status: String| !status.contains("TracerPid:\t0\n");
+        let status = std::fs::read_to_string(format!("/proc/{id}/status"));
+        anyhow::ensure!(
+            signal != SIGSTOP || status.is_ok_and(is_traced),
+            "Process {id} is not being debugged."
+        );
+        return Ok(nix::sys::signal::kill(nix::unistd::Pid::from_raw(id), signal)?);
+    }
+    // Behind a connection that the person made in the console, the same id is another machine's process.
+    let check = format!("grep -qs '^TracerPid:[[:space:]]*[1-9]' /proc/{id}/status && ");
+    let check = if signal == SIGSTOP { &check } else { "" };
+    let kill = Command::shell(format!("{check}kill -{} {id}", signal.as_str().trim_start_matches("SIG")));
+    machine.run(kill.sudo(sudo).quiet(), scope).await?.checked().map(drop)
+}
