@@ -11,7 +11,8 @@ use crate::bus::Scope;
 use crate::config::Settings;
 use crate::evidence::library::Library;
 use crate::evidence::{Report, describe};
-use crate::protocol::event::Actor;
+use crate::protocol::debug::DebugEvent;
+use crate::protocol::event::{Actor, Body};
 use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
 
@@ -67,24 +68,36 @@ pub async fn run(args: ResumeArgs, mut settings: Settings) -> Result<Exit> {
         recordings::consent(&question, &settings).await?;
     }
 
+    let folder = recording.events()?.filter_map(|event| match event.body {
+        Body::Debug(DebugEvent::Rejoinable { folder }) => Some(folder),
+        _ => None,
+    });
+    let folder = folder.last().filter(|_| args.subject.subject().is_none());
     let launch = Launch { resumes: Some(recording), ..Launch::plain("resume", subject) };
     if let Some(question) = args.question.as_ref().filter(|_| is_plain) {
         let app = App::start(settings, launch)?;
         let report =
-            ask::one_turn(&app, question, args.json, rejoin(&app, &app.scope(Actor::System))).await?;
+            ask::one_turn(&app, question, args.json, rejoin(&app, folder, &app.scope(Actor::System))).await?;
         return ask::failure(&report).map_or(Ok(Exit::Success), Err);
     }
     ide::open(settings, launch, async move |app, scope| {
-        rejoin(&app, &scope).await?;
+        rejoin(&app, folder, &scope).await?;
         args.question.into_iter().for_each(|question| app.agent.ask(question));
         Ok(())
     })
     .await
 }
 
-async fn rejoin(app: &App, scope: &Scope) -> Result<()> {
+async fn rejoin(app: &App, folder: Option<String>, scope: &Scope) -> Result<()> {
+    let services = app.services();
+    if let Some(folder) = folder
+        && Box::pin(services.debuggers.rejoin(&folder, services.subject.clone(), scope)).await?
+    {
+        scope.notice(Level::Info, "Resumed in the same gdb, which was still waiting on the target.");
+        return Ok(());
+    }
     app.load_subject(scope).await?;
-    if app.services().subject.is_some() {
+    if services.subject.is_some() {
         scope.notice(Level::Info, "Resumed. The earlier gdb has ended, so the program was loaded afresh.");
     }
     Ok(())

@@ -14,8 +14,7 @@ use crate::protocol::subject::Subject;
 pub struct DebugState {
     shared: Option<DebuggerId>,
     pub subject: Option<Subject>,
-    /// Where a later run may find this gdb again.
-    pub tmux_folder: Option<String>,
+
     pub program: Program,
     /// The frame that the panes show. It stays while the program runs, so that stepping does not flicker.
     pub frame: Option<Frame>,
@@ -52,7 +51,7 @@ impl DebugState {
             DebugEvent::Source { path, text } => drop(self.sources.insert(path.clone(), text.clone())),
             _ if event.origin.debugger != self.shared => {}
             DebugEvent::Opened { shared: false } => {}
-            DebugEvent::Rejoinable { folder } => self.tmux_folder = Some(folder.clone()),
+            DebugEvent::Rejoinable { .. } => {}
             DebugEvent::Loaded { subject } => {
                 self.subject = Some(subject.clone());
                 self.leave_stop(Program::Ready);

@@ -20,7 +20,10 @@ impl Debugger {
         settings.extend(request.language.map(|language| ("language", language)));
         settings.extend((request.calls == Calls::Forbidden).then_some(("may-call-functions", "off")));
         let set = |(name, value): &(&str, &str)| format!("-gdb-set {name} {value}");
-        let usual = |(name, _): &(&str, &str)| Some(set(&(name, lock(&self.gdb_settings).get(*name)?)));
+        let usual = |(name, _): &(&str, &str)| {
+            let value = lock(&self.gdb_settings).get(*name).cloned()?;
+            Some(format!("-gdb-set {name} {value}"))
+        };
         let (before, after): (Vec<_>, Vec<_>) =
             (settings.iter().map(set).collect(), settings.iter().filter_map(usual).collect());
 
@@ -45,7 +48,8 @@ impl Debugger {
     async fn pause_within_gdb(&self, request: &Request, scope: &Scope) -> Result<(Value, Duration)> {
         let lasting = &Scope { cancel: Default::default(), ..scope.clone() };
         let mut status = self.status.subscribe();
-        let (moves, pid) = (status.borrow().moves, self.pid().context("The process is gone.")?);
+        let moves = status.borrow().moves;
+        let pid = self.pid().context("The process is gone.")?;
         self.status.send_modify(|status| status.is_interrupting = true);
         let python = |function, argument| console_command(&python_call("live_pause", function, argument));
         if self.mi(&python("begin", Some(&request.json)), lasting).await.is_ok() {

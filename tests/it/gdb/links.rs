@@ -6,6 +6,7 @@ use super::{Running, Session, at, configured, expect_gone};
 use crate::parts::{eventually, require};
 use crate::support::run::{Sandbox, events};
 use crate::support::sshd::{self, Sshd};
+use crate::support::terminal::Terminal;
 
 #[test]
 fn a_link_that_is_cut_in_mid_step_rejoins_the_same_gdb() {
@@ -101,4 +102,18 @@ fn a_link_that_goes_silent_frees_the_process() {
     attached.iter().for_each(|(_, process, _)| process.expect_free());
     cable.unplug();
     attached.iter().for_each(|(tracer, ..)| expect_gone(tracer));
+}
+
+#[test]
+fn resume_rejoins_the_gdb_of_a_run_that_was_killed() {
+    require!("gdb", "gcc", "tmux", "sshd");
+    let (sandbox, sshd) = (Sandbox::new(), Sshd::start());
+    let (program, flags) = (sandbox.compile("gdb/walk.c", &[]), sshd.flags());
+    let mut gdb = Session::start(&sandbox, &flags, &["--", &program]);
+    gdb.call("gdb_break", json!({"location": "add"}));
+    assert_eq!(gdb.go("gdb_run"), at("add", 17));
+    drop(gdb);
+    let args: Vec<_> = ["resume", "last"].into_iter().chain(flags.iter().map(String::as_str)).collect();
+    let ide = Terminal::start(&sandbox, &args, (160, 50));
+    ide.wait_for("the same gdb").keys("F10").wait_for("walk.c:18").quit();
 }
