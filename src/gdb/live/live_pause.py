@@ -11,8 +11,9 @@ import signal
 import time
 from typing import Any
 
-import gdb
 import live_queries
+
+import gdb
 
 
 class Pause:
