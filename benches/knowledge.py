@@ -4,14 +4,13 @@
 usage: knowledge.py BINARY WORK_FOLDER EMBED_URL [build] [names] [questions] [speed]
 
 `build` comes first, and the others use its store. `names` needs universal-ctags, and `speed` needs
-`pip install sqlite-vec==0.1.9`. What the server embeds is kept in the work folder, so that the store of ten
-times the size costs no further embedding.
+`pip install apsw sqlite-vec==0.1.9`.
 """
 
 import json
 import os
 import random
-import sqlite3
+import shutil
 import statistics
 import struct
 import subprocess
@@ -27,20 +26,23 @@ from pathlib import Path
 from typing import Any
 
 QUESTIONS = Path(__file__).with_name("knowledge-questions.tsv")
+COPY_CHUNKS = """
+INSERT INTO chunks SELECT id + :shift, file, kind, line, end_line, heading, text
+  FROM chunks WHERE id <= :last;
+INSERT INTO symbols SELECT name, standing, chunk + :shift FROM symbols WHERE chunk <= :last;
+INSERT INTO words (rowid, heading, path, text) SELECT chunks.id + :shift, heading, path, text
+  FROM chunks JOIN files ON files.id = file WHERE chunks.id <= :last;
+INSERT INTO vectors_1 (rowid, embedding) SELECT rowid + :shift, embedding
+  FROM vectors_1 WHERE +rowid <= :last;
+"""
 
 
 class Proxy(ThreadingHTTPServer):
-    """Stands before the embedding server, times it and remembers its vectors."""
+    """Stands before the embedding server, and times it."""
 
-    def __init__(self, upstream: str, memory: Path) -> None:
+    def __init__(self, upstream: str) -> None:
         super().__init__(("127.0.0.1", 0), Relay)
         self.upstream = upstream.removesuffix("/v1")
-        self.lock = threading.Lock()
-        self.memory = sqlite3.connect(memory, check_same_thread=False)
-        self.memory.executescript(
-            "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS seen (text PRIMARY KEY, vector)"
-        )
-        self.recalls = False
         self.spans: list[tuple[float, float]] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -54,24 +56,6 @@ class Proxy(ThreadingHTTPServer):
             return error.code, error.read()
         finally:
             self.spans.append((started, time.monotonic()))
-
-    def recall(self, text: str) -> str | None:
-        with self.lock:
-            row = self.memory.execute("SELECT vector FROM seen WHERE text = ?", [text]).fetchone()
-        return str(row[0]) if row else None
-
-    def embed(self, body: bytes) -> tuple[int, bytes]:
-        texts = json.loads(body)["input"]
-        known = [self.recall(text) for text in texts]
-        if self.recalls and all(known):
-            items = ",".join(f'{{"index":{at},"embedding":{it}}}' for at, it in enumerate(known))
-            return 200, f'{{"data":[{items}]}}'.encode()
-        status, reply = self.forward("/v1/embeddings", body)
-        if status == 200:
-            rows = [(texts[it["index"]], json.dumps(it["embedding"])) for it in json.loads(reply)["data"]]
-            with self.lock, self.memory:
-                self.memory.executemany("INSERT OR REPLACE INTO seen VALUES (?, ?)", rows)
-        return status, reply
 
     def busy_seconds(self) -> float:
         """The time during which the server had at least one request."""
@@ -89,7 +73,8 @@ class Relay(BaseHTTPRequestHandler):
         self.answer(*self.server.forward(self.path, None))
 
     def do_POST(self) -> None:
-        self.answer(*self.server.embed(self.rfile.read(int(self.headers["Content-Length"]))))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.answer(*self.server.forward(self.path, body))
 
     def answer(self, status: int, body: bytes) -> None:
         self.send_response(status)
@@ -105,7 +90,7 @@ class Bench:
     def __init__(self, binary: str, work: Path, upstream: str) -> None:
         work.mkdir(parents=True, exist_ok=True)
         self.binary, self.work, self.db = binary, work, work / "lvgl.db"
-        self.proxy = Proxy(upstream, work / "vectors.db")
+        self.proxy = Proxy(upstream)
 
     def rag(self, db: Path, *args: str) -> Any:
         url = f"http://127.0.0.1:{self.proxy.server_port}/v1"
@@ -159,33 +144,41 @@ class Bench:
 
     def speed(self) -> None:
         self.compare(self.db)
-        large, self.proxy.recalls = self.work / "ten-times.db", True
-        for copy in range(10):
-            folder = self.work / f"copy{copy}"
-            if not folder.exists():
-                subprocess.run(["cp", "-al", self.clone(), folder], check=True)
-            self.rag(large, "build", "--source", str(folder))
+        large = self.work / "ten-times.db"
+        if not large.exists():
+            shutil.copy(self.db, large)
+            with connect(large) as db:
+                last = db.execute("SELECT max(id) FROM chunks").get
+                for copy in range(1, 10):
+                    db.execute(COPY_CHUNKS, {"last": last, "shift": copy * last})
         self.compare(large)
 
     def compare(self, db: Path) -> None:
         """Ours is a hybrid search in a new process. The peer scans the table on a warm connection."""
-        import sqlite_vec
-
-        peer = sqlite3.connect(db)
-        peer.enable_load_extension(True)
-        sqlite_vec.load(peer)
-        peer.execute("PRAGMA mmap_size = 2147418112")
+        peer = connect(db)
         scan = "SELECT rowid, distance FROM vectors_1 WHERE embedding MATCH ? AND k = 5"
         ours, theirs = [], []
         for _, question, _ in read_questions():
             ours.append(self.rag(db, "query", question)["micros"] / 1000)
-            vector = json.loads(self.proxy.recall(question) or "")
+            _, reply = self.proxy.forward("/v1/embeddings", json.dumps({"input": question}).encode())
+            vector = json.loads(reply)["data"][0]["embedding"]
             started = time.perf_counter()
             peer.execute(scan, [struct.pack(f"{len(vector)}f", *vector)]).fetchall()
             theirs.append((time.perf_counter() - started) * 1000)
         hybrid, bare = statistics.median(ours), statistics.median(theirs)
         chunks = self.rag(db, "info")["chunks"]
         print(f"{chunks} chunks: query {hybrid:.1f} ms, bare scan {bare:.1f} ms, ratio {hybrid / bare:.2f}")
+
+
+def connect(path: Path) -> Any:
+    import apsw
+    import sqlite_vec
+
+    db = apsw.Connection(str(path))
+    db.enable_load_extension(True)
+    db.load_extension(sqlite_vec.loadable_path())
+    db.pragma("mmap_size", 2147418112)
+    return db
 
 
 def read_questions() -> list[list[str]]:

@@ -14,6 +14,8 @@ use crate::protocol::run::Level;
 use crate::protocol::tool::{Class, ToolSpec};
 
 const ANSWER_NOW: &str = "Call no more tools. Answer my question now, in words, from what you have seen.";
+/// Without it, a small model spends its steps on confirming what triage has shown.
+const FACTS_FIRST: &str = "If the facts are enough, answer from them now, without a tool.";
 const REPEATED: &str = "You made this call before and got the same result. Try something else, or answer.";
 
 /// Taken for a server that does not tell its own. An overflow corrects it.
@@ -130,7 +132,11 @@ impl<'a> Turn<'a> {
                 parts.push(format!("Facts:\n{facts}"));
             }
         }
-        parts.push(if parts.is_empty() { question } else { format!("Question: {question}") });
+        parts.push(match (parts.is_empty(), is_shown) {
+            (true, _) => question,
+            (false, false) => format!("Question: {question}"),
+            (false, true) => format!("Question: {question}\n{FACTS_FIRST}"),
+        });
         self.push(Message::User(parts.join("\n\n")));
     }
 
