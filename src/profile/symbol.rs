@@ -41,7 +41,7 @@ fn half_demangled_rust(symbol: &str) -> Option<String> {
 
 /// Without template arguments, parameters, traits and the compiler's suffixes.
 pub fn shorten(name: &str) -> String {
-    let name = without_clone_suffix(name).replace(ANONYMOUS, "").replace("__cxx11::", "");
+    let name = without_clone_suffix(name.split("@@").next().unwrap_or(name)).replace(ANONYMOUS, "").replace("__cxx11::", "");
     let short = strip_brackets(&without_trait(&name));
     if short.is_empty() { name } else { short }
 }
@@ -152,6 +152,7 @@ mod tests {
             ("<alloc::vec::Vec<T> as core::ops::drop::Drop>::drop", "alloc::vec::Vec::drop"),
             ("core::ptr::drop_in_place::<fn() -> u8>", "core::ptr::drop_in_place"),
             ("parse.constprop.0", "parse"),
+            ("memcpy@@GLIBC_2.14", "memcpy"),
             ("go/build.(*reader).readByte", "go/build.(*reader).readByte"),
             ("<module> (app.py:3)", "<module> (app.py:3)"),
             ("broken<int", "broken<int"),

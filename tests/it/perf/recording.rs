@@ -10,6 +10,7 @@ use super::{Rig, marked_line, named, perf_works};
 use crate::parts::{self, eventually};
 use crate::support::machines;
 use crate::support::run::{Owned, Ran, Sandbox, events};
+use crate::support::sshd::Sshd;
 
 /// How many live processes run this file.
 fn running(program: &str) -> usize {
@@ -82,6 +83,22 @@ fn a_program_that_never_ends_is_stopped_with_all_that_it_started() {
     assert_eq!(recorded["timed_out"], true);
     assert!(figure(&named(&recorded["functions"], "hot")["self"]) > 0.0);
     eventually("the program's end", || (running(&program) == 0).then_some(()));
+}
+
+#[test]
+fn the_time_limit_holds_when_the_link_drops() {
+    let Some(sshd) = (perf_works() && parts::present("sshd")).then(Sshd::start) else { return };
+    let (home, cable) = (Sandbox::new(), sshd.cable());
+    let program = home.compile("slow/planted.c", &["-O1"]);
+    let mut command = home.command(&["profile", "--duration", "3"]);
+    command.args(sshd.flags_for(&cable.target())).args(["--", &program, "0"]);
+    std::thread::scope(|threads| {
+        let backtrail = threads.spawn(|| Ran::of(&mut command));
+        eventually("the program's start", || (running(&program) == 1).then_some(()));
+        cable.unplug();
+        eventually("the program's end", || (running(&program) == 0).then_some(()));
+        backtrail.join().unwrap().expect(2).says(&["link lost"]);
+    });
 }
 
 #[test]

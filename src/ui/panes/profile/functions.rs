@@ -18,6 +18,8 @@ use crate::ui::pane::Hint;
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Row, View};
 
+/// A smaller share, or change of share, gets no colour.
+const FAINTEST: f64 = 0.005;
 const FIGURE: usize = 8;
 const LIBRARY: usize = 18;
 /// A narrower pane has no room for the amount and the library.
@@ -149,7 +151,7 @@ impl Functions {
         let level = row.own.change(explorer.whole());
         let styled = |(column, text)| {
             let style = match column {
-                _ if level.abs() < 0.0005 && matches!(column, Column::Change | Column::Own) => Style::new(),
+                _ if level.abs() < FAINTEST && matches!(column, Column::Change | Column::Own) => Style::new(),
                 Column::Change => paint::fill(colour::change(level, peak), cx).unwrap_or_default(),
                 Column::Own if explorer.baseline.is_none() => {
                     paint::fill(colour::heat(level / peak), cx).unwrap_or_default()

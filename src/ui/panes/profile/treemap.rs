@@ -71,7 +71,7 @@ impl Treemap {
         for ((name, cost, rows), mut room) in
             libraries.iter().zip(split(area, libraries.iter().map(|it| extent(it.1))))
         {
-            if room.height >= 2 && !(name.is_empty() && libraries.len() == 1) {
+            if room.height >= 2 && room.width > 4 && !(name.is_empty() && libraries.len() == 1) {
                 let (name, share) =
                     (if name.is_empty() { "unknown" } else { name }, words::share(*cost, explorer));
                 self.headers.push((Rect { height: 1, ..room }, format!("{} {share}", text::one_line(name))));
@@ -138,12 +138,14 @@ impl Treemap {
             (several, _) => (plural(several.len() as u64, "other"), colour::REST),
         };
         let telling = functions.iter().copied().find(|&it| explorer.is_match(it)).unwrap_or(functions[0]);
-        let style = paint::block(rgb, telling, is_selected, explorer, cx).not_underlined();
         let room = usize::from(area.width) - 1;
         let share = Some(words::share(*own, explorer)).filter(|share| text::width(share) <= room);
         let mut labels = [(room >= 3).then(|| fit(&name, room, "…")), share].into_iter().flatten();
         for row in area.rows() {
-            let edge = if is_selected && row.y == area.y { paint::SELECTED } else { "▏" };
+            // Only the first row shows the selection, so that the tile keeps its colour.
+            let is_marked = is_selected && row.y == area.y;
+            let style = paint::block(rgb, telling, is_marked, explorer, cx).not_underlined();
+            let edge = if is_marked { paint::SELECTED } else { "▏" };
             // The underline is the tile's lower edge.
             buf.set_style(row, if row.bottom() == area.bottom() { style.underlined() } else { style });
             text::paint(buf, row, &Line::from([edge, &labels.next().unwrap_or_default()].concat()));
