@@ -29,7 +29,7 @@ def busy_program(functions: int) -> str:
     """C code that wanders through a random call graph, some calls far more often than others."""
     rng = random.Random(1)
     names = [f"module{i % 37}_handle_request_{i}" for i in range(functions)]
-    code = ["static volatile unsigned sink; static unsigned state = 1;"]
+    code = ["#include <time.h>", "static volatile unsigned sink; static unsigned state = 1;"]
     code.append("static unsigned roll(void) { return (state = state * 1664525u + 1013904223u) >> 24; }")
     code += [f"void {name}(int depth);" for name in names]
     for name in names:
@@ -38,7 +38,8 @@ def busy_program(functions: int) -> str:
             f"void {name}(int depth) {{ unsigned r = roll(); for (int i = 0; i < 30; i++) sink += r;"
             f" if (depth) (r < 215 ? {a} : r < 245 ? {b} : {c})(depth - 1); }}"
         )
-    code.append(f"int main(void) {{ for (;;) {names[0]}(24); }}")
+    batch = f"for (int i = 0; i < 10000; i++) {names[0]}(24);"
+    code.append(f"int main(void) {{ while (clock() < 5 * CLOCKS_PER_SEC) {batch} }}")
     return "\n".join(code)
 
 
@@ -46,9 +47,8 @@ def record_script(work: Path) -> Path:
     """Real `perf script` text of about 100,000 samples, repeated up to a million."""
     (work / "busy.c").write_text(busy_program(1500))
     subprocess.run(["gcc", "-O0", "-o", "busy", "busy.c"], cwd=work, check=True)
-    record = ["perf", "record", "-q", "-g", "-F", "20000", "--", "timeout", "5", "./busy"]
-    subprocess.run(record, cwd=work, check=False)
-    text = subprocess.run(["perf", "script", "--no-inline"], cwd=work, check=True, capture_output=True).stdout
+    subprocess.run(["perf", "record", "-q", "-g", "-F", "20000", "./busy"], cwd=work, check=True)
+    text = subprocess.check_output(["perf", "script", "--no-inline", "-i", "perf.data"], cwd=work)
     with (work / "script.txt").open("wb") as file:
         for _ in range(-(-SAMPLES // text.count(b"\n\n"))):
             file.write(text)

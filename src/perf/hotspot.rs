@@ -84,6 +84,9 @@ pub async fn open(
     words.extend((!request.use_debuginfod).then(|| "DEBUGINFOD_URLS=".into()));
     words.push("hotspot".into());
     words.extend(symbols.iter().flat_map(|symbols| ["--debugPaths".into(), text(symbols)]));
+    // Without the target's own, Hotspot would name its kernel's functions from this machine's.
+    let kallsyms = symbols.iter().flat_map(|symbols| found(symbols, "[[]kernel.kallsyms]/*/kallsyms"));
+    words.extend(kallsyms.take(1).flat_map(|file| ["--kallsyms".into(), text(&file)]));
     words.push(text(&local_path));
     let command = words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
     let obstacle = launch(&words, &text(&folder.join("hotspot.log")), &command, host, scope).await?;
@@ -98,8 +101,29 @@ async fn fetch_symbols(data: &str, tar: &Path, to: &Path, from: &Executor, scope
     let command =
         Command::script(ARCHIVE, &[data]).shown_as(format!("perf buildid-list -i {} | tar", quote(data)));
     load::download(command, tar, from, scope).await?;
-    let (mut archive, to) = (tar::Archive::new(std::fs::File::open(tar)?), to.to_owned());
-    Ok(tokio::task::spawn_blocking(move || archive.unpack(to)).await??)
+    let (tar, to) = (tar.to_owned(), to.to_owned());
+    Ok(tokio::task::spawn_blocking(move || unpack(&tar, &to)).await??)
+}
+
+fn unpack(tar: &Path, to: &Path) -> std::io::Result<()> {
+    tar::Archive::new(std::fs::File::open(tar)?).unpack(to)?;
+    let root = to.canonicalize()?;
+    // perf keeps separate debug info as `ID/debug`, and Hotspot looks for it as `ID.debug`.
+    for file in found(to, ".build-id/*/*/debug") {
+        let Some(folder) = file.parent() else { continue };
+        let is_inside =
+            folder.parent().and_then(|it| it.canonicalize().ok()).is_some_and(|it| it.starts_with(&root));
+        let link = folder.with_extension("debug");
+        if is_inside && !link.is_symlink() {
+            std::os::unix::fs::symlink(&file, link)?;
+        }
+    }
+    Ok(())
+}
+
+fn found(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let pattern = format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy()));
+    glob::glob(&pattern).into_iter().flatten().flatten()
 }
 
 /// Gives what stood in the way, if anything did.

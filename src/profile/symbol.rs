@@ -41,7 +41,9 @@ fn half_demangled_rust(symbol: &str) -> Option<String> {
 
 /// Without template arguments, parameters, traits and the compiler's suffixes.
 pub fn shorten(name: &str) -> String {
-    let name = without_clone_suffix(name.split("@@").next().unwrap_or(name)).replace(ANONYMOUS, "").replace("__cxx11::", "");
+    let name = without_clone_suffix(name.split("@@").next().unwrap_or(name))
+        .replace(ANONYMOUS, "")
+        .replace("__cxx11::", "");
     let short = strip_brackets(&without_trait(&name));
     if short.is_empty() { name } else { short }
 }

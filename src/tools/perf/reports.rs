@@ -183,7 +183,7 @@ impl Tool for Diff {
         let both = diff::compare(&old.profile, &new.profile);
         let changes = account::changes(&both, table::rows(&both, &CallTree::top_down(&both, None)), limit);
         let text = format!(
-            "Before: {}\nAfter: {}\n{}",
+            "Before: {}\nAfter: {}\n{}\nA share also grows when other functions shrink.",
             account::heading(&old),
             account::heading(&new),
             changes.text

@@ -16,7 +16,7 @@ fn perf_data_its_text_and_its_folded_stacks_tell_the_same_story() {
         Ran::of(Command::new("perf").args(args).current_dir(home.dir()).env("HOME", home.dir()))
     };
     perf(&["record", "-g", "-F", "999", &program]).expect(0);
-    let text = perf(&["script", "--no-inline"]).expect(0).stdout;
+    let text = perf(&["script", "--no-inline", "-i", "perf.data"]).expect(0).stdout;
     home.write("script.txt", &text);
     let top = |file| home.run(&["flame", file, "--top", "3", "--json"]).expect(0).json();
     let from_data = top("perf.data");

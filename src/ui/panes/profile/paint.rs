@@ -20,7 +20,7 @@ pub fn fill(rgb: Rgb, cx: &Cx) -> Option<Style> {
     match cx.theme.added.fg? {
         Color::Reset => None,
         Color::Rgb(..) | Color::Indexed(_) => Some(Style::new().bg(fit(rgb)).fg(fit(colour::ink(rgb)))),
-        _ => Some(Style::new().bg(basic(rgb)).fg(if basic(rgb) == Color::Blue {
+        _ => Some(Style::new().bg(basic(rgb)).fg(if matches!(basic(rgb), Color::Blue | Color::Red) {
             Color::White
         } else {
             Color::Black
