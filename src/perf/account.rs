@@ -12,6 +12,8 @@ use crate::profile::table::Row;
 use crate::profile::units::{percent, points, time};
 use crate::profile::{Cost, FunctionId, NodeId, Profile, diff, file_name, ratio};
 
+pub const USUAL_LIMIT: usize = 8;
+
 const NAME_COLUMNS: usize = 70;
 const PATH_FRAMES: usize = 6;
 const SOURCE_CHARS: usize = 100;
@@ -73,6 +75,22 @@ impl<T> Section<T> {
             if lines.is_empty() { String::new() } else { format!("\n{heading}:\n{}", lines.join("\n")) };
         Self { text, data }
     }
+}
+
+pub struct Overview {
+    pub text: String,
+    pub functions: Vec<FunctionCost>,
+    pub paths: Vec<PathCost>,
+    pub lines: Vec<LineCost>,
+}
+
+pub fn overview(loaded: &Loaded, limit: usize) -> Overview {
+    let profile = &loaded.profile;
+    let functions = functions(profile, notable(loaded.rows(), profile.total(), limit));
+    let (paths, lines) = (paths(profile, limit.div_ceil(2)), hot_lines(loaded, limit.div_ceil(2)));
+    let text =
+        [heading(loaded), functions.text, paths.text, lines.text, notes(&loaded.stored.notes)].concat();
+    Overview { text, functions: functions.data, paths: paths.data, lines: lines.data }
 }
 
 pub fn rounded_percent(share: f64) -> f64 {
@@ -154,7 +172,7 @@ pub fn changes(profile: &Profile, mut rows: Vec<Row>, limit: usize) -> Section<F
     Section { text: format!("{}.{text}", diff::overall(whole, profile.is_timed())), data }
 }
 
-pub fn paths(profile: &Profile, limit: usize) -> Section<PathCost> {
+fn paths(profile: &Profile, limit: usize) -> Section<PathCost> {
     let whole = profile.total();
     let mut by_leaf = rustc_hash::FxHashMap::<NodeId, Cost>::default();
     profile.stacks.iter().for_each(|stack| *by_leaf.entry(stack.leaf).or_default() += stack.cost);

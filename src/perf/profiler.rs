@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 
 use super::load::{self, Stamp};
 use super::record::{self, Recording};
-use super::{notes, source_lines};
+use super::{account, notes, source_lines};
 use crate::bus::{Cancelled, Scope};
 use crate::config::Settings;
 use crate::exec::{Executor, Targets};
@@ -118,6 +118,13 @@ impl Profiler {
             self.show(&loaded, None, scope).await;
         }
         Ok(loaded)
+    }
+
+    /// An account of the profile that the panes show, for a model.
+    pub async fn facts(&self) -> Option<String> {
+        let history = self.history.lock().await;
+        let shown = history.profiles.last().filter(|_| !history.is_stale)?;
+        Some(account::overview(shown, account::USUAL_LIMIT).text)
     }
 
     /// The older and the newer profile, by default the last two. The panes then compare them.

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{given, reports, subject};
 use crate::exec::quote;
+use crate::perf::account::USUAL_LIMIT;
 use crate::perf::{CallGraph, Job, Recording, stat};
 use crate::protocol::tool::Class;
 use crate::tools::commands::{Place, writes};
@@ -105,7 +106,7 @@ impl Tool for Record {
         let recording = Recording { job, frequency: self.frequency, call_graph: self.call_graph, output };
         let measure = context.services.profiler.record(&recording, &context.scope);
         let recorded = subject::while_running(&recording.job.workload, context, measure).await?;
-        let (text, mut data) = reports::overview(&recorded.loaded, reports::USUAL_LIMIT);
+        let (text, mut data) = reports::overview(&recorded.loaded, USUAL_LIMIT);
         data["timed_out"] = json!(recorded.ran_out);
         data["exit_code"] = json!(recorded.exit_code);
         Output::new(format!("{}\n{text}\nFile: {}", recorded.how, recorded.loaded.path), data)

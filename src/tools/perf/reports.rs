@@ -7,25 +7,17 @@ use serde_json::{Value, json};
 
 use super::{effect_of_reading, given, limit};
 use crate::perf::Loaded;
-use crate::perf::account::{self, Section, display_name, rounded_percent};
+use crate::perf::account::{self, Overview, Section, USUAL_LIMIT, display_name, rounded_percent};
 use crate::profile::tree::CallTree;
 use crate::profile::units::percent;
 use crate::profile::{Cost, FunctionId, diff, relatives, table};
 use crate::protocol::tool::Class;
 use crate::tools::{Context, Effect, Output, Tool};
 
-pub(super) const USUAL_LIMIT: usize = 8;
-
 pub(super) fn overview(loaded: &Loaded, limit: usize) -> (String, Value) {
-    let (profile, whole) = (&loaded.profile, loaded.profile.total());
-    let functions = account::functions(profile, account::notable(loaded.rows(), whole, limit));
-    let (paths, lines) =
-        (account::paths(profile, limit.div_ceil(2)), account::hot_lines(loaded, limit.div_ceil(2)));
-    let notes = account::notes(&loaded.stored.notes);
-    let text = [account::heading(loaded), functions.text, paths.text, lines.text, notes].concat();
+    let Overview { text, functions, paths, lines } = account::overview(loaded, limit);
     let mut data = about(loaded);
-    (data["functions"], data["paths"], data["lines"]) =
-        (json!(functions.data), json!(paths.data), json!(lines.data));
+    (data["functions"], data["paths"], data["lines"]) = (json!(functions), json!(paths), json!(lines));
     data["report"] = json!(text);
     (text, data)
 }

@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 use crate::exec::Executor;
 use crate::gdb::{Move, Phase};
 use crate::perf::Workload;
+use crate::protocol::debug::Stop;
 use crate::protocol::subject::Subject;
 use crate::tools::Context;
 
@@ -36,6 +37,9 @@ pub(super) async fn choose(
             let is_own = own().await.is_ok_and(|own| own.as_ref() == Some(&workload));
             Ok((workload, is_own))
         }
+        (None, None) if let Some(pid) = running_under_gdb(subject, context) => {
+            Ok((Workload::Process(pid), true))
+        }
         (None, None) => match own().await? {
             Some(workload) => Ok((workload, true)),
             None => bail!("There is no running or runnable subject. Give a `command` to run, or a `pid`."),
@@ -56,6 +60,20 @@ pub(super) async fn choose(
             Ok((Workload::Shell(command.into()), false))
         }
     }
+}
+
+/// The subject's process, if gdb has it under way. A second copy could not have its port or its window.
+fn running_under_gdb(subject: Option<&Subject>, context: &Context) -> Option<u32> {
+    let debugger = context.services.debuggers.current()?;
+    let is_under_way = match debugger.phase() {
+        Phase::Stopped(halt) => is_pause(&halt.stop),
+        phase => phase.is_running(),
+    };
+    debugger.pid().filter(|_| is_under_way && subject.is_some() && debugger.subject().as_ref() == subject)
+}
+
+fn is_pause(stop: &Stop) -> bool {
+    matches!(&*stop.reason, "attached" | "paused" | "interrupted")
 }
 
 /// As gdb does, takes a bare name for the file in the working folder if there is one.
@@ -79,7 +97,7 @@ pub(super) async fn while_running<T>(
     let Some((Phase::Stopped(halt), debugger)) = holder.map(|it| (it.phase(), it)) else {
         return measure.await;
     };
-    if !matches!(&*halt.stop.reason, "attached" | "paused" | "interrupted") {
+    if !is_pause(&halt.stop) {
         bail!(
             "gdb has {workload} stopped ({}), so it uses no time. Call gdb_continue first.",
             halt.stop.summary

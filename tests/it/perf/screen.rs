@@ -54,14 +54,19 @@ fn profile_prints_its_account_where_there_is_no_terminal() {
 fn the_agent_can_profile_a_process_that_gdb_has_paused() {
     require!("gdb", "tmux");
     let Some(rig) = Rig::local() else { return };
-    let process = Owned(Command::new(rig.planted()).arg("0").spawn().unwrap());
-    let model =
-        ScriptedModel::start(vec![Step::call("perf_record", json!({ "duration": 1 })), Step::say("hot")]);
-    let pid = process.0.id().to_string();
-    let args =
-        ["ask", "why is it slow?", "--approve", "read-only", "--model-url", &model.url(), "--pid", &pid];
-    rig.home.run(&args).expect(0);
-    assert!(model.prompt(1).contains(&format!("planted.c:{} in hot", marked_line("planted.c", "HOT"))));
+    let program = rig.planted();
+    let process = Owned(Command::new(&program).arg("0").spawn().unwrap());
+    for subject in [&["--pid", &process.0.id().to_string()][..], &["--", &program, "0"]] {
+        let steps = vec![Step::call("perf_record", json!({ "duration": 1 })), Step::say("hot")];
+        let model = ScriptedModel::start(steps);
+        let args = ["ask", "why is it slow?", "--approve", "read-only", "--model-url", &model.url()];
+        rig.home.run(&[&args, subject].concat()).expect(0);
+        let (prompt, line) = (model.prompt(1), marked_line("planted.c", "HOT"));
+        assert!(
+            prompt.contains("Profile of process") && prompt.contains(&format!("planted.c:{line} in hot")),
+            "{prompt}"
+        );
+    }
 }
 
 #[test]
