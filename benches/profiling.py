@@ -11,6 +11,7 @@ import os
 import pty
 import random
 import re
+import resource
 import select
 import statistics
 import struct
@@ -22,7 +23,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 SAMPLES = 1_000_000
-Measure = tuple[float, float]  # seconds, and peak MB
+Measure = tuple[float, float, float]
+FIGURES = [("time", "s"), ("CPU time", "s"), ("memory", "MB")]
 
 
 def busy_program(functions: int) -> str:
@@ -77,8 +79,13 @@ def peak_mb(pid: int) -> float:
     return int(found[1]) / 1024 if found else 0.0
 
 
+def children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def run_to_file(command: list[str], output: Path) -> Measure:
-    started, peak = time.perf_counter(), 0.0
+    started, cpu, peak = time.perf_counter(), children_cpu(), 0.0
     with output.open("wb") as out, subprocess.Popen(command, stdout=out, stderr=subprocess.DEVNULL) as child:
         # A child's rusage would include the memory of this script.
         while child.poll() is None:
@@ -86,7 +93,7 @@ def run_to_file(command: list[str], output: Path) -> Measure:
             time.sleep(0.005)
     if child.returncode != 0:
         raise SystemExit(f"{command} failed")
-    return time.perf_counter() - started, peak
+    return time.perf_counter() - started, children_cpu() - cpu, peak
 
 
 def first_picture(command: list[str], work: Path) -> Measure:
@@ -94,26 +101,28 @@ def first_picture(command: list[str], work: Path) -> Measure:
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 160, 0, 0))
     env = {"PATH": os.environ["PATH"], "HOME": str(work), "TERM": "xterm-256color", "BACKTRAIL_DISCOVER": ""}
-    started, screen = time.perf_counter(), b""
-    with subprocess.Popen(["setsid", "-c", *command], stdin=theirs, stdout=theirs, stderr=theirs, env=env) as child:
+    started, cpu, screen = time.perf_counter(), children_cpu(), b""
+    command = ["setsid", "-c", *command]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env) as child:
         try:
             while b"handle_request" not in screen:
                 if not select.select([ours], [], [], 120)[0]:
                     raise SystemExit(f"{command} drew nothing")
                 screen += os.read(ours, 1 << 16)
-            return time.perf_counter() - started, peak_mb(child.pid)
+            elapsed, peak = time.perf_counter() - started, peak_mb(child.pid)
         finally:
             child.kill()
             os.close(ours)
             os.close(theirs)
+    return elapsed, children_cpu() - cpu, peak
 
 
-def compare(what: str, peer: str, ours: Callable[[], Measure], theirs: Callable[[], Measure], runs: int) -> None:
-    results = [(*ours(), *theirs()) for _ in range(runs)]
-    our_time, our_mb, their_time, their_mb = (statistics.median(column) for column in zip(*results, strict=True))
-    print(what)
-    print(f"  time    ours {our_time:7.3f} s   {peer} {their_time:7.3f} s   peer/ours {their_time / our_time:.2f}")
-    print(f"  memory  ours {our_mb:7.1f} MB  {peer} {their_mb:7.1f} MB  peer/ours {their_mb / our_mb:.2f}")
+def compare(what: str, ours: Callable[[], Measure], theirs: Callable[[], Measure], runs: int) -> None:
+    results = [(ours(), theirs()) for _ in range(runs)]
+    print(what, flush=True)
+    for index, (name, unit) in enumerate(FIGURES):
+        our, their = (statistics.median(result[side][index] for result in results) for side in (0, 1))
+        print(f"  {name:9} ours {our:8.3f} {unit:2}  peer {their:8.3f} {unit:2}  peer/ours {their / our:.2f}")
 
 
 def main() -> None:
@@ -127,8 +136,7 @@ def main() -> None:
         work = Path(folder)
         script = args.script or record_script(work)
         compare(
-            f"Folding {script.stat().st_size / 1e6:.0f} MB of perf script text on {os.cpu_count()} cores",
-            "inferno",
+            f"Folding {script.stat().st_size / 1e6:.0f} MB of perf script text on {os.cpu_count()} cores: inferno",
             lambda: run_to_file([binary, "flame", str(script), "--folded", "-"], work / "ours"),
             lambda: run_to_file(["inferno-collapse-perf", str(script)], work / "theirs"),
             args.runs,
@@ -140,8 +148,7 @@ def main() -> None:
         for usual_call in (0.998, 0.97, 0.85):
             distinct = make_folded(folded, usual_call)
             compare(
-                f"Opening a million samples in {distinct} stacks ({folded.stat().st_size / 1e6:.0f} MB)",
-                "flamelens",
+                f"Opening a million samples in {distinct} stacks ({folded.stat().st_size / 1e6:.0f} MB): flamelens",
                 lambda: first_picture([binary, "flame", str(folded)], work),
                 lambda: first_picture(["flamelens", str(folded)], work),
                 args.runs,

@@ -10,13 +10,14 @@ use tokio::io::AsyncReadExt;
 
 use super::data_file::{self, HEAD_BYTES, Kind};
 use super::install::Install;
+use super::parallel;
 use super::workload::last_words;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, Process};
 use crate::profile::read::{Folding, Problem, Reader};
 use crate::profile::units::size;
 
-const PIECE_BYTES: usize = 128 * 1024;
+pub(super) const PIECE_BYTES: usize = 128 * 1024;
 /// perf sorts samples and loads symbols before it prints, which takes minutes on a slow board.
 const SILENCE_LIMIT: Duration = Duration::from_secs(600);
 const PROGRESS_PERIOD: Duration = Duration::from_millis(250);
@@ -152,6 +153,12 @@ pub fn from_host(path: &Path) -> Result<Option<Folding>> {
     let mut head = Vec::new();
     input.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head).with_context(cannot)?;
     let kind = data_file::kind(&name, &head, size.unwrap_or(u64::MAX))?;
+    if kind == Kind::Text
+        && let Some(size) = size
+        && let Some(folding) = parallel::fold(&File::open(path).with_context(cannot)?, size)
+    {
+        return Ok(Some(folding));
+    }
     let input = Read::chain(Cursor::new(head), input);
     let mut input: Box<dyn Read> = match kind {
         Kind::PerfData if size.is_some() => return Ok(None),

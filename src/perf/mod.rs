@@ -8,6 +8,7 @@ pub mod hotspot;
 mod install;
 pub mod load;
 pub mod notes;
+mod parallel;
 mod profiler;
 mod record;
 mod source_lines;

@@ -8,6 +8,7 @@ pub(super) struct Builder {
     profile: Profile,
     functions: FxHashMap<(String, String), FunctionId>,
     threads: FxHashMap<Thread, ThreadId>,
+    /// Those that do not directly follow their parent.
     nodes: FxHashMap<Node, NodeId>,
     stacks: FxHashMap<(NodeId, ThreadId), u32>,
 }
@@ -41,7 +42,13 @@ impl Builder {
     }
 
     pub fn child(&mut self, parent: NodeId, function: FunctionId) -> NodeId {
-        let node = Node { parent, function };
+        let (node, next) = (Node { parent, function }, parent + 1);
+        // A new stack's frames come one after another. Most nodes are found that way, without a cache miss.
+        match self.profile.nodes.get(next as usize) {
+            Some(known) if *known == node => return next,
+            Some(_) => {}
+            None => return push(&mut self.profile.nodes, node),
+        }
         *self.nodes.entry(node).or_insert_with(|| push(&mut self.profile.nodes, node))
     }
 
@@ -50,6 +57,21 @@ impl Builder {
         let new = || push(stacks, Stack { leaf, thread, cost: Cost::default() });
         let index = *self.stacks.entry((leaf, thread)).or_insert_with(new);
         stacks[index as usize].cost += cost;
+    }
+
+    /// Adds all stacks of `part`, and gives the ids that its functions now have.
+    pub fn absorb(&mut self, part: Profile) -> Vec<FunctionId> {
+        let named = part.functions.into_iter().skip(1).map(|it| self.function(it.name, it.library));
+        let functions: Vec<_> = std::iter::once(0).chain(named).collect();
+        let threads: Vec<_> = part.threads.into_iter().map(|thread| self.thread(thread)).collect();
+        let mut nodes = vec![ROOT];
+        for node in &part.nodes[1..] {
+            nodes.push(self.child(nodes[node.parent as usize], functions[node.function as usize]));
+        }
+        for Stack { leaf, thread, cost } in part.stacks {
+            self.add(nodes[leaf as usize], threads[thread as usize], cost);
+        }
+        functions
     }
 
     pub fn so_far(&self) -> &Profile {

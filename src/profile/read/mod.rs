@@ -1,12 +1,14 @@
 //! Folds `perf script` text or folded stacks, piece by piece, into a profile.
 
 mod folded;
+mod parts;
 mod script;
 mod script_line;
 mod sites;
 #[cfg(test)]
 mod tests;
 
+pub use parts::join;
 pub use sites::{Mapping, Site, is_runtime};
 
 use super::Profile;

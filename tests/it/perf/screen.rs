@@ -32,6 +32,21 @@ fn profile_records_over_ssh_and_opens_on_the_hot_line() {
 }
 
 #[test]
+fn a_packed_recording_can_be_explored_without_the_program_or_its_perf_data() {
+    require!("tmux");
+    let Some(rig) = Rig::local() else { return };
+    let (program, session) = (rig.planted(), rig.home.path("session"));
+    rig.home.run(&["profile", "--session-dir", &session, "--", &program, "2"]).expect(0);
+    rig.home.run(&["sessions", "pack", &session, "--output", "run.backtrail"]).expect(0);
+    let elsewhere = Sandbox::new();
+    std::fs::copy(rig.home.path("run.backtrail"), elsewhere.path("run.backtrail")).unwrap();
+    drop(rig);
+    let terminal = Terminal::start(&elsewhere, &["replay", "run.backtrail", "--at", "end"], (80, 24));
+    terminal.wait_for("▶hot").wait_for("sink += i * i").keys("/").enter("warm");
+    terminal.wait_for("% matched").wait_for("▶warm").keys("v").wait_for("inverted").quit();
+}
+
+#[test]
 fn flame_opens_a_comparison_of_two_files() {
     require!("tmux");
     let home = Sandbox::new();
