@@ -156,7 +156,7 @@ fn no_size_and_no_key_breaks_a_view() {
     for (cols, rows) in [(40, 10), (41, 11), (47, 13), (120, 36), (300, 12)] {
         let mut rig = showing(Rig::new("profile", cols, rows));
         for _ in 0..3 {
-            rig.keys("k k k k l l f j j j j j h v j l f F v s S end enter w W shift-tab ]");
+            rig.keys("k k k k l l f j j j j j h v j l f backspace v s R end enter w W shift-tab ]");
         }
         rig.shows("Flame");
     }
