@@ -5,9 +5,8 @@
 mod cli;
 mod debugging;
 mod gate;
-mod ide;
-mod knowledge;
 mod gdb;
+mod ide;
 mod knowledge;
 mod layers;
 mod mcp;

@@ -87,6 +87,7 @@ fn open_local(target: &Executor, scope: &Scope) -> Result<Tty> {
     fcntl(&pty.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     let path = nix::unistd::ttyname(&pty.slave)?.to_string_lossy().into_owned();
     let (tty, Ends { mut input, output }) = Tty::pair(path.clone());
+    #[expect(deprecated, reason = "its successor is unsafe, to ask for what an OwnedFd already guarantees")]
     let (master, target, scope) = (AsyncFd::new(pty.master)?, target.clone(), scope.clone());
     tokio::spawn(async move {
         // With no slave open, the master would read as hung up between runs.
