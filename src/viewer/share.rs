@@ -152,7 +152,6 @@ impl Feed {
     async fn feed(self: Arc<Self>, socket: TcpStream) -> Result<()> {
         socket.set_nodelay(true)?;
         let mut after: Seq = 0;
-        #[expect(clippy::result_large_err, reason = "tungstenite asks for this type")]
         let admit = |request: &Request, mut response: Response| {
             let pairs =
                 request.uri().query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
