@@ -1,6 +1,6 @@
 //! What two runs can be compared by. A new kind of fact is one more extractor.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -49,7 +49,14 @@ struct Seen<'a> {
 pub fn of(recording: &Recording) -> Result<(Vec<Fact>, Vec<String>)> {
     let (mut events, blobs) = (recording.events()?, recording.blobs());
     let (mut calls, mut facts) = (Calls::default(), Vec::new());
+    let mut private = BTreeSet::new();
     for event in &mut events {
+        // A private debugger's stops are the means of a diagnosis, which is compared by its result.
+        match event.body {
+            Body::Debug(DebugEvent::Opened { shared: false }) => _ = private.insert(event.origin.debugger),
+            Body::Debug(_) if private.contains(&event.origin.debugger) => continue,
+            _ => {}
+        }
         let seen = Seen { call: calls.follow(&event), event: &event, blobs: &blobs };
         facts.extend(EXTRACTORS.iter().flat_map(|extract| extract(&seen)));
     }

@@ -26,7 +26,7 @@ pub enum Reference {
     Event(Seq),
     /// The newest result of the tool of this name, or else the newest observation that holds this text.
     Text(String),
-    /// The last stops, exits and diagnoses after this event. With none, the end of the last command on the target.
+    /// The last signals, exits and diagnoses after this event. With none, the end of the last command on the target.
     Since(Seq),
 }
 
@@ -103,9 +103,7 @@ fn cite(events: impl Iterator<Item = Event>, references: &[Reference]) -> Result
                         found.weak = Some(citation(&text[text[..at].rfind('\n').map_or(0, |end| end + 1)..]));
                     }
                 }
-                Reference::Since(seq)
-                    if event.seq > *seq && (is_stop || matches!(event.body, Body::Triage(_))) =>
-                {
+                Reference::Since(seq) if event.seq > *seq && tells_outcome(&event) => {
                     keep_newest(&mut found.strong, citation(&text));
                 }
                 Reference::Since(seq) if event.seq > *seq => {
@@ -121,6 +119,15 @@ fn cite(events: impl Iterator<Item = Event>, references: &[Reference]) -> Result
         }
     }
     gather(references, found, &offers)
+}
+
+/// The stops that a rerun makes on its way tell nothing.
+fn tells_outcome(event: &Event) -> bool {
+    match &event.body {
+        Body::Debug(DebugEvent::Stopped(stop)) => stop.signal.is_some(),
+        Body::Debug(DebugEvent::Exited { .. }) | Body::Triage(_) => true,
+        _ => false,
+    }
 }
 
 fn keep_newest(citations: &mut VecDeque<Citation>, citation: Citation) {

@@ -73,7 +73,15 @@ pub struct TimeTravel {
 }
 
 impl Cx<'_> {
+    /// The streams return to their ends, where the moment that is asked for will show.
     pub fn play(&mut self, command: PlaybackCommand) {
+        self.later(|ide, _| {
+            for id in [PaneId::Answer, PaneId::Reasoning, PaneId::Wire] {
+                if let Some(view) = ide.pane(id).view() {
+                    view.follow();
+                }
+            }
+        });
         self.send(Command::Playback(command));
     }
 }
