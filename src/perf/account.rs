@@ -242,7 +242,8 @@ pub fn find(loaded: &Loaded, typed: &str) -> Result<Row> {
     let named: Vec<_> =
         loaded.rows().iter().map(|row| (*row, loaded.profile.function(row.function).short_name())).collect();
     let short = crate::profile::symbol::shorten(typed.trim());
-    let tests: [&dyn Fn(&Row, &str) -> bool; 3] = [
+    type Test<'a> = &'a dyn Fn(&Row, &str) -> bool;
+    let tests: [Test; 3] = [
         &|row, _| loaded.profile.function(row.function).name == typed,
         &|_, name| name == short,
         &|_, name| name.strip_suffix(&short).is_some_and(|scope| scope.ends_with("::")),
