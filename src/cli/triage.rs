@@ -55,6 +55,8 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
         subject.is_some() || args.service.is_some(),
         "Name what to look at: `-- PROGRAM ARGS…`, --pid, --name, `--core FILE -- PROGRAM` or --service."
     );
+    // JSON has no such numbers, so the tool would never see them.
+    ensure!(args.timeout.is_none_or(f64::is_finite), "The time-out must be a number over 0 seconds.");
     let reads_ours =
         matches!(subject, Some(Subject::Program { .. })) && args.stdin.is_none() && !args.last_crash;
     let app = App::start(settings, Launch::plain("triage", subject))?;

@@ -106,7 +106,7 @@ pub async fn newest_core(target: &Executor, program: &str, scope: &Scope) -> Res
     let core =
         ask(target, &format!("ls -t {glob}"), FROM_PATTERN, &[&glob, &path, &here, beside, "/"], scope)
             .await?;
-    Ok((!core.is_empty()).then(|| Core { subject: Subject::Core { program: path, core }, temporary: None }))
+    Ok((!core.is_empty()).then_some(Core { subject: Subject::Core { program: path, core }, temporary: None }))
 }
 
 /// What systemd says of a unit's main process.

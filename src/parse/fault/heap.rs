@@ -59,7 +59,8 @@ pub fn find_damage(base: u64, length: u64, bytes: &[u8]) -> Option<Damage> {
         // A free chunk repeats its size just before the next header.
         let agrees =
             value & PREVIOUS_IN_USE != 0 || previous.is_none_or(|(_, size)| word(at - WORD) == Some(size));
-        if size < MIN_CHUNK || size % 16 != 0 || value & IS_MMAPPED != 0 || end > length || !agrees {
+        if size < MIN_CHUNK || !size.is_multiple_of(16) || value & IS_MMAPPED != 0 || end > length || !agrees
+        {
             let (header, size) = previous?;
             let (block, block_size) = (base + (header + WORD) as u64, size - WORD as u64);
             return Some(Damage { header: base + at as u64, value, block, block_size });

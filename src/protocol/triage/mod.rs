@@ -2,7 +2,7 @@
 
 mod rows;
 
-pub use rows::{Row, Tone};
+pub use rows::Tone;
 
 use std::fmt;
 use std::sync::Arc;
