@@ -254,6 +254,11 @@ impl Debugger {
     async fn set_arguments(&self, args: &[String], scope: &Scope) -> Result<()> {
         anyhow::ensure!(!args.iter().any(|arg| arg.contains('\0')), "An argument cannot contain a NUL byte.");
         let is_native = self.placement.route == Route::Native;
+        if !is_native && args.iter().any(|arg| arg.contains('\'')) {
+            let warning =
+                "gdbserver 13 puts a backslash before each single quote in an argument. Check argv.";
+            self.notice(crate::protocol::run::Level::Warning, warning);
+        }
         let word = |arg: &String| if is_native { quote(arg).into_owned() } else { quote_path(arg) };
         let arguments = args.iter().map(word).collect::<Vec<_>>().join(" ");
         let path = lock(&self.program).path_on_target.clone();
