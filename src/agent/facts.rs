@@ -27,6 +27,12 @@ pub(super) async fn gather(registry: &Registry, is_first: bool, scope: &Scope) -
 
 async fn look(registry: &Registry, is_first: bool, scope: &Scope) -> Result<Facts> {
     let Services { debuggers, subject: named, settings, targets, .. } = &*registry.services;
+    // A question about a profile must not start gdb, which would pause the process.
+    if debuggers.current().is_none()
+        && let Some(text) = registry.services.profiler.facts().await
+    {
+        return Ok(Facts { text, is_shown: true });
+    }
     if named.is_none() && debuggers.current().is_none() {
         return Ok(Facts::default());
     }

@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use crate::parse::text::decode;
+use crate::parse::text::{decode, printable};
 use crate::protocol::event::{Actor, Seq};
 use crate::protocol::knowledge::Hit;
 use crate::ui::cx::Cx;
@@ -46,7 +46,7 @@ impl Passage {
         let name = if hit.path.contains('.') { hit.path.replace(".mdx", ".md") } else { "plain.txt".into() };
         self.view = View::default();
         self.view.reveal(hit.line.saturating_sub(first) as usize);
-        self.shown = Some(Shown { code: Code::new(&name, text), hit, first });
+        self.shown = Some(Shown { code: Code::new(&name, printable(&text).into()), hit, first });
     }
 
     /// Shows the best hit of each new search, but keeps what the user chose while the agent searches on.
