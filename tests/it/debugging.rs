@@ -160,7 +160,8 @@ fn a_rust_program(flags: &[String]) {
         .enter("11")
         .wait_for("[0] = 11");
     ide.cursor_to(18).keys("L").enter("{total} t on {ship.name}").wait_for("◆ 18");
-    ide.keys("C").wait_for("rust_panic").keys("c").at(19).wait_for("101 t on \"Tern\"").quit();
+    ide.cursor_to(19).keys("t").at(19).wait_for("101 t on \"Tern\"");
+    ide.keys("C").wait_for("panicking.rs").keys("c").wait_for(" 0 std::panicking::rust_panic").at(19).quit();
 }
 
 fn a_running_program(flags: &[String]) {
