@@ -21,8 +21,8 @@ fn a_replay_moves_by_key_link_search_and_click_and_runs_nothing() {
     viewer.keys("^").wait_gone(QUESTION).click("◆").wait_for("Finding:");
     viewer.keys("^").wait_gone(QUESTION).keys("H").type_text("NULL FOR").wait_for("recording: 1");
     viewer.keys("Enter").wait_for("returns NULL for");
-    viewer.keys("M-2 K").wait_for("total += item->price").wait_for("SIGSEGV");
-    viewer.keys("K").wait_gone("SIGSEGV").keys("F10").wait_for("SIGSEGV");
+    viewer.keys("M-2 K").wait_for("total += item->price").wait_for("· SIGSEGV");
+    viewer.keys("K").wait_for("· breakpoint").keys("F10").wait_for("· SIGSEGV");
     viewer.keys("F10").wait_for("There is no later stop").keys("F9").wait_for("nothing runs");
     assert_eq!(viewer.keys("q").wait_for_exit(), 0);
     assert_eq!(std::fs::read(format!("{dir}/events.jsonl")).unwrap(), before);
