@@ -69,7 +69,8 @@ fn fit(hits: &[Hit], settings: &KnowledgeSettings) -> Vec<Hit> {
     let mut fitted = Vec::new();
     for (rank, hit) in hits.iter().enumerate() {
         let label = quote(hit).len() - hit.text.len();
-        let share = (room / (2 * (hits.len() - rank) + 1) * 3).saturating_sub(label).max(SHORTEST_HIT);
+        let share = (room / (2 * (hits.len() - rank) + 1) * 3).saturating_sub(label + '…'.len_utf8());
+        let share = share.max(SHORTEST_HIT);
         let by_chars = hit.text.char_indices().nth(settings.text_chars).map_or(hit.text.len(), |(at, _)| at);
         let mut text = hit.text[..hit.text.floor_char_boundary(share.min(by_chars))].to_owned();
         if text.len() < hit.text.len() && text.pop().is_some() {
