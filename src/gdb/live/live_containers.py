@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+import gdb
+
 import live_hashes
 import live_keys
 from live_keys import Key
@@ -22,8 +24,6 @@ from live_memory import (
     unreferenced,
     value_at,
 )
-
-import gdb
 
 MAX_SIZE = 1 << 40
 # A red-black tree of any size that fits in memory is less deep.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+import gdb
+
 import live_keys
 from live_containers import Container, Keyed, container
 from live_memory import (
@@ -17,8 +19,6 @@ from live_memory import (
     unreferenced,
     value_at,
 )
-
-import gdb
 
 TOKEN = re.compile(
     r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\d[\w.]*|[\w$]+(?:::[\w$]+)*|->|::|\s+|.""", re.DOTALL

@@ -7,6 +7,8 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+import gdb
+
 from live_memory import (
     LiveError,
     Memory,
@@ -21,8 +23,6 @@ from live_memory import (
     template_name,
     unreferenced,
 )
-
-import gdb
 
 INTEGERS = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_BOOL, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_PTR)
 MAX_KEY_BYTES = 1 << 20

@@ -11,9 +11,9 @@ import signal
 import time
 from typing import Any
 
-import live_queries
-
 import gdb
+
+import live_queries
 
 
 class Pause:

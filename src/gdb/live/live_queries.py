@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from typing import Any
 
+import gdb
+
 from live_containers import Bits, Container, Keyed, behind_pointers
 from live_expression import Evaluator
 from live_memory import LiveError, Memory
 from live_tree import Builder, Node, type_name
-
-import gdb
 
 Request = dict[str, Any]
 

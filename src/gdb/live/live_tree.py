@@ -7,6 +7,8 @@ import re
 from itertools import islice
 from typing import Any
 
+import gdb
+
 from live_containers import Container, Keyed, container
 from live_keys import is_c_string
 from live_memory import (
@@ -20,8 +22,6 @@ from live_memory import (
     plain,
     unreferenced,
 )
-
-import gdb
 
 Node = dict[str, Any]
 # Depth and width multiply, so the whole is capped too.
