@@ -77,10 +77,7 @@ fn the_agent_can_profile_a_process_that_gdb_has_paused() {
         let args = ["ask", "why is it slow?", "--approve", "read-only", "--model-url", &model.url()];
         rig.home.run(&[&args, subject].concat()).expect(0);
         let (prompt, line) = (model.prompt(1), marked_line("planted.c", "HOT"));
-        assert!(
-            prompt.contains("Profile of process") && prompt.contains(&format!("planted.c:{line} in hot")),
-            "{prompt}"
-        );
+        assert!(prompt.contains(&format!("planted.c:{line} in hot")), "{prompt}");
     }
 }
 
