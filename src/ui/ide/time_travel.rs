@@ -109,6 +109,7 @@ impl Ide {
             for &id in PaneId::ALL.iter().filter(|&&id| id != PaneId::Input) {
                 self.panes[id as usize] = (panes::kind(id).new)();
             }
+            self.panes = panes::profile::connected(std::mem::take(&mut self.panes).into_iter());
         }
         match &cx.playback {
             None if std::mem::take(&mut self.travel.left_input) => self.focus(PaneId::Input),
