@@ -17,7 +17,7 @@ from mcp_step import Server
 ENTRIES = 200_000
 ROUNDS = 200
 SOURCE = Path(__file__).parent.parent / "tests/programs/gdb/containers.cpp"
-WALK = """python
+WALK = """\
 import time
 began = time.monotonic()
 for _, item in gdb.default_visualizer(gdb.parse_and_eval("squares")).children():
@@ -70,8 +70,10 @@ def close(server: Server) -> None:
 def lookups(backtrail: str, program: str) -> None:
     process = start(program, str(ENTRIES))
     try:
-        walk = ["gdb", "-q", "-batch", "-p", str(process.pid), "-ex", "set language c++", "-x", "/dev/stdin"]
-        walked = subprocess.run(walk, input=WALK, capture_output=True, text=True, check=True).stdout
+        walk = ["gdb", "-q", "-batch", "-p", str(process.pid), "-ex", "set language c++", "-ex"]
+        walked = subprocess.run(
+            [*walk, f"python exec({WALK!r})"], capture_output=True, text=True, check=True
+        ).stdout
         printers = 1000 * float(walked.partition("walked")[2].split()[0])
         server = Server([backtrail, "mcp", "--pid", str(process.pid)])
         plain = median_ms(lambda: server.call("evaluate", expression="ticks"))
