@@ -162,6 +162,16 @@ fn a_tiny_terminal_is_told_the_size_and_recovers() {
 }
 
 #[test]
+fn a_long_burst_of_keys_arrives_whole() {
+    require!("tmux");
+    let sandbox = Sandbox::new();
+    Terminal::start(&sandbox, &[], SMALL)
+        .wait_for(READY)
+        .type_text(&("word ".repeat(500) + "end"))
+        .wait_for("word end");
+}
+
+#[test]
 fn no_color_leaves_only_attributes() {
     require!("tmux");
     let sandbox = Sandbox::new();
