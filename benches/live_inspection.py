@@ -34,12 +34,21 @@ static double now(void) {
     clock_gettime(CLOCK_MONOTONIC, &t);
     return t.tv_sec * 1e3 + t.tv_nsec / 1e6;
 }
+/* Time spent waiting for a core is no part of a pause. */
+static double newly_queued(void) {
+    static double before;
+    double ran, queued = 0, last = before;
+    FILE *file = fopen("/proc/self/schedstat", "r");
+    if (file && fscanf(file, "%lf %lf", &ran, &queued) == 2) before = queued;
+    if (file) fclose(file);
+    return (before - last) / 1e6;
+}
 int main(void) {
     puts("ready");
     fflush(stdout);
     for (double last = now();; ticks++) {
         double gap = now() - last;
-        if (gap > 0.2) printf("%f %f\\n", last, gap), fflush(stdout);
+        if (gap > 0.2) printf("%f %f %f\\n", last, gap, gap - newly_queued()), fflush(stdout);
         last += gap;
     }
 }
@@ -138,7 +147,8 @@ def pause_ms(
             process.kill()
         gaps = [tuple(map(float, line.split())) for line in log.readlines()[1:-1]]
     return statistics.median(
-        max((gap for at, gap in gaps if at <= end and at + gap >= began), default=0) for began, end in spans
+        max((paused for at, gap, paused in gaps if at <= end and at + gap >= began), default=0)
+        for began, end in spans
     )
 
 
