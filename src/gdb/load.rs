@@ -15,7 +15,8 @@ use crate::protocol::subject::Subject;
 /// Prints the path of program `$1`, looked for as gdb would.
 const FIND_PROGRAM: &str = r#"if [ -d "$1" ]; then echo "$1 is a folder, not a program." >&2; exit 1; fi
 if [ -e "$1" ]; then printf %s "$1"; exit; fi
-case $2 in */*) ;; *) path=$(command -v -- "$2") && [ -f "$path" ] && { printf %s "$path"; exit; } ;; esac
+set -f; IFS=:
+case $2 in */*) ;; *) for dir in $PATH; do [ -f "$dir/$2" ] && [ -x "$dir/$2" ] && { printf %s "$dir/$2"; exit; }; done ;; esac
 echo "There is no program $2 on $3. Check the path, or build it first." >&2; exit 1"#;
 
 /// What was learned of the program when it was loaded.

@@ -93,11 +93,8 @@ impl Debugger {
 
     async fn read_source(&self, path: &str, scope: &Scope) -> Result<Source> {
         let machine = &self.placement.launch.machine;
-        let mapped = self.settings.gdb.source_map.iter().rev().find_map(|(from, to)| {
-            let rest = path.strip_prefix(from.trim_end_matches('/')).filter(|rest| rest.starts_with('/'))?;
-            Some(format!("{}{rest}", to.trim_end_matches('/')))
-        });
-        let path = mapped.as_deref().unwrap_or(path);
+        let mapped = self.settings.gdb.mapped_source(path);
+        let path = mapped.as_str();
         let mut places = vec![machine];
         places.extend([&*self.host].into_iter().filter(|_| !machine.is_local()));
         places.extend([&self.placement.target].into_iter().filter(|target| target.name() != machine.name()));

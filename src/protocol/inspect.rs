@@ -87,6 +87,19 @@ pub struct Node {
     pub is_changed: bool,
 }
 
+impl From<&super::debug::Variable> for Node {
+    fn from(variable: &super::debug::Variable) -> Self {
+        Self {
+            path: variable.name.clone(),
+            name: variable.name.clone(),
+            expression: variable.name.clone(),
+            value: variable.value.clone(),
+            type_name: variable.type_name.clone(),
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fold {

@@ -66,6 +66,7 @@ impl DebugState {
                 if self.stack != *stack {
                     self.inspection.forget_frames();
                 }
+                self.inspection.process.locals = locals.iter().map(Into::into).collect();
                 (self.stack, self.locals) = (stack.clone(), locals.clone());
             }
             DebugEvent::Inspected(inspected) => self.inspection.apply(event.seq, inspected),

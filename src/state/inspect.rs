@@ -28,6 +28,8 @@ pub struct Inspection {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Pages {
     pub variables: Option<Vec<Node>>,
+    /// What came with the stop. It stands in where no pane fetched `variables`, as in a run of `ask`.
+    pub locals: Vec<Node>,
     pub frames: FramePage,
     /// How many frames the pages have shown to exist.
     pub reach: u32,

@@ -10,6 +10,8 @@ use crate::protocol::subject::Subject;
 pub struct RunState {
     pub subject: Option<Subject>,
     pub layout: String,
+    /// The run began on a command that has no panes of its own.
+    pub is_headless: bool,
     pub target: String,
     pub link: LinkState,
     pub model: Option<Model>,
@@ -35,7 +37,8 @@ pub struct Progress {
 impl RunState {
     pub(super) fn apply(&mut self, event: &RunEvent) {
         match event.clone() {
-            RunEvent::Started { subject, layout, .. } => {
+            RunEvent::Started { command, subject, layout } => {
+                self.is_headless = !matches!(command.as_str(), "ide" | "resume" | "profile");
                 (self.subject, self.layout) = (subject, layout);
                 self.progress.clear();
                 self.prompts.clear();

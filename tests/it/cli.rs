@@ -86,6 +86,12 @@ fn bad_usage_ends_with_status_2_and_the_remedy() {
 }
 
 #[test]
+fn a_program_on_the_path_is_found_although_the_shell_has_a_builtin_of_its_name() {
+    require!("gdb");
+    assert_eq!(Sandbox::new().run(&["triage", "--json", "--", "true"]).expect(0).json()["kind"], "none");
+}
+
+#[test]
 fn a_bad_call_fails_with_the_way_to_mend_it() {
     let sandbox = Sandbox::new();
     let path = sandbox.write("notes", "abcdef");

@@ -48,9 +48,14 @@ async fn keepalive_notices_a_link_that_went_silent() {
     let cable = server.cable();
     let rig =
         Rig::new(settings_for(&server, &cable.target(), "ServerAliveInterval 1\nServerAliveCountMax 2"));
-    rig.sh("true").await;
-    cable.mute();
-    assert_eq!(rig.run(Command::shell("true")).await.status, Status::Lost);
+    // A command that was not yet sent would rightly run after the reconnect, so this one is under way first.
+    let started = server.dir().join("started");
+    let command = Command::script(r#"touch "$1"; sleep 30"#, &[started.to_str().unwrap()]);
+    let mute = async {
+        until("the command", || started.exists().then_some(())).await;
+        cable.mute();
+    };
+    assert_eq!(tokio::join!(rig.run(command), mute).0.status, Status::Lost);
     assert_eq!(rig.sh("echo back").await, "back\n");
 }
 

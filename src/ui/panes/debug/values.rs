@@ -92,7 +92,8 @@ impl Values {
         if self.is_watch {
             &inspection.watches
         } else {
-            inspection.process.variables.as_deref().unwrap_or_default()
+            let stands_in = cx.state.run.is_headless.then_some(&inspection.process.locals[..]);
+            inspection.process.variables.as_deref().or(stands_in).unwrap_or_default()
         }
     }
 
