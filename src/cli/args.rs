@@ -59,4 +59,60 @@ pub enum Subcommand {
     Model(super::model::Command),
     /// Serve the tools to an MCP client
     Mcp(super::mcp::McpArgs),
+    /// Print the completions for a shell
+    Completions(super::generate::CompletionsArgs),
+    /// Print the manual page
+    Man(super::generate::ManArgs),
+    /// Print a config file with every setting
+    ConfigExample(super::generate::ConfigArgs),
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::*;
+
+    fn commands(command: &clap::Command, path: &str) -> Vec<(String, String)> {
+        let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let below =
+            command.get_subcommands().flat_map(|it| commands(it, &format!("{path} {}", it.get_name())));
+        below.chain([(path.into(), examples)]).collect()
+    }
+
+    /// What is wrong with each line of `text` that runs backtrail.
+    fn mistakes(text: &str) -> Vec<String> {
+        let check = |example: &str| {
+            let words = shell_words::split(example).unwrap();
+            let words = words.into_iter().take_while(|word| !word.starts_with(['>', '<', '|', '&']));
+            Cli::try_parse_from(words).err().map(|error| format!("{example}: {error}"))
+        };
+        let text = text.replace("\\\n", " ");
+        text.lines().map(str::trim).filter(|line| line.starts_with("backtrail ")).filter_map(check).collect()
+    }
+
+    #[test]
+    fn every_command_in_the_docs_parses() {
+        assert_eq!(mistakes("backtrail ask --nope").len(), 1);
+        let root = env!("CARGO_MANIFEST_DIR");
+        let pages = glob::glob(&format!("{root}/docs/*.md")).unwrap().flatten();
+        for page in pages.chain([format!("{root}/README.md").into()]) {
+            let text = std::fs::read_to_string(&page).unwrap();
+            for block in text.split("```").filter_map(|part| part.strip_prefix("sh\n")) {
+                assert_eq!(mistakes(block), [""; 0], "in {}", page.display());
+            }
+        }
+    }
+
+    #[test]
+    fn every_help_has_an_example_and_every_example_parses() {
+        let mut problems = Vec::new();
+        for (path, examples) in commands(&Cli::command(), "backtrail") {
+            if !examples.contains(&path) {
+                problems.push(format!("`{path}` has no example"));
+            }
+            problems.extend(mistakes(&examples));
+        }
+        assert!(problems.is_empty(), "{}", problems.join("\n"));
+    }
 }

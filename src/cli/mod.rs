@@ -6,6 +6,7 @@ mod cast;
 mod demo;
 mod doctor;
 mod flame;
+mod generate;
 mod ide;
 mod line_editor;
 mod mcp;
@@ -76,7 +77,13 @@ fn run(cli: Cli) -> Result<Exit> {
 }
 
 async fn dispatch(cli: Cli) -> Result<Exit> {
-    let settings = cli.options.settings()?;
+    // These must work while the config file has a mistake, or is being written by them.
+    let settings = match cli.command {
+        Some(Subcommand::Completions(_) | Subcommand::Man(_) | Subcommand::ConfigExample(_)) => {
+            Default::default()
+        }
+        _ => cli.options.settings()?,
+    };
     if cli.command.is_some() && cli.ide.subject.subject().is_some() {
         anyhow::bail!("Put --pid or --name after the command.");
     }
@@ -99,6 +106,9 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Analyze(args)) => reports::analyze(&args, &settings),
         Some(Subcommand::Compare(args)) => reports::compare(&args, &settings),
         Some(Subcommand::Verify(args)) => Box::pin(verify::run(args, settings)).await,
+        Some(Subcommand::Completions(args)) => Ok(generate::completions(&args)),
+        Some(Subcommand::Man(_)) => generate::manual(),
+        Some(Subcommand::ConfigExample(_)) => Ok(generate::config_example()),
         None => Box::pin(ide::run(cli.ide, settings)).await,
     }
 }

@@ -11,12 +11,18 @@ use crate::llm::managed::{CATALOG, Managed, Purpose};
 use crate::protocol::event::Actor;
 
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:\n  backtrail model list\n  backtrail model serve")]
 pub enum Command {
     /// List the models that can be downloaded
+    #[command(after_help = "Example:\n  backtrail model list")]
     List,
     /// Install llama-server if it is missing, download a model, and print its path
+    #[command(after_help = "Example:\n  backtrail model fetch Qwen3.5-4B")]
     Fetch(Choice),
     /// Do the same, and serve the model on 127.0.0.1 until interrupted
+    #[command(
+        after_help = "Examples:\n  backtrail model serve --embedding\n  backtrail model serve ./mine.gguf --port 8080"
+    )]
     Serve {
         #[command(flatten)]
         choice: Choice,

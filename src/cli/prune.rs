@@ -16,7 +16,7 @@ use crate::profile::units::plural;
 #[command(arg_required_else_help = true)]
 #[command(
     after_help = "Pruning lists what it would delete, and asks; --yes agrees. It spares a run that goes on, and \
-                        every folder that --session-dir named."
+                        every folder that --session-dir named.\n\nExample:\n  backtrail sessions delete --older-than 30d"
 )]
 pub struct DeleteArgs {
     /// Folders or names

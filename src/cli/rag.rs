@@ -62,6 +62,9 @@ impl KnowledgeOptions {
 }
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  backtrail rag build --source ~/src/firmware\n  backtrail rag query \"rotate the display\""
+)]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -73,12 +76,18 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Add sources to the store or bring them up to date, and fill in missing vectors
+    #[command(
+        after_help = "Examples:\n  backtrail rag build --source lvgl --yes\n  backtrail rag build --source . --exclude vendor/"
+    )]
     Build(Build),
     /// Show what the store holds
+    #[command(after_help = "Example:\n  backtrail rag info --json")]
     Info,
     /// Search the store
+    #[command(after_help = "Example:\n  backtrail rag query \"rotate the display\" --kind doc")]
     Query(QueryArgs),
     /// Stream the target's journal, or a log file, into the store until interrupted
+    #[command(after_help = "Example:\n  backtrail rag follow --target pi@board --unit sensord")]
     Follow {
         /// A log file on the target. Without one, the journal
         #[arg(value_name = "FILE")]
@@ -97,6 +106,7 @@ enum Command {
         once: bool,
     },
     /// Delete one source, or the whole store
+    #[command(after_help = "Example:\n  backtrail rag delete lvgl")]
     Delete {
         /// Its name or location. Without one, the whole store goes
         #[arg(value_name = "SOURCE")]

@@ -21,8 +21,10 @@ use crate::journal::{self, Recording, pack};
   backtrail sessions delete --older-than 30d")]
 pub enum Command {
     /// List the recordings, newest first
+    #[command(after_help = "Example:\n  backtrail sessions list --json")]
     List(Listing),
     /// List those with all of these words in a question, answer, finding or note
+    #[command(after_help = "Example:\n  backtrail sessions search double free")]
     Search {
         #[arg(required = true)]
         words: Vec<String>,
@@ -30,10 +32,13 @@ pub enum Command {
         listing: Listing,
     },
     /// Print a recording's report
+    #[command(after_help = "Example:\n  backtrail sessions show last")]
     Show(reports::AnalyzeArgs),
     /// Write a recording as Markdown, one HTML page or an asciicast
+    #[command(after_help = "Example:\n  backtrail sessions export last -o report.html")]
     Export(ExportArgs),
     /// Put a recording in one file, with a manifest of SHA-256 hashes
+    #[command(after_help = "Example:\n  backtrail sessions pack last -o crash.backtrail")]
     Pack {
         /// A recording's folder or name, or `last`
         recording: PathBuf,

@@ -14,6 +14,8 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+pub const EXAMPLE: &str = include_str!("../../assets/config.toml");
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -44,4 +46,37 @@ pub struct Dirs {
     pub data: PathBuf,
     pub cache: PathBuf,
     pub state: PathBuf,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// serde lists a table's fields when it meets an unknown one.
+    fn missing(path: &str, table: &toml::Table) -> Vec<String> {
+        let probe = format!("{path}no_such_setting = 1");
+        let refusal = toml::from_str::<Settings>(&probe).err().map(|it| it.message().to_owned());
+        let expected = refusal.as_deref().and_then(|it| it.strip_prefix("unknown field `no_such_setting`"));
+        let fields = expected.unwrap_or_default().split('`').skip(1).step_by(2);
+        let lacking =
+            fields.filter(|field| !table.contains_key(*field)).map(|field| format!("{path}{field}"));
+        // The parts of a layout exclude each other.
+        let tables = table.iter().filter(|(name, _)| *name != "layouts");
+        let tables = tables.filter_map(|(name, value)| Some((name, value.as_table()?)));
+        lacking.chain(tables.flat_map(|(name, inner)| missing(&format!("{path}{name}."), inner))).collect()
+    }
+
+    #[test]
+    fn the_example_changes_nothing_and_holds_every_setting() {
+        let as_it_is: Settings = toml::from_str(EXAMPLE).unwrap();
+        assert_eq!(format!("{as_it_is:?}"), format!("{:?}", Settings::default()));
+        let switch_on =
+            |line: &'static str| line.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(line);
+        let all_set = EXAMPLE.lines().map(switch_on).collect::<Vec<_>>().join("\n");
+        toml::from_str::<Settings>(&all_set).unwrap();
+        let mut table: toml::Table = all_set.parse().unwrap();
+        assert_eq!(missing("", &table), [""; 0], "add these to assets/config.toml");
+        table["gdb"]["timeouts"].as_table_mut().unwrap().remove("run_seconds");
+        assert_eq!(missing("", &table), ["gdb.timeouts.run_seconds"]);
+    }
 }
