@@ -10,6 +10,9 @@ mod cli;
 mod config;
 mod evidence;
 mod exec;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod gdb;
 mod journal;
 mod llm;

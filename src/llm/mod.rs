@@ -4,6 +4,8 @@ mod client;
 mod embed;
 mod endpoint;
 mod error;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod leak;
 pub mod managed;
 mod message;
