@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use futures::FutureExt;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
@@ -15,6 +16,7 @@ use crate::bus::Scope;
 use crate::config::Settings;
 use crate::config::model::EMBEDDING_PORT;
 use crate::protocol::ports::Prompter;
+use crate::protocol::run::Level;
 
 pub struct Models {
     settings: Arc<Settings>,
@@ -59,6 +61,10 @@ impl Models {
     pub async fn chat(&self, scope: &Scope) -> Result<Arc<Client>> {
         let work = async {
             let mut chosen = self.chat.lock().await;
+            if let Some(failure) = chosen.server.as_mut().and_then(|it| it.failure().now_or_never()) {
+                scope.notice(Level::Warning, format!("{failure:#}\nIt is started again."));
+                *chosen = Chosen::default();
+            }
             if let Some(client) = &chosen.client {
                 return Ok(client.clone());
             }

@@ -150,7 +150,8 @@ struct SessionGone;
 
 impl Server {
     async fn join(&self, session: &str) -> Result<Client> {
-        let attach = r#"unset TMUX; exec tmux -u -S "$1" -C attach -t "$2""#;
+        // With the server gone, `attach` would start an empty one, which may never end.
+        let attach = r#"unset TMUX; tmux -S "$1" has-session -t "$2" 2>/dev/null && exec tmux -u -S "$1" -C attach -t "$2""#;
         let command = Command::script(attach, &[&self.socket, session]).sudo(self.launch.sudo).quiet();
         let process = Box::pin(self.launch.machine.spawn(command, &self.scope)).await?;
         let output = BufReader::with_capacity(READ_BYTES, process.stdout);

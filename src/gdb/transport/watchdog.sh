@@ -16,6 +16,27 @@ detach() {
     attached=0
 }
 
+parent_of() { sed -n 's/^PPid:[[:space:]]*//p' "/proc/$1/status" 2>/dev/null; }
+
+# Fails when tmux has not answered for 15 seconds.
+list_clients() {
+    tmux list-clients -F '#{client_pid}' >"$dir/clients" 2>/dev/null </dev/null &
+    asker=$! tries=0
+    until ceases is_alive "$asker"; do
+        tries=$((tries + 1))
+        [ "$tries" -lt 30 ] || return 1
+    done
+    wait "$asker" || true
+}
+
+# tmux keeps a client whose reader died with output on its way. That one is an orphan, as the server is.
+has_client() {
+    while read -r client; do
+        [ "$(parent_of "$client")" = "$(parent_of "$server")" ] || return 0
+    done <"$dir/clients"
+    return 1
+}
+
 finish() {
     trap '' HUP TERM
     if is_alive "$gdb"; then
@@ -25,6 +46,8 @@ finish() {
     fi
     rm -rf "$dir"
     kill "$holder" "$server"
+    # It would wait for such a client for ever.
+    ceases is_alive "$server" || kill -KILL "$server"
     exit
 }
 
@@ -38,7 +61,11 @@ while [ -t 0 ]; do
         continue
     fi
     missed=$((missed + 1))
-    if [ -z "$(tmux list-clients)" ]; then
+    if ! list_clients; then
+        trap '' HUP TERM
+        kill -KILL "$server"
+        break
+    elif ! has_client; then
         detach
         alone=$((alone + 1))
         [ $((alone * 3 / 2)) -le "$grace" ] || break
