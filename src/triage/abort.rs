@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::datum::listed;
 use super::probe::Probe;
 use super::scene::Scene;
-use super::suspect::Suspect;
+use super::suspect::{self, Suspect};
 use super::{Diagnosis, Lead, heap, sanitizer, signal, smash};
 use crate::gdb::shorten;
 use crate::parse::fault::last_words::{self, LastWords, Panic};
@@ -59,13 +59,14 @@ pub async fn diagnose(probe: &Probe, scene: &Scene, output: &str) -> Result<Diag
         Some(LastWords::Exception { type_name, message }) => {
             let kind =
                 if type_name == "std::bad_alloc" { Kind::OutOfMemory } else { Kind::UncaughtException };
+            let suspect = suspect::of_complaint(probe, scene, message.as_deref().unwrap_or_default()).await?;
             let message = message
                 .filter(|message| *message != type_name)
                 .map(|it| format!(" {:?}", shorten(&it, MAX_MESSAGE_BYTES)));
             let mut report =
                 Report::new(kind, format!("nothing caught the {type_name}{}", message.unwrap_or_default()));
             signal::add_values(probe, scene, &mut report).await?;
-            report
+            return Diagnosis::at(probe, scene, report, suspect.map(Lead::Value)).await;
         }
         Some(LastWords::AllocationFailed { bytes }) => {
             Report::new(Kind::OutOfMemory, format!("an allocation of {bytes} bytes failed"))
@@ -111,7 +112,13 @@ pub async fn panic(probe: &Probe, scene: &Scene, panic: Option<&Panic>) -> Resul
         }
         None => "a thread panicked".into(),
     };
-    let mut diagnosis = Diagnosis::at(probe, scene, Report::new(Kind::Panic, summary), None).await?;
+    let message = panic.map_or("", |panic| &panic.message);
+    let names_a_value = ["index", "zero"].iter().any(|word| message.contains(word));
+    let lead = match suspect::of_complaint(probe, scene, message).await? {
+        Some(suspect) => Some(Lead::Value(suspect)),
+        None => names_a_value.then_some(Lead::Unwound),
+    };
+    let mut diagnosis = Diagnosis::at(probe, scene, Report::new(Kind::Panic, summary), lead).await?;
     let report = &mut diagnosis.report;
     if let Some(panic) = panic.filter(|_| report.location.as_ref().is_none_or(|site| site.line.is_none())) {
         let function = report.location.take().map(|site| site.function).unwrap_or_default();

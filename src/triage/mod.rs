@@ -62,6 +62,8 @@ enum Lead {
     FreeList,
     /// The pointer, where the source tells it.
     FreedTwice(Option<u64>),
+    /// A panic names a value, but its frames are gone. A rerun that stops at the panic has them.
+    Unwound,
 }
 
 impl From<Report> for Diagnosis {

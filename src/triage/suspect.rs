@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::datum::Datum;
+use super::datum::{Datum, truncate};
 use super::probe::{At, Probe};
 use super::scene::Scene;
 use crate::parse::fault::short_name;
@@ -291,4 +291,37 @@ pub async fn of_release(probe: &Probe, scene: &Scene, frame: usize) -> Result<Op
     }
     let found = first_with(probe, scene, frame, released, Datum::is_pointer).await?;
     Ok(found.map(|suspect| Suspect { register: Some(ARGUMENT_REGISTERS[0].into()), ..suspect }))
+}
+
+/// The value that an exception or a panic objects to: a divisor, an index or an argument that `message` quotes, the
+/// key given to `at`, or else the first variable of the condition before a `throw`.
+pub async fn of_complaint(probe: &Probe, scene: &Scene, message: &str) -> Result<Option<Suspect>> {
+    let Some(frame) = scene.own() else { return Ok(None) };
+    let Some((source, line)) = scene.source(probe, frame).await? else { return Ok(None) };
+    let statement = source.statement(line);
+    let first = async |expressions, is_bad: &(dyn Fn(&Datum) -> bool + Sync)| {
+        first_with(probe, scene, frame, expressions, |datum| datum.bits.is_some() && is_bad(datum)).await
+    };
+    if message.contains("by zero") || message.contains("divisor of zero") {
+        return first(statement.divisors(), &|datum| datum.bits == Some(0)).await;
+    }
+    // Rust names the length before the index.
+    let message = message.split_once("but the index is").map_or(message, |(_, index)| index);
+    for number in
+        message.split(|c: char| !c.is_ascii_digit() && c != '-').filter_map(|it| it.parse::<i128>().ok())
+    {
+        let is_quoted =
+            |datum: &Datum| !datum.is_pointer() && datum.bits == Some(truncate(number as u64, datum.size));
+        if let Some(suspect) = first(statement.places(), &is_quoted).await? {
+            return Ok(Some(suspect));
+        }
+    }
+    let keys = statement.calls().into_iter().filter(|call| call.name == "at").flat_map(|call| call.arguments);
+    let mut others: Vec<_> = keys.collect();
+    if let Some(throw) = statement.0.iter().position(|token| token.is("throw")) {
+        let guards = [Statement(&statement.0[..throw]), source.statement(line - 1)];
+        let guard = guards.into_iter().find(|it| it.0.iter().any(|token| token.is("if")));
+        others.extend(guard.into_iter().flat_map(|guard| guard.places()));
+    }
+    first(others, &|_| true).await
 }

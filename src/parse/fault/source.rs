@@ -133,6 +133,11 @@ impl Function<'_> {
         changes.count()
     }
 
+    pub fn changes_member(&self, member: &str) -> bool {
+        let changes = |near: &[Token]| near[2].assigns() || near[2].is_any(&["++", "--"]);
+        self.body.0.windows(3).any(|near| near[0].is(".") && near[1].is(member) && changes(near))
+    }
+
     pub fn first_mention(&self, name: &str) -> Option<u32> {
         self.body.0.iter().find(|token| token.is(name)).map(|token| token.line)
     }

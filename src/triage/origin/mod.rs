@@ -21,10 +21,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::probe::{At, Probe};
 use super::scene::Scene;
 use super::suspect::Suspect;
-use super::{Diagnosis, Lead, signal};
+use super::{Diagnosis, Lead, abort, signal};
 use crate::bus::Scope;
 use crate::gdb::{Debugger, Debuggers, Hold, Phase};
-use crate::protocol::triage::{Report, Trail};
+use crate::parse::fault::last_words;
+use crate::protocol::triage::{Kind, Report, Trail};
 use replay::{Bookmark, Replay};
 use reverse::Reverse;
 use trace::Tracer;
@@ -237,8 +238,13 @@ async fn backwards(probe: &Probe, scene: &Scene, lead: Lead) -> Result<Trail> {
 async fn again(replay: &mut Replay, first: &Report) -> Result<Trail> {
     let probe = replay.probe.clone();
     let mut instead = None;
+    replay.stops_at_panics = first.kind == Kind::Panic;
     while let Some((signal, scene)) = replay.next_fault().await? {
-        let second = signal::diagnose(&probe, &scene, &signal, &probe.output().await?).await?;
+        let output = probe.output().await?;
+        let second = match signal {
+            Some(signal) => signal::diagnose(&probe, &scene, &signal, &output).await?,
+            None => abort::panic(&probe, &scene, last_words::panics(&output).last()).await?,
+        };
         let is_same_place = match (&first.location, &second.report.location) {
             // A function's name may be spelled otherwise without a library's debug info.
             (Some(first), Some(second)) if first.line.is_some() => {

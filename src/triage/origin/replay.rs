@@ -25,6 +25,8 @@ pub struct Diverged;
 pub struct Replay {
     pub probe: Arc<Probe>,
     pub runs: u32,
+    /// A Rust panic counts as a fault, although it raises no signal.
+    pub stops_at_panics: bool,
     budget: Duration,
     deadline: Instant,
     /// The moment that the program is stopped at. With no stages, it is fault number `faults`.
@@ -82,6 +84,7 @@ impl Replay {
         Ok(Self {
             probe,
             runs: 0,
+            stops_at_panics: false,
             budget,
             deadline: Instant::now() + budget,
             now: Vec::new(),
@@ -134,6 +137,9 @@ impl Replay {
             probe.shell(r#"cat "/proc/$1/stat""#, &[&probe.gdb.pid().unwrap_or(0).to_string()]).await?;
         self.layout = Layout::parse(&stat).unwrap_or_default();
         self.first.get_or_insert(self.layout);
+        if self.stops_at_panics {
+            probe.ask("-break-insert rust_panic").await?;
+        }
         if !self.lineage.is_empty() {
             probe.ask_all(&[console("catch fork"), console("catch vfork"), console(KEEP_ORPHANS)]).await?;
         }
@@ -175,17 +181,22 @@ impl Replay {
         halt.stop.frame.as_ref().map(|frame| (frame.function.clone(), frame.line))
     }
 
-    /// Runs on to the next fatal signal, which becomes the present moment.
-    pub async fn next_fault(&mut self) -> Result<Option<(String, Scene)>> {
+    fn is_at_fault(&self) -> bool {
+        let is_panic = |(function, _): (String, _)| function.ends_with("rust_panic");
+        is_at_fault(&self.probe.gdb.phase()) || self.stops_at_panics && self.place().is_some_and(is_panic)
+    }
+
+    /// Runs on to the next fault, which becomes the present moment. A panic has no signal.
+    pub async fn next_fault(&mut self) -> Result<Option<(Option<String>, Scene)>> {
         if self.runs == 0 {
             self.restart().await?;
         }
         while let Some(at) = self.go_on().await? {
             let phase = self.probe.gdb.phase();
-            if let (true, Phase::Stopped(halt)) = (is_at_fault(&phase), &phase) {
+            if let (true, Phase::Stopped(halt)) = (self.is_at_fault(), &phase) {
                 (self.faults, self.fault_place) = (self.faults + 1, self.place());
                 self.probe.ask("-gdb-set language auto").await?;
-                return Ok(halt.stop.signal.clone().zip(Some(Scene::take(&self.probe, at.thread).await?)));
+                return Ok(Some((halt.stop.signal.clone(), Scene::take(&self.probe, at.thread).await?)));
             }
         }
         Ok(None)
@@ -235,7 +246,7 @@ impl Replay {
             let at = self.go_on().await?.ok_or(Diverged)?;
             seeker.advance(&probe, at).await?;
             counter.advance(&probe, at).await?;
-            faults += u32::from(is_at_fault(&probe.gdb.phase()));
+            faults += u32::from(self.is_at_fault());
             let has_arrived = if goal.is_empty() { faults == self.faults } else { seeker.stages_left() == 0 };
             if !has_arrived {
                 continue;

@@ -7,7 +7,7 @@ use super::{Clock, Trigger, Written, stopped_thread};
 use crate::bus::Cancelled;
 use crate::gdb::frames::is_own_code;
 use crate::parse::fault::short_name;
-use crate::parse::fault::source::{Operand, operands};
+use crate::parse::fault::source::{Function, Operand, operands};
 use crate::parse::mi::quote;
 use crate::protocol::triage::{Hop, Site, Trail};
 use crate::triage::Lead;
@@ -66,6 +66,10 @@ impl<'a> Tracer<'a> {
                 self.overwritten(address, what, own_writes).await
             }
             Lead::Heap(damage) => self.heap(damage).await,
+            Lead::Unwound => {
+                self.trail.end = "No variable on that line holds the value that the panic names.".into();
+                Ok(())
+            }
             Lead::FreeList => self.free_list().await,
             Lead::FreedTwice(pointer) => self.freed_twice(pointer).await,
         };
@@ -210,7 +214,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// A parameter that its function never changes is what the caller passed, which needs no rerun.
-    async fn passed(&mut self, name: &str, frame: usize, trusts_source: bool) -> Result<Option<Whereabouts>> {
+    async fn passed(&mut self, expr: &str, frame: usize, trusts_source: bool) -> Result<Option<Whereabouts>> {
         let (probe, scene) = (self.probe, &self.scene);
         let (Some((source, line)), Some((callers, call_line))) =
             (scene.source(probe, frame).await?, scene.source(probe, frame + 1).await?)
@@ -218,8 +222,14 @@ impl<'a> Tracer<'a> {
             return Ok(None);
         };
         let callee = short_name(&scene.frames[frame].function);
-        let Some(function) = source.function(&callee, line).filter(|function| function.changes_to(name) == 0)
-        else {
+        // A member of a structure that was passed by value is that member of the argument.
+        let is_by_value = !expr.contains(['-', '[', '*']) && !expr.starts_with("self.");
+        let (name, members) = expr.split_at(expr.find('.').filter(|_| is_by_value).unwrap_or(expr.len()));
+        let member = expr.rsplit('.').next().unwrap_or(expr);
+        let keeps_it = |function: &Function| {
+            function.changes_to(name) == 0 && (members.is_empty() || !function.changes_member(member))
+        };
+        let Some(function) = source.function(&callee, line).filter(keeps_it) else {
             return Ok(None);
         };
         let mut calls = callers.statement(call_line).calls();
@@ -230,7 +240,7 @@ impl<'a> Tracer<'a> {
                 None => Some(call.receiver.unwrap_or("this".into())).filter(|_| name == "this"),
             };
             let Some(argument) = argument else { continue };
-            let found = self.source_of(&argument, frame + 1).await?;
+            let found = self.source_of(&format!("{argument}{members}"), frame + 1).await?;
             if let Some(found) =
                 found.filter(|found| trusts_source || !matches!(found, Whereabouts::Result(_)))
             {
