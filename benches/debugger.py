@@ -1,37 +1,21 @@
 #!/usr/bin/env python3
-"""Times the debugger from key to paint: a step beside cgdb and over SSH, under a flood, and on large things.
+"""The IDE from key to paint: start-up and a step beside cgdb and over SSH, under a flood, and on large things."""
 
-usage: debugger.py BACKTRAIL [step|flood|lazy]...
-Needs cc, c++, cgdb and sshd.
-"""
-
-import getpass
 import os
 import re
-import socket
-import subprocess
-import sys
+import resource
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import closing
 from statistics import median
 
+from common import Bench, in_turns, row, run, sshd
 from terminal import Terminal
 
 STEPS = 150
 OPENINGS = 9
-
-LOOP = """int main(void)
-{
-    long sum = 0, square = 0;
-    for (long i = 0;; i++) {
-        square = i * i;
-        sum += square;
-    }
-}
-"""
+OUR_LINE, CGDB_LINE = r"(\d+)▶", r"(?m)^ *(\d+)\S*>"
 
 FLOOD = """#include <stdio.h>
 #include <unistd.h>
@@ -41,7 +25,7 @@ int main(void)
         puts("quiet");
         while (access("flood", F_OK) != 0)
             usleep(100000);
-        for (long line = 0; line < 1000000; line++)
+        for (long line = 0; line < LINES; line++)
             printf("%099ld\\n", line);
         unlink("flood");
     }
@@ -69,50 +53,33 @@ int main(int, char **argv)
 """
 
 
-def build(home: str, name: str, source: str, *more: str) -> str:
-    Path(home, name).write_text(source)
-    compiler = "c++" if name.endswith(".cpp") else "cc"
-    subprocess.run([compiler, "-g", "-pthread", name, *more, "-o", Path(name).stem], cwd=home, check=True)
-    return f"{home}/{Path(name).stem}"
-
-
-def start(backtrail: str, home: str, *arguments: str) -> Terminal:
+def launch(bench: Bench, *command: str) -> Terminal:
     """Each has a home of its own, so that it remembers no other's breakpoints."""
-    terminal = Terminal([backtrail, *arguments], tempfile.mkdtemp(dir=home))
-    terminal.press("", r"\d▶")
+    return Terminal(list(command), tempfile.mkdtemp(dir=bench.home))
+
+
+def start(bench: Bench, *arguments: str) -> Terminal:
+    terminal = launch(bench, bench.binary, *arguments)
+    terminal.press("", OUR_LINE)
     terminal.settle(1)
     return terminal
 
 
-def report(what: str, ours: float, other: str, theirs: float, goal: float) -> None:
-    print(
-        f"{what:34} {ours:7.2f} ms   {other:16} {theirs:7.2f} ms   ratio {ours / theirs:5.2f} (goal: {goal:g} at most)"
-    )
+def start_up(bench: Bench) -> None:
+    program = bench.endless_loop()
 
+    def until(line: str, *command: str) -> float:
+        with closing(launch(bench, *command)) as terminal:
+            taken = terminal.press("", line)
+            terminal.settle(0.2)
+        return taken
 
-@contextmanager
-def sshd(home: str) -> Iterator[list[str]]:
-    """Gives the flags that reach it."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    for key in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", f"{home}/{key}"], check=True)
-    Path(home, "known").write_text(f"[127.0.0.1]:{port} {Path(home, 'host.pub').read_text()}")
-    options = [
-        f"ListenAddress=127.0.0.1:{port}",
-        f"HostKey={home}/host",
-        f"AuthorizedKeysFile={home}/user.pub",
-    ]
-    options += ["StrictModes=no", "UsePAM=no", "PidFile=none", f"SetEnv=HOME={home}"]
-    server = subprocess.Popen(
-        ["/usr/sbin/sshd", "-D", "-f", "/dev/null", *(f"-o{option}" for option in options)]
+    ours, peer = in_turns(
+        OPENINGS,
+        lambda: until(OUR_LINE, bench.binary, "--", program),
+        lambda: until(r"Temporary breakpoint 1, main", "cgdb", "--", "-q", "-ex", "start", program),
     )
-    try:
-        time.sleep(1)
-        target = f"{getpass.getuser()}@127.0.0.1:{port}"
-        yield ["--target", target, "--identity", f"{home}/user", "--known-hosts", f"{home}/known"]
-    finally:
-        server.terminate()
+    row(f"start-up to `main`, {1000 * bench.scale:,} functions", ours, "ms", "cgdb", peer, None)
 
 
 def stepper(terminal: Terminal, key: str, arrow: str) -> Callable[[], float]:
@@ -123,35 +90,32 @@ def stepper(terminal: Terminal, key: str, arrow: str) -> Callable[[], float]:
     return step
 
 
-def step(backtrail: str, home: str) -> None:
-    program = build(home, "loop.c", LOOP)
+def step(bench: Bench) -> None:
+    program = bench.endless_loop()
     with (
-        sshd(home) as flags,
-        closing(start(backtrail, home, "--", program)) as local,
-        closing(start(backtrail, home, *flags, "--", program)) as remote,
-        closing(Terminal(["cgdb", "--", "-q", program], home)) as peer,
+        sshd(bench.home) as config,
+        closing(start(bench, "--", program)) as local,
+        closing(start(bench, "--target", "bench", "--ssh-config", config, "--", program)) as remote,
+        closing(launch(bench, "cgdb", "--", "-q", program)) as peer,
     ):
         peer.press("", r"\(gdb\)")
         peer.press("start\n", "Temporary breakpoint 1, main")
         os.write(peer.fd, b"\x1b")
         peer.settle(2)
         f8 = "\x1b[19~"
-        sides = [
-            stepper(local, "n", r"(\d+)▶"),
-            stepper(remote, "n", r"(\d+)▶"),
-            stepper(peer, f8, r"(?m)^ *(\d+)\S*>"),
-        ]
-        here, there, theirs = map(
-            median, zip(*([side() for side in sides] for _ in range(STEPS)), strict=True)
-        )
-    report("step", here, "cgdb", theirs, 1)
-    report("step over SSH", there, "local", here, 1.5)
+        sides = [stepper(local, "n", OUR_LINE), stepper(remote, "n", OUR_LINE), stepper(peer, f8, CGDB_LINE)]
+        here, there, theirs = in_turns(STEPS, *sides)
+    row(f"step to paint, {4 * bench.scale} locals", here, "ms", "cgdb", theirs, 1)
+    row(f"step to paint over SSH, {4 * bench.scale} locals", there, "ms", "local", here, 1.5)
 
 
-def flood(backtrail: str, home: str) -> None:
-    program = build(home, "flood.c", FLOOD.replace('"flood"', f'"{home}/flooding"'))
-    with closing(start(backtrail, home, "--", program)) as terminal:
-        print(f"idle for 3 s: {terminal.settle(3)} bytes written (goal: 0)")
+def flood(bench: Bench) -> None:
+    flooding = bench.home / "flooding"
+    program = bench.build(
+        "flood.c", FLOOD.replace('"flood"', f'"{flooding}"'), f"-DLINES={bench.scale}000000"
+    )
+    with closing(start(bench, "--", program)) as terminal:
+        assert terminal.settle(3) == 0, "an idle IDE has redrawn"
         terminal.press("c", "RUNNING")
         terminal.press("i@", "@")
 
@@ -159,20 +123,20 @@ def flood(backtrail: str, home: str) -> None:
             is_typed = "@~" in terminal.screen.text()
             return terminal.press("\x7f" if is_typed else "~", lambda screen: ("@~" in screen) != is_typed)
 
-        idle, flooded, floods = [key() for _ in range(STEPS)], list[float](), 0
-        began = time.perf_counter()
+        idle, flooded, deadline = [key() for _ in range(STEPS)], list[float](), time.monotonic() + 600
         while len(flooded) < STEPS:
-            floods += 1
-            Path(home, "flooding").touch()
-            while Path(home, "flooding").exists():
+            flooding.touch()
+            while flooding.exists():
+                assert time.monotonic() < deadline, "the flood is held up"
                 flooded.append(key())
-    print(f"100 MB of output took {(time.perf_counter() - began) / floods:.1f} s")
-    report("key under a flood", median(flooded), "idle", median(idle), 2)
+    row(
+        f"key to paint in a flood of {100 * bench.scale:,} MB", median(flooded), "ms", "idle", median(idle), 2
+    )
 
 
-def open_all(backtrail: str, home: str, program: str, *sizes: int) -> list[float]:
+def open_all(bench: Bench, program: str, *sizes: int) -> list[float]:
     """The times to open the stack, the vector and the threads."""
-    with closing(start(backtrail, home, "--", program, *map(str, sizes))) as terminal:
+    with closing(start(bench, "--", program, *map(str, sizes))) as terminal:
         terminal.press("Asized.cpp:5\r", "Breakpoint 2")
         terminal.press("Asized.cpp:6\r", "Breakpoint 3")
         times = []
@@ -194,13 +158,15 @@ def open_all(backtrail: str, home: str, program: str, *sizes: int) -> list[float
     return [median(stack for stack, _ in times), median(vector), median(threads for _, threads in times)]
 
 
-def open_sources(backtrail: str, home: str, lines: int) -> float:
+def open_sources(bench: Bench, lines: int) -> float:
     names = [f"part_{lines}_{index}.c" for index in range(OPENINGS)]
     for index, name in enumerate(names):
-        body = "".join(f"    total += table[{line}] * weight({index});\n" for line in range(lines - 3))
-        Path(home, name).write_text(f"void opened_{index}(void) {{}}\n#if 0\n{body}#endif\n")
+        body = "".join(f"  x += t[{line % 10}];\n" for line in range(lines - 3))
+        (bench.home / name).write_text(f"void opened_{index}(void) {{}}\n#if 0\n{body}#endif\n")
     times = []
-    with closing(start(backtrail, home, "--", build(home, "parts.c", LOOP, *names))) as terminal:
+    with closing(
+        start(bench, "--", bench.build("parts.c", "int main(void)\n{\n    return 0;\n}\n", *names))
+    ) as terminal:
         for index in range(OPENINGS):
             terminal.press(f"oopened_{index}", r"function 1/")
             terminal.settle(0.1)
@@ -209,32 +175,16 @@ def open_sources(backtrail: str, home: str, lines: int) -> float:
     return median(times)
 
 
-def lazy(backtrail: str, home: str) -> None:
-    program = build(home, "sized.cpp", SIZED)
-    small = open_all(backtrail, home, program, 10, 5, 10)
-    report(
-        "stack of 100,000 frames",
-        open_all(backtrail, home, program, 10, 5, 100_000)[0],
-        "10 frames",
-        small[0],
-        3,
-    )
-    report(
-        "vector of 1,000,000",
-        open_all(backtrail, home, program, 1_000_000, 5, 10)[1],
-        "10 elements",
-        small[1],
-        3,
-    )
-    report("500 threads", open_all(backtrail, home, program, 10, 500, 10)[2], "5 threads", small[2], 3)
-    long, short = open_sources(backtrail, home, 100_000), open_sources(backtrail, home, 100)
-    report("source of 100,000 lines", long, "100 lines", short, 3)
+def lazy(bench: Bench) -> None:
+    program = bench.build("sized.cpp", SIZED)
+    small = open_all(bench, program, 10, 5, 10)
+    frames, elements, threads, lines = (size * bench.scale for size in (100_000, 1_000_000, 500, 100_000))
+    resource.setrlimit(resource.RLIMIT_STACK, (max(frames * 64, 8 << 20), resource.RLIM_INFINITY))
+    row(f"a stop {frames:,} frames deep", open_all(bench, program, 10, 5, frames)[0], "ms", "10", small[0], 3)
+    row(f"a vector of {elements:,}", open_all(bench, program, elements, 5, 10)[1], "ms", "10", small[1], 3)
+    row(f"{threads:,} threads", open_all(bench, program, 10, threads, 10)[2], "ms", "5", small[2], 3)
+    row(f"a file of {lines:,} lines", open_sources(bench, lines), "ms", "100", open_sources(bench, 100), 3)
 
 
 if __name__ == "__main__":
-    parts = {"step": step, "flood": flood, "lazy": lazy}
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(parts):
-        sys.exit(__doc__)
-    for part in sys.argv[2:] or parts:
-        with tempfile.TemporaryDirectory() as folder:
-            parts[part](os.path.abspath(sys.argv[1]), folder)
+    run(__doc__, {"start": start_up, "step": step, "flood": flood, "lazy": lazy})

@@ -1,16 +1,17 @@
 #!/usr/bin/env python3
 """Measures the knowledge store on LVGL, with a real embedding server.
 
-usage: knowledge.py BINARY WORK_FOLDER EMBED_URL [build] [names] [questions] [speed]
+usage: knowledge.py BINARY WORK_FOLDER [build] [names] [questions] [speed]
 
-`build` comes first, and the others use its store. `names` needs universal-ctags, and `speed` needs
-`pip install apsw sqlite-vec==0.1.9`.
+`build` runs anyway when the folder has no store. `names` needs universal-ctags, and `speed` needs
+`pip install apsw sqlite-vec==0.1.9`. The server is BACKTRAIL_EMBED_URL, or else the managed one.
 """
 
 import json
 import os
 import random
 import shutil
+import socket
 import statistics
 import struct
 import subprocess
@@ -20,10 +21,14 @@ import time
 import urllib.error
 import urllib.request
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+
+from common import row
 
 QUESTIONS = Path(__file__).with_name("knowledge-questions.tsv")
 COPY_CHUNKS = """
@@ -108,9 +113,9 @@ class Bench:
         first, busy = time.monotonic() - started, self.proxy.busy_seconds()
         self.rag(self.db, "build", "--source", "lvgl")
         again = time.monotonic() - started - first
-        print({fact: info[fact] for fact in ("chunks", "vectors", "model", "bytes")})
-        print(f"build {first:.0f} s, server busy {busy / first:.1%}")
-        print(f"again {again:.2f} s, {again / first:.2%} of that")
+        print({fact: info[fact] for fact in ("chunks", "vectors", "model", "bytes")}, file=sys.stderr)
+        print(f"build {first:.0f} s, server busy {busy / first:.1%}", file=sys.stderr)
+        print(f"again {again:.2f} s, {again / first:.2%} of that", file=sys.stderr)
 
     def names(self) -> None:
         """ctags says where each function is defined. Lambdas and operators have no name to ask for."""
@@ -131,7 +136,7 @@ class Bench:
 
     def questions(self) -> None:
         for part in ("tuning", "test"):
-            rows = [row for row in read_questions() if row[0] == part]
+            rows = [fields for fields in read_questions() if fields[0] == part]
             for mode in ("hybrid", "vectors", "keywords"):
                 misses = []
                 for _, question, right in rows:
@@ -167,7 +172,7 @@ class Bench:
             theirs.append((time.perf_counter() - started) * 1000)
         hybrid, bare = statistics.median(ours), statistics.median(theirs)
         chunks = self.rag(db, "info")["chunks"]
-        print(f"{chunks} chunks: query {hybrid:.1f} ms, bare scan {bare:.1f} ms, ratio {hybrid / bare:.2f}")
+        row(f"search in {chunks:,} chunks", hybrid, "ms", "a bare sqlite-vec scan", bare, 1.5)
 
 
 def connect(path: Path) -> Any:
@@ -185,10 +190,34 @@ def read_questions() -> list[list[str]]:
     return [line.split("\t") for line in QUESTIONS.read_text().splitlines() if not line.startswith("#")]
 
 
+@contextmanager
+def embedding_server(binary: str) -> Iterator[str]:
+    if url := os.environ.get("BACKTRAIL_EMBED_URL"):
+        yield url
+        return
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [binary, "model", "serve", "--embedding", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout and server.stdout.readline(), "the embedding server did not start"
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.terminate()
+
+
+def main(binary: str, folder: str, *wanted: str) -> None:
+    with embedding_server(binary) as url:
+        bench = Bench(binary, Path(folder).resolve(), url)
+        parts = {"names": bench.names, "questions": bench.questions, "speed": bench.speed}
+        if "build" in wanted or not bench.db.exists():
+            bench.build()
+        for name, part in parts.items():
+            if name in wanted or not wanted:
+                part()
+
+
 if __name__ == "__main__":
-    if len(sys.argv) < 4:
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
-    bench = Bench(sys.argv[1], Path(sys.argv[2]).resolve(), sys.argv[3])
-    parts = {"build": bench.build, "names": bench.names, "questions": bench.questions, "speed": bench.speed}
-    for wanted in sys.argv[4:] or parts:
-        parts[wanted]()
+    main(*sys.argv[1:])

@@ -1,20 +1,17 @@
 #!/usr/bin/env python3
-"""Times map_get in 200,000 entries beside gdb's printers, and the pause of a read beside bare MI.
-
-usage: live_inspection.py BACKTRAIL
-"""
+"""map_get beside gdb's printers and a plain evaluate, and the pause of a read beside bare MI."""
 
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from mcp_step import Server
+from common import Bench, Server, in_turns, row, run, timed
 
-ENTRIES = 200_000
 ROUNDS = 200
 SOURCE = Path(__file__).parent.parent / "tests/programs/gdb/containers.cpp"
 WALK = """\
@@ -26,8 +23,10 @@ print("walked", time.monotonic() - began)
 """
 # The process times its own pauses, so that both sides are measured alike.
 STOPWATCH = """\
+#include <pthread.h>
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 volatile long ticks;
 static double now(void) {
     struct timespec t;
@@ -43,7 +42,9 @@ static double newly_queued(void) {
     if (file) fclose(file);
     return (before - last) / 1e6;
 }
+static void *rest(void *none) { pause(); return none; }
 int main(void) {
+    for (int count = 1; count < THREADS; count++) pthread_create(&(pthread_t){0}, 0, rest, 0);
     puts("ready");
     fflush(stdout);
     for (double last = now();; ticks++) {
@@ -55,51 +56,32 @@ int main(void) {
 """
 
 
-def start(*command: str) -> "subprocess.Popen[str]":
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    assert process.stdout and process.stdout.readline()
-    return process
-
-
-def median_ms(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(ROUNDS):
-        began = time.monotonic()
-        work()
-        times.append(time.monotonic() - began)
-    return 1000 * statistics.median(times)
-
-
-def close(server: Server) -> None:
-    assert server.process.stdin
-    server.process.stdin.close()
-    server.process.wait()
-
-
-def lookups(backtrail: str, program: str) -> None:
-    process = start(program, str(ENTRIES))
-    try:
-        walk = ["gdb", "-q", "-batch", "-p", str(process.pid), "-ex", "set language c++", "-ex"]
-        walked = subprocess.run(
-            [*walk, f"python exec({WALK!r})"], capture_output=True, text=True, check=True
-        ).stdout
-        printers = 1000 * float(walked.partition("walked")[2].split()[0])
-        server = Server([backtrail, "mcp", "--pid", str(process.pid)])
-        plain = median_ms(lambda: server.call("evaluate", expression="ticks"))
-        print(f"walk through gdb's printers {printers:9.0f} ms\nevaluate of a global        {plain:9.2f} ms")
-        cases = [("squares", "199999"), ("by_name", '"key199999"'), ("hashed", "-199999")]
-        for container, key in cases:
-
-            def get(container: str = container, key: str = key) -> None:
-                assert " = " in server.call("map_get", map_expr=container, key_expr=key)
-
-            ours = median_ms(get)
-            print(
-                f"map_get {container:19} {ours:9.2f} ms  {printers / ours:.0f}x the walk's speed, {ours / plain:.2f}x evaluate"
+def lookups(bench: Bench) -> None:
+    entries = 200_000 * bench.scale
+    program = bench.build("containers.cpp", SOURCE.read_text(), "-std=c++17")
+    with subprocess.Popen([program, str(entries)], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout and process.stdout.readline()
+            walk = ["gdb", "-q", "-batch", "-p", str(process.pid), "-ex", "set language c++", "-ex"]
+            walked = subprocess.check_output(
+                [*walk, f"python exec({WALK!r})"], stderr=subprocess.DEVNULL, text=True
             )
-        close(server)
-    finally:
-        process.kill()
+            printers = 1000 * float(walked.partition("walked")[2].split()[0])
+            with closing(Server(bench.binary, "mcp", "--pid", str(process.pid))) as server:
+
+                def get(container: str, key: str) -> None:
+                    assert " = " in server.call("map_get", map_expr=container, key_expr=key)
+
+                plain, by_number, by_text = in_turns(
+                    ROUNDS,
+                    timed(lambda: server.call("evaluate", expression="ticks")),
+                    timed(lambda: get("squares", str(entries - 1))),
+                    timed(lambda: get("by_name", f'"key{entries - 1}"')),
+                )
+        finally:
+            process.kill()
+    row(f"`map_get`, {entries:,} integer keys", by_number, "ms", "gdb's printers", printers, 0.001)
+    row(f"`map_get`, {entries:,} string keys", by_text, "ms", "`evaluate`", plain, 10)
 
 
 def bare_mi(pid: int) -> tuple[Callable[[], object], Callable[[], object]]:
@@ -123,8 +105,8 @@ def bare_mi(pid: int) -> tuple[Callable[[], object], Callable[[], object]]:
 
 
 def through_backtrail(backtrail: str, pid: int) -> tuple[Callable[[], object], Callable[[], object]]:
-    server = Server([backtrail, "mcp", "--pid", str(pid)])
-    return lambda: server.call("evaluate", expression="ticks"), lambda: close(server)
+    server = Server(backtrail, "mcp", "--pid", str(pid))
+    return lambda: server.call("evaluate", expression="ticks"), server.close
 
 
 def pause_ms(
@@ -134,6 +116,8 @@ def pause_ms(
     with tempfile.NamedTemporaryFile("r") as log, open(log.name, "w") as output:
         process = subprocess.Popen([program], stdout=output)
         try:
+            while not Path(log.name).stat().st_size:
+                time.sleep(0.01)
             read, detach = attach(process.pid)
             read()
             spans = []
@@ -152,17 +136,11 @@ def pause_ms(
     )
 
 
-def main(backtrail: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["g++", "-std=c++17", "-g", "-o", f"{folder}/containers", SOURCE], check=True)
-        subprocess.run(
-            ["gcc", "-g", "-xc", "-o", f"{folder}/stopwatch", "-"], input=STOPWATCH.encode(), check=True
-        )
-        ours = pause_ms(f"{folder}/stopwatch", lambda pid: through_backtrail(backtrail, pid))
-        bare = pause_ms(f"{folder}/stopwatch", bare_mi)
-        print(f"pause of a read: backtrail {ours:.2f} ms, bare MI {bare:.2f} ms, ratio {ours / bare:.2f}")
-        lookups(backtrail, f"{folder}/containers")
+def pause(bench: Bench) -> None:
+    program = bench.build("stopwatch.c", STOPWATCH, f"-DTHREADS={bench.scale}")
+    ours, bare = pause_ms(program, partial(through_backtrail, bench.binary)), pause_ms(program, bare_mi)
+    row(f"pause of a read, threads: {bench.scale}", ours, "ms", "bare MI", bare, 1.5)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    run(__doc__, {"pause": pause, "lookups": lookups})

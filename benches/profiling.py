@@ -4,27 +4,22 @@
 Needs gcc, perf, and `cargo install inferno flamelens`.
 """
 
-import argparse
 import collections
 import fcntl
 import os
 import pty
 import random
 import re
-import resource
 import select
-import statistics
 import struct
 import subprocess
-import tempfile
 import termios
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-SAMPLES = 1_000_000
-Measure = tuple[float, float, float]
-FIGURES = [("time", "s"), ("CPU time", "s"), ("memory", "MB")]
+from common import Bench, in_turns, row, run, time_and_memory
+
+RUNS = 3
 
 
 def busy_program(functions: int) -> str:
@@ -45,14 +40,14 @@ def busy_program(functions: int) -> str:
     return "\n".join(code)
 
 
-def record_script(work: Path) -> Path:
-    """Real `perf script` text of about 100,000 samples, repeated up to a million."""
+def record_script(work: Path, samples: int) -> Path:
+    """Real `perf script` text of about 100,000 samples, repeated up to `samples`."""
     (work / "busy.c").write_text(busy_program(1500))
     subprocess.run(["gcc", "-O0", "-o", "busy", "busy.c"], cwd=work, check=True)
     subprocess.run(["perf", "record", "-q", "-g", "-F", "20000", "./busy"], cwd=work, check=True)
     text = subprocess.check_output(["perf", "script", "--no-inline", "-i", "perf.data"], cwd=work)
     with (work / "script.txt").open("wb") as file:
-        for _ in range(-(-SAMPLES // text.count(b"\n\n"))):
+        for _ in range(max(round(samples / text.count(b"\n\n")), 1)):
             file.write(text)
     return work / "script.txt"
 
@@ -62,7 +57,7 @@ def make_folded(path: Path, usual_call: float) -> int:
     rng = random.Random(2)
     calls = [[rng.randrange(3000) for _ in range(4)] for _ in range(3000)]
     stacks: collections.Counter[tuple[int, ...]] = collections.Counter()
-    for _ in range(SAMPLES):
+    for _ in range(1_000_000):
         stack = [0]
         for _ in range(rng.randrange(5, 30)):
             stack.append(calls[stack[-1]][0 if rng.random() < usual_call else rng.randrange(1, 4)])
@@ -79,29 +74,12 @@ def peak_mb(pid: int) -> float:
     return int(found[1]) / 1024 if found else 0.0
 
 
-def children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def run_to_file(command: list[str], output: Path) -> Measure:
-    started, cpu, peak = time.perf_counter(), children_cpu(), 0.0
-    with output.open("wb") as out, subprocess.Popen(command, stdout=out, stderr=subprocess.DEVNULL) as child:
-        # A child's rusage would include the memory of this script.
-        while child.poll() is None:
-            peak = max(peak, peak_mb(child.pid))
-            time.sleep(0.005)
-    if child.returncode != 0:
-        raise SystemExit(f"{command} failed")
-    return time.perf_counter() - started, children_cpu() - cpu, peak
-
-
-def first_picture(command: list[str], work: Path) -> Measure:
-    """Until frames are on a 160x50 terminal."""
+def first_picture(command: list[str], work: Path) -> tuple[float, float]:
+    """Milliseconds and megabytes until frames are on a 160x50 terminal."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 160, 0, 0))
     env = {"PATH": os.environ["PATH"], "HOME": str(work), "TERM": "xterm-256color", "BACKTRAIL_DISCOVER": ""}
-    started, cpu, screen = time.perf_counter(), children_cpu(), b""
+    started, screen = time.perf_counter(), b""
     command = ["setsid", "-c", *command]
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env) as child:
         try:
@@ -114,46 +92,30 @@ def first_picture(command: list[str], work: Path) -> Measure:
             child.kill()
             os.close(ours)
             os.close(theirs)
-    return elapsed, children_cpu() - cpu, peak
+    return elapsed * 1000, peak
 
 
-def compare(what: str, ours: Callable[[], Measure], theirs: Callable[[], Measure], runs: int) -> None:
-    results = [(ours(), theirs()) for _ in range(runs)]
-    print(what, flush=True)
-    for index, (name, unit) in enumerate(FIGURES):
-        our, their = (statistics.median(result[side][index] for result in results) for side in (0, 1))
-        print(f"  {name:9} ours {our:8.3f} {unit:2}  peer {their:8.3f} {unit:2}  peer/ours {their / our:.2f}")
+def fold(bench: Bench) -> None:
+    script = record_script(bench.home, 100_000 * bench.scale)
+    commands = [[bench.binary, "flame", str(script), "--folded", "-"], ["inferno-collapse-perf", str(script)]]
+    ours, theirs = (set(subprocess.check_output(command).splitlines()) for command in commands)
+    assert ours == theirs, f"{len(theirs - ours)} of inferno's {len(theirs)} stacks differ"
+    mine, peer = in_turns(
+        RUNS, lambda: time_and_memory(*commands[0])[0], lambda: time_and_memory(*commands[1])[0]
+    )
+    row(f"folding {script.stat().st_size / 1e6:,.0f} MB", mine, "ms", "inferno", peer, 0.5)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", help="a release build of backtrail")
-    parser.add_argument("--script", type=Path, help="fold this `perf script` text, not a new recording")
-    parser.add_argument("--runs", type=int, default=5)
-    args = parser.parse_args()
-    binary = os.path.abspath(args.binary)
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        script = args.script or record_script(work)
-        compare(
-            f"Folding {script.stat().st_size / 1e6:.0f} MB of perf script text on {os.cpu_count()} cores: inferno",
-            lambda: run_to_file([binary, "flame", str(script), "--folded", "-"], work / "ours"),
-            lambda: run_to_file(["inferno-collapse-perf", str(script)], work / "theirs"),
-            args.runs,
-        )
-        ours, theirs = (set((work / name).read_bytes().splitlines()) for name in ("ours", "theirs"))
-        print(f"  {len(ours & theirs)} of inferno's {len(theirs)} stacks have the same frames and count")
-
-        folded = work / "stacks.folded"
-        for usual_call in (0.998, 0.97, 0.85):
-            distinct = make_folded(folded, usual_call)
-            compare(
-                f"Opening a million samples in {distinct} stacks ({folded.stat().st_size / 1e6:.0f} MB): flamelens",
-                lambda: first_picture([binary, "flame", str(folded)], work),
-                lambda: first_picture(["flamelens", str(folded)], work),
-                args.runs,
-            )
+def opening(bench: Bench) -> None:
+    """Ten times the size is about ten times the distinct stacks, since they are what folded text grows with."""
+    folded = bench.home / "stacks.folded"
+    what = f"a million samples in {make_folded(folded, 0.99 if bench.scale == 1 else 0.93):,} stacks"
+    commands = [[bench.binary, "flame", str(folded)], ["flamelens", str(folded)]]
+    runs = [[first_picture(command, bench.home) for command in commands] for _ in range(RUNS)]
+    ours, theirs = (sorted(side)[RUNS // 2] for side in zip(*runs, strict=True))
+    row(f"opening {what}", ours[0], "ms", "flamelens", theirs[0], 1)
+    row(f"opening {what}, memory", ours[1], "MB", "flamelens", theirs[1], 1)
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, {"fold": fold, "open": opening})
