@@ -169,7 +169,7 @@ fn a_running_program(flags: &[String]) {
     let ide = open(&sandbox, flags, &[&sandbox.compile("panes/orchard.c", &[]), "grow"]);
     ide.keys("w").enter("ticks++").wait_for("A watch is read again");
     ide.keys("w").enter("ticks").wait_for("ticks = 0").keys("w").enter("total");
-    ide.wait_until("the second watch", |screen| screen.matches(" total = ").count() == 2);
+    ide.wait_until("the second watch", |screen| screen.matches("  total = ").count() == 2);
     ide.keys("c").wait_for("Watch  live").wait_for("total = 75").wait_for("█");
     assert!(ide.screen().contains("RUNNING") && !ide.screen().contains("interrupt"), "{}", ide.screen());
     ide.keys("p").wait_for("STOPPED").keys("5").wait_for("2 rest orchard.c:25");

@@ -4,6 +4,8 @@
 
 mod cli;
 mod debugging;
+mod docs;
+mod faults;
 mod gate;
 mod gdb;
 mod ide;

@@ -53,7 +53,8 @@ fn a_pack_opens_directly_and_tells_when_it_was_altered() {
     let from_pack = frame(&sandbox, "greenhouse.backtrail", "end").expect(0);
     assert_eq!(from_pack.stdout, frame(&sandbox, GOLDEN, "end").stdout);
 
-    let repack = |change: &dyn Fn(&mut Vec<(String, Vec<u8>)>)| {
+    type Files = Vec<(String, Vec<u8>)>;
+    let repack = |change: &dyn Fn(&mut Files)| {
         let file = fs::File::open(sandbox.path("greenhouse.backtrail")).unwrap();
         let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(file));
         let read = |entry: std::io::Result<tar::Entry<_>>| {
