@@ -5,6 +5,7 @@
 
 mod agent;
 mod app;
+mod bridge;
 mod bus;
 mod cli;
 mod config;
@@ -15,10 +16,12 @@ mod exec;
 pub mod fuzz;
 mod gdb;
 mod journal;
+mod lab;
 mod llm;
 mod mcp;
 mod parse;
 mod perf;
+mod plugins;
 mod profile;
 mod protocol;
 mod rag;

@@ -26,6 +26,7 @@ use crate::config::gate::Approve;
 use crate::evidence::{self, library::Library};
 use crate::journal::{Header, Recording, Writer};
 use crate::llm::Models;
+use crate::plugins::Plugins;
 use crate::protocol::event::Actor;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
@@ -35,6 +36,9 @@ use prompts::Prompts;
 
 /// Past this, the watchdog on the target finishes the clean-up.
 const SHUT_DOWN_LIMIT: Duration = Duration::from_secs(10);
+
+/// The commands in which a person, a model or a client chooses the tools.
+const CALLING_ANY_TOOL: &[&str] = &["ide", "ask", "repl", "resume", "verify", "tool", "mcp", "run", "bridge"];
 
 /// How one command differs from the others.
 pub struct Launch {
@@ -76,13 +80,15 @@ pub struct App {
     prompts: Arc<Prompts>,
     library: Library,
     share: Option<Share>,
+    plugins: Plugins,
 }
 
 impl App {
     pub fn start(settings: Settings, launch: Launch) -> Result<Self> {
         let quit =
             if launch.quits_on_ctrl_c { signals::quit_token()? } else { signals::termination_token()? };
-        let catalog = tools::catalog();
+        let (mut catalog, plugins) = (tools::catalog(), start_plugins(&settings, launch.command));
+        catalog.add_plugins(&plugins);
         let gate = gate(&settings, launch.approve, &catalog)?;
         let listener = settings.share.as_deref().map(Share::listen).transpose()?;
         let (bus, conversation) = match &launch.resumes {
@@ -98,6 +104,7 @@ impl App {
             RunEvent::Started { command: command.into(), subject: subject.clone(), layout: layout.into() };
         bus.scope(Actor::System).emit(started);
 
+        plugins.record_in(&bus.scope(Actor::System));
         if let Some(key) = &settings.model.api_key {
             bus.secrets().conceal(key);
         }
@@ -107,7 +114,7 @@ impl App {
         let models = Arc::new(Models::new(registry.services.settings.clone(), prompts.clone()));
         let agent = Agent::start(bus.clone(), registry.clone(), models.clone());
         agent.restore(conversation);
-        Ok(Self { library, share, bus, registry, models, agent, dir, quit, prompts })
+        Ok(Self { plugins, library, share, bus, registry, models, agent, dir, quit, prompts })
     }
 
     pub fn services(&self) -> &Services {
@@ -138,8 +145,14 @@ impl App {
     pub async fn shut_down(&self) {
         self.quit.cancel();
         self.agent.interrupt();
-        let all =
-            async { tokio::join!(self.agent.idle(), self.services().shut_down(), self.models.shut_down()) };
+        let all = async {
+            tokio::join!(
+                self.agent.idle(),
+                self.services().shut_down(),
+                self.models.shut_down(),
+                self.plugins.shut_down()
+            )
+        };
         let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, all).await;
         self.bus.scope(Actor::System).emit(RunEvent::Ended);
         self.bus.close().await;
@@ -151,6 +164,16 @@ impl App {
         // `analyze` writes a summary that is missing.
         let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, concluded).await;
     }
+}
+
+/// The manifest and an MCP client's list need their tools, so the run waits for them.
+fn start_plugins(settings: &Settings, command: &str) -> Plugins {
+    if settings.plugins.is_empty() || !CALLING_ANY_TOOL.contains(&command) {
+        return Plugins(Vec::new());
+    }
+    tokio::task::block_in_place(|| {
+        tokio::runtime::Handle::current().block_on(Plugins::start(&settings.plugins))
+    })
 }
 
 fn gate(settings: &Settings, usual: Approve, catalog: &Catalog) -> Result<Gate> {

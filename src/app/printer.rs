@@ -33,7 +33,8 @@ pub struct Printer {
 
 impl Printer {
     pub(super) fn start(bus: &Bus, detail: Detail) -> Self {
-        let mut events = bus.subscribe(|event| !matches!(event.body, Body::Wire(_) | Body::Debug(_)));
+        let mut events =
+            bus.subscribe(|event| !matches!(event.body, Body::Wire(_) | Body::Debug(_) | Body::Lab(_)));
         let (catch_up, mut waiters) = unbounded_channel::<oneshot::Sender<String>>();
         let mut output = Output { detail, rewrites: std::io::stderr().is_terminal(), ..Output::default() };
         let print_all = async move {

@@ -46,6 +46,21 @@ pub enum Subcommand {
     Compare(super::reports::CompareArgs),
     /// Run the checks of a recording's findings again
     Verify(super::verify::VerifyArgs),
+    /// Record the hits of hooks and snapshots of memory, on firmware or a program
+    Record(super::lab::record::Args),
+    /// Show an image's architecture, sections and symbols, and what its start-up reaches
+    Probe(super::lab::probe::Args),
+    /// Export, look up and compare symbols
+    #[command(subcommand)]
+    Symbols(super::lab::symbols::Command),
+    /// Load a service into firmware, and call it directly and through the mailbox
+    Inject(super::lab::inject::Args),
+    /// Serve a target to a decompiler, as JSON lines on loopback
+    Bridge(super::lab::bridge::Args),
+    /// Run a script against a live, recorded target
+    Run(super::lab::script::Args),
+    /// List the plugins and their tools
+    Plugins(super::plugins::Args),
     /// Check the host, the target and the model
     Doctor(super::doctor::DoctorArgs),
     /// List the tools

@@ -61,7 +61,9 @@ pub async fn run(args: IdeArgs, settings: Settings) -> Result<Exit> {
         app.load_subject(&scope).await?;
         match (args.question, &app.services().subject) {
             (Some(question), _) => app.agent.ask(question),
-            (None, Some(Subject::Program { .. })) => app.services().debuggers.run_to_main(&scope).await?,
+            (None, Some(Subject::Program { .. } | Subject::Kernel { .. })) => {
+                app.services().debuggers.run_to_main(&scope).await?
+            }
             _ => {}
         }
         Ok(())

@@ -8,11 +8,13 @@ mod doctor;
 mod flame;
 mod generate;
 mod ide;
+mod lab;
 mod line_editor;
 mod mcp;
 mod model;
 mod options;
 mod output;
+mod plugins;
 mod profile;
 mod prune;
 mod rag;
@@ -55,7 +57,8 @@ impl Exit {
 
 /// Runs backtrail with the process's arguments.
 pub fn main() -> ExitCode {
-    match run(Cli::parse_from(share::arguments())) {
+    let given: Vec<_> = std::env::args_os().collect();
+    match plugins::hand_over(&given).and_then(|()| run(Cli::parse_from(share::arguments()))) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             output::warn(&format!("{error:#}"));
@@ -85,7 +88,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         _ => cli.options.settings()?,
     };
     if cli.command.is_some() && cli.ide.subject.subject().is_some() {
-        anyhow::bail!("Put --pid or --name after the command.");
+        anyhow::bail!("Put --pid, --name or --kernel after the command.");
     }
     match cli.command {
         Some(Subcommand::Demo(_)) => Box::pin(demo::run(settings)).await,
@@ -93,7 +96,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Repl(args)) => Box::pin(repl::run(args, settings)).await,
         Some(Subcommand::Doctor(_)) => Box::pin(doctor::run(settings)).await,
         Some(Subcommand::Triage(args)) => Box::pin(triage::run(args, settings)).await,
-        Some(Subcommand::Tools(args)) => tool::list(&args),
+        Some(Subcommand::Tools(args)) => Box::pin(tool::list(args, settings)).await,
         Some(Subcommand::Tool(args)) => Box::pin(tool::call(args, settings)).await,
         Some(Subcommand::Profile(args)) => Box::pin(profile::run(args, settings)).await,
         Some(Subcommand::Flame(args)) => Box::pin(flame::run(args, settings)).await,
@@ -109,6 +112,13 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Completions(args)) => Ok(generate::completions(&args)),
         Some(Subcommand::Man(_)) => generate::manual(),
         Some(Subcommand::ConfigExample(_)) => Ok(generate::config_example()),
+        Some(Subcommand::Record(args)) => Box::pin(lab::record::run(args, settings)).await,
+        Some(Subcommand::Probe(args)) => Box::pin(lab::probe::run(args, settings)).await,
+        Some(Subcommand::Symbols(command)) => lab::symbols::run(command, &settings),
+        Some(Subcommand::Inject(args)) => Box::pin(lab::inject::run(args, settings)).await,
+        Some(Subcommand::Bridge(args)) => Box::pin(lab::bridge::run(args, settings)).await,
+        Some(Subcommand::Run(args)) => Box::pin(lab::script::run(args, settings)).await,
+        Some(Subcommand::Plugins(args)) => Box::pin(plugins::list(args, settings)).await,
         None => Box::pin(ide::run(cli.ide, settings)).await,
     }
 }

@@ -77,6 +77,9 @@ pub struct Options {
     #[arg(long, global = true, env = "BACKTRAIL_SOURCE_MAP", value_name = "FROM=TO", value_parser = pair)]
     source_map: Vec<(String, String)>,
 
+    #[command(flatten)]
+    experiments: super::lab::ExperimentOptions,
+
     /// In place of config.toml in the XDG config folder
     #[arg(long, global = true, env = "BACKTRAIL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -100,6 +103,7 @@ impl Options {
         settings.dirs = dirs;
         apply_variables(&mut settings)?;
         self.knowledge.apply(&mut settings)?;
+        self.experiments.apply(&mut settings);
         self.apply(&mut settings);
         Ok(settings)
     }

@@ -44,7 +44,9 @@ pub struct ProfileArgs {
 
 pub async fn run(args: ProfileArgs, settings: Settings) -> Result<Exit> {
     let ProfileArgs { duration, frequency, call_graph, output, sudo, exports, subject } = args;
-    let subject = subject.subject().filter(|it| !matches!(it, Subject::Core { .. } | Subject::Remote { .. }));
+    let subject = subject
+        .subject()
+        .filter(|it| !matches!(it, Subject::Core { .. } | Subject::Remote { .. } | Subject::Kernel { .. }));
     let subject =
         subject.context("Name something that runs: `-- PROGRAM ARGS`, --pid N or --name PROCESS.")?;
     let launch = Launch { layout: "profile", ..Launch::plain("profile", Some(subject)) };

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{Exit, output, recordings};
 use crate::config::Settings;
 use crate::evidence::{self, Report};
+use crate::lab::files;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  backtrail analyze last")]
@@ -52,7 +53,9 @@ pub fn analyze(args: &AnalyzeArgs, settings: &Settings) -> Result<Exit> {
 
 pub fn compare(args: &CompareArgs, settings: &Settings) -> Result<Exit> {
     let (a, b) = (recordings::open(&args.a, settings)?, recordings::open(&args.b, settings)?);
-    let comparison = evidence::compare::compare(&a, &b, &args.symbols)?;
+    let schemas =
+        settings.experiments.schemas.iter().map(|path| files::schema(path)).collect::<Result<Vec<_>>>()?;
+    let comparison = evidence::compare::compare(&a, &b, &args.symbols, &schemas)?;
     match args.json {
         true => output::json(&comparison)?,
         false => output::line(&comparison.to_string()),

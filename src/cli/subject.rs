@@ -17,6 +17,12 @@ pub struct SubjectArgs {
     /// Join this gdb stub, with PROGRAM as the ELF on this machine
     #[arg(long, value_name = "HOST:PORT", requires = "program")]
     remote: Option<String>,
+    /// Start this firmware in QEMU
+    #[arg(long, value_name = "ELF", conflicts_with_all = ["pid", "name", "core", "remote", "program"])]
+    kernel: Option<String>,
+    /// Have QEMU record the run first and replay it, so that it can go backwards
+    #[arg(long, requires = "kernel")]
+    reverse: bool,
     /// The program on the target, and its arguments
     #[arg(last = true, value_name = "PROGRAM")]
     program: Vec<String>,
@@ -24,6 +30,9 @@ pub struct SubjectArgs {
 
 impl SubjectArgs {
     pub fn subject(&self) -> Option<Subject> {
+        if let Some(program) = self.kernel.clone() {
+            return Some(Subject::Kernel { program, is_reversible: self.reverse });
+        }
         let Some((program, args)) = self.program.split_first() else {
             let by_name = || self.name.clone().map(|name| Subject::Name { name });
             return self.pid.map(|pid| Subject::Pid { pid }).or_else(by_name);

@@ -1,6 +1,6 @@
 //! `backtrail tools` and `backtrail tool`.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
 use super::subject::SubjectArgs;
@@ -8,8 +8,10 @@ use super::{Exit, output};
 use crate::app::{App, Launch};
 use crate::config::Settings;
 use crate::config::gate::Approve;
+use crate::plugins::Plugins;
 use crate::protocol::event::Actor;
-use crate::tools;
+use crate::protocol::plugin::SEPARATOR;
+use crate::{bridge, tools};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  backtrail tools --json")]
@@ -36,8 +38,13 @@ pub struct CallArgs {
     subject: SubjectArgs,
 }
 
-pub fn list(args: &ListArgs) -> Result<Exit> {
-    let catalog = tools::catalog();
+pub async fn list(args: ListArgs, settings: Settings) -> Result<Exit> {
+    let mut catalog = tools::catalog();
+    if !args.markdown {
+        let plugins = Plugins::start(&settings.plugins).await;
+        catalog.add_plugins(&plugins);
+        plugins.shut_down().await;
+    }
     if args.json {
         output::json(&catalog.specs().collect::<Vec<_>>())?;
     } else if args.markdown {
@@ -52,17 +59,27 @@ pub fn list(args: &ListArgs) -> Result<Exit> {
 
 pub async fn call(args: CallArgs, settings: Settings) -> Result<Exit> {
     let catalog = tools::catalog();
-    let spec = catalog.spec(&args.tool).map_err(|error| anyhow!("{error} `backtrail tools` lists them."))?;
+    let usage = match catalog.spec(&args.tool) {
+        Ok(spec) => tools::signature(spec),
+        // A plugin's tools are known only once it has started.
+        Err(_) if args.tool.contains(SEPARATOR) => args.tool.clone(),
+        Err(error) => bail!("{error} `backtrail tools` lists them."),
+    };
     let text = match args.arguments.as_str() {
         "-" => std::io::read_to_string(std::io::stdin()).context("cannot read the arguments from stdin")?,
         _ => args.arguments,
     };
     let arguments: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-        anyhow!(
-            "The arguments are not JSON: {error}. Give one quoted object, for {}.",
-            tools::signature(spec)
-        )
+        anyhow!("The arguments are not JSON: {error}. Give one quoted object, for {usage}.")
     })?;
+    // Within `backtrail run`, the call belongs to that run.
+    if let Some(socket) =
+        std::env::var_os(bridge::SOCKET_VARIABLE).filter(|_| args.subject.subject().is_none())
+    {
+        let result = bridge::call(socket.as_ref(), &args.tool, arguments).await?;
+        output::json(&result.data)?;
+        return Ok(Exit::found_if(!result.ok));
+    }
 
     // Whoever typed the command has chosen the call, so by default it needs no second yes.
     let launch = Launch { approve: Approve::All, ..Launch::plain("tool", args.subject.subject()) };

@@ -1,11 +1,14 @@
 //! Settings, one section a file. A flag beats a `BACKTRAIL_*` variable, which beats the config file.
 
+pub mod experiments;
 pub mod gate;
 pub mod gdb;
 pub mod gdbmcp;
 pub mod knowledge;
+pub mod mailbox;
 pub mod manifest;
 pub mod model;
+pub mod plugins;
 pub mod target;
 pub mod toml_file;
 pub mod ui;
@@ -24,6 +27,8 @@ pub struct Settings {
     pub knowledge: knowledge::KnowledgeSettings,
     pub gdb: gdb::GdbSettings,
     pub gate: gate::GateSettings,
+    pub experiments: experiments::ExperimentSettings,
+    pub plugins: std::collections::BTreeMap<plugins::PluginName, plugins::PluginSettings>,
     pub ui: ui::UiSettings,
     #[serde(skip)]
     pub dirs: Dirs,
@@ -60,8 +65,8 @@ mod tests {
         let fields = expected.unwrap_or_default().split('`').skip(1).step_by(2);
         let lacking =
             fields.filter(|field| !table.contains_key(*field)).map(|field| format!("{path}{field}"));
-        // The parts of a layout exclude each other.
-        let tables = table.iter().filter(|(name, _)| *name != "layouts");
+        // The parts of a layout exclude each other, and so do a plugin's.
+        let tables = table.iter().filter(|(name, _)| !["layouts", "plugins"].contains(&name.as_str()));
         let tables = tables.filter_map(|(name, value)| Some((name, value.as_table()?)));
         lacking.chain(tables.flat_map(|(name, inner)| missing(&format!("{path}{name}."), inner))).collect()
     }

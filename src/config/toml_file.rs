@@ -63,7 +63,7 @@ impl TomlFile {
 }
 
 /// serde lists the unknown name and then the valid ones, each in backticks.
-pub(super) fn with_nearest_name(message: &str) -> String {
+pub fn with_nearest_name(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
         Some(typed) if message.starts_with("unknown ") => {

@@ -70,6 +70,8 @@ pane_ids! {
     Disassembly "disassembly",
     Registers "registers",
     Memory "memory",
+    Trace "trace",
+    Snapshots "snapshots",
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -6,9 +6,11 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::compare_memory::{self, Memory};
 use super::describe::label;
 use super::facts::{self, Fact, Reading};
 use crate::journal::Recording;
+use crate::parse::firmware::schema::Schema;
 use crate::profile::units::plural;
 use crate::protocol::event::Seq;
 
@@ -31,6 +33,9 @@ pub struct Run {
     /// How many were compared.
     pub facts: usize,
     pub damage: Vec<String>,
+    pub simulator: Option<String>,
+    /// Its time ran out while hits were still coming, so only as many as it has were compared.
+    pub is_cut: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -48,20 +53,49 @@ pub struct Side {
     pub seq: Seq,
 }
 
-/// With `symbols`, only the facts about one of them, or about a part of one.
-pub fn compare(a: &Recording, b: &Recording, symbols: &[String]) -> Result<Comparison> {
-    let read = |recording: &Recording| -> Result<(Run, Vec<Fact>)> {
-        let (mut facts, damage) = facts::of(recording)?;
-        let is_about = |fact: &Fact, symbol: &String| {
-            fact.symbol == *symbol
-                || fact.symbol.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == symbol)
+/// With `symbols`, only the facts about one of them, or about a part of one. `schemas` decode snapshots anew.
+pub fn compare(a: &Recording, b: &Recording, symbols: &[String], schemas: &[Schema]) -> Result<Comparison> {
+    let is_wanted = |about: &str| {
+        let is_about = |symbol: &String| {
+            about == symbol || about.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == symbol)
         };
-        facts.retain(|fact| symbols.is_empty() || symbols.iter().any(|symbol| is_about(fact, symbol)));
-        Ok((Run { name: recording.header().name, facts: facts.len(), damage }, facts))
+        symbols.is_empty() || symbols.iter().any(is_about)
     };
-    let ((a, facts_a), (b, facts_b)) = (read(a)?, read(b)?);
-    let differences = differences([&facts_a, &facts_b]);
-    Ok(Comparison { equal: differences.is_empty(), a, b, differences })
+    let read = |recording: &Recording| -> Result<(Run, Vec<Fact>, Memory)> {
+        let (mut facts, memory, damage) = facts::of(recording)?;
+        facts.retain(|fact| is_wanted(&fact.symbol));
+        let (name, count) = (recording.header().name, facts.len() + memory.snapshot_count());
+        Ok((
+            Run { name, facts: count, damage, simulator: memory.simulator.clone(), is_cut: memory.is_cut },
+            facts,
+            memory,
+        ))
+    };
+    let ((run_a, mut facts_a, memory_a), (run_b, mut facts_b, memory_b)) = (read(a)?, read(b)?);
+    if run_a.is_cut {
+        keep_as_many_hits(&mut facts_b, &facts_a);
+    }
+    if run_b.is_cut {
+        keep_as_many_hits(&mut facts_a, &facts_b);
+    }
+    let memories = [(a, &memory_a), (b, &memory_b)];
+    let mut differences = differences([&facts_a, &facts_b]);
+    let of_memory =
+        compare_memory::fields(memories, schemas).into_iter().chain(compare_memory::symbols(memories));
+    differences.extend(of_memory.filter(|it| is_wanted(&it.symbol)));
+    Ok(Comparison { equal: differences.is_empty(), a: run_a, b: run_b, differences })
+}
+
+/// A run whose time ran out has fewer hits only because it was slower. A hook that it never hit still counts.
+fn keep_as_many_hits(facts: &mut Vec<Fact>, cut: &[Fact]) {
+    let mut allowed = HashMap::<(&str, String), usize>::new();
+    for fact in cut.iter().filter(|fact| fact.is_hit()) {
+        *allowed.entry((fact.kind, fact.symbol.clone())).or_default() += 1;
+    }
+    facts.retain(|fact| match allowed.get_mut(&(fact.kind, fact.symbol.clone())) {
+        Some(left) => std::mem::replace(left, left.saturating_sub(1)) > 0,
+        None => true,
+    });
 }
 
 fn differences(runs: [&[Fact]; 2]) -> Vec<Difference> {
@@ -77,6 +111,18 @@ fn differences(runs: [&[Fact]; 2]) -> Vec<Difference> {
             }
         }
     }
+    // A call more or less is one difference, and its return is not a second.
+    let call_counts: Vec<_> = groups
+        .iter()
+        .filter(|((kind, _), [a, b])| *kind == "call" && a.len() != b.len())
+        .map(|((_, symbol), _)| *symbol)
+        .collect();
+    for symbol in call_counts {
+        if let Some([a, b]) = groups.get_mut(&("return", symbol)) {
+            a.truncate(b.len());
+            b.truncate(a.len());
+        }
+    }
     let differ = |((kind, symbol), group): (&(&'static str, &str), &[Vec<&Fact>; 2])| {
         let [a, b] = match group.iter().flatten().next()?.reading {
             Reading::Happened(_) => first_unlike(group)?,
@@ -87,7 +133,8 @@ fn differences(runs: [&[Fact]; 2]) -> Vec<Difference> {
     };
     let mut found: Vec<_> = groups.iter().filter_map(differ).collect();
     found.sort_by_key(|it| it.a.as_ref().or(it.b.as_ref()).map(|side| side.seq));
-    found.extend(unlike_order(runs, &groups));
+    found.extend(unlike_order(runs, &groups, |fact| !fact.is_hit()));
+    found.extend(unlike_order(runs, &groups, |fact| fact.is_hit() && fact.kind != "return"));
     found
 }
 
@@ -149,14 +196,19 @@ fn unlike_shares(group: &[Vec<&Fact>; 2], last_sample: [Option<&Fact>; 2]) -> Si
 }
 
 /// The first place where what both runs have comes in another order.
-fn unlike_order(runs: [&[Fact]; 2], groups: &BTreeMap<(&str, &str), [Vec<&Fact>; 2]>) -> Option<Difference> {
+fn unlike_order(
+    runs: [&[Fact]; 2],
+    groups: &BTreeMap<(&str, &str), [Vec<&Fact>; 2]>,
+    among: fn(&Fact) -> bool,
+) -> Option<Difference> {
     let [a, b] = runs.map(|facts| {
         let mut taken = HashMap::<(&str, &str), usize>::new();
         facts.iter().filter(move |fact| {
             let key = (fact.kind, fact.symbol.as_str());
             let times = taken.entry(key).or_default();
             *times += 1;
-            matches!(fact.reading, Reading::Happened(_))
+            among(fact)
+                && matches!(fact.reading, Reading::Happened(_))
                 && groups.get(&key).is_some_and(|[a, b]| *times <= a.len().min(b.len()))
         })
     });
@@ -172,6 +224,15 @@ impl fmt::Display for Comparison {
         for (letter, run) in [('A', &self.a), ('B', &self.b)] {
             writeln!(f, "{letter}: {} ({})", run.name, plural(run.facts as u64, "fact"))?;
             run.damage.iter().try_for_each(|sentence| writeln!(f, "   {sentence}"))?;
+            if run.is_cut {
+                writeln!(
+                    f,
+                    "   Its time ran out while hits were coming, so their number is not compared, and its last snapshots may differ by chance."
+                )?;
+            }
+        }
+        if let Some(simulator) = self.a.simulator.as_ref().or(self.b.simulator.as_ref()) {
+            writeln!(f, "{}", super::simulator_note(simulator))?;
         }
         for Difference { kind, symbol, a, b } in self.differences.iter().take(MAX_SHOWN) {
             writeln!(f, "\n{kind}: {symbol}")?;
@@ -228,6 +289,21 @@ mod tests {
         assert_eq!(told(&stops(&["f", "g", "h"]), &stops(&["f", "h"])), ["stop g"]);
         assert_eq!(told(&stops(&["f", "g", "f"]), &stops(&["f", "g"])), ["stop f"]);
         assert_eq!(told(&stops(&["f", "g", "h"]), &stops(&["f", "h", "g"])), ["order g"]);
+    }
+
+    fn hits(rows: &[(&'static str, &str)]) -> Vec<Fact> {
+        let of_kind = |(fact, (kind, _)): (Fact, &(&'static str, &str))| Fact { kind, ..fact };
+        stops(&Vec::from_iter(rows.iter().map(|row| row.1))).into_iter().zip(rows).map(of_kind).collect()
+    }
+
+    #[test]
+    fn hits_are_ordered_among_themselves_and_a_cut_run_is_only_shorter() {
+        let (call, back, stop) = (("call", "f"), ("return", "f"), ("stop", "g"));
+        assert_eq!(told(&hits(&[call, stop]), &hits(&[stop, call])), [""; 0]);
+        let (short, mut long) = (hits(&[call, back]), hits(&[call, back, call, back, ("call", "h")]));
+        assert_eq!(told(&short, &long), ["call f", "call h"]);
+        keep_as_many_hits(&mut long, &short);
+        assert_eq!(told(&short, &long), ["call h"]);
     }
 
     #[test]

@@ -7,6 +7,8 @@ use crate::parse::text::printable;
 use crate::protocol::debug::{DebugEvent, Frame};
 use crate::protocol::event::{Body, Event};
 use crate::protocol::finding::Step;
+use crate::protocol::lab::LabEvent;
+use crate::protocol::plugin::PluginEvent;
 use crate::protocol::run::RunEvent;
 use crate::protocol::tool::{CallId, ToolEvent};
 use crate::protocol::triage::TriageEvent;
@@ -52,6 +54,17 @@ pub fn observation(event: &Event) -> Option<Cow<'_, str>> {
         Body::Wire(WireEvent::Started { command, .. }) => command.as_str().into(),
         Body::Wire(WireEvent::Ended { status, .. }) => status.to_string().into(),
         Body::Run(RunEvent::Note { text }) => text.as_str().into(),
+        Body::Lab(LabEvent::Hit(hit)) => hit.to_string().into(),
+        Body::Lab(LabEvent::Missing(missing)) => missing.to_string().into(),
+        Body::Lab(LabEvent::Injected(injection)) => injection.to_string().into(),
+        Body::Lab(LabEvent::Restarted { why, .. }) => why.as_str().into(),
+        Body::Lab(LabEvent::Ran(ran)) => ran.summary.as_str().into(),
+        Body::Lab(LabEvent::Snapshot(snapshot)) => snapshot
+            .changes
+            .iter()
+            .fold(snapshot.headline(), |text, change| format!("{text}\n{change}"))
+            .into(),
+        Body::Plugin(PluginEvent::Log { plugin, text, .. }) => format!("{plugin}: {text}").into(),
         Body::Triage(TriageEvent::Reported { report, .. }) => {
             report.rows().into_iter().map(|row| row.text + "\n").collect::<String>().into()
         }

@@ -7,16 +7,19 @@ use anyhow::Result;
 use regex::Regex;
 use serde_json::Value;
 
+use super::compare_memory::Memory;
 use super::describe::{self, Calls};
 use crate::journal::{Blobs, Recording};
 use crate::profile::Profile;
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event, Seq};
 use crate::protocol::finding::FindingEvent;
+use crate::protocol::lab::{Answer, HitKind, LabEvent, in_session, show};
 use crate::protocol::perf::PerfEvent;
 use crate::protocol::triage::TriageEvent;
 
-const EXTRACTORS: &[fn(&Seen) -> Vec<Fact>] = &[stops, watched, printed, hits, findings, faults, profiles];
+const EXTRACTORS: &[fn(&Seen) -> Vec<Fact>] =
+    &[stops, watched, printed, hits, hooks, findings, faults, profiles];
 
 /// Nothing in it depends on addresses, process ids or time.
 #[derive(Clone, Debug)]
@@ -45,14 +48,15 @@ struct Seen<'a> {
     blobs: &'a Blobs,
 }
 
-/// With what the recording lacks.
-pub fn of(recording: &Recording) -> Result<(Vec<Fact>, Vec<String>)> {
+/// With its images and snapshots, and what it lacks.
+pub fn of(recording: &Recording) -> Result<(Vec<Fact>, Memory, Vec<String>)> {
     let (mut events, blobs) = (recording.events()?, recording.blobs());
     let (mut calls, mut facts) = (Calls::default(), Vec::new());
-    let mut private = BTreeSet::new();
+    let (mut private, mut memory) = (BTreeSet::new(), Memory::default());
     for event in &mut events {
         // A private debugger's stops are the means of a diagnosis, which is compared by its result.
-        match event.body {
+        match &event.body {
+            Body::Lab(lab) => memory.read(event.seq, lab),
             Body::Debug(DebugEvent::Opened { shared: false }) => _ = private.insert(event.origin.debugger),
             Body::Debug(_) if private.contains(&event.origin.debugger) => continue,
             _ => {}
@@ -60,7 +64,14 @@ pub fn of(recording: &Recording) -> Result<(Vec<Fact>, Vec<String>)> {
         let seen = Seen { call: calls.follow(&event), event: &event, blobs: &blobs };
         facts.extend(EXTRACTORS.iter().flat_map(|extract| extract(&seen)));
     }
-    Ok((facts, events.damage.sentences(&blobs)))
+    Ok((facts, memory, events.damage.sentences(&blobs)))
+}
+
+impl Fact {
+    /// A hook's hits are collected in batches, so they are in order only among themselves.
+    pub fn is_hit(&self) -> bool {
+        matches!(self.kind, "call" | "return" | "write" | "read")
+    }
 }
 
 impl Seen<'_> {
@@ -85,6 +96,10 @@ fn stops(seen: &Seen) -> Vec<Fact> {
         return seen.happened("stop", "interrupt", "interrupted");
     }
     let frame = stop.frame.clone().unwrap_or_default();
+    // It was asked for by name, and its line moves between versions.
+    if stop.summary == "temporary breakpoint" && seen.event.origin.call.is_some() {
+        return seen.happened("stop", &frame.function, "reached");
+    }
     let why = stop.signal.as_ref().unwrap_or(&stop.reason);
     seen.happened("stop", &frame.function, &format!("{why} in {}", describe::place(&frame)))
 }
@@ -111,13 +126,14 @@ fn printed(seen: &Seen) -> Vec<Fact> {
     seen.happened("value", arguments[expression].as_str().unwrap_or_default(), text.trim())
 }
 
-/// gdb's counts include the hits that did not stop the program.
+/// gdb's counts include the hits that did not stop the program. A temporary breakpoint is gone before its hit is
+/// sure to be told.
 fn hits(seen: &Seen) -> Vec<Fact> {
     let Body::Debug(DebugEvent::Breakpoints { breakpoints, .. }) = &seen.event.body else {
         return Vec::new();
     };
     let mut by_symbol = BTreeMap::<&str, u64>::new();
-    for point in breakpoints.iter().filter(|point| point.hits > 0) {
+    for point in breakpoints.iter().filter(|point| point.hits > 0 && !point.is_temporary) {
         let function = point.places.first().map(|place| &place.function).filter(|name| !name.is_empty());
         let hits = by_symbol.entry(function.unwrap_or(&point.location)).or_default();
         *hits = hits.saturating_add(point.hits);
@@ -126,6 +142,61 @@ fn hits(seen: &Seen) -> Vec<Fact> {
         .into_iter()
         .map(|(symbol, hits)| seen.fact("hits", symbol, Reading::Total(hits.to_string())))
         .collect()
+}
+
+fn hooks(seen: &Seen) -> Vec<Fact> {
+    let fact = |kind, symbol, reading| Fact { kind, symbol, reading, seq: seen.event.seq };
+    match &seen.event.body {
+        Body::Lab(LabEvent::Hit(hit)) => {
+            let kind = match hit.kind {
+                HitKind::Entry | HitKind::Reached => "call",
+                HitKind::Return => "return",
+                HitKind::Write => "write",
+                HitKind::Read | HitKind::Access => "read",
+            };
+            let by = hit
+                .site
+                .as_ref()
+                .and_then(|site| site.function.as_ref())
+                .filter(|_| matches!(kind, "write" | "read"));
+            let by = by.map(|function| format!(" by {function}")).unwrap_or_default();
+            let row = |(name, detail): (&str, String)| {
+                let what = format!("{}{by}", detail.trim_start_matches([':', ' ']));
+                fact(kind, in_session(&hit.session, name), Reading::Happened(what))
+            };
+            hit.rows(steady_value).into_iter().map(row).collect()
+        }
+        Body::Lab(LabEvent::Missing(it)) => {
+            vec![fact(
+                "missing",
+                in_session(&it.session, &it.name),
+                Reading::Total("not in the image".into()),
+            )]
+        }
+        Body::Lab(LabEvent::Injected(it)) => {
+            let answer = |answer: &Answer| {
+                if let Answer::Value(value) = answer { value.to_string() } else { "no answer".into() }
+            };
+            let mailbox =
+                it.mailbox.as_ref().map(|it| format!(", mailbox {}", answer(it))).unwrap_or_default();
+            let what = format!("{:?}: direct {}{mailbox}", it.args, answer(&it.direct));
+            vec![fact("service", format!("cmd {:#x}", it.cmd), Reading::Happened(what))]
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// A pointer is told by what it points to, since its address moves between versions.
+pub fn steady_value(value: &Value) -> String {
+    let Some(text) = value.as_str() else { return show(value) };
+    match text
+        .strip_prefix("0x")
+        .map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_hexdigit()).trim_start())
+    {
+        Some("") if text != "0x0" => "0x…".into(),
+        Some(pointee) if !pointee.is_empty() => pointee.into(),
+        _ => steady(text),
+    }
 }
 
 fn findings(seen: &Seen) -> Vec<Fact> {

@@ -2,8 +2,10 @@
 
 pub mod check;
 pub mod compare;
+mod compare_memory;
 pub mod describe;
 mod document;
+mod experiment;
 mod facts;
 mod finding;
 mod html;
@@ -13,6 +15,7 @@ pub mod search;
 mod story;
 mod write_up;
 
+pub use experiment::simulator_note;
 pub use finding::{Reference, TOOL as FINDING_TOOL, record_finding};
 pub use report::Report;
 pub use write_up::{summary, whole_story};

@@ -7,12 +7,14 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::describe::{self, Calls};
+use super::experiment::Experiment;
 use crate::journal::{Counts, Recording};
 use crate::profile::units::plural;
 use crate::protocol::chat::{ChatEvent, Outcome};
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event, Seq};
 use crate::protocol::finding::{Citation, Finding, FindingEvent};
+use crate::protocol::lab::LabEvent;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::ToolEvent;
@@ -38,6 +40,9 @@ pub struct Report {
     /// The program's last stop, or its end.
     pub last_stop: Option<Citation>,
     pub notes: Vec<Citation>,
+    /// What the target ran in, if not on real hardware. Nothing in the report is then a claim about timing.
+    pub simulator: Option<String>,
+    pub experiment: Option<Experiment>,
     pub counts: Counts,
     pub calls_by_tool: BTreeMap<String, u64>,
     pub failed_calls: u64,
@@ -139,10 +144,17 @@ impl Reader {
                     call.map(|(name, arguments)| describe::call(&name, &arguments)).unwrap_or_default();
                 self.failures.retain(|(failed, _)| *failed != call);
                 report.failed_calls += u64::from(!result.ok);
-                if !result.ok && self.failures.len() < MAX_LISTED {
+                // A missing symbol has a list of its own.
+                if !result.ok && result.data["missing"].is_null() && self.failures.len() < MAX_LISTED {
                     let (seq, what, why) = (event.seq, describe::label(&call), describe::label(&result.text));
                     self.failures.push((call, format!("The call {what} failed (#{seq}): {why}")));
                 }
+            }
+            Body::Lab(lab) => {
+                if let LabEvent::Opened { simulator: Some(simulator), .. } = &lab {
+                    report.simulator = Some(simulator.clone());
+                }
+                report.experiment.get_or_insert_default().read(event.seq, lab);
             }
             Body::Chat(chat) => self.read_chat(event.seq, event.t, chat),
             _ => {}
@@ -210,7 +222,11 @@ impl Reader {
             ..Turn::default()
         }));
         let mut open: Vec<String> = report.turns.iter().filter_map(unanswered).collect();
-        if report.findings.is_empty() {
+        if matches!(report.subject, Some(Subject::Kernel { .. })) {
+            report.simulator.get_or_insert_with(|| "QEMU".into());
+        }
+        // An experiment without a question is its own evidence.
+        if report.findings.is_empty() && (report.experiment.is_none() || !report.turns.is_empty()) {
             let has_answer = report.turns.iter().any(|turn| !turn.answer.is_empty());
             open.push(match has_answer {
                 true => {

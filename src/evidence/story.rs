@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::describe;
 use super::document::{Block, Moment};
+use super::experiment::Experiment;
 use super::report::Report;
 use crate::journal::{Blobs, Recording};
 use crate::parse::text::{clock, decode, head_and_tail};
@@ -14,6 +15,7 @@ use crate::protocol::chat::ChatEvent;
 use crate::protocol::debug::{DebugEvent, Frame, SourceText};
 use crate::protocol::event::{Body, DebuggerId, Event, Seq};
 use crate::protocol::finding::FindingEvent;
+use crate::protocol::lab::LabEvent;
 use crate::protocol::payload::BlobId;
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::{CallId, ToolEvent};
@@ -40,7 +42,8 @@ struct Story {
 
 pub(super) fn tell(recording: &Recording, report: &Report) -> Result<Vec<Block>> {
     let evidence = report.findings.iter().flat_map(|it| &it.finding.evidence);
-    let cited = evidence.chain(&report.last_stop).chain(&report.notes).map(|it| it.seq).collect();
+    let cited = evidence.chain(&report.last_stop).chain(&report.notes).map(|it| it.seq);
+    let cited = cited.chain(report.experiment.iter().flat_map(Experiment::cited)).collect();
     let mut story = Story { cited, ..Story::default() };
     recording.events()?.for_each(|event| story.read(&event));
     story.add_source(&recording.blobs());
@@ -83,6 +86,8 @@ impl Story {
                 let at = self.stops.remove(&event.origin.debugger);
                 self.append(at, event, &observed());
             }
+            Body::Lab(LabEvent::Missing(_)) => _ = self.add(event, "warning", &observed(), Vec::new()),
+            Body::Plugin(_) => _ = self.add(event, "notice", &observed(), Vec::new()),
             _ if self.cited.contains(&event.seq) => {
                 self.add(event, "output", "", vec![code(&observed())]);
             }

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::describe;
 use super::document::{Block, Document};
+use super::experiment::Experiment;
 use super::report::{Numbered, Report};
 use crate::journal::Recording;
 use crate::parse::text::clock;
@@ -12,6 +13,7 @@ use crate::protocol::finding::{Citation, Finding};
 
 pub fn summary(report: &Report) -> Document {
     let mut blocks = vec![Block::Fields(facts(report))];
+    blocks.extend(report.simulator.as_deref().map(|simulator| Block::Text(super::simulator_note(simulator))));
     for turn in &report.turns {
         blocks.extend([Block::Section("Question"), Block::Lead(turn.question.clone())]);
         if !turn.answer.is_empty() {
@@ -28,7 +30,12 @@ pub fn summary(report: &Report) -> Document {
         [Block::Lead(format!("{} (#{seq})", finding.claim))].into_iter().chain(support(finding))
     };
     section("Findings and their evidence", report.findings.iter().flat_map(numbered).collect());
-    section("Last stop", citations(report.last_stop.as_slice()).collect());
+    for (title, body) in report.experiment.iter().flat_map(Experiment::sections) {
+        section(title, body);
+    }
+    if report.experiment.as_ref().is_none_or(|it| it.last_run.is_none()) || !report.turns.is_empty() {
+        section("Last stop", citations(report.last_stop.as_slice()).collect());
+    }
     section("Notes", citations(&report.notes).collect());
     section("Not established", sentences(&report.not_established).collect());
     section("Missing from the recording", sentences(&report.damage).collect());

@@ -63,7 +63,7 @@ pub(super) fn detached_shell() -> tokio::process::Command {
     command
 }
 
-fn is_credential(name: &str) -> bool {
+pub fn is_credential(name: &str) -> bool {
     let is_secret = ["_PASSWORD", "_PASSPHRASE", "_TOKEN", "_KEY"].iter().any(|end| name.ends_with(end));
     is_secret && (name.starts_with("BACKTRAIL_") || name.starts_with("GDBMCP_"))
 }

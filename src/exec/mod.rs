@@ -27,6 +27,7 @@ pub use capture::SPOOL_CAP_BYTES;
 pub use command::{Command, Output, quote};
 pub use executor::Executor;
 pub use files::{WriteOptions, Written};
+pub use local::is_credential;
 
 pub use process::{Control, Process, Reader, Writer};
 pub use ssh::Address;

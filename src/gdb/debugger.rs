@@ -86,6 +86,7 @@ pub struct Debugger {
     pub(super) sources: Sources,
     pub(super) ide: super::ide::Kept,
     pub(super) live: super::live::Live,
+    pub(super) hooks: super::hooks::Hooks,
 }
 
 pub(super) struct Blueprint {
@@ -146,6 +147,7 @@ impl Debugger {
             sources: Sources::default(),
             ide: Default::default(),
             live: Default::default(),
+            hooks: Default::default(),
             scope,
         });
         tokio::spawn(listen(Arc::downgrade(&debugger), incoming));
@@ -223,6 +225,10 @@ impl Debugger {
         status.pid().and(status.hold)
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
     pub fn has_sudo(&self) -> bool {
         self.placement.sudo
     }
@@ -233,7 +239,8 @@ impl Debugger {
     }
 
     pub(super) fn process_has_terminal(&self) -> bool {
-        self.placement.route != Route::Stub && matches!(self.status.borrow().hold, None | Some(Hold::Started))
+        let is_started = matches!(self.status.borrow().hold, None | Some(Hold::Started));
+        self.placement.route != Route::Stub && is_started || self.is_simulated() && self.target().is_local()
     }
 
     /// Records an event of this debugger, unless it is being shut down.
@@ -269,6 +276,7 @@ impl Debugger {
                 .await
                 .is_ok()
         };
+        self.leave_simulator(&scope).await;
         if !status.borrow().is_link_down {
             self.unblock(&scope).await;
             self.halt_if_remote(&scope).await;

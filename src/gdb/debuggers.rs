@@ -128,6 +128,11 @@ impl Debuggers {
         self.start(self.place(Need::default(), scope).await?, false, None, scope).await
     }
 
+    /// The same, placed as `subject` needs it.
+    pub async fn private_for(&self, subject: &Subject, scope: &Scope) -> Result<Arc<Debugger>> {
+        self.start(self.place(Need::of(subject, false), scope).await?, false, None, scope).await
+    }
+
     async fn place(&self, need: Need, scope: &Scope) -> Result<Placement> {
         let target = self.targets.current();
         let known = lock(&self.state).placement.clone();
@@ -223,7 +228,9 @@ impl Debuggers {
 
     /// Does nothing unless a program is loaded and not yet started.
     pub async fn run_to_main(&self, scope: &Scope) -> Result<()> {
-        let Some(debugger) = self.current().filter(|it| matches!(it.phase(), Phase::Ready)) else {
+        let Some(debugger) =
+            self.current().filter(|it| matches!(it.phase(), Phase::Ready) || it.is_at_reset())
+        else {
             return Ok(());
         };
         // It is not the person's move, which an agent would yield to.

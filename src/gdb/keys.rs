@@ -61,7 +61,8 @@ impl Debugger {
         if !self.takes_keyed_move() {
             return Ok(());
         }
-        let was_started = matches!(self.subject(), Some(crate::protocol::subject::Subject::Program { .. }));
+        let was_started = matches!(self.subject(), Some(crate::protocol::subject::Subject::Program { .. }))
+            || self.is_simulated();
         let motion = match (motion, self.phase()) {
             (Motion::Continue, Phase::Exited(_)) if was_started => Move::Run,
             // The key was held down past the program's end.

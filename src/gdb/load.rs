@@ -29,7 +29,7 @@ pub(super) struct Program {
     /// That of `main`.
     language: String,
     lacks_debug_info: bool,
-    is_users_choice: bool,
+    pub is_users_choice: bool,
     pub attached_at: Option<std::time::Instant>,
     /// The target's variables, as gdb last got them.
     variables: Option<BTreeMap<String, String>>,
@@ -46,9 +46,9 @@ impl Debugger {
                 let pid = self.placement.target.find_process(name, self.placement.sudo, scope).await?;
                 (self.find_executable(pid, scope).await?, Some(pid))
             }
-            Subject::Program { program, .. } | Subject::Core { program, .. } => {
-                (Some(self.find_program(program, scope).await?), None)
-            }
+            Subject::Program { program, .. }
+            | Subject::Core { program, .. }
+            | Subject::Kernel { program, .. } => (Some(self.find_program(program, scope).await?), None),
             Subject::Remote { program, address } => {
                 super::remote::parse_address(address)?;
                 (Some(self.find_program(program, scope).await?), None)
@@ -65,7 +65,11 @@ impl Debugger {
             None => None,
         };
         let _loading = Loading::begin(self, scope);
+        self.leave_simulator(scope).await;
         self.release(scope).await?;
+        if self.subject().as_ref() != Some(subject) {
+            self.forget_hooks(scope).await?;
+        }
         self.status.send_modify(|status| status.subject = None);
         let before = std::mem::replace(&mut lock(&self.program).path_on_target, file.clone());
         if before.is_some() && before != file {
@@ -83,6 +87,9 @@ impl Debugger {
             (_, Some(pid), _) => self.attach(pid, scope).await,
             (_, _, Some(core)) => self.open_core(&core, scope).await,
             (Subject::Remote { address, .. }, ..) => self.connect_stub(address, scope).await,
+            (Subject::Kernel { is_reversible, .. }, ..) => {
+                Box::pin(self.start_simulator(&file.unwrap_or_default(), *is_reversible, scope)).await
+            }
             _ => Ok(()),
         };
         if loaded.is_err() {

@@ -11,6 +11,7 @@ mod engine;
 mod execute;
 mod follower;
 pub mod frames;
+mod hooks;
 mod ide;
 mod keys;
 mod line_editor;
@@ -24,6 +25,7 @@ mod remote;
 mod report;
 mod requests;
 mod signals;
+mod simulator;
 mod source;
 mod status;
 #[cfg(test)]
@@ -40,6 +42,7 @@ pub use motion::Move;
 pub use report::{Report, fold};
 pub use requests::Calls;
 pub use status::{Hold, Phase};
+pub use transport::gdbserver::private_folder;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

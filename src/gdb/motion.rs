@@ -13,6 +13,7 @@ use crate::bus::{Cancelled, Scope};
 use crate::protocol::event::Actor;
 
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(10);
+const INTERRUPT_AGAIN: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
@@ -35,6 +36,9 @@ impl Debugger {
 
     /// Returns once gdb has taken the move.
     pub async fn resume(&self, motion: Move, scope: &Scope) -> Result<()> {
+        if matches!(motion, Move::Run | Move::Start) && self.is_simulated() {
+            return Box::pin(self.run_from_reset(motion == Move::Start, scope)).await;
+        }
         let motion = match (motion, self.hold(), self.phase()) {
             (_, Some(Hold::Core), _) => bail!("A core file cannot run. Load the program itself to run it."),
             (Move::Run | Move::Start, Some(Hold::Attached | Hold::Stub), _) => Move::Continue,
@@ -181,7 +185,19 @@ impl Debugger {
         }
         let mut status = self.status.subscribe();
         let stopped = status.wait_for(|status| !status.phase.is_running());
-        let is_in_time = timeout(INTERRUPT_TIMEOUT, stopped).await.is_ok();
+        // A stub drops an interrupt that comes while gdb is deciding on a breakpoint.
+        let again = async {
+            loop {
+                tokio::time::sleep(INTERRUPT_AGAIN).await;
+                if !is_signalled {
+                    drop(self.engine.send(&["-exec-interrupt"]));
+                }
+            }
+        };
+        let is_in_time = tokio::select! {
+            stopped = timeout(INTERRUPT_TIMEOUT, async { drop(stopped.await) }) => stopped.is_ok(),
+            () = again => false,
+        };
         match pid {
             Some(pid) => self.withdraw_interrupt(pid, &scope.bus.scope(Actor::System)).await,
             None => self.status.send_modify(|status| status.is_interrupting = false),

@@ -6,6 +6,7 @@ use super::transport::Launch;
 use crate::bus::Scope;
 use crate::config::gdb::{GdbSettings, Transport};
 use crate::exec::{Command, Executor};
+use crate::parse::firmware::image::Architecture;
 use crate::protocol::subject::Subject;
 
 /// Prints the path of each argument that is a program, or an empty line, and then tmux's version.
@@ -17,11 +18,15 @@ tmux -V 2>/dev/null || true"#;
 pub(super) struct Need {
     pub sudo: bool,
     pub is_stub: bool,
+    /// Of a stub's ELF file.
+    pub architecture: Option<Architecture>,
 }
 
 impl Need {
     pub fn of(subject: &Subject, sudo: bool) -> Self {
-        Self { sudo, is_stub: matches!(subject, Subject::Remote { .. }) }
+        let is_stub = matches!(subject, Subject::Remote { .. } | Subject::Kernel { .. });
+        let architecture = subject.program().filter(|_| is_stub).and_then(super::simulator::architecture_of);
+        Self { sudo, is_stub, architecture }
     }
 }
 
@@ -45,6 +50,7 @@ pub(super) struct Placement {
     pub launch: Launch,
     /// Where gdb runs.
     pub has_tmux: bool,
+    architecture: Option<Architecture>,
 }
 
 impl Placement {
@@ -56,7 +62,14 @@ impl Placement {
         scope: &Scope,
     ) -> Result<Self> {
         let place = |route, launch, has_tmux| {
-            let placement = Self { target: target.clone(), sudo: need.sudo, route, launch, has_tmux };
+            let placement = Self {
+                target: target.clone(),
+                sudo: need.sudo,
+                route,
+                launch,
+                has_tmux,
+                architecture: need.architecture,
+            };
             if settings.transport == Transport::Tmux && !has_tmux {
                 let machine = machine_name(&placement.launch.machine);
                 bail!(
@@ -101,14 +114,22 @@ impl Placement {
                 )),
             }
         };
-        let ([first, second], has_tmux) =
-            probe(host, [named.unwrap_or("gdb-multiarch"), named.unwrap_or("gdb")], scope).await?;
-        let Some(gdb) = first.or(second) else { bail!(missing(named, host, "gdb-multiarch")) };
-        place(route, Launch { machine: host.clone(), gdb, sudo: false }, has_tmux)
+        let candidates = match (named, need.architecture) {
+            (Some(named), _) => vec![named.into()],
+            (None, Some(architecture)) => architecture.debuggers(),
+            (None, None) => vec!["gdb-multiarch".into(), "gdb".into()],
+        };
+        for pair in candidates.chunks(2) {
+            let ([first, second], has_tmux) = probe(host, [&pair[0], &pair[pair.len() - 1]], scope).await?;
+            if let Some(gdb) = first.or(second) {
+                return place(route, Launch { machine: host.clone(), gdb, sudo: false }, has_tmux);
+            }
+        }
+        bail!(missing(named, host, "gdb-multiarch"))
     }
 
     pub fn need(&self) -> Need {
-        Need { sudo: self.sudo, is_stub: self.route == Route::Stub }
+        Need { sudo: self.sudo, is_stub: self.route == Route::Stub, architecture: self.architecture }
     }
 }
 

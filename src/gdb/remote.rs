@@ -26,6 +26,7 @@ pub(super) struct Remote {
     server: Option<Gdbserver>,
     tunnel: Option<Tunnel>,
     copies: Vec<TempDir>,
+    pub simulator: Option<super::simulator::Simulator>,
 }
 
 impl Debugger {

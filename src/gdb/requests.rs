@@ -174,7 +174,12 @@ impl Debugger {
             }
         }
         let _ = self.interrupt_gdb(scope).await;
-        answers(UNBLOCK_TIMEOUT).await
+        let is_free = answers(UNBLOCK_TIMEOUT).await;
+        // A stub goes on running a call that gdb has given up.
+        if self.hold() == Some(Hold::Stub) {
+            self.doubt();
+        }
+        is_free
     }
 
     /// If the program stopped for another reason first, the SIGSTOP is still on its way. SIGCONT discards it.

@@ -111,6 +111,8 @@ impl Phase {
                     signal,
                 });
             }
+            // A hook has a number below 0. It stops the program when the budget of a run is spent.
+            _ if stopping_point(&record).starts_with('-') => ("interrupted", "stopped by a hook".into()),
             "signal-received"
                 if was_interrupted && matches!(signal.as_deref(), Some("SIGSTOP" | "SIGINT") | None) =>
             {
@@ -135,6 +137,16 @@ impl Exit {
     pub(super) fn with_code(code: i32) -> Self {
         Self { code: Some(code), signal: None, summary: format!("exited with status {code}") }
     }
+}
+
+fn stopping_point(record: &Value) -> &str {
+    let numbers = [
+        &record["bkptno"],
+        &record["wpt"]["number"],
+        &record["hw-rwpt"]["number"],
+        &record["hw-awpt"]["number"],
+    ];
+    numbers.into_iter().find_map(Value::text).unwrap_or_default()
 }
 
 fn summarize(reason: &str, record: &Value) -> String {

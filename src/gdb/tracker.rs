@@ -77,7 +77,7 @@ impl Debugger {
         self.follower.notify_one();
     }
 
-    fn doubt(&self) {
+    pub(super) fn doubt(&self) {
         self.status.send_modify(|status| status.is_uncertain = true);
         self.follower.notify_one();
     }

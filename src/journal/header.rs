@@ -11,9 +11,12 @@ use crate::parse::text::decode;
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event};
+use crate::protocol::lab::{LabEvent, Snapshot};
 use crate::protocol::tool::ToolEvent;
 
 const MAX_BYTES: u64 = 16 << 20;
+/// So many fit into `MAX_BYTES`. The events name the rest.
+const MAX_SNAPSHOTS: usize = 20_000;
 pub const FORMAT: &str = "backtrail-session/1";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,6 +51,18 @@ impl Header {
             target: target.into(),
             versions: BTreeMap::from([("backtrail".into(), env!("CARGO_PKG_VERSION").into())]),
             ..Self::default()
+        }
+    }
+
+    pub(super) fn add(&mut self, event: &Event) {
+        self.counts.add(event);
+        if let Body::Lab(LabEvent::Snapshot(Snapshot { label, address, size, file, sha256, .. })) =
+            &event.body
+            && self.snapshots.len() < MAX_SNAPSHOTS
+        {
+            self.snapshots.push(serde_json::json!({
+                "seq": event.seq, "label": label, "address": address, "size": size, "file": file, "sha256": sha256
+            }));
         }
     }
 

@@ -8,6 +8,7 @@ mod header;
 mod index;
 pub mod pack;
 mod recording;
+mod snapshots;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub use events::{Cursor, Events};
 pub use header::{Counts, FORMAT, Header, check_format};
 pub use index::{Index, Progress, Target};
 pub use recording::Recording;
+pub use snapshots::MAX_SNAPSHOT_BYTES;
 pub use writer::Writer;
 
 use std::fs::{DirBuilder, File, OpenOptions};

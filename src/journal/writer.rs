@@ -45,9 +45,14 @@ impl Writer {
         if let Err(TryLockError::WouldBlock) = events.try_lock() {
             bail!("{} is still being recorded. End that run first.", recording.dir().display());
         }
-        let mut header = Header { format: FORMAT.into(), counts: Counts::default(), ..recording.header() };
+        let mut header = Header {
+            format: FORMAT.into(),
+            counts: Counts::default(),
+            snapshots: Vec::new(),
+            ..recording.header()
+        };
         for event in &mut past {
-            header.counts.add(&event);
+            header.add(&event);
             earlier(&event);
         }
         let mut last = [b'\n'];
@@ -68,7 +73,7 @@ impl Writer {
         for event in events {
             serde_json::to_writer(&mut self.buffer, event)?;
             self.buffer.push(b'\n');
-            self.header.counts.add(event);
+            self.header.add(event);
         }
         self.events.write_all(&self.buffer)
     }

@@ -3,6 +3,7 @@
 pub mod diagnostics;
 pub mod drastic;
 pub mod fault;
+pub mod firmware;
 pub mod input;
 pub mod mi;
 pub mod names;

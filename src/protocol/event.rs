@@ -8,8 +8,10 @@ use super::chat::ChatEvent;
 use super::debug::{DebugEvent, SourceText};
 use super::finding::FindingEvent;
 use super::knowledge::KnowledgeEvent;
+use super::lab::LabEvent;
 use super::payload::BlobId;
 use super::perf::PerfEvent;
+use super::plugin::PluginEvent;
 use super::run::RunEvent;
 use super::tool::{CallId, ToolEvent};
 use super::triage::TriageEvent;
@@ -94,6 +96,8 @@ families! {
     "rag" => Knowledge(KnowledgeEvent),
     "wire" => Wire(WireEvent),
     "gdb" => Debug(DebugEvent),
+    "lab" => Lab(LabEvent),
+    "plugin" => Plugin(PluginEvent),
 }
 
 #[derive(Deserialize)]

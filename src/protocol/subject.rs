@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Paths are on the target, except the ELF of a `Remote`, which gdb reads on the host.
+/// Paths are on the target, except the ELF of a `Remote` or a `Kernel`, which gdb reads on the host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Subject {
@@ -27,14 +27,22 @@ pub enum Subject {
         address: String,
         program: String,
     },
+    /// Firmware, in a QEMU that backtrail starts.
+    Kernel {
+        program: String,
+        /// QEMU replays a run that it has just recorded, and can go back through it.
+        #[serde(default)]
+        is_reversible: bool,
+    },
 }
 
 impl Subject {
     pub fn program(&self) -> Option<&str> {
         match self {
-            Self::Program { program, .. } | Self::Core { program, .. } | Self::Remote { program, .. } => {
-                Some(program)
-            }
+            Self::Program { program, .. }
+            | Self::Core { program, .. }
+            | Self::Remote { program, .. }
+            | Self::Kernel { program, .. } => Some(program),
             Self::Pid { .. } | Self::Name { .. } => None,
         }
     }
@@ -50,6 +58,7 @@ impl fmt::Display for Subject {
             Self::Name { name } => write!(f, "process {name}"),
             Self::Core { program, core } => write!(f, "core {core} of {program}"),
             Self::Remote { address, program } => write!(f, "{program} at {address}"),
+            Self::Kernel { program, .. } => write!(f, "{program} in QEMU"),
         }
     }
 }

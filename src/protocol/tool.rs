@@ -37,6 +37,9 @@ pub struct ToolSpec {
 
 /// A tool's group is the start of its name, but for a few that go without a prefix.
 pub fn group_of(tool: &str) -> &str {
+    if let Some((plugin, _)) = tool.split_once(super::plugin::SEPARATOR) {
+        return plugin;
+    }
     match (tool, tool.split('_').next().unwrap_or(tool)) {
         ("evaluate" | "map_get" | "enumerate", _) => "live",
         ("triage" | "value_origin" | "finding_record", _) => "diagnosis",

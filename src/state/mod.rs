@@ -5,6 +5,7 @@
 pub mod debug;
 pub mod inspect;
 pub mod knowledge;
+pub mod lab;
 pub mod perf;
 pub mod run;
 pub mod screen;
@@ -29,6 +30,7 @@ pub struct State {
     pub knowledge: knowledge::KnowledgeState,
     pub wire: wire::WireState,
     pub debug: debug::DebugState,
+    pub lab: lab::LabState,
 }
 
 impl State {
@@ -42,7 +44,13 @@ impl State {
             Body::Knowledge(body) => self.knowledge.apply(event, body),
             Body::Wire(body) => self.wire.apply(event, body),
             Body::Debug(body) => self.debug.apply(event, body),
-            Body::Chat(_) | Body::Tool(_) | Body::Finding(_) | Body::Triage(_) | Body::Unknown { .. } => {}
+            Body::Lab(body) => self.lab.apply(event.seq, body),
+            Body::Plugin(_)
+            | Body::Chat(_)
+            | Body::Tool(_)
+            | Body::Finding(_)
+            | Body::Triage(_)
+            | Body::Unknown { .. } => {}
         }
     }
 }

@@ -7,9 +7,11 @@ mod configuration;
 mod finding;
 mod gate;
 mod gdb;
+mod lab;
 mod linux;
 mod live;
 mod perf;
+mod plugins;
 mod rag;
 mod reference;
 mod registry;
@@ -22,6 +24,7 @@ mod triage;
 
 pub use arguments::signature;
 pub use gate::{Gate, Grants};
+pub use lab::bench;
 pub use reference::reference;
 pub use registry::{Catalog, Registry};
 pub use services::Services;
@@ -41,6 +44,7 @@ pub fn catalog() -> Catalog {
     live::register(&mut catalog);
     catalog.add::<finding::FindingRecord>();
     sessions::register(&mut catalog);
+    lab::register(&mut catalog);
     perf::register(&mut catalog);
     rag::register(&mut catalog);
     catalog

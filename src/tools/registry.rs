@@ -25,11 +25,13 @@ pub struct Catalog {
 
 struct Entry {
     spec: ToolSpec,
-    parse: fn(Value) -> serde_json::Result<Box<dyn Call>>,
+    parse: Box<Parse>,
 }
 
+type Parse = dyn Fn(Value) -> serde_json::Result<Box<dyn Call>> + Send + Sync;
+
 /// `Tool`, in a form that can be boxed.
-trait Call: Send + Sync {
+pub(super) trait Call: Send + Sync {
     fn effect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Effect>>>;
     fn run(self: Box<Self>, context: &Context) -> BoxFuture<'_, Result<Output>>;
 }
@@ -47,7 +49,11 @@ impl<T: Tool> Call for T {
 impl Catalog {
     pub fn add<T: Tool>(&mut self) {
         let parse = |arguments| Ok(Box::new(serde_json::from_value::<T>(arguments)?) as Box<dyn Call>);
-        self.entries.push(Entry { spec: schema::spec::<T>(), parse });
+        self.add_entry(schema::spec::<T>(), Box::new(parse));
+    }
+
+    pub(super) fn add_entry(&mut self, spec: ToolSpec, parse: Box<Parse>) {
+        self.entries.push(Entry { spec, parse });
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &ToolSpec> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::config::Settings;
 use crate::exec::Targets;
 use crate::gdb::Debuggers;
+use crate::lab::Lab;
 use crate::perf::Profiler;
 use crate::protocol::ports::Prompter;
 use crate::protocol::subject::Subject;
@@ -19,6 +20,7 @@ pub struct Services {
     pub profiler: Profiler,
     pub debuggers: Arc<Debuggers>,
     pub knowledge: Arc<Knowledge>,
+    pub lab: Lab,
 }
 
 impl Services {
@@ -33,7 +35,8 @@ impl Services {
         let profiler = Profiler::new(targets.clone(), settings.clone());
         let debuggers = Arc::new(Debuggers::new(bus, targets.clone(), settings.clone()));
         let knowledge = Arc::new(Knowledge::new(settings.clone(), targets.clone(), prompter.clone()));
-        Ok(Self { settings, subject, prompter, targets, debuggers, profiler, knowledge })
+        let lab = Lab::new(settings.clone(), debuggers.clone());
+        Ok(Self { lab, settings, subject, prompter, targets, debuggers, profiler, knowledge })
     }
 
     /// Ends what the run started, and lets go of what it only attached to.

@@ -34,7 +34,7 @@ pub struct OpenSession {
     dir: String,
 }
 
-/// How two sessions differ in stops, hits, values, findings and profiles.
+/// How two sessions differ in stops, hits, values, snapshots, symbols, findings and profiles.
 #[derive(Deserialize, JsonSchema)]
 pub struct CompareSessions {
     /// A name from list_sessions, or a folder.
@@ -95,7 +95,7 @@ impl Tool for CompareSessions {
     async fn run(self, context: &Context) -> Result<Output> {
         with_library(context, move |library| {
             let (a, b) = (library.open(self.a.as_ref())?, library.open(self.b.as_ref())?);
-            let comparison = evidence::compare::compare(&a, &b, &self.symbols)?;
+            let comparison = evidence::compare::compare(&a, &b, &self.symbols, &[])?;
             Output::new(comparison.to_string(), comparison)
         })
         .await

@@ -138,7 +138,7 @@ impl Job<'_> {
         timeout: Duration,
         purpose: Purpose,
     ) -> Result<Report> {
-        let gdb = self.debuggers.private(self.scope).await?;
+        let gdb = self.debuggers.private_for(subject, self.scope).await?;
         let work = async {
             gdb.load(subject, self.scope).await?;
             if let Some(rerun) = &rerun {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 const ROWS: &[&[&str]] = &[
     &["cli"],
     &["app"],
-    &["agent", "mcp", "viewer", "ui"],
+    &["agent", "mcp", "bridge", "viewer", "ui"],
     &["tools"],
-    &["triage", "evidence"],
-    &["gdb", "perf", "rag"],
+    &["triage", "evidence", "lab"],
+    &["gdb", "perf", "rag", "plugins"],
     &["exec", "llm"],
     &["bus"],
     &["journal"],

@@ -5,6 +5,7 @@
 mod cli;
 mod debugging;
 mod docs;
+mod experiments;
 mod faults;
 mod gate;
 mod gdb;

@@ -35,6 +35,9 @@ impl Debugger {
         };
         self.resume_with(command, echo, scope).await.map(drop).map_err(|error| {
             match error.to_string().contains("does not support this command") {
+                true if self.is_simulated() => {
+                    anyhow!("To go backwards in QEMU, start backtrail with --reverse.")
+                }
                 true => anyhow!(
                     "Nothing is recorded, so gdb cannot go back. Start recording, then run past the place."
                 ),
@@ -64,6 +67,7 @@ impl Debugger {
 
     pub(super) fn require_own_program(&self) -> Result<()> {
         match self.hold() {
+            _ if self.is_simulated() => Ok(()),
             Some(Hold::Attached | Hold::Stub) => {
                 bail!(
                     "backtrail did not start this process, so it will not end it. Restart it yourself, and attach again."
@@ -100,6 +104,10 @@ impl Debugger {
     }
 
     pub(super) async fn toggle_recording(&self, scope: &Scope) -> Result<()> {
+        ensure!(
+            !self.is_simulated(),
+            "QEMU does its own recording. Start backtrail with --reverse to go backwards."
+        );
         ensure!(
             matches!(self.phase(), Phase::Stopped(_)),
             "Recording starts and ends at a stop. Stop the program first."

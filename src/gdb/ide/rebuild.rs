@@ -31,7 +31,7 @@ impl Debugger {
     pub(super) async fn rebuild(&self, command: &str, scope: &Scope) -> Result<()> {
         let Ok(_alone) = self.ide.restarting.try_lock() else { return Ok(()) };
         self.require_own_program()?;
-        let Some(subject @ Subject::Program { .. }) = self.subject() else {
+        let Some(subject @ (Subject::Program { .. } | Subject::Kernel { .. })) = self.subject() else {
             bail!("No program is loaded. Start backtrail with -- PROGRAM.");
         };
         self.remember(|program| program.build = Some(command.into()));

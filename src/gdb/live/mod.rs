@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::engine::Reply;
-use super::requests::console_command;
 use super::{Calls, Debugger, lock};
 use crate::bus::Scope;
 use crate::parse::mi;
@@ -97,7 +96,10 @@ impl Debugger {
             expression.len() + key.len() <= MAX_EXPRESSION_BYTES,
             "The expression is over the limit of 4 KiB."
         );
-        self.live.installed.get_or_try_init(|| self.install_live(scope)).await?;
+        self.live
+            .installed
+            .get_or_try_init(|| self.install_python(MODULES, "Live inspection", scope))
+            .await?;
         // No key moves the program meanwhile, and queries take turns.
         let moving = scope.cancellable(self.moving.clone().lock_owned()).await?;
         let is_running = self.phase().is_running();
@@ -157,22 +159,6 @@ impl Debugger {
             "string_truncate": output.string_truncate,
         });
         request
-    }
-
-    async fn install_live(&self, scope: &Scope) -> Result<()> {
-        let install = |(name, source): &(&str, &str)| {
-            let module = format!("__import__('sys').modules.setdefault('{name}', type(gdb)('{name}'))");
-            console_command(&format!(
-                "python exec(compile({}, '{name}.py', 'exec'), vars({module}))",
-                Value::from(*source)
-            ))
-        };
-        for reply in self.mi_all(&MODULES.iter().map(install).collect::<Vec<_>>(), scope).await? {
-            reply.context(
-                "Live inspection needs a gdb with Python 3.9 or later: the package gdb, not gdb-minimal",
-            )?;
-        }
-        Ok(())
     }
 }
 

@@ -6,6 +6,7 @@ use super::Request;
 use crate::config::manifest::{Grant, Manifest, wildcard_covers};
 use crate::config::toml_file::TomlFile;
 use crate::parse::names;
+use crate::protocol::plugin::SEPARATOR;
 use crate::tools::Catalog;
 
 /// Each with the number of writes that it has covered.
@@ -17,7 +18,10 @@ impl Grants {
         let manifest: Manifest = file.parse()?;
         let tools = || catalog.specs().map(|spec| spec.name.as_str());
         for Grant { tool, .. } in &manifest.grants {
-            if !tools().any(|name| wildcard_covers(tool.get_ref(), name)) {
+            // A plugin that is down has no tools, and the rest of the manifest still holds.
+            if !tool.get_ref().contains(SEPARATOR)
+                && !tools().any(|name| wildcard_covers(tool.get_ref(), name))
+            {
                 let hint = names::did_you_mean(tool.get_ref(), tools());
                 return Err(file
                     .mistake(tool.span().start, format!("there is no tool `{tool}`.{hint}"))

@@ -130,7 +130,8 @@ async fn is_named(subject: &Subject, context: &Context) -> Result<bool> {
 pub(super) async fn effect_of_move(restarts: bool, context: &Context) -> Result<Option<Effect>> {
     let Some(debugger) = context.services.debuggers.current() else { return Ok(None) };
     let is_foreign = matches!(debugger.hold(), Some(Hold::Attached | Hold::Stub | Hold::Core));
-    let starts = !is_foreign && (restarts || matches!(debugger.phase(), Phase::Ready));
+    let starts =
+        !is_foreign && !debugger.is_simulated() && (restarts || matches!(debugger.phase(), Phase::Ready));
     let action = match debugger.subject() {
         _ if !starts => return Ok(None),
         // The user's subject is about to be loaded.

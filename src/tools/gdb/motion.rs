@@ -62,7 +62,8 @@ moving_tool!(Finish, "gdb_finish");
 async fn make(motion: Move, seconds: Option<f64>, context: &Context) -> Result<Output> {
     time_limit(seconds, context)?;
     let debugger = debugger(context).await?;
-    let continues = motion == Move::Continue || motion == Move::Run && debugger.hold() != Some(Hold::Started);
+    let continues = motion == Move::Continue
+        || motion == Move::Run && debugger.hold() != Some(Hold::Started) && !debugger.is_simulated();
     match (debugger.phase(), debugger.subject()) {
         (Phase::Running, _) if continues => {}
         (Phase::Exited(exit), Some(subject @ (Subject::Pid { .. } | Subject::Name { .. }))) => {

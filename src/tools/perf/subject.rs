@@ -27,7 +27,9 @@ pub(super) async fn choose(
         Some(Subject::Name { name }) => {
             Ok(Some(Workload::Process(executor.find_process(name, false, &context.scope).await?)))
         }
-        Some(Subject::Core { .. } | Subject::Remote { .. }) | None => anyhow::Ok(None),
+        Some(Subject::Core { .. } | Subject::Remote { .. } | Subject::Kernel { .. }) | None => {
+            anyhow::Ok(None)
+        }
     };
     match (command, pid) {
         (Some(_), Some(_)) => bail!("Give either `command` or `pid`, not both."),

@@ -5,6 +5,7 @@ mod call;
 mod completion;
 pub mod debug;
 mod entry;
+mod experiment;
 mod hits;
 pub mod input;
 mod passage;
@@ -43,5 +44,7 @@ pub fn kind(id: PaneId) -> Kind {
         PaneId::Disassembly => debug::disassembly::KIND,
         PaneId::Registers => debug::registers::KIND,
         PaneId::Memory => debug::memory::KIND,
+        PaneId::Trace => experiment::TRACE,
+        PaneId::Snapshots => experiment::SNAPSHOTS,
     }
 }

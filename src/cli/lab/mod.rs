@@ -1,0 +1,110 @@
+//! The commands of an experiment, and what they share.
+
+pub mod bridge;
+pub mod inject;
+pub mod probe;
+pub mod record;
+pub mod script;
+pub mod symbols;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::Value;
+
+use super::subject::SubjectArgs;
+use crate::app::{App, Launch};
+use crate::bus::Scope;
+use crate::config::Settings;
+use crate::config::gate::Approve;
+use crate::config::gdb::Seconds;
+use crate::lab::Bench;
+use crate::parse::firmware::place::signed_number;
+use crate::protocol::event::Actor;
+use crate::protocol::subject::Subject;
+use crate::protocol::tool::ToolResult;
+use crate::tools;
+
+// Of every command, since any front may call the tools.
+#[derive(clap::Args)]
+pub struct ExperimentOptions {
+    /// Symbols for a stripped image: an ELF file, or a table from `symbols export` or Ghidra
+    #[arg(long, global = true, env = "BACKTRAIL_SYMBOL_FILE", value_name = "FILE")]
+    symbol_file: Option<PathBuf>,
+    /// Add this to each address of the symbols
+    #[arg(long, global = true, env = "BACKTRAIL_BIAS", value_name = "N")]
+    #[arg(allow_hyphen_values = true, value_parser = signed_number)]
+    bias: Option<u64>,
+    /// Decode memory by this JSON struct schema. May be repeated
+    #[arg(long, global = true, value_name = "FILE")]
+    schema: Vec<PathBuf>,
+}
+
+impl ExperimentOptions {
+    pub fn apply(&self, settings: &mut Settings) {
+        let named = &mut settings.experiments;
+        named.symbol_file = self.symbol_file.clone().or(named.symbol_file.take());
+        named.bias = self.bias.map_or(named.bias, u64::cast_signed);
+        named.schemas.splice(..0, self.schema.iter().cloned());
+    }
+}
+
+fn seconds(text: &str) -> Result<f64, String> {
+    let seconds =
+        text.trim_end_matches('s').parse().map_err(|_| "give a number of seconds, such as 2 or 0.5")?;
+    Seconds::try_from(seconds).map(|_| seconds)
+}
+
+fn required(subject: &SubjectArgs) -> Result<Subject> {
+    subject
+        .subject()
+        .context("Name the target: --kernel ELF, `--remote HOST:PORT -- ELF`, `-- PROGRAM ARGS…` or --pid.")
+}
+
+/// A command's own calls. They are recorded and gated as a client's are.
+struct Experiment<'a> {
+    app: &'a App,
+    scope: Scope,
+}
+
+/// Whoever typed the command has chosen its writes, so by default they need no second yes. A manifest limits them.
+async fn conduct<T>(
+    command: &'static str,
+    subject: Option<Subject>,
+    settings: Settings,
+    work: impl AsyncFnOnce(&Experiment) -> Result<T>,
+) -> Result<(T, App)> {
+    let launch = Launch { approve: Approve::All, layout: "experiment", ..Launch::plain(command, subject) };
+    let app = App::start(settings, launch)?;
+    let printer = app.print_progress(Default::default());
+    let outcome = Box::pin(work(&Experiment { app: &app, scope: app.scope(Actor::Client) })).await;
+    let was_interrupted = app.quit.is_cancelled();
+    app.shut_down().await;
+    printer.finish().await;
+    ensure!(
+        !was_interrupted || outcome.is_ok(),
+        "Interrupted. What was seen so far is in {}.",
+        app.dir.display()
+    );
+    Ok((outcome?, app))
+}
+
+impl Experiment<'_> {
+    /// Loads the subject, if that has not happened yet.
+    async fn bench(&self) -> Result<Arc<Bench>> {
+        let context =
+            tools::Context { scope: self.scope.clone(), services: self.app.registry.services.clone() };
+        tools::bench(None, &context).await
+    }
+
+    async fn attempt(&self, tool: &str, arguments: Value) -> ToolResult {
+        self.app.registry.call(tool, arguments, &self.scope).await
+    }
+
+    async fn call(&self, tool: &str, arguments: Value) -> Result<Value> {
+        let result = self.attempt(tool, arguments).await;
+        ensure!(result.ok, "{}", result.data["error"].as_str().unwrap_or(&result.text));
+        Ok(result.data)
+    }
+}

@@ -1,0 +1,10 @@
+//! What experiments read: images, symbol tables, places, and the layout of memory.
+
+pub mod image;
+pub mod layout;
+pub mod place;
+pub mod raw;
+pub mod schema;
+pub mod service;
+pub mod symbols;
+pub mod symbols_text;

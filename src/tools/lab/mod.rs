@@ -1,0 +1,82 @@
+//! The tools of an experiment on a live target.
+
+mod hooks;
+mod memory;
+mod runs;
+mod targets;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::json;
+
+use super::{Catalog, Context, Output};
+use crate::gdb::Phase;
+use crate::lab::Bench;
+use crate::parse::firmware::place::Place;
+use crate::protocol::lab::{MAIN_SESSION, Missing};
+
+/// In a result's text, which a small model reads.
+const SHOWN_LINES: usize = 30;
+
+pub fn register(catalog: &mut Catalog) {
+    catalog.add::<targets::SymbolsResolve>();
+    catalog.add::<memory::MemoryRead>();
+    catalog.add::<memory::MemoryHexdump>();
+    catalog.add::<memory::MemoryWrite>();
+    catalog.add::<memory::TakeSnapshot>();
+    catalog.add::<memory::SnapshotDiff>();
+    catalog.add::<hooks::SetBreakpoint>();
+    catalog.add::<hooks::Watch>();
+    catalog.add::<hooks::RemoveHook>();
+    catalog.add::<hooks::ListHits>();
+    catalog.add::<hooks::ExportHits>();
+    catalog.add::<runs::Run>();
+    catalog.add::<runs::RunUntil>();
+    catalog.add::<runs::CallFunction>();
+    catalog.add::<targets::OpenTarget>();
+    catalog.add::<targets::RestartTarget>();
+    catalog.add::<targets::CloseTarget>();
+    catalog.add::<targets::Note>();
+}
+
+/// The target of `session`, which by default is the shared debugger's.
+pub async fn bench(session: Option<&str>, context: &Context) -> Result<Arc<Bench>> {
+    let Context { services, scope } = context;
+    if let Some(session) = session.filter(|session| !["", MAIN_SESSION].contains(session)) {
+        return services.lab.session(session).await;
+    }
+    let debugger = super::gdb::debugger(context).await?;
+    let starts = matches!(debugger.phase(), Phase::Ready | Phase::Exited(_));
+    if starts && super::gdb::effect_of_move(false, context).await?.is_some() {
+        bail!(
+            "The program is not running, and starting it needs approval. Set a breakpoint and call gdb_run first."
+        );
+    }
+    services.lab.main(debugger, scope).await
+}
+
+fn place(text: &str) -> Result<Place> {
+    text.parse().map_err(|problem| anyhow!("Bad argument: {problem}."))
+}
+
+/// Lets a script tell a missing symbol, which is evidence, from other failures.
+fn marking_missing(outcome: Result<Output>) -> Result<Output> {
+    match outcome.map_err(anyhow::Error::downcast::<Missing>) {
+        Ok(output) => Ok(output),
+        Err(Ok(missing)) => {
+            Ok(Output::new(missing.to_string(), json!({"missing": missing.name}))?
+                .failed(missing.to_string()))
+        }
+        Err(Err(other)) => Err(other),
+    }
+}
+
+/// The first of `total` lines, each after a line break, and how many are left out.
+fn listed(lines: impl Iterator<Item = String>, total: u64, remedy: &str) -> String {
+    let shown: Vec<_> = lines.take(SHOWN_LINES).map(|line| format!("\n{line}")).collect();
+    match total.saturating_sub(shown.len() as u64) {
+        0 => shown.concat(),
+        rest => format!("{}\n… and {rest} more{remedy}", shown.concat()),
+    }
+}
