@@ -1,6 +1,6 @@
-//! The system prompt and the tools: the start of every request, which changes only when the store's sources do.
+//! The system prompt and the tools: the start of every request. It changes only with the role and the store's sources.
 
-use super::toolbox;
+use super::{Role, toolbox};
 use crate::protocol::tool::ToolSpec;
 use crate::tools::Registry;
 
@@ -9,13 +9,21 @@ const CHAT: &str = include_str!("../../assets/prompts/chat.md");
 const KNOWLEDGE: &str = include_str!("../../assets/prompts/knowledge.md");
 const MAX_NAMED_SOURCES: usize = 12;
 
-pub(super) async fn prepare(registry: &Registry) -> (String, Vec<ToolSpec>) {
+pub(super) async fn prepare(registry: &Registry, role: &Role, project: &str) -> (String, Vec<ToolSpec>) {
+    let project =
+        if project.is_empty() { String::new() } else { format!("The project's AGENTS.md says:\n{project}") };
+    let joined = |parts: &[&str]| {
+        parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    };
     if !registry.services.settings.model.tools {
-        return (CHAT.trim_end().into(), Vec::new());
+        return (joined(&[CHAT, &project]), Vec::new());
     }
     let sources = registry.services.knowledge.info().await.unwrap_or_default().sources;
     let names: Vec<_> = sources.iter().take(MAX_NAMED_SOURCES).map(|source| source.name.as_str()).collect();
     let about_store =
         if names.is_empty() { String::new() } else { KNOWLEDGE.replace("{sources}", &names.join(", ")) };
-    (format!("{SYSTEM}{about_store}").trim_end().into(), toolbox::offered(registry, !names.is_empty()))
+    (
+        joined(&[SYSTEM, &role.prompt, &about_store, &project]),
+        toolbox::offered(registry, role, !names.is_empty()),
+    )
 }

@@ -37,7 +37,7 @@ impl Citations {
     }
 }
 
-fn paths(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn paths(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split(|it: char| !it.is_alphanumeric() && !"/._-+".contains(it));
     words.map(|word| word.trim_start_matches("./").trim_end_matches(['.', '-', '_'])).filter(|word| {
         let Some((stem, extension)) = word.rsplit_once('.') else { return false };

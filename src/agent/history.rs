@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use super::notebook;
+use super::results::Results;
 use crate::bus::Scope;
 use crate::llm::{Message, Reply};
 use crate::parse::text::head_and_tail;
@@ -10,7 +12,7 @@ use crate::protocol::chat::ChatEvent;
 /// Code and addresses take more tokens than prose does.
 const USUAL_BYTES_PER_TOKEN: f64 = 3.0;
 /// What is left of a result that was folded.
-const FOLDED_BYTES: usize = 240;
+const FOLDED_BYTES: usize = 160;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -53,6 +55,16 @@ impl History {
         self.question = self.messages.len();
     }
 
+    /// Empties the history, and gives what it held.
+    pub fn set_aside(&mut self) -> Vec<Message> {
+        std::mem::take(&mut self.messages)
+    }
+
+    pub fn rejoin(&mut self, earlier: Vec<Message>) {
+        self.question += earlier.len();
+        self.messages.splice(..0, earlier);
+    }
+
     pub fn push(&mut self, message: Message, scope: &Scope) {
         scope.emit(ChatEvent::Message { message: message.to_json() });
         self.messages.push(message);
@@ -89,9 +101,13 @@ impl History {
     }
 
     /// Shrinks to `target` bytes, giving up the least useful parts first. False when nothing could go.
-    pub fn fold(&mut self, target: usize) -> bool {
+    /// Results stay within reach by handle, and the notebook's `page` follows the question.
+    pub fn fold(&mut self, target: usize, page: Option<String>, results: &mut Results) -> bool {
         let before = self.bytes();
-        let mut excess = before.saturating_sub(target);
+        if let Some(page) = page.filter(|_| self.messages.len() > 1) {
+            self.insert_notebook(page);
+        }
+        let mut excess = self.bytes().saturating_sub(target);
         let newest = self.messages.iter().rposition(|it| matches!(it, Message::Assistant(_))).unwrap_or(0);
         for message in &mut self.messages[..newest] {
             if excess == 0 {
@@ -99,15 +115,26 @@ impl History {
             }
             let whole = size(message);
             match message {
-                Message::Tool { text, .. } => shorten(text, FOLDED_BYTES),
+                Message::Tool { text, .. } if text.len() > 2 * FOLDED_BYTES => {
+                    *text = results.fit(text, FOLDED_BYTES)
+                }
                 Message::Assistant(reply) => drop(reply.echo.remove("reasoning_content")),
-                Message::User(_) => {}
+                Message::Tool { .. } | Message::User(_) => {}
             }
             excess = excess.saturating_sub(whole.saturating_sub(size(message)));
         }
         while self.bytes() > target && self.drop_oldest() {}
         while self.bytes() > target && self.trim_longest() {}
         self.bytes() < before
+    }
+
+    fn insert_notebook(&mut self, page: String) {
+        let is_page = |it: &Message| matches!(it, Message::User(text) if text.starts_with(notebook::HEADING));
+        if let Some(old) = self.messages.iter().position(is_page).filter(|&old| old != self.question) {
+            self.messages.remove(old);
+            self.question -= usize::from(old < self.question);
+        }
+        self.messages.insert(self.messages.len().min(self.question + 1), Message::User(page));
     }
 
     /// Drops the oldest earlier turn, or else this turn's oldest step but the last, with its results.
@@ -180,7 +207,7 @@ mod tests {
     fn folding_fits_keeps_the_question_and_leaves_each_call_its_result() {
         for (turns, steps, target) in [(1, 1, 2000), (1, 100, 9000), (3, 4, 12_000), (3, 4, 2000)] {
             let mut history = investigation(turns, steps);
-            assert!(history.fold(target));
+            assert!(history.fold(target, Some(notebook::HEADING.into()), &mut Results::default()));
             assert!(history.bytes() <= target, "{} > {target}", history.bytes());
             assert_eq!(history.messages[history.question], Message::User(format!("question {}", turns - 1)));
             assert!(matches!(history.messages[0], Message::User(_)));
@@ -208,6 +235,6 @@ mod tests {
 
     #[test]
     fn what_cannot_shrink_says_so() {
-        assert!(!investigation(1, 0).fold(1));
+        assert!(!investigation(1, 0).fold(1, Some("page".into()), &mut Results::default()));
     }
 }

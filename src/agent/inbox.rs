@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::TurnReport;
+use super::{Role, TurnReport};
 use crate::llm::Message;
 use crate::protocol::chat::Outcome;
 
 pub(super) enum Job {
     Question(String),
+    Role(Role),
     /// Begins the conversation again, from these messages.
     Restart(Vec<Message>),
 }
@@ -75,6 +76,9 @@ impl Inbox {
             outcome: Outcome::Answered,
             detail: None,
             tool_calls: Vec::new(),
+            conclusion: None,
+            flags: Vec::new(),
+            cut: None,
         })
     }
 }

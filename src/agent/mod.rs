@@ -2,38 +2,52 @@
 
 mod activity;
 mod briefing;
+mod budget;
 mod citations;
+mod conclusion;
 mod facts;
+mod flags;
 mod history;
 mod inbox;
+mod memory;
+mod notebook;
+mod project;
+mod repair;
 mod repeats;
 mod results;
+mod role;
+mod shown;
 #[cfg(test)]
 mod tests;
 mod toolbox;
+mod topic;
 mod turn;
+
+pub use role::Role;
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::bus::{Bus, Scope};
 use crate::llm::{Message, Models};
-use crate::protocol::chat::{ChatEvent, Outcome};
+use crate::protocol::chat::{ChatEvent, Conclusion, Outcome};
 use crate::protocol::event::Actor;
 use crate::tools::Registry;
 use activity::Activity;
-use citations::Citations;
+use budget::Cut;
 use history::History;
 use inbox::{Inbox, Job};
-use results::Results;
+use memory::Memory;
 use turn::Turn;
 
 #[derive(Clone)]
 pub struct Agent {
     bus: Bus,
+    registry: Arc<Registry>,
     inbox: Arc<Inbox>,
     _worker: Arc<AbortOnDropHandle<()>>,
 }
@@ -45,6 +59,10 @@ pub struct TurnReport {
     /// Why the turn ended without an answer, and the remedy.
     pub detail: Option<String>,
     pub tool_calls: Vec<CallReport>,
+    pub conclusion: Option<Conclusion>,
+    /// What the facts do not bear out.
+    pub flags: Vec<String>,
+    pub cut: Option<Cut>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -55,20 +73,20 @@ pub struct CallReport {
 }
 
 impl Agent {
-    pub fn start(bus: Bus, registry: Arc<Registry>, models: Arc<Models>) -> Self {
+    pub fn start(bus: Bus, registry: Arc<Registry>, models: Arc<Models>, role: Role) -> Self {
         let inbox = Arc::new(Inbox::default());
         let conversation = Conversation {
             activity: Activity::watch(&bus, registry.services.debuggers.clone()),
-            registry,
+            registry: registry.clone(),
             models,
             inbox: inbox.clone(),
             history: History::default(),
-            results: Results::default(),
-            citations: Citations::default(),
-            facts: String::new(),
+            memory: Memory::default(),
+            role,
+            project: None,
         };
         let worker = tokio::spawn(conversation.serve(bus.clone()));
-        Self { bus, inbox, _worker: Arc::new(AbortOnDropHandle::new(worker)) }
+        Self { bus, registry, inbox, _worker: Arc::new(AbortOnDropHandle::new(worker)) }
     }
 
     /// Never waits. During a turn, the text joins the conversation at the next request.
@@ -87,6 +105,22 @@ impl Agent {
     pub fn clear(&self) {
         self.inbox.interrupt();
         self.inbox.push(Job::Restart(Vec::new()));
+    }
+
+    /// For the questions that follow, and says so. With no name, it lists the roles.
+    pub fn take_role(&self, name: &str) -> Result<String> {
+        let dirs = &self.registry.services.settings.dirs;
+        let find = |name: &str| Role::find(name, dirs, &self.registry.catalog);
+        if name.is_empty() {
+            let line = |name: String| {
+                format!("{name}: {}", find(&name).map_or_else(|error| format!("{error:#}"), |it| it.about))
+            };
+            return Ok(Role::names(dirs).into_iter().map(line).collect::<Vec<_>>().join("\n"));
+        }
+        let role = find(name)?;
+        let text = format!("Role: {name}. {}", role.about).trim_end().into();
+        self.inbox.push(Job::Role(role));
+        Ok(text)
     }
 
     /// Takes up a recorded conversation: its `chat.message` values since the last `chat.cleared`.
@@ -110,10 +144,10 @@ struct Conversation {
     inbox: Arc<Inbox>,
     activity: Activity,
     history: History,
-    results: Results,
-    citations: Citations,
-    /// What the model was last told about the program.
-    facts: String,
+    memory: Memory,
+    role: Role,
+    /// From `AGENTS.md`. It is read once, so that the prompt's start stays as it is.
+    project: Option<String>,
 }
 
 impl Conversation {
@@ -128,12 +162,16 @@ impl Conversation {
                     let scope = Scope { cancel, ..bus.scope(Actor::Agent) };
                     Some(Turn::run(&mut self, scope, text).await)
                 }
+                Job::Role(role) => {
+                    self.role = role;
+                    None
+                }
                 Job::Restart(messages) => {
                     if messages.is_empty() {
                         bus.scope(Actor::User).emit(ChatEvent::Cleared);
                     }
-                    (self.results, self.citations, self.facts) = Default::default();
-                    messages.iter().for_each(|message| self.citations.learn(message));
+                    (self.memory, self.project) = Default::default();
+                    messages.iter().for_each(|message| self.memory.learn(message));
                     self.history = History::restored(messages);
                     None
                 }

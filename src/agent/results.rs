@@ -1,4 +1,4 @@
-//! Keeps the results that were too long for the model, so that it can page through them.
+//! Keeps the results that were too long for the model or were folded, so that it can page through them.
 
 use std::collections::VecDeque;
 

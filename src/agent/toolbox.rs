@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::notebook::Kind;
 use super::results::Results;
+use super::{Role, repair};
 use crate::bus::Scope;
 use crate::llm::ToolCall;
 use crate::parse::names;
@@ -41,45 +43,76 @@ const BARE: [(&str, &str); 2] = [
     ("triage", "Run the program and diagnose its crash or hang."),
     ("perf_record", "Find out where a slow program spends its time."),
 ];
+const RARE_ARGUMENTS: [&str; 6] = ["sudo", "pending", "max_bytes", "recursive", "ignore_case", "include"];
 const LIST_TOOLS: &str = "list_tools";
 /// A server that constrains its output lets the model name only the tools that were offered.
 const CALL_TOOL: &str = "call_tool";
 const READ_RESULT: &str = "read_result";
+pub(super) const NOTE: &str = "notebook";
 
-pub(super) fn offered(registry: &Registry, has_store: bool) -> Vec<ToolSpec> {
-    let core: &[_] = if registry.services.subject.is_some() { &WITH_SUBJECT } else { &WITHOUT_SUBJECT };
-    let mut tools: Vec<_> = core
-        .iter()
-        .chain(has_store.then_some(&SEARCH))
-        .filter_map(|name| registry.catalog.spec(name).ok())
-        .cloned()
-        .collect();
+pub(super) fn offered(registry: &Registry, role: &Role, has_store: bool) -> Vec<ToolSpec> {
+    let core: Vec<_> = match (role.tools.is_empty(), &registry.services.subject) {
+        (false, _) => role.tools.iter().map(String::as_str).collect(),
+        (true, Some(_)) => WITH_SUBJECT.into(),
+        (true, None) => WITHOUT_SUBJECT.into(),
+    };
+    let names = core.into_iter().chain(has_store.then_some(SEARCH));
+    let mut tools: Vec<_> = names.filter_map(|name| registry.catalog.spec(name).ok()).cloned().collect();
     for tool in &mut tools {
         if let Some((_, description)) = BARE.iter().find(|(name, _)| *name == tool.name) {
             tool.description = (*description).into();
             tool.parameters = json!({"type": "object", "properties": {}});
+        } else if role.tools.is_empty() {
+            drop_rare_arguments(tool);
         }
     }
-    let own = |name: &str, description: &str, properties: Value, required: &str| ToolSpec {
+    tools.extend(own_tools(&registry.catalog));
+    tools
+}
+
+/// They still work, and `list_tools` has them.
+fn drop_rare_arguments(tool: &mut ToolSpec) {
+    if let Some(properties) = tool.parameters["properties"].as_object_mut() {
+        properties.retain(|name, _| !RARE_ARGUMENTS.contains(&name.as_str()));
+    }
+}
+
+fn own_tools(catalog: &Catalog) -> Vec<ToolSpec> {
+    let mut tools = Vec::new();
+    let own = |name: &str, description: &str, properties: Value, required: &[&str]| ToolSpec {
         name: name.into(),
         description: description.into(),
         class: Class::Read,
-        parameters: json!({"type": "object", "properties": properties, "required": [required]}),
+        parameters: json!({"type": "object", "properties": properties, "required": required}),
     };
-    let groups: Vec<_> = groups(&registry.catalog).into_keys().collect();
+    let groups: Vec<_> = groups(catalog).into_keys().collect();
     if !groups.is_empty() {
         let group = json!({"group": {"type": "string", "enum": groups}});
-        tools.push(own(LIST_TOOLS, "Describes more tools.", group, "group"));
+        tools.push(own(LIST_TOOLS, "Describes more tools.", group, &["group"]));
         let call = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
-        tools.push(own(CALL_TOOL, "Calls a tool that list_tools described.", call, "name"));
+        tools.push(own(CALL_TOOL, "Calls a tool that list_tools described.", call, &["name"]));
     }
     let page = json!({"handle": {"type": "integer"}, "line": {"type": "integer"}});
-    tools.push(own(READ_RESULT, "Reads on in a result that was cut.", page, "handle"));
+    tools.push(own(READ_RESULT, "Reads on in a result that was cut.", page, &["handle"]));
+    let note = json!({"kind": {"type": "string", "enum": Kind::NAMES}, "text": {"type": "string"}});
+    tools.push(own(NOTE, "Keeps a note for a long investigation.", note, &["kind", "text"]));
     tools
 }
 
 pub(super) fn is_tool(catalog: &Catalog, name: &str) -> bool {
-    [LIST_TOOLS, CALL_TOOL, READ_RESULT].contains(&name) || catalog.specs().any(|spec| spec.name == name)
+    [LIST_TOOLS, CALL_TOOL, READ_RESULT, NOTE].contains(&name)
+        || catalog.specs().any(|spec| spec.name == name)
+}
+
+/// Whether JSON in the text that has this name is a call.
+pub(super) fn may_be_tool(catalog: &Catalog, name: &str) -> bool {
+    is_tool(catalog, &meant(&ToolCall::new(name, ""), catalog).0.name)
+}
+
+/// Unwrapped and mended, with what the model is told of the mending.
+pub(super) fn meant(call: &ToolCall, catalog: &Catalog) -> (ToolCall, Option<String>) {
+    let own = own_tools(catalog);
+    repair::mend(unwrap(call), &catalog.specs().chain(&own).collect::<Vec<_>>())
 }
 
 /// The call that is meant: the one inside, for `call_tool`.
@@ -107,6 +140,12 @@ pub(super) fn call_own(
         }
         (None, LIST_TOOLS) => describe_group(catalog, call.arguments["group"].as_str().unwrap_or_default()),
         (None, CALL_TOOL) => Err("Give the tool's `name`, and its `arguments` as an object.".into()),
+        (None, NOTE) => {
+            match ["kind", "text"].map(|name| call.arguments[name].as_str().unwrap_or_default()) {
+                [kind, text] if Kind::named(kind).is_some() && !text.trim().is_empty() => Ok("Noted.".into()),
+                _ => Err(format!("Give the `text`, and its `kind`: {}.", Kind::NAMES.join(", "))),
+            }
+        }
         (None, READ_RESULT) => match number("handle") {
             Some(handle) => results.page(handle, number("line").unwrap_or(1) as usize, page_bytes),
             None => Err("Give the `handle` that the cut result names, and the `line` to start at.".into()),
@@ -137,9 +176,15 @@ fn describe_group(catalog: &Catalog, group: &str) -> Result<String, String> {
     let Some(specs) = names::nearest(group, groups.keys().copied()).and_then(|name| groups.get(name)) else {
         return Err(format!("`group` must be one of: {}.", Vec::from_iter(groups.into_keys()).join(", ")));
     };
-    let line = |spec: &&ToolSpec| {
+    Ok(describe(specs.iter().copied()).unwrap_or_default())
+}
+
+/// For tools that were not offered. `None` when there are none.
+pub(super) fn describe<'a>(specs: impl Iterator<Item = &'a ToolSpec>) -> Option<String> {
+    let line = |spec: &ToolSpec| {
         let summary = spec.description.split_inclusive(". ").next().unwrap_or_default();
         format!("{}: {}\n", signature(spec), summary.trim_end())
     };
-    Ok(format!("{}Call these through {CALL_TOOL}.", specs.iter().map(line).collect::<String>()))
+    let lines: String = specs.map(line).collect();
+    (!lines.is_empty()).then(|| format!("{lines}Call these through {CALL_TOOL}."))
 }

@@ -84,11 +84,21 @@ pub fn report(outcome: Result<()>, scope: &Scope) {
     }
 }
 
+/// Shows the outcome of a slash command.
+pub fn tell(outcome: Result<String>, scope: &Scope) {
+    report(outcome.map(|text| scope.notice(Level::Info, text)), scope);
+}
+
 impl Host for LiveHost {
     fn send(&self, command: Command) {
         match command {
             Command::Ask(text) => self.app.agent.ask(text),
             Command::Clear => self.app.agent.clear(),
+            Command::Model(name) => {
+                let (app, scope) = (self.app.clone(), self.user_scope());
+                tokio::spawn(async move { tell(app.models.switch(&name, &scope).await, &scope) });
+            }
+            Command::Role(name) => tell(self.app.agent.take_role(&name), &self.app.scope(Actor::User)),
             Command::Tool { name, arguments } => {
                 let (registry, scope) = (self.app.registry.clone(), self.user_scope());
                 tokio::spawn(async move { registry.call(&name, arguments, &scope).await });

@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Role};
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::config::gate::Approve;
@@ -90,6 +90,8 @@ impl App {
         let (mut catalog, plugins) = (tools::catalog(), start_plugins(&settings, launch.command));
         catalog.add_plugins(&plugins);
         let gate = gate(&settings, launch.approve, &catalog)?;
+        let role =
+            Role::find(settings.model.role.as_deref().unwrap_or(Role::DEFAULT), &settings.dirs, &catalog)?;
         let listener = settings.share.as_deref().map(Share::listen).transpose()?;
         let (bus, conversation) = match &launch.resumes {
             Some(recording) => past::take_up(recording)?,
@@ -105,14 +107,14 @@ impl App {
         bus.scope(Actor::System).emit(started);
 
         plugins.record_in(&bus.scope(Actor::System));
-        if let Some(key) = &settings.model.api_key {
+        for key in settings.model.keys() {
             bus.secrets().conceal(key);
         }
         let prompts = Arc::new(Prompts::new(bus.scope(Actor::System), asking));
         let services = Arc::new(Services::new(&bus, Arc::new(settings), subject, prompts.clone())?);
         let registry = Arc::new(Registry::new(catalog, services, gate));
         let models = Arc::new(Models::new(registry.services.settings.clone(), prompts.clone()));
-        let agent = Agent::start(bus.clone(), registry.clone(), models.clone());
+        let agent = Agent::start(bus.clone(), registry.clone(), models.clone(), role);
         agent.restore(conversation);
         Ok(Self { plugins, library, share, bus, registry, models, agent, dir, quit, prompts })
     }

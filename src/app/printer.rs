@@ -112,6 +112,7 @@ impl Output {
                 self.say(&format!("Model: {name} at {url}"))
             }
             Body::Chat(ChatEvent::Facts { text }) if work => self.say(text.trim_end()),
+            Body::Chat(ChatEvent::Flagged { text }) => self.say(&format!("warning: {text}")),
             Body::Chat(ChatEvent::Request) => self.last_words.clear(),
             Body::Chat(ChatEvent::Reasoning { text }) if work => {
                 self.begin(Line::Reasoning);

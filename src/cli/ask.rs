@@ -17,6 +17,7 @@ use crate::protocol::subject::Subject;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   backtrail ask \"why does it crash?\" -- ./parser bad.txt
+  backtrail ask \"find the bug and fix it\" --role triage -- ./parser bad.txt
   backtrail ask \"why does it hang?\" --json --target pi@board --name sensord")]
 pub struct AskArgs {
     question: String,
@@ -69,6 +70,9 @@ pub async fn one_turn(
             let mut shape =
                 json!({"answer": report.answer, "session": app.dir, "tool_calls": report.tool_calls});
             shape["outcome"] = json!(report.outcome);
+            shape["conclusion"] = json!(report.conclusion);
+            shape["flags"] = json!(report.flags);
+            shape["cut"] = json!(report.cut);
             if let Some(error) = failure(report) {
                 shape["error"] = json!(error.to_string());
             }

@@ -31,7 +31,7 @@ pub struct Options {
     /// An OpenAI-compatible server, such as http://127.0.0.1:53425/v1. Its key goes in BACKTRAIL_API_KEY
     #[arg(long, global = true, env = "BACKTRAIL_MODEL_URL", value_name = "URL")]
     model_url: Option<String>,
-    /// The model to ask for
+    /// The model to ask for, or a profile from the config file
     #[arg(long, global = true, env = "BACKTRAIL_MODEL", value_name = "NAME")]
     model: Option<String>,
     /// The chat server's host, in place of --model-url
@@ -40,6 +40,9 @@ pub struct Options {
     /// The chat server's port, in place of --model-url
     #[arg(long, global = true, value_name = "PORT")]
     llama_port: Option<u16>,
+    /// triage, hypothesis, reverse-engineering, portability, injection, verification, or a file
+    #[arg(long, global = true, env = "BACKTRAIL_ROLE", value_name = "ROLE")]
+    role: Option<String>,
     /// Chat only: give the model no tools
     #[arg(long, global = true)]
     no_tools: bool,
@@ -118,8 +121,12 @@ impl Options {
         prefer(self.identity, &mut target.identity);
         prefer(self.known_hosts, &mut target.known_hosts);
         prefer(self.ssh_config, &mut target.ssh_config);
-        prefer(llama_url.or(self.model_url), &mut model.url);
+        let url = llama_url.or(self.model_url);
+        // A profile that the file chose must not beat a flag.
+        model.name.take_if(|name| url.is_some() && model.profiles.contains_key(name));
+        prefer(url, &mut model.url);
         prefer(self.model, &mut model.name);
+        prefer(self.role, &mut model.role);
         model.max_steps = self.max_steps.unwrap_or(model.max_steps);
         model.tools &= !self.no_tools;
         model.yes |= self.yes;
@@ -163,6 +170,7 @@ fn dirs() -> Result<Dirs> {
     let base = etcetera::choose_base_strategy().context("cannot find your home folder. Set HOME")?;
     Ok(Dirs {
         home: base.home_dir().into(),
+        work: std::env::current_dir().unwrap_or_default(),
         config: base.config_dir().join("backtrail"),
         data: base.data_dir().join("backtrail"),
         cache: base.cache_dir().join("backtrail"),
@@ -183,6 +191,9 @@ fn read_config(path: &Path) -> Result<Settings> {
 fn apply_variables(settings: &mut Settings) -> Result<()> {
     let variable = |name| std::env::var(name).ok();
     prefer(variable("BACKTRAIL_API_KEY").filter(|key| !key.is_empty()), &mut settings.model.api_key);
+    for profile in settings.model.profiles.values_mut() {
+        prefer(profile.api_key_env.as_ref().and_then(|name| std::env::var(name).ok()), &mut profile.api_key);
+    }
     if let Some(ports) = variable("BACKTRAIL_DISCOVER") {
         let ports = ports.split([',', ' ']).filter(|port| !port.is_empty()).map(|port| {
             port.parse()

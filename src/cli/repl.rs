@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::line_editor::LineEditor;
 use super::subject::SubjectArgs;
 use super::{Exit, ask, output};
+use crate::app::live::tell;
 use crate::app::signals::Interrupts;
 use crate::app::{App, Detail, Launch, Printer};
 use crate::config::Settings;
@@ -90,6 +91,11 @@ impl Repl<'_> {
                 self.tools.iter().for_each(|tool| output::line(&input::usage(tool)))
             }
             Line::Slash(Slash::Clear, _) => agent.clear(),
+            Line::Slash(Slash::Model, name) => {
+                let switch = self.app.models.switch(&name, &scope);
+                tell(self.interrupts.during(switch, || scope.cancel.cancel()).await, &scope);
+            }
+            Line::Slash(Slash::Role, name) => tell(agent.take_role(&name), &scope),
             Line::Slash(Slash::Help, _) => help(),
             Line::Slash(..) => output::warn("That command works only in the IDE."),
         }

@@ -47,6 +47,8 @@ pub struct Settings {
 #[derive(Clone, Debug, Default)]
 pub struct Dirs {
     pub home: PathBuf,
+    /// The folder that backtrail was started in.
+    pub work: PathBuf,
     pub config: PathBuf,
     pub data: PathBuf,
     pub cache: PathBuf,

@@ -181,6 +181,8 @@ impl Reader {
                 self.reply_began.get_or_insert(t);
                 self.reply += &text;
             }
+            ChatEvent::Concluded(_) => self.report.model_requests += 1,
+            ChatEvent::Flagged { text } => self.reply += &format!("\n\n> {text}"),
             ChatEvent::Usage(usage) => {
                 let tokens = &mut self.report.tokens;
                 tokens.prompt = tokens.prompt.saturating_add(usage.prompt);

@@ -113,7 +113,7 @@ impl Debugger {
     }
 
     /// The program's file, as gdb names it.
-    pub(super) fn executable(&self) -> Option<String> {
+    pub fn executable(&self) -> Option<String> {
         lock(&self.program).executable.clone()
     }
 

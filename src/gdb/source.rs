@@ -27,6 +27,10 @@ impl Source {
         Self { text, line_starts, modified }
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// Counted from 1.
     pub fn line(&self, number: u32) -> Option<&str> {
         let start = *self.line_starts.get((number as usize).checked_sub(1)?)?;

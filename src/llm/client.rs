@@ -26,6 +26,9 @@ pub struct Client {
     /// 0 while it is unknown.
     window: AtomicU64,
     native_tools: AtomicBool,
+    constrains: bool,
+    /// Until the server refuses a schema or a forced call.
+    takes_constraints: AtomicBool,
     settings: ModelSettings,
 }
 
@@ -33,10 +36,19 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Message],
     pub tools: &'a [ToolSpec],
-    /// The tools stay in the prompt, which keeps the server's cache, but the model is to use none.
-    pub words_only: bool,
+    pub expect: Expect<'a>,
     /// Whether JSON in the text that has this name is a call.
     pub is_tool: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+/// What the reply should be. The tools stay in the prompt in any case, which keeps the server's cache.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expect<'a> {
+    Anything,
+    Words,
+    Call,
+    /// With this schema. The prompt has to describe it too, since a server may not enforce it.
+    Json(&'a Value),
 }
 
 impl Client {
@@ -47,12 +59,30 @@ impl Client {
             model: served.name,
             window: AtomicU64::new(served.window.unwrap_or(0)),
             native_tools: AtomicBool::new(!served.lacks_tools),
+            constrains: served.constrains,
+            takes_constraints: true.into(),
             settings: settings.clone(),
         }
     }
 
     pub fn name(&self) -> String {
         probe::short_name(&self.model)
+    }
+
+    /// Whether the server is known to hold a reply to a schema.
+    pub fn constrains(&self) -> bool {
+        self.constrains && self.takes_constraints.load(Relaxed)
+    }
+
+    /// The names of the server's chat models.
+    pub(super) async fn siblings(&self) -> Vec<String> {
+        let list = self.endpoint.with_patience(probe::GLANCE).get("models").await.unwrap_or_default();
+        let names = probe::names(&list).unwrap_or_default().into_iter();
+        names.filter(|name| !probe::is_embedding_model(name)).map(String::from).collect()
+    }
+
+    pub(super) fn server(&self) -> (Endpoint, ModelSettings) {
+        (self.endpoint.clone(), self.settings.clone())
     }
 
     pub fn url(&self) -> String {
@@ -83,6 +113,15 @@ impl Client {
             let mut outcome = self.attempt(request, scope, show).await;
             if matches!(outcome, Err(Error::NoTools(_))) && self.native_tools.swap(false, Relaxed) {
                 outcome = self.attempt(request, scope, show).await;
+            }
+            let is_constrained = matches!(request.expect, Expect::Call | Expect::Json(_));
+            if is_constrained
+                && matches!(outcome, Err(Error::Refused(_)))
+                && self.takes_constraints.swap(false, Relaxed)
+            {
+                outcome = self.attempt(request, scope, show).await;
+                // If this fails too, the constraint was not the reason.
+                self.takes_constraints.store(outcome.is_err(), Relaxed);
             }
             let window = match &outcome {
                 Err(Error::Overflow { window, .. }) => *window,
@@ -170,21 +209,27 @@ impl Client {
     fn body(&self, request: &Request<'_>) -> Value {
         let function = |it: &ToolSpec| json!({"name": it.name, "description": it.description, "parameters": it.parameters});
         let native = self.native_tools.load(Relaxed);
+        let takes_constraints = self.takes_constraints.load(Relaxed);
         let mut system = request.system.to_owned();
         let mut body =
             json!({"model": self.model, "stream": true, "stream_options": {"include_usage": true}});
         if native && !request.tools.is_empty() {
             let tool = |spec| json!({"type": "function", "function": function(spec)});
             body["tools"] = request.tools.iter().map(tool).collect();
-            if request.words_only {
-                body["tool_choice"] = json!("none");
-            } else if self.make == Make::LlamaServer {
-                body["parallel_tool_calls"] = json!(true);
+            match request.expect {
+                Expect::Words | Expect::Json(_) => body["tool_choice"] = json!("none"),
+                Expect::Call if takes_constraints => body["tool_choice"] = json!("required"),
+                _ if self.make == Make::LlamaServer => body["parallel_tool_calls"] = json!(true),
+                _ => {}
             }
         } else if !request.tools.is_empty() {
             let tools: Vec<_> = request.tools.iter().map(|spec| function(spec).to_string()).collect();
             system =
                 format!("{system}\n\n{}", TEXT_TOOLS_PROMPT.trim_end().replace("{tools}", &tools.join("\n")));
+        }
+        if let (Expect::Json(schema), true) = (request.expect, takes_constraints) {
+            body["response_format"] =
+                json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
         }
         body["messages"] = message::encode(&system, request.messages, native).into();
         if self.make == Make::LlamaServer {

@@ -15,7 +15,7 @@ mod reply;
 mod sse;
 mod think;
 
-pub use client::{Client, Request};
+pub use client::{Client, Expect, Request};
 pub use embed::{Embedder, Embedders};
 pub use error::Error;
 pub use message::{Message, Reply, ToolCall};

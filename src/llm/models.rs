@@ -14,9 +14,14 @@ use super::probe::GLANCE;
 use super::{Client, Error, probe};
 use crate::bus::Scope;
 use crate::config::Settings;
-use crate::config::model::EMBEDDING_PORT;
+use crate::config::model::{EMBEDDING_PORT, ModelSettings};
+use crate::parse::{names, text};
 use crate::protocol::ports::Prompter;
 use crate::protocol::run::Level;
+
+/// `/model` with this name goes back to the server that the run began with.
+const DEFAULT: &str = "default";
+const MAX_LISTED: usize = 30;
 
 pub struct Models {
     settings: Arc<Settings>,
@@ -27,6 +32,8 @@ pub struct Models {
 #[derive(Default)]
 struct Chosen {
     client: Option<Arc<Client>>,
+    /// What `/model` chose. It outlasts a lost connection, so that no other server gets the conversation unasked.
+    switched: Option<(Endpoint, ModelSettings)>,
     /// Runs until it is dropped.
     server: Option<Server>,
 }
@@ -48,7 +55,7 @@ impl Models {
         let work = async {
             let mut chosen = self.chat.lock().await;
             if chosen.client.is_none()
-                && let Some(client) = self.look(false, scope).await?
+                && let Some(client) = self.look(&chosen, false, scope).await?
             {
                 chosen.set(client, scope);
             }
@@ -63,34 +70,127 @@ impl Models {
             let mut chosen = self.chat.lock().await;
             if let Some(failure) = chosen.server.as_mut().and_then(|it| it.failure().now_or_never()) {
                 scope.notice(Level::Warning, format!("{failure:#}\nIt is started again."));
-                *chosen = Chosen::default();
+                (chosen.client, chosen.server) = (None, None);
             }
             if let Some(client) = &chosen.client {
                 return Ok(client.clone());
             }
-            if let Some(client) = self.look(true, scope).await? {
+            if let Some(client) = self.look(&chosen, true, scope).await? {
                 return Ok(chosen.set(client, scope));
             }
-            let managed = Managed::new(&self.settings, Purpose::Chat, self.settings.model.managed.as_deref());
-            managed.ask_first(&*self.prompter, scope).await?;
-            let server = managed.start(scope).await?;
-            let client = self.connect(server.endpoint.clone(), None, true, scope).await?;
+            let server = match chosen.server.take() {
+                Some(server) => server,
+                None => {
+                    let name = self.settings.model.managed.as_deref();
+                    let managed = Managed::new(&self.settings, Purpose::Chat, name);
+                    managed.ask_first(&*self.prompter, scope).await?;
+                    managed.start(scope).await?
+                }
+            };
+            let model = ModelSettings { name: None, ..self.settings.model.clone() };
+            let client = connect(server.endpoint.clone(), &model, true, scope).await?;
             chosen.server = Some(server);
             Ok(chosen.set(client, scope))
         };
         scope.cancellable(work).await?
     }
 
+    /// Takes a profile, a URL or a model of the present server for the next question, and says so. If that
+    /// fails, the present model stays. With no name, it lists the choices.
+    pub async fn switch(&self, name: &str, scope: &Scope) -> Result<String> {
+        let usual = &self.settings.model;
+        let at = |url: &str| ModelSettings {
+            url: Some(url.into()),
+            name: None,
+            api_key: None,
+            window: None,
+            ..usual.clone()
+        };
+        let model = match name {
+            _ if usual.profiles.contains_key(name) => {
+                ModelSettings { name: Some(name.into()), ..usual.clone() }.through_profile()
+            }
+            "" => return self.choices(scope).await,
+            DEFAULT => {
+                let mut chosen = scope.cancellable(self.chat.lock()).await?;
+                (chosen.client, chosen.switched) = (None, None);
+                return Ok("The next question goes to the server that this run began with.".into());
+            }
+            _ if is_url(name) => at(name),
+            _ => return self.take_sibling(name, scope).await,
+        };
+        let (url, patience) =
+            (model.url.as_deref().unwrap_or_default(), Duration::from_secs(model.timeout_seconds));
+        self.take(Endpoint::new(url, model.api_key.as_deref(), patience)?, model, scope).await
+    }
+
+    async fn take_sibling(&self, name: &str, scope: &Scope) -> Result<String> {
+        let present = self.find(scope).await.ok().flatten();
+        let served = match &present {
+            Some(client) => scope.cancellable(client.siblings()).await?,
+            None => Vec::new(),
+        };
+        let found = served.iter().find(|it| probe::same_model(it, name) || probe::short_name(it) == name);
+        let (Some(found), Some(present)) = (found, present) else {
+            let known = self.settings.model.profiles.keys().chain(&served).map(String::as_str);
+            let hint = text::printable(&names::did_you_mean(name, known)).into_owned();
+            bail!("There is no profile or model `{name}`.{hint} /model lists them.");
+        };
+        let (endpoint, model) = present.server();
+        self.take(endpoint, ModelSettings { name: Some(found.clone()), ..model }, scope).await
+    }
+
+    async fn take(&self, endpoint: Endpoint, model: ModelSettings, scope: &Scope) -> Result<String> {
+        let work = async {
+            let client = connect(endpoint.clone(), &model, false, scope).await?;
+            let mut chosen = self.chat.lock().await;
+            let is_managed = chosen.server.as_ref().is_some_and(|server| server.url() == client.url());
+            chosen.switched = (!is_managed).then_some((endpoint, model));
+            let client = chosen.set(client, scope);
+            Ok(format!(
+                "The conversation so far, and what follows, now goes to {} at {}.",
+                client.name(),
+                client.url()
+            ))
+        };
+        scope.cancellable(work).await?
+    }
+
+    async fn choices(&self, scope: &Scope) -> Result<String> {
+        let listed = |title: &str, names: Vec<String>| {
+            let more = if names.len() > MAX_LISTED { ", …" } else { "" };
+            (!names.is_empty())
+                .then(|| format!("{title}: {}{more}", names[..names.len().min(MAX_LISTED)].join(", ")))
+        };
+        let mut lines = match self.find(scope).await {
+            Ok(Some(client)) => {
+                let served = scope.cancellable(client.siblings()).await?;
+                let served =
+                    listed("On that server", served.iter().map(|it| probe::short_name(it)).collect());
+                [format!("Model: {} at {}", client.name(), client.url())].into_iter().chain(served).collect()
+            }
+            Ok(None) => vec!["No model is in use yet.".to_owned()],
+            Err(error) => vec![format!("{error:#}")],
+        };
+        lines.extend(listed("Profiles", self.settings.model.profiles.keys().cloned().collect()));
+        lines.push(format!("/model NAME or /model URL switches, and /model {DEFAULT} goes back."));
+        Ok(lines.join("\n"))
+    }
+
     /// Ends the managed server. A later question looks for a server afresh.
     pub async fn shut_down(&self) {
-        let chosen = std::mem::take(&mut *self.chat.lock().await);
-        if let Some(server) = chosen.server {
+        let mut chosen = self.chat.lock().await;
+        chosen.client = None;
+        if let Some(server) = chosen.server.take() {
             server.stop().await;
         }
     }
 
-    async fn look(&self, for_question: bool, scope: &Scope) -> Result<Option<Client>> {
-        let model = &self.settings.model;
+    async fn look(&self, chosen: &Chosen, for_question: bool, scope: &Scope) -> Result<Option<Client>> {
+        if let Some((endpoint, model)) = &chosen.switched {
+            return connect(endpoint.clone(), model, for_question, scope).await.map(Some);
+        }
+        let model = &self.settings.model.through_profile();
         let patience = Duration::from_secs(model.timeout_seconds);
         let endpoint = match &model.url {
             Some(url) => Endpoint::new(url, model.api_key.as_deref(), patience)?,
@@ -102,7 +202,7 @@ impl Models {
                 }
             }
         };
-        self.connect(endpoint, model.name.as_deref(), for_question, scope).await.map(Some)
+        connect(endpoint, model, for_question, scope).await.map(Some)
     }
 
     /// Lower is better. `None` is no chat server.
@@ -118,28 +218,34 @@ impl Models {
         }
         names.iter().any(|name| !probe::is_embedding_model(name)).then_some(1)
     }
+}
 
-    async fn connect(
-        &self,
-        endpoint: Endpoint,
-        mut wanted: Option<&str>,
-        for_question: bool,
-        scope: &Scope,
-    ) -> Result<Client> {
-        let patience = if for_question { endpoint.patience } else { GLANCE.min(endpoint.patience) };
-        let list = match endpoint.with_patience(patience).get_when_ready("models", scope).await {
-            Ok(list) if probe::names(&list).is_some() || wanted.is_some() => list,
-            Ok(_) => bail!(endpoint.not_a_model_server()),
-            // Some gateways list nothing, and still answer a question.
-            Err(Error::NotFound(_)) if wanted.is_some() || for_question => {
-                wanted.get_or_insert("default");
-                Value::Null
-            }
-            Err(error) => bail!(error),
-        };
-        let Some(served) = probe::describe(&endpoint, &list, wanted).await else {
-            bail!("The server at {} has no chat model. Load one, or name it with --model.", endpoint.shown());
-        };
-        Ok(Client::new(endpoint, served, &self.settings.model))
-    }
+/// Ollama's names have a colon too, as in `qwen:4b`.
+fn is_url(name: &str) -> bool {
+    name.contains("://")
+        || name.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok_and(|it| it > 1023))
+}
+
+async fn connect(
+    endpoint: Endpoint,
+    model: &ModelSettings,
+    for_question: bool,
+    scope: &Scope,
+) -> Result<Client> {
+    let mut wanted = model.name.as_deref();
+    let patience = if for_question { endpoint.patience } else { GLANCE.min(endpoint.patience) };
+    let list = match endpoint.with_patience(patience).get_when_ready("models", scope).await {
+        Ok(list) if probe::names(&list).is_some() || wanted.is_some() => list,
+        Ok(_) => bail!(endpoint.not_a_model_server()),
+        // Some gateways list nothing, and still answer a question.
+        Err(Error::NotFound(_)) if wanted.is_some() || for_question => {
+            wanted.get_or_insert("default");
+            Value::Null
+        }
+        Err(error) => bail!(error),
+    };
+    let Some(served) = probe::describe(&endpoint, &list, wanted).await else {
+        bail!("The server at {} has no chat model. Load one, or name it with --model.", endpoint.shown());
+    };
+    Ok(Client::new(endpoint, served, model))
 }

@@ -29,6 +29,8 @@ pub(super) struct Served {
     pub name: String,
     pub window: Option<u64>,
     pub lacks_tools: bool,
+    /// It is of a make that can hold its output to a schema.
+    pub constrains: bool,
 }
 
 /// The server on these loopback ports whose answer to `/v1/models` has the lowest `rank`. Anything may
@@ -97,6 +99,9 @@ pub(super) async fn describe(endpoint: &Endpoint, list: &Value, wanted: Option<&
         name: name.into(),
         window: window.or((make == Make::Ollama).then_some(OLLAMA_WINDOW)),
         lacks_tools: caps["supports_tools"] == false || caps["supports_tool_calls"] == false,
+        constrains: ["llamacpp", "vllm"].contains(&owner)
+            || make == Make::Ollama
+            || studio["data"].is_array(),
     })
 }
 

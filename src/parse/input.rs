@@ -29,6 +29,8 @@ pub enum Slash {
     Tools,
     Note,
     Clear,
+    Model,
+    Role,
     Layout,
     Theme,
     Quit,
@@ -37,7 +39,7 @@ pub enum Slash {
 pub struct SlashCommand {
     pub slash: Slash,
     pub name: &'static str,
-    /// What must follow the name, or nothing.
+    /// What must follow the name, or may if it is in brackets.
     pub argument: &'static str,
     pub about: &'static str,
 }
@@ -51,6 +53,8 @@ pub const COMMANDS: &[SlashCommand] = &[
     command(Slash::Tools, ["tools", "", "List the tools that /TOOL_NAME calls"]),
     command(Slash::Note, ["note", "TEXT", "Put a note in the recording"]),
     command(Slash::Clear, ["clear", "", "Make the model forget the conversation"]),
+    command(Slash::Model, ["model", "[NAME]", "Switch to a profile, a model or a URL, or list them"]),
+    command(Slash::Role, ["role", "[NAME]", "Give the agent a role, or list them"]),
     command(Slash::Layout, ["layout", "NAME", "Switch the IDE's layout"]),
     command(Slash::Theme, ["theme", "NAME", "Switch the IDE's theme"]),
     command(Slash::Quit, ["quit", "", "Quit"]),
@@ -84,7 +88,7 @@ fn slash_parts(line: &str) -> Option<(&str, &str)> {
 
 fn parse_slash(name: &str, rest: &str, tools: &[ToolSpec]) -> Result<Line, String> {
     if let Some(command) = COMMANDS.iter().find(|command| command.name == name) {
-        if rest.is_empty() != command.argument.is_empty() {
+        if rest.is_empty() != command.argument.is_empty() && !command.argument.starts_with('[') {
             return Err(format!("Usage: /{name} {}", command.argument).trim_end().into());
         }
         return Ok(Line::Slash(command.slash, rest.into()));

@@ -26,10 +26,40 @@ pub enum ChatEvent {
     /// The model has forgotten all messages so far.
     #[serde(rename = "chat.cleared")]
     Cleared,
+    /// The reply to one more request, which asked for it in this form.
+    #[serde(rename = "chat.conclusion")]
+    Concluded(Conclusion),
+    /// Something in the answer that the facts do not bear out.
+    #[serde(rename = "chat.flag")]
+    Flagged { text: String },
     #[serde(rename = "chat.usage")]
     Usage(Usage),
     #[serde(rename = "chat.turn_ended")]
     TurnEnded { outcome: Outcome, detail: Option<String> },
+}
+
+/// What the model holds to be wrong. Every field is the model's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conclusion {
+    /// Where the failure shows.
+    pub fault: Place,
+    /// The line that is wrong.
+    pub cause: Place,
+    pub why: String,
+    /// What the cause's line should read.
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
 }
 
 /// Token counts of one request.

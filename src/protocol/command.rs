@@ -15,6 +15,10 @@ pub enum Command {
     Note(String),
     /// Makes the model forget the conversation.
     Clear,
+    /// Switches to a profile, a model or a URL. Empty, it lists them.
+    Model(String),
+    /// Gives the agent a role. Empty, it lists them.
+    Role(String),
     Debug(DebugCommand),
     Reply {
         id: PromptId,

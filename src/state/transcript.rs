@@ -147,7 +147,8 @@ impl Transcript {
             ChatEvent::Request => self.request = seq,
             ChatEvent::Reasoning { text } => self.extend(seq, text, Content::Reasoning),
             ChatEvent::Answer { text } => self.extend(seq, text, Content::Answer),
-            ChatEvent::Message { .. } => {}
+            ChatEvent::Message { .. } | ChatEvent::Concluded(_) => {}
+            ChatEvent::Flagged { text } => self.push(seq, Content::Notice(Level::Warning, text.clone())),
             ChatEvent::Cleared => {
                 self.usage = None;
                 self.push(seq, Content::Notice(Level::Info, "The model starts afresh from here.".into()));

@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod compiler;
 mod configuration;
+mod diagnosis;
 mod finding;
 mod gate;
 mod gdb;
@@ -41,6 +42,7 @@ pub fn catalog() -> Catalog {
     gdb::register(&mut catalog);
     catalog.add::<Triage>();
     catalog.add::<triage::ValueOrigin>();
+    diagnosis::register(&mut catalog);
     live::register(&mut catalog);
     catalog.add::<finding::FindingRecord>();
     sessions::register(&mut catalog);

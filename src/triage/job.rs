@@ -51,7 +51,8 @@ impl Job<'_> {
         Ok(report)
     }
 
-    async fn diagnose(&self, wanted: Wanted) -> Result<Report> {
+    /// Like `run`, but shows no report.
+    pub async fn diagnose(&self, wanted: Wanted) -> Result<Report> {
         match wanted {
             Wanted::Shared(named) => self.shared(named.as_ref()).await,
             Wanted::Private(subject) => match self

@@ -19,11 +19,13 @@ mod service;
 mod signal;
 mod smash;
 mod suspect;
+mod trial;
 mod watch;
 
 pub use input::{Input, Stdin};
 pub use job::{Job, Wanted};
 pub use origin::{Way, value_origin};
+pub use trial::{Ending, Trial};
 
 use anyhow::Result;
 

@@ -31,14 +31,33 @@ async fn calls_run_in_order_and_the_prompt_only_grows() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_bad_call_goes_back_with_how_to_mend_it() {
-    let bad =
-        [("linux_read_file", json!("{\"path\": ")), ("linux_red_file", json!({})), ("linux_grep", json!({}))];
+    let bad = [
+        ("linux_read_file", json!("{\"path\": ")),
+        ("linux_read_a_big_file", json!({})),
+        ("linux_grep", json!({})),
+    ];
     let rig = Rig::new(vec![Step::calls(&bad), Step::say("Sorry.")]);
     assert!(rig.ask("?").await.tool_calls.iter().all(|call| !call.ok));
     for advice in ["again as linux_read_file(path", "Did you mean `linux_read_file`?", "`pattern` is missing"]
     {
         assert!(rig.model.prompt(1).contains(advice), "{}", rig.model.prompt(1));
     }
+    rig.assert_valid_history();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_near_miss_is_mended_also_when_it_leaks_and_the_model_is_told() {
+    let rig = Rig::new(vec![
+        Step::call("linux_wich", json!({"program": "sh"})),
+        Step::say(r#"{"name": "run_command", "arguments": {"cmd": ["expr 6 + 7"]}}"#),
+        Step::say("13."),
+    ]);
+    let calls = rig.ask("?").await.tool_calls;
+    assert_eq!(
+        Vec::from_iter(calls.iter().map(|it| (&*it.name, it.ok))),
+        [("linux_which", true), ("linux_run_command", true)]
+    );
+    assert!(rig.model.prompt(1).ends_with(r#"(Taken as linux_which {"binary":"sh"}.)"#));
     rig.assert_valid_history();
 }
 
@@ -87,7 +106,10 @@ async fn the_last_step_of_the_budget_and_an_empty_reply_ask_for_words() {
         vec![run("echo 1"), run("echo 2"), Step::say("So far."), Step::think("hm", ""), Step::say("Now.")];
     let rig = Rig::with(steps, |settings, _| settings.model.max_steps = 3);
     let report = rig.ask("?").await;
-    assert_eq!((report.answer.as_str(), report.outcome), ("So far.", Outcome::OutOfSteps));
+    assert_eq!(
+        (report.answer.as_str(), report.outcome),
+        ("So far.\n\nWhat is known:\n\n````text\nlinux_run_command:\n2\n[exit 0]\n````", Outcome::OutOfSteps)
+    );
     assert_eq!(rig.ask("and?").await.answer, "Now.");
 }
 

@@ -1,5 +1,7 @@
 //! The agent with the real registry, against a scripted model server.
 
+mod choices;
+mod endurance;
 mod harness;
 mod servers;
 
@@ -10,7 +12,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, TurnReport};
+use super::{Agent, Role, TurnReport};
 use crate::bus::testing::TestBus;
 use crate::config::Settings;
 use crate::config::gate::Approve;
@@ -26,6 +28,7 @@ struct Rig {
     agent: Agent,
     model: ScriptedModel,
     registry: Arc<Registry>,
+    models: Arc<Models>,
     bus: TestBus,
 }
 
@@ -50,12 +53,19 @@ impl Rig {
         let mut settings = Settings::default();
         (settings.model.url, settings.model.discover) = (Some(model.url()), Vec::new());
         (settings.dirs.cache, settings.dirs.data) = (bus.dir.path().into(), bus.dir.path().into());
+        settings.dirs.config = bus.dir.path().into();
         adjust(&mut settings, &model);
         let (gate, settings) = (Gate::new(settings.gate.approve.unwrap_or(Approve::All)), Arc::new(settings));
         let services = Services::new(&bus.bus, settings.clone(), None, Arc::new(Absent)).unwrap();
         let registry = Arc::new(Registry::new(tools::catalog(), Arc::new(services), gate));
         let models = Arc::new(Models::new(settings, Arc::new(Absent)));
-        Self { agent: Agent::start(bus.bus.clone(), registry.clone(), models), model, registry, bus }
+        Self {
+            agent: Agent::start(bus.bus.clone(), registry.clone(), models.clone(), Role::default()),
+            models,
+            model,
+            registry,
+            bus,
+        }
     }
 
     async fn ask(&self, question: &str) -> TurnReport {

@@ -16,13 +16,7 @@ impl Debuggers {
     pub async fn places(&self, scope: &Scope) -> Result<Vec<Place>> {
         let Some(debugger) = self.current() else { return Ok(Vec::new()) };
         let _progress = scope.progress("Listing files and functions");
-        let listed = debugger.mi("-file-list-exec-source-files", scope).await?.fields;
-        let is_own =
-            |file: &String| frames::is_own_code(&Frame { file: Some(file.clone()), ..Frame::default() });
-        let paths = listed["files"].items().iter().filter_map(|file| file["fullname"].owned());
-        let mut files: Vec<_> = paths.filter(|file| file.starts_with('/') && is_own(file)).collect();
-        files.sort_unstable();
-        files.dedup();
+        let mut files = debugger.own_files(scope).await?;
         files.truncate(MAX_FILES);
         let functions = debugger.functions(&files, scope).await.unwrap_or_default();
         Ok(files
@@ -34,6 +28,18 @@ impl Debuggers {
 }
 
 impl Debugger {
+    /// The program's source files, without those of the system.
+    pub async fn own_files(&self, scope: &Scope) -> Result<Vec<String>> {
+        let listed = self.mi("-file-list-exec-source-files", scope).await?.fields;
+        let is_own =
+            |file: &String| frames::is_own_code(&Frame { file: Some(file.clone()), ..Frame::default() });
+        let paths = listed["files"].items().iter().filter_map(|file| file["fullname"].owned());
+        let mut files: Vec<_> = paths.filter(|file| file.starts_with('/') && is_own(file)).collect();
+        files.sort_unstable();
+        files.dedup();
+        Ok(files)
+    }
+
     async fn functions(&self, files: &[String], scope: &Scope) -> Result<Vec<Place>> {
         let mut functions: Vec<Place> = Vec::new();
         if self.has_python(scope).await? {

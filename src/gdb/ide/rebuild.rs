@@ -15,6 +15,14 @@ const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 const SHOWN_LINES: usize = 12;
 
 impl Debugger {
+    /// The one that the person last used, or else a guess.
+    pub async fn build_command(&self, scope: &Scope) -> Option<String> {
+        match self.remembered_build() {
+            Some(command) => Some(command),
+            None => Some(self.guess_build(&self.executable()?, scope).await).filter(|it| !it.is_empty()),
+        }
+    }
+
     /// Empty when nothing suggests one.
     pub(super) async fn guess_build(&self, executable: &str, scope: &Scope) -> String {
         let main = self.mi("-file-list-exec-source-file", scope).await.unwrap_or_default().fields;

@@ -71,6 +71,10 @@ impl Debugger {
         lock(&self.ide.remembered).program.watches.clone()
     }
 
+    pub(super) fn remembered_build(&self) -> Option<String> {
+        lock(&self.ide.remembered).program.build.clone()
+    }
+
     pub(super) fn remember(&self, change: impl FnOnce(&mut Program)) {
         let mut remembered = lock(&self.ide.remembered);
         let before = remembered.program.clone();

@@ -4,6 +4,7 @@ pub mod heap;
 pub mod kernel;
 pub mod last_words;
 pub mod maps;
+pub mod outline;
 pub mod sanitizer;
 pub mod source;
 pub mod tokens;

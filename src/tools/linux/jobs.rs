@@ -25,13 +25,13 @@ const MAX_LINES: usize = 5000;
 const TAIL_BYTES: usize = 64 * 1024;
 
 #[derive(Serialize)]
-struct Job {
+pub(super) struct Job {
     job: u32,
     /// Of the program, if the command is a single one, else of its shell.
     pid: u32,
     command: String,
-    log_path: String,
-    running: bool,
+    pub log_path: String,
+    pub running: bool,
     exit_code: Option<i32>,
     /// Of its session, unless that pid has gone to another process.
     #[serde(skip)]
@@ -66,13 +66,13 @@ impl Job {
         Ok(Self::all(context).await?.into_iter().find(|job| job.job == number))
     }
 
-    async fn get(number: u32, context: &Context) -> Result<Self> {
+    pub async fn get(number: u32, context: &Context) -> Result<Self> {
         let found = Self::find(number, context).await?;
         found.ok_or_else(|| anyhow!("There is no job {number}. linux_list_jobs lists them."))
     }
 
     /// Its state and the end of its log.
-    async fn report(&self, lines: usize, context: &Context) -> Result<Output> {
+    pub async fn report(&self, lines: usize, context: &Context) -> Result<Output> {
         let tail =
             Command::reading(&self.log_path, &format!(r#"tail -c {TAIL_BYTES} "$1" | tail -n {lines}"#));
         let output = context.execute(tail).await?;

@@ -10,6 +10,7 @@ mod search;
 mod system;
 mod transfer;
 mod tree;
+mod wait;
 mod write;
 
 use super::Catalog;
@@ -38,4 +39,5 @@ pub fn register(catalog: &mut Catalog) {
     catalog.add::<jobs::ListJobs>();
     catalog.add::<jobs::ReadJob>();
     catalog.add::<jobs::StopJob>();
+    catalog.add::<wait::WaitFor>();
 }

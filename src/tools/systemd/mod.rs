@@ -6,7 +6,7 @@ mod status;
 
 use anyhow::{Result, ensure};
 
-use super::Catalog;
+use super::{Catalog, Context};
 use crate::exec::Command;
 
 const IF_BOOTED: &str = r#"[ -d /run/systemd/system ] || {
@@ -24,6 +24,12 @@ pub fn register(catalog: &mut Catalog) {
     catalog.add::<status::ListServices>();
     catalog.add::<status::GetUptime>();
     catalog.add::<control::DaemonReload>();
+}
+
+/// The end of a service's journal, each entry with its time.
+pub(super) async fn newest_lines(name: &str, count: usize, context: &Context) -> Result<Vec<String>> {
+    let excerpt = journal::read(journal::command(Some(unit(name)?), count).quiet(), context).await?;
+    Ok(excerpt.entries.iter().map(ToString::to_string).collect())
 }
 
 fn systemd(argv: &[&str]) -> Command {

@@ -192,6 +192,8 @@ fn run_slash(slash: Slash, rest: String, ide: &mut Ide, cx: &mut Cx) {
         Slash::Theme => cx.request(Request::Theme(rest)),
         Slash::Note => ide.submit(Command::Note(rest), cx),
         Slash::Clear => ide.submit(Command::Clear, cx),
+        Slash::Model => ide.submit(Command::Model(rest), cx),
+        Slash::Role => ide.submit(Command::Role(rest), cx),
         Slash::Tools => {
             let tools = cx.host.tools().into_iter();
             let items = tools.map(|tool| Item {

@@ -22,6 +22,7 @@ fn rig() -> Rig {
 fn sent(rig: &mut Rig) -> Vec<String> {
     let describe = |command| match command {
         Command::Ask(text) => format!("ask {text}"),
+        Command::Model(name) => format!("model {name}"),
         Command::Note(text) => format!("note {text}"),
         Command::Tool { name, arguments } => format!("{name} {arguments}"),
         _ => "other".into(),

@@ -1,4 +1,6 @@
 //! The agent on a real gdb, and the managed model server.
 
+mod evaluation;
+mod harness;
 mod investigation;
 mod set_up;

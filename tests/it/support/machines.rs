@@ -80,17 +80,19 @@ pub fn board() -> Option<Sshd> {
     has_root_and(&["busybox", "dropbear"]).then(|| Sshd::launch(launch))
 }
 
-/// A Debian system booted by its own systemd, with the account `bob`, whose sudo needs no password. Its
-/// /etc/systemd/system is `units` in the server's folder. scripts/test makes its root, which stays unchanged.
-pub fn booted_system() -> Option<(Sshd, std::fs::File)> {
+/// The system that scripts/test makes, if it can be booted here.
+pub fn systemd_root() -> Option<std::path::PathBuf> {
     let home_cache = Path::new(&std::env::var_os("HOME")?).join(".cache/backtrail-test");
     let cache = std::env::var_os("BACKTRAIL_TEST_CACHE").map_or(home_cache, Into::into);
     let root = cache.join("systemd-root");
-    if !has_root_and(&["systemd-nspawn"])
-        || !(root.join(".complete").exists() || parts::lacking("a systemd root"))
-    {
-        return None;
-    }
+    let is_there = || root.join(".complete").exists() || parts::lacking("a systemd root");
+    (has_root_and(&["systemd-nspawn"]) && is_there()).then_some(root)
+}
+
+/// A Debian system booted by its own systemd, with the account `bob`, whose sudo needs no password. Its
+/// /etc/systemd/system is `units` in the server's folder. scripts/test makes its root, which stays unchanged.
+pub fn booted_system() -> Option<(Sshd, std::fs::File)> {
+    let root = systemd_root()?;
     // Two at once would share a control group.
     let turn = std::fs::File::open(root.join(".complete")).unwrap();
     turn.lock().unwrap();

@@ -1,0 +1,106 @@
+//! The form in which the model is asked to conclude, and how its reply is read.
+
+use serde_json::{Value, json};
+
+use super::facts::Facts;
+use super::shown::{self, Shown};
+use crate::parse::text::printable;
+use crate::protocol::chat::{Conclusion, Place};
+use crate::protocol::triage::Site;
+
+const REQUEST: &str = include_str!("../../assets/prompts/conclude.md");
+/// With more lines to choose from, the model writes the place freely.
+const MAX_CHOICES: usize = 200;
+const MAX_WHY_CHARS: usize = 200;
+const MAX_FIX_CHARS: usize = 160;
+
+/// A small model attends to what it read last, so the places in the facts are said again.
+pub(super) fn request(facts: &Facts) -> String {
+    let place = |site: &Site| Some(format!("{}:{}", shown::file_name(site.file.as_ref()?), site.line?));
+    // A site with no code stands for a whole function.
+    let fault = facts
+        .sites
+        .first()
+        .filter(|site| site.code.is_some())
+        .and_then(place)
+        .map(|it| format!("The facts put the fault at {it}."));
+    let leads: Vec<_> = facts.leads.iter().filter_map(place).collect();
+    let cause = (!leads.is_empty()).then(|| format!(" They point to a cause at {}.", leads.join(" or ")));
+    format!("{}{}\n{REQUEST}", fault.unwrap_or_default(), cause.unwrap_or_default()).trim().into()
+}
+
+/// A server that enforces it lets the model name any line that it was shown, and no other.
+pub(super) fn schema(shown: &Shown) -> Value {
+    let lines = shown.lines().filter(|(_, code)| code.is_empty() || code.contains(char::is_alphanumeric));
+    let choices: Vec<_> =
+        lines.map(|(place, code)| format!("{place} {code}").trim_end().to_owned()).collect();
+    let line = match choices.len() {
+        1..=MAX_CHOICES => json!({"type": "string", "enum": choices}),
+        _ => json!({"type": "string"}),
+    };
+    let text = |most: usize| json!({"type": "string", "maxLength": most});
+    let properties =
+        json!({"fault": line, "cause": line, "fix": text(MAX_FIX_CHARS), "why": text(MAX_WHY_CHARS)});
+    json!({"type": "object", "properties": properties, "required": ["fault", "cause", "fix", "why"], "additionalProperties": false})
+}
+
+/// `None` unless the reply has an object that names one line for each place.
+pub(super) fn read(reply: &str, shown: &Shown) -> Option<Conclusion> {
+    // The limit of tokens may have cut the last sentence short.
+    let reply = format!("{reply}\"}}");
+    let object_at =
+        |(at, _)| serde_json::Deserializer::from_str(&reply[at..]).into_iter::<Value>().next()?.ok();
+    let said = reply.match_indices('{').take(8).filter_map(object_at).find(|it| it.get("cause").is_some())?;
+    let place = |key: &str| match &said[key] {
+        Value::String(text) => one_place(text),
+        object => one_place(&format!("{}:{}", object["file"].as_str()?, object["line"].as_u64()?)),
+    };
+    let text =
+        |key: &str| printable(said[key].as_str().unwrap_or_default()).trim().trim_matches('`').to_owned();
+    let (fault, cause) = (place("fault")?, place("cause")?);
+    let fix = text("fix");
+    let fix = fix.strip_prefix(&cause.to_string()).unwrap_or(&fix).trim_start_matches([':', ' ']).to_owned();
+    let fix = Some(fix).filter(|fix| !fix.is_empty() && Some(&**fix) != shown.code(&cause));
+    Some(Conclusion { fault, cause, why: text("why"), fix })
+}
+
+fn one_place(text: &str) -> Option<Place> {
+    let mut places = shown::places(text);
+    places.next().filter(|_| places.next().is_none())
+}
+
+pub(super) fn markdown(conclusion: &Conclusion, shown: &Shown) -> String {
+    let Conclusion { fault, cause, why, fix } = conclusion;
+    let quoted = |code: &str| if code.contains('`') { format!("`` {code} ``") } else { format!("`{code}`") };
+    let line = |place: &Place| match shown.code(place).filter(|code| !code.is_empty()) {
+        Some(code) => format!("{place} {}", quoted(code)),
+        None => place.to_string(),
+    };
+    let fix =
+        fix.as_ref().map(|fix| format!("\n- Fix: {}", quoted(&fix.replace('\n', " ")))).unwrap_or_default();
+    format!("**Conclusion:** {why}\n\n- Fault: {}\n- Cause: {}{fix}", line(fault), line(cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_conclusion_is_read_out_of_prose_and_must_name_one_line_for_each_place() {
+        let read = |cause: &str| {
+            read(
+                &format!("So {{x}}:\n```json\n{{\"fault\": \"/s/a.c:3\", \"cause\": {cause}}}```"),
+                &Shown::default(),
+            )
+        };
+        for cause in [r#""a.c:7 n = 0;""#, r#"{"file": "a.c", "line": 7}"#] {
+            assert_eq!(read(cause).map(|it| format!("{} {}", it.fault, it.cause)).unwrap(), "a.c:3 a.c:7");
+        }
+        let cut = super::read(r#"{"fault": "a.c:3", "cause": "a.c:7", "why": "It is"#, &Shown::default());
+        assert_eq!(cut.unwrap().why, "It is");
+        assert_eq!(
+            [read(r#""a.c:7 or a.c:8""#), read(r#"["a.c:7"]"#), read(r#""main""#)],
+            [None, None, None]
+        );
+    }
+}

@@ -1,0 +1,235 @@
+//! What code can find out before the model is asked.
+
+mod listing;
+mod service;
+mod suspects;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::topic::{Topic, Topics};
+use crate::bus::Scope;
+use crate::gdb::{Phase, frames};
+use crate::parse::fault::plain_name;
+use crate::protocol::debug::Frame;
+use crate::protocol::subject::Subject;
+use crate::protocol::triage::{Kind, Report, Site, Trail};
+use crate::tools::{Registry, Services};
+
+/// A program that has neither crashed nor ended by then is paused, and looked at as a hang.
+const RUN_SECONDS: u32 = 5;
+const HOT_LINES: usize = 3;
+const MIN_HOT_PERCENT: f64 = 10.0;
+const BRIEF_LINES: usize = 6;
+
+#[derive(Clone, Default)]
+pub(super) struct Facts {
+    /// Empty when there is no program to speak of.
+    pub text: String,
+    /// The part that no tool has shown to the user.
+    pub unshown: String,
+    /// They come from an experiment, and say more than where the program stands.
+    pub is_evidence: bool,
+    /// Of a fault that triage found.
+    pub report: Option<Report>,
+    /// The lines that they point at, beginning with the one at which the failure shows.
+    pub sites: Vec<Site>,
+    /// The lines at which the cause may be.
+    pub leads: Vec<Site>,
+    /// The source around those.
+    pub listing: String,
+}
+
+impl Facts {
+    /// For the end of an answer, and for the notebook.
+    pub fn brief(&self) -> String {
+        match &self.report {
+            Some(Report { kind, summary, cause: Some(cause), .. }) => {
+                format!("{kind}: {summary}\nCause: {cause}")
+            }
+            _ => self.text.lines().take(BRIEF_LINES).collect::<Vec<_>>().join("\n"),
+        }
+    }
+
+    fn add(&mut self, text: &str) {
+        self.text = format!("{}\n{}", self.text, text.trim_end()).trim_start().into();
+    }
+
+    fn add_unshown(&mut self, text: &str) {
+        self.add(text);
+        self.unshown = format!("{}\n{}", self.unshown, text.trim_end()).trim_start().into();
+    }
+}
+
+pub(super) struct Inquiry<'a> {
+    pub registry: &'a Registry,
+    pub scope: &'a Scope,
+    pub question: &'a str,
+    pub topics: &'a Topics,
+    /// What the model was told before.
+    pub known: &'a Facts,
+}
+
+impl Inquiry<'_> {
+    /// A failure is a fact too.
+    pub async fn gather(&self) -> Facts {
+        let mut facts = Facts::default();
+        if let Err(error) = Box::pin(self.look(&mut facts)).await {
+            facts.add(&format!("gdb cannot show the program: {error:#}"));
+            facts.is_evidence = false;
+        }
+        if !facts.is_evidence {
+            facts.unshown.clone_from(&facts.text);
+        }
+        if let Some(debugger) = self.registry.services.debuggers.current() {
+            let is_traced = facts.report.as_ref().is_some_and(|report| report.cause.is_some());
+            facts.listing = listing::around(&facts.sites, !is_traced, &debugger, self.scope).await;
+        }
+        facts
+    }
+
+    async fn look(&self, facts: &mut Facts) -> Result<()> {
+        let Services { debuggers, subject: named, settings, targets, profiler, .. } =
+            &*self.registry.services;
+        let is_new_failure = self.topics.is_about_a_failure() && self.known.sites.is_empty();
+        if debuggers.current().is_none() {
+            // A question about a profile must not start gdb, which would pause the process.
+            if let Some(text) = profiler.facts().await {
+                (facts.text, facts.is_evidence) = (text, true);
+                return Ok(());
+            } else if named.is_none() {
+                if is_new_failure && self.topics.has(Topic::Service) && settings.model.tools {
+                    self.failed_service(facts).await;
+                }
+                return Ok(());
+            }
+        }
+        let debugger = debuggers.shared_with(named.as_ref(), self.scope).await?;
+        let Some(subject) = debugger.subject() else { return Ok(()) };
+        let target = targets.current();
+        let place = if target.is_local() { String::new() } else { format!(" on {}", target.name()) };
+        facts.add(&format!("Debugging {subject}{place}"));
+
+        // Only the program that the user named may run without approval.
+        let is_named =
+            named.as_ref() == Some(&subject) && debuggers.is_on_first_target() && !debugger.has_sudo();
+        if is_named && settings.model.tools {
+            let can_run =
+                matches!(subject, Subject::Program { .. } | Subject::Pid { .. } | Subject::Name { .. });
+            if is_new_failure && can_run && self.topics.has(Topic::Slow) && self.profile(facts).await {
+                return Ok(());
+            }
+            if let Some(arguments) = self.due_triage(&subject, debugger.phase(), is_new_failure)
+                && self.triage(arguments, facts).await
+            {
+                return Ok(());
+            }
+        }
+        facts.add(&debuggers.describe(self.scope).await?);
+        Ok(())
+    }
+
+    /// A stop of the user's own stays as it is.
+    fn due_triage(&self, subject: &Subject, phase: Phase, is_new_failure: bool) -> Option<Value> {
+        let (is_first, usual) = (self.known.text.is_empty(), json!({"origin": true, "timeout": RUN_SECONDS}));
+        let is_fault = |signal: &str| !matches!(signal, "SIGINT" | "SIGSTOP" | "SIGTRAP" | "0");
+        match (subject, phase) {
+            (Subject::Program { .. }, Phase::Ready) => Some(usual),
+            (Subject::Program { .. }, Phase::Stopped(halt))
+                if halt.stop.signal.as_deref().is_some_and(is_fault) =>
+            {
+                is_first.then_some(usual)
+            }
+            (Subject::Program { .. }, Phase::Stopped(_) | Phase::Exited(_)) => {
+                is_new_failure.then(|| json!({"origin": true, "timeout": RUN_SECONDS, "private": true}))
+            }
+            (Subject::Core { .. }, _) => is_first.then_some(usual),
+            (Subject::Remote { .. } | Subject::Kernel { .. }, _) => None,
+            _ => (is_new_failure && self.topics.has(Topic::Hang)).then(|| json!({"timeout": 1})),
+        }
+    }
+
+    async fn triage(&self, arguments: Value, facts: &mut Facts) -> bool {
+        let result = self.registry.call("triage", arguments, self.scope).await;
+        let Some(report) = serde_json::from_value::<Report>(result.data).ok().filter(|_| result.ok) else {
+            return false;
+        };
+        facts.add(&result.text);
+        facts.is_evidence = true;
+        let steps = report.origin.iter().flat_map(|trail| trail.steps.iter().rev().map(|hop| &hop.site));
+        let related = report.related.iter().map(|related| &related.site);
+        facts.sites.extend(report.location.iter().chain(steps).chain(related).cloned());
+        // The first of the related places is the most telling.
+        let lead = report.related.first().filter(|related| related.role != "loop");
+        let root = report.origin.as_ref().and_then(|trail| trail.steps.last());
+        facts.leads.extend(root.map(|hop| &hop.site).or(lead.map(|it| &it.site)).cloned());
+        match report.kind {
+            Kind::None if self.topics.has(Topic::WrongResult) => {
+                self.trace_output(self.question, facts).await
+            }
+            Kind::ExitStatus if !report.output.is_empty() => self.trace_output("", facts).await,
+            kind if facts.leads.is_empty() => self.suspect(facts, kind == Kind::BusyLoop).await,
+            _ => {}
+        }
+        facts.report = Some(report).filter(|report| report.kind != Kind::None);
+        true
+    }
+
+    async fn trace_output(&self, text: &str, facts: &mut Facts) {
+        let result = self.registry.call("output_origin", json!({ "text": text }), self.scope).await;
+        if result.ok {
+            facts.add(&result.text);
+            facts.sites.extend(serde_json::from_value::<Site>(result.data["location"].clone()));
+            let trail: Trail = serde_json::from_value(result.data["origin"].clone()).unwrap_or_default();
+            facts.leads = Vec::from_iter(trail.steps.last().map(|hop| hop.site.clone()));
+            facts.sites.extend(trail.steps.into_iter().rev().map(|hop| hop.site));
+        }
+    }
+
+    async fn profile(&self, facts: &mut Facts) -> bool {
+        let result = self.registry.call("perf_record", json!({}), self.scope).await;
+        if !result.ok {
+            return false;
+        }
+        facts.is_evidence = true;
+        let mut hot_lines = String::new();
+        for line in result.data["lines"].as_array().into_iter().flatten().take(HOT_LINES) {
+            let (Ok(site), Some(code)) =
+                (serde_json::from_value::<Site>(line.clone()), line["text"].as_str())
+            else {
+                continue;
+            };
+            let share = line["percent"].as_f64().unwrap_or(0.0);
+            if share < MIN_HOT_PERCENT
+                || !frames::is_own_code(&Frame { file: site.file.clone(), ..Frame::default() })
+            {
+                continue;
+            }
+            hot_lines += &format!("slow: {share:.0}% of the time is spent at {site}.\n    {code}\n");
+            facts.sites.push(Site { code: Some(code.into()), ..site });
+        }
+        if hot_lines.is_empty() {
+            facts.add(&result.text);
+            facts.sites.extend(self.innermost_own(&result.data["paths"][0]["frames"]).await);
+        } else {
+            facts.add_unshown(&hot_lines);
+            self.suspect(facts, true).await;
+        }
+        true
+    }
+
+    /// The start of the last of these functions that is the program's own.
+    async fn innermost_own(&self, frames: &Value) -> Option<Site> {
+        let places = self.registry.services.debuggers.places(self.scope).await.ok()?;
+        let mut names = frames.as_array()?.iter().rev().filter_map(Value::as_str).map(plain_name);
+        let place =
+            names.find_map(|name| places.iter().find(|place| plain_name(&place.function) == name))?.clone();
+        Some(Site { file: Some(place.file), line: Some(place.line), function: place.function, code: None })
+    }
+
+    async fn suspect(&self, facts: &mut Facts, repeats: bool) {
+        if let Some(debugger) = self.registry.services.debuggers.current() {
+            suspects::add(facts, repeats, &debugger, self.scope).await;
+        }
+    }
+}

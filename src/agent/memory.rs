@@ -1,0 +1,61 @@
+//! What the harness knows of a conversation beside its messages, and keeps when those are folded.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::citations::Citations;
+use super::facts::Facts;
+use super::notebook::Notebook;
+use super::results::Results;
+use super::shown::Shown;
+use super::toolbox;
+use crate::llm::{Message, ToolCall};
+use crate::protocol::chat::Conclusion;
+use crate::protocol::triage::{Kind, Report};
+
+#[derive(Default)]
+pub(super) struct Memory {
+    /// What the model was last told about the program.
+    pub facts: Facts,
+    pub notebook: Notebook,
+    pub results: Results,
+    pub citations: Citations,
+    pub shown: Shown,
+    pub conclusion: Option<Conclusion>,
+    /// By id, until their results come.
+    open_calls: HashMap<String, ToolCall>,
+}
+
+impl Memory {
+    /// Reads messages alone, so that a recorded conversation rebuilds it.
+    pub fn learn(&mut self, message: &Message) {
+        self.citations.learn(message);
+        match message {
+            Message::User(text) => self.shown.learn("", text),
+            Message::Assistant(reply) => {
+                self.open_calls =
+                    reply.calls.iter().map(|call| (call.id.clone(), toolbox::unwrap(call))).collect();
+            }
+            // An error repeats the model's own words.
+            Message::Tool { text, .. } if text.starts_with("Error: ") || text.starts_with("Not run: ") => {}
+            Message::Tool { id, text } => {
+                let Some(call) = self.open_calls.remove(id) else { return };
+                self.shown.learn(&call.arguments.to_string(), text);
+                self.notebook.observe(&call, text);
+            }
+        }
+    }
+
+    /// A triage that the model ran, or a patch that was kept, replaces what was established.
+    pub fn take_result(&mut self, tool: &str, data: &Value) {
+        match tool {
+            "triage" => {
+                let report = serde_json::from_value::<Report>(data.clone()).ok();
+                self.facts.report = report.filter(|report| report.kind != Kind::None);
+            }
+            "fix_try" => (self.facts.report, self.facts.sites, self.facts.leads) = Default::default(),
+            _ => {}
+        }
+    }
+}

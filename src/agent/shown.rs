@@ -1,0 +1,91 @@
+//! The source lines and the values that the model has been shown, so that those it made up can be told.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::citations;
+use crate::protocol::chat::Place;
+
+/// Past this many, it starts afresh.
+const MAX_VALUES: usize = 1 << 20;
+
+static PLACE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"([\w+./-]+\.(?:c|h|cc|cpp|cxx|hh|hpp|rs|S)):(\d+)").ok());
+
+#[derive(Default)]
+pub(super) struct Shown {
+    /// By the file's name without its folder, with the line's code where that was shown.
+    lines: BTreeMap<Place, String>,
+    numbers: HashSet<u64>,
+    /// The whole path of each name.
+    paths: BTreeMap<String, String>,
+}
+
+impl Shown {
+    /// Numbered lines belong to the file that was last named, in `text` or else in `context`.
+    pub fn learn(&mut self, context: &str, text: &str) {
+        if self.numbers.len() + self.lines.len() > MAX_VALUES {
+            *self = Self::default();
+        }
+        self.numbers.extend(numbers(text));
+        let mut file = self.last_file(context);
+        for row in text.lines() {
+            let numbered = row.trim_start_matches(['>', ' ']).split_once([' ', '\t']);
+            match (numbered.and_then(|(number, code)| Some((number.parse().ok()?, code))), &file) {
+                (Some((line, code)), Some(file)) => {
+                    self.lines.insert(Place { file: file.clone(), line }, code.trim().into());
+                }
+                _ => file = self.last_file(row).or(file),
+            }
+            for place in places(row) {
+                self.lines.entry(place).or_default();
+            }
+        }
+    }
+
+    fn last_file(&mut self, text: &str) -> Option<String> {
+        let path = citations::paths(text).last()?;
+        let name = file_name(path);
+        if path.starts_with('/') {
+            self.paths.insert(name.into(), path.into());
+        }
+        Some(name.into())
+    }
+
+    pub fn code(&self, place: &Place) -> Option<&str> {
+        self.lines.get(place).map(String::as_str)
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = (&Place, &str)> {
+        self.lines.iter().map(|(place, code)| (place, code.as_str()))
+    }
+
+    /// In any base.
+    pub fn has_number(&self, number: u64) -> bool {
+        self.numbers.contains(&number)
+    }
+
+    pub fn path<'a>(&'a self, name: &'a str) -> &'a str {
+        self.paths.get(name).map_or(name, String::as_str)
+    }
+}
+
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Each `FILE:LINE` in `text`.
+pub(super) fn places(text: &str) -> impl Iterator<Item = Place> {
+    let found = PLACE.iter().flat_map(move |place| place.captures_iter(text));
+    found.filter_map(|found| Some(Place { file: file_name(&found[1]).into(), line: found[2].parse().ok()? }))
+}
+
+pub(super) fn number(word: &str) -> Option<u64> {
+    word.strip_prefix("0x").map_or_else(|| word.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
+}
+
+fn numbers(text: &str) -> impl Iterator<Item = u64> {
+    text.split(|it: char| !it.is_ascii_alphanumeric()).filter_map(number)
+}

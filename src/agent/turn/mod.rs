@@ -1,0 +1,217 @@
+//! One turn: from a question, through requests and tool calls, to an answer.
+
+mod calls;
+mod ending;
+mod opening;
+mod request;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::budget::{Budget, Cut};
+use super::notebook::Kind;
+use super::repeats::Repeats;
+use super::topic::Topics;
+use super::{CallReport, Conversation, TurnReport, briefing, project};
+use crate::bus::{Cancelled, Scope};
+use crate::llm::{Client, Completion, Expect, Message};
+use crate::parse::text::printable;
+use crate::protocol::chat::{ChatEvent, Conclusion, Outcome};
+use crate::protocol::run::Level;
+use crate::protocol::tool::ToolSpec;
+
+const ANSWER_NOW: &str = "Call no more tools. Answer my question now, in words, from what you have seen.";
+const MAX_CALLS_PER_REPLY: usize = 16;
+/// How often a model that answers before its role's stop condition is met is sent back.
+const MAX_REMINDERS: u32 = 2;
+
+pub(super) struct Turn<'a> {
+    talk: &'a mut Conversation,
+    /// Is cancelled by the user, and when the time is up.
+    scope: Scope,
+    interrupt: CancellationToken,
+    system: String,
+    tools: Vec<ToolSpec>,
+    topics: Topics,
+    budget: Budget,
+    repeats: Repeats,
+    cut: Option<Cut>,
+    calls: Vec<CallReport>,
+    last_result: Option<String>,
+    /// The text of the newest reply, as far as it came, and what was added to it.
+    answer: String,
+    conclusion: Option<Conclusion>,
+    flags: Vec<String>,
+}
+
+impl<'a> Turn<'a> {
+    pub async fn run(talk: &'a mut Conversation, scope: Scope, question: String) -> TurnReport {
+        scope.emit(ChatEvent::TurnStarted);
+        let settings = talk.registry.services.settings.clone();
+        let project = talk.project.get_or_insert_with(|| project::instructions(&settings.dirs.work, &scope));
+        let (system, tools) = briefing::prepare(&talk.registry, &talk.role, project).await;
+        let (interrupt, scope) = (scope.cancel.clone(), scope.child());
+        let _timer = settings.model.turn_seconds.map(|seconds| cancel_after(seconds, scope.cancel.clone()));
+        let earlier = talk.role.fresh.then(|| talk.history.set_aside());
+        let mut turn = Self {
+            talk,
+            scope,
+            interrupt,
+            system,
+            tools,
+            topics: Topics::of(&question),
+            budget: Budget::new(&settings.model),
+            repeats: Repeats::default(),
+            cut: None,
+            calls: Vec::new(),
+            last_result: None,
+            answer: String::new(),
+            conclusion: None,
+            flags: Vec::new(),
+        };
+        let result = Box::pin(turn.investigate(question)).await;
+        let (outcome, detail) = turn.outcome(result);
+        let Self { talk, scope, answer, calls, conclusion, flags, cut, .. } = turn;
+        earlier.into_iter().for_each(|earlier| talk.history.rejoin(earlier));
+        scope.emit(ChatEvent::TurnEnded { outcome, detail: detail.clone() });
+        TurnReport {
+            answer: printable(answer.trim()).into(),
+            outcome,
+            detail,
+            tool_calls: calls,
+            conclusion,
+            flags,
+            cut,
+        }
+    }
+
+    fn outcome(&mut self, result: Result<()>) -> (Outcome, Option<String>) {
+        match result {
+            Ok(()) => {}
+            Err(_) if self.interrupt.is_cancelled() => {
+                self.take_questions();
+                self.push(Message::User("(I interrupted you there.)".into()));
+                return (Outcome::Interrupted, None);
+            }
+            Err(_) if self.scope.cancel.is_cancelled() => {
+                self.cut = Some(Cut::Time);
+                self.add_what_is_known();
+            }
+            Err(error) => return (Outcome::Failed, Some(format!("{error:#}"))),
+        }
+        match self.cut {
+            None | Some(Cut::Loop) => (Outcome::Answered, None),
+            Some(cut) => (Outcome::OutOfSteps, Some(cut.explanation())),
+        }
+    }
+
+    async fn investigate(&mut self, question: String) -> Result<()> {
+        Box::pin(self.open(question)).await;
+        let client = self.talk.models.chat(&self.scope).await?;
+        Box::pin(self.search(&client)).await?;
+        Box::pin(self.close(&client)).await?;
+        let has_answer = !self.answer.trim().is_empty();
+        if self.cut.is_some() || !has_answer {
+            self.add_what_is_known();
+        }
+        if self.cut == Some(Cut::Loop) {
+            self.scope.notice(Level::Warning, Cut::Loop.explanation());
+        }
+        if !has_answer && self.cut.is_none_or(|cut| cut == Cut::Loop) {
+            bail!("The model gave no answer. Ask a narrower question, or use a larger model.");
+        }
+        Ok(())
+    }
+
+    /// Lets the model call tools until it answers in words, or must.
+    async fn search(&mut self, client: &Client) -> Result<()> {
+        let (mut steps, mut reminders, mut was_silent, mut must_call) = (0, 0, false, false);
+        while self.budget.has_step(steps) {
+            self.catch_up().await?;
+            self.cut = self.cut.or(self.budget.lack(steps));
+            let is_last = was_silent || self.cut.is_some();
+            if is_last {
+                self.push(Message::User(ANSWER_NOW.into()));
+            }
+            let expect = match (is_last, std::mem::take(&mut must_call)) {
+                (true, _) => Expect::Words,
+                (false, true) => Expect::Call,
+                (false, false) => Expect::Anything,
+            };
+            let Completion { mut reply, cut_short, .. } = self.request(client, expect).await?;
+            steps += 1;
+            if is_last || self.tools.is_empty() {
+                reply.calls.clear();
+            }
+            reply.calls.truncate(MAX_CALLS_PER_REPLY);
+            self.talk.history.name_calls(&mut reply);
+            let calls = reply.calls.clone();
+            was_silent = calls.is_empty() && reply.text.trim().is_empty();
+            if !was_silent {
+                self.push(Message::Assistant(reply));
+            }
+            if !calls.is_empty() {
+                self.carry_out(&calls, client).await?;
+                // Words that came with a call are no answer.
+                self.answer.clear();
+            } else if let Some(lack) = self.unmet().filter(|_| !is_last && reminders < MAX_REMINDERS) {
+                self.push(Message::User(format!("It is too early to answer. First call {lack}.")));
+                (reminders, must_call, was_silent) = (reminders + 1, true, false);
+            } else if is_last || !was_silent {
+                if cut_short {
+                    self.scope
+                        .notice(Level::Warning, "The answer was cut off at the model's limit of tokens.");
+                }
+                return Ok(());
+            }
+        }
+        self.cut = Some(Cut::Steps);
+        Ok(())
+    }
+
+    /// The calls of which the role needs one, while none has succeeded.
+    fn unmet(&self) -> Option<String> {
+        let until = &self.talk.role.until;
+        let is_met = self.calls.iter().any(|call| call.ok && until.contains(&call.name));
+        (!is_met && !until.is_empty() && !self.tools.is_empty()).then(|| until.join(" or "))
+    }
+
+    /// Tells the model what the user has typed and done since the last request.
+    async fn catch_up(&mut self) -> Result<(), Cancelled> {
+        if self.talk.activity.has_moved() {
+            self.talk.activity.give_way(&self.scope).await?;
+            self.repeats = Repeats::default();
+        }
+        for note in self.talk.activity.take().await {
+            self.push(Message::User(note));
+        }
+        self.take_questions();
+        Ok(())
+    }
+
+    fn take_questions(&mut self) {
+        for question in self.talk.inbox.take_questions(&self.interrupt) {
+            self.talk.memory.notebook.add(Kind::Question, &question);
+            self.push(Message::User(question));
+            self.cut = self.cut.filter(|&cut| cut != Cut::Loop);
+        }
+    }
+
+    fn push(&mut self, mut message: Message) {
+        if let Message::User(text) | Message::Tool { text, .. } = &mut message {
+            *text = self.scope.bus.secrets().mask(text);
+        }
+        self.talk.memory.learn(&message);
+        self.talk.history.push(message, &self.scope);
+    }
+}
+
+fn cancel_after(seconds: u32, token: CancellationToken) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::time::sleep(Duration::from_secs(seconds.into())).await;
+        token.cancel();
+    }))
+}
