@@ -79,7 +79,7 @@ impl Experiment {
                     self.hooks[at].count += u64::from(it.is_counted());
                 }
                 if self.first_hits.len() < MAX_LISTED {
-                    self.first_hits.push(Cited { seq, it });
+                    self.first_hits.push(Cited { seq, it: *it });
                 }
             }
             LabEvent::Ran(it) => self.last_run = Some(Cited { seq, it }),

@@ -8,6 +8,7 @@ use nix::sys::signal::{SIGCONT, SIGSTOP};
 use tokio::time::timeout;
 
 use super::engine::{Failure, Reply};
+use super::placement::Route;
 use super::{Debugger, Hold, Phase, lock};
 use crate::bus::{Cancelled, Scope};
 use crate::exec::Command;
@@ -67,7 +68,10 @@ impl Debugger {
             bail!("The command is over the limit of {} KiB.", MAX_COMMAND_BYTES >> 10);
         }
         self.await_link(limit, scope).await?;
-        let answers = join_all(self.engine.send(&commands));
+        let answers = {
+            let _unmoved = self.hold_still_to_disassemble(&commands)?;
+            join_all(self.engine.send(&commands))
+        };
         let outcome = scope.cancellable(timeout(limit, answers)).await;
         let Ok(Ok(answers)) = outcome else {
             let is_free = self.unblock(&scope.bus.scope(Actor::System)).await;
@@ -87,6 +91,18 @@ impl Debugger {
             Box::pin(self.refresh_breakpoints(scope)).await?;
         }
         Ok(replies)
+    }
+
+    /// gdb 13 aborts when it disassembles from a remote target that runs. No move can begin while the guard lives.
+    fn hold_still_to_disassemble(
+        &self,
+        commands: &[&str],
+    ) -> Result<Option<tokio::sync::MutexGuard<'_, ()>>> {
+        if self.placement.route == Route::Native || !commands.iter().any(|command| disassembles(command)) {
+            return Ok(None);
+        }
+        let unmoved = self.moving.try_lock().ok().filter(|_| !self.phase().is_running());
+        unmoved.map(Some).context("The program is running. Interrupt it first.")
     }
 
     async fn await_link(&self, limit: Duration, scope: &Scope) -> Result<()> {
@@ -200,6 +216,15 @@ impl Debugger {
 
 pub(super) fn console_command(line: &str) -> String {
     format!("-interpreter-exec console {}", mi::quote(line))
+}
+
+fn disassembles(command: &str) -> bool {
+    let line = command.split_once(" console \"").map_or("", |(_, line)| line);
+    let format =
+        line.strip_prefix('x').and_then(|rest| rest.trim_start().strip_prefix('/')?.split([' ', '"']).next());
+    command.starts_with("-data-disassemble")
+        || line.starts_with("disas")
+        || format.is_some_and(|it| it.contains('i'))
 }
 
 fn changes_breakpoints(command: &str) -> bool {

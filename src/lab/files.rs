@@ -43,7 +43,13 @@ pub fn symbols(path: &Path) -> Result<Symbols> {
             symbols_text::parse(&bytes)
         }
     };
-    parse().with_context(|| format!("cannot read the symbols of {}", path.display()))
+    let symbols = parse().with_context(|| format!("cannot read the symbols of {}", path.display()))?;
+    ensure!(
+        !symbols.all().is_empty(),
+        "{} has no symbols. Give the unstripped ELF file, or a table from Ghidra.",
+        path.display()
+    );
+    Ok(symbols)
 }
 
 pub fn schema(path: &Path) -> Result<Schema> {

@@ -90,7 +90,7 @@ impl Bench {
             let Taken { hits, has_more } = self.ask("take", json!([]), &lasting).await?;
             for hit in hits {
                 if let Some(hit) = self.enter_hit(hit) {
-                    lasting.emit_bulk(LabEvent::Hit(hit), HIT_BYTES).await;
+                    lasting.emit_bulk(LabEvent::Hit(hit.into()), HIT_BYTES).await;
                 }
             }
             if !has_more {

@@ -10,7 +10,7 @@ use super::{Bench, lock};
 use crate::bus::Scope;
 use crate::parse::firmware::layout::Layout;
 use crate::parse::firmware::place::Place;
-use crate::parse::firmware::symbols::{Kind, Symbol};
+use crate::parse::firmware::symbols::Symbol;
 use crate::protocol::lab::{Hook, LabEvent};
 
 /// The bytes are read at each hit.
@@ -132,9 +132,7 @@ impl Bench {
     }
 
     /// Records the first time that each of these functions is reached, and costs nothing after that.
-    pub async fn hook_first_calls(&self, symbols: &[Symbol], scope: &Scope) -> Result<()> {
-        let mut functions: Vec<_> = symbols.iter().filter(|symbol| symbol.kind == Kind::Function).collect();
-        functions.dedup_by_key(|symbol| symbol.address);
+    pub async fn hook_first_calls(&self, functions: &[Symbol], scope: &Scope) -> Result<()> {
         ensure!(
             functions.len() <= MAX_HOOKS,
             "The image has {} functions, and the limit is {MAX_HOOKS}. Name fewer in a --symbol-file.",
@@ -142,7 +140,7 @@ impl Bench {
         );
         let add = async {
             for functions in functions.chunks(HOOKS_AT_ONCE) {
-                let once = |symbol: &&Symbol| {
+                let once = |symbol: &Symbol| {
                     let mut spec = self.spec(&Place { symbol: None, offset: symbol.address })?;
                     spec["once"] = json!(true);
                     Ok(spec)

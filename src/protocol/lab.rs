@@ -28,7 +28,7 @@ pub enum LabEvent {
     #[serde(rename = "lab.missing")]
     Missing(Missing),
     #[serde(rename = "lab.hit")]
-    Hit(Hit),
+    Hit(Box<Hit>),
     #[serde(rename = "lab.ran")]
     Ran(Ran),
     #[serde(rename = "lab.snapshot")]

@@ -24,7 +24,7 @@ pub struct LabState {
 pub enum Entry {
     Hooked(Hook),
     Missing(Missing),
-    Hit(Hit),
+    Hit(Box<Hit>),
     /// How a run ended, or why the target was restarted.
     Mark(String),
 }

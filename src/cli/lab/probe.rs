@@ -108,7 +108,7 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
             path = folder.path().join(args.image.file_name().unwrap_or_default()).with_added_extension("elf");
             std::fs::write(&path, elf)?;
         }
-        start_up = Some(Box::pin(record(path, &symbols, args.duration, settings)).await?);
+        start_up = Some(Box::pin(record(path, &functions(&symbols, &image), args.duration, settings)).await?);
     }
     let probed = Probed {
         image: &args.image,
@@ -129,17 +129,34 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-async fn record(elf: PathBuf, symbols: &Symbols, duration: f64, settings: Settings) -> Result<StartUp> {
-    let has_functions = symbols.all().iter().any(|symbol| symbol.kind == Kind::Function);
+/// In a table without kinds, each label in the code may be one.
+fn functions(symbols: &Symbols, image: &Image) -> Vec<Symbol> {
+    let has_kinds = symbols.all().iter().any(|symbol| symbol.kind == Kind::Function);
+    let holds = |section: &Section, address: u64| {
+        address.checked_sub(section.address).is_some_and(|into| into < section.size)
+    };
+    let is_code = |address| {
+        image.sections.iter().any(|section| section.access.ends_with('x') && holds(section, address))
+    };
+    let is_function = |symbol: &&Symbol| match has_kinds {
+        true => symbol.kind == Kind::Function,
+        false => symbol.kind == Kind::Label && is_code(symbol.address),
+    };
+    let mut functions: Vec<_> = symbols.all().iter().filter(is_function).cloned().collect();
+    functions.dedup_by_key(|symbol| symbol.address);
+    functions
+}
+
+async fn record(elf: PathBuf, functions: &[Symbol], duration: f64, settings: Settings) -> Result<StartUp> {
     ensure!(
-        has_functions,
-        "The image names no function to look out for. Give its symbols with --symbol-file."
+        !functions.is_empty(),
+        "The image names no function to look out for. Give its symbols with --symbol-file, and check --bias."
     );
     let subject = Subject::Kernel { program: elf.to_string_lossy().into(), is_reversible: false };
     let conducted = conduct("probe", Some(subject), settings, async |experiment| {
         let bench = experiment.bench().await?;
         let _progress = experiment.scope.progress("Recording the start-up");
-        bench.hook_first_calls(symbols.all(), &experiment.scope).await?;
+        bench.hook_first_calls(functions, &experiment.scope).await?;
         let ran = experiment.call("run", json!({ "duration": duration })).await?;
         Ok(StartUp {
             reached: bench.hits(0, usize::MAX).0.into_iter().map(|hit| hit.name).collect(),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::cli::{Exit, output};
@@ -69,13 +69,7 @@ pub fn run(command: Command, settings: &Settings) -> Result<Exit> {
 }
 
 fn read(path: &Path, bias: u64) -> Result<Symbols> {
-    let symbols = files::symbols(path)?;
-    ensure!(
-        !symbols.all().is_empty(),
-        "{} has no symbols. Give the unstripped ELF file, or a table from Ghidra.",
-        path.display()
-    );
-    Ok(symbols.biased(bias))
+    Ok(files::symbols(path)?.biased(bias))
 }
 
 fn export(symbols: &Symbols, out: Option<PathBuf>, as_json: bool) -> Result<Exit> {
@@ -106,7 +100,11 @@ fn resolve(symbols: &Symbols, places: &[String], as_json: bool) -> Result<Exit> 
                 (row, format!("{address:#x}\t{name}"))
             }
             None => {
-                let hint = place.symbol.map(|name| names::did_you_mean(&name, symbols.names())).unwrap_or_default();
+                let hint = match place.symbol {
+ Some(name) => names::did_you_mean(&name, symbols.names()),
+ None if text.contains(['x', 'X']) => String::new(),
+ None => " An address in hex needs 0x before it.".into(),
+};
                 (json!({"query": text, "found": false}), format!("?\t{text} is not among the symbols.{hint}"))
             }
         });

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -146,6 +147,8 @@ class RegisterHook(gdb.Breakpoint):  # type: ignore[misc]
 
     def remove(self) -> None:
         for site in self.returns.values():
+            for thread, _ in site.awaited:
+                log.nest(thread, -1)
             site.delete()
         self.delete()
 
@@ -202,7 +205,8 @@ class SourceHook(gdb.Breakpoint):  # type: ignore[misc]
         return must_stop
 
     def remove(self) -> None:
-        for finish in self.finishes:
+        for finish in list(self.finishes):
+            finish.out_of_scope()
             finish.remove()
         self.delete()
 
@@ -299,6 +303,8 @@ def make(spec: Json) -> tuple[Any, int] | None:
     if spec["size"]:
         return (Watch(spec, found["address"] + offset), found["address"] + offset) if found else None
     places = places_of(name) if name and not offset else []
+    if places and re.search(r"[^:]:\d+$", name):
+        return SourceHook(spec, f"'{name}'", is_entry=False), places[0]
     if len(places) > 1 or (places and not found):
         return SourceHook(spec, f"'{name}'", not spec["once"]), found["address"] if found else places[0]
     if not found:

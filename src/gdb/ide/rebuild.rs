@@ -29,8 +29,11 @@ impl Debugger {
         let guess = Command::script(include_str!("guess_build.sh"), &[executable, main["fullname"].str()]);
         let Ok(guessed) = self.target().run(guess.quiet(), scope).await else { return String::new() };
         let words: Vec<_> = guessed.stdout_text().lines().map(|word| quote(word).into_owned()).collect();
+        // This machine's compiler would overwrite the firmware with a program of its own.
+        let is_for_host = |words: &[String]| words.iter().any(|word| word == "-o");
         words
             .split_first()
+            .filter(|(_, words)| !(self.is_simulated() && is_for_host(words)))
             .map(|(folder, words)| format!("cd {folder} && {}", words.join(" ")))
             .unwrap_or_default()
     }

@@ -83,8 +83,29 @@ pub fn called_functions(image: &[u8], address: u64) -> Symbols {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
     use super::*;
     use crate::parse::firmware::image::Image;
+    use crate::parse::firmware::service::Service;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_damaged_file_gives_an_error_or_code_that_holds_its_entry(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..12)) {
+            let mut file = as_elf(&[0x13; 40], 0x8000_0000, Architecture::named("riscv64").unwrap()).unwrap();
+            for (at, byte) in damage {
+                *at.get_mut(&mut file) = byte;
+            }
+            let _ = Image::parse(&file);
+            prop_assert_eq!(called_functions(&file, 0x1000).all()[0].address, 0x1000);
+            if let Ok(service) = Service::parse(&file, None) {
+                prop_assert!(service.entry < service.bytes.len() as u64);
+            }
+        }
+    }
 
     #[test]
     fn a_wrapped_image_reads_back_in_either_word_size() {

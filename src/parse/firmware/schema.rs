@@ -86,6 +86,10 @@ impl Schema {
             Some(other) => bail!("`endian` must be little or big, not `{other}`"),
         };
         let name = written.name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        ensure!(
+            !name.as_ref().is_some_and(|name| name.contains(char::is_control)),
+            "its `name` has a control character"
+        );
         let (mut members, end) = flatten(&written.fields)?;
         let size = written.size.map_or(end, |size| size.0);
         ensure!(end <= size, "its fields take {end} bytes, and its `size` is {size}");
@@ -107,7 +111,7 @@ fn flatten(fields: &[WrittenField]) -> Result<(Vec<Member>, u64)> {
     let (mut members, mut next, mut end, mut names) = (Vec::new(), 0, 0, HashSet::new());
     for field in fields {
         let name = field.name.trim();
-        ensure!(!name.is_empty(), "a field's `name` is empty");
+        ensure!(!name.is_empty() && !name.contains(char::is_control), "{name:?} is no name for a field");
         ensure!(names.insert(name), "there are two fields `{name}`");
         let (element, stride, count) = field.element().with_context(|| format!("field `{name}`"))?;
         let (offset, copies) = (field.offset.map_or(next, |offset| offset.0), count.unwrap_or(1));

@@ -93,6 +93,19 @@ fn address(cell: &str) -> Option<u64> {
     u64::from_str_radix(digits, 16).ok()
 }
 
+/// A spreadsheet may write 4096 as `4,096`, `4 096`, `4096.00` or `4.096E+03`. `4.096` could be either, and is refused.
+fn size(cell: &str) -> Result<u64, String> {
+    let groups: Vec<_> = cell.split([',', ' ', '\u{a0}', '\u{202f}', '\'']).collect();
+    let digits = if groups[1..].iter().all(|group| group.len() == 3) { groups.concat() } else { cell.into() };
+    let is_grouped = digits.rsplit_once('.').is_some_and(|(_, last)| last.len() == 3);
+    let whole =
+        digits.parse::<f64>().ok().filter(|it| !is_grouped && it.fract() == 0.0 && (0.0..1e15).contains(it));
+    match cell {
+        "" | "-" => Ok(0),
+        _ => whole.map_or_else(|| place::number(cell), |whole| Ok(whole as u64)),
+    }
+}
+
 /// `None` for an import, which has no address in the image.
 fn symbol(cells: &[String], columns: Columns) -> Result<Option<Symbol>> {
     let cell = |column: Option<usize>| column.and_then(|at| cells.get(at)).map_or("", String::as_str);
@@ -116,10 +129,7 @@ fn symbol(cells: &[String], columns: Columns) -> Result<Option<Symbol>> {
         kind if ["data", "object", "var"].iter().any(|word| kind.contains(word)) => Kind::Data,
         _ => Kind::Label,
     };
-    let size = match cell(columns.size) {
-        "" | "-" => 0,
-        size => place::number(size.trim_end_matches(".0")).map_err(anyhow::Error::msg).context("the size")?,
-    };
+    let size = size(cell(columns.size)).map_err(anyhow::Error::msg).context("the size")?;
     Ok(Some(Symbol { name: name.into(), address, kind, size }))
 }
 
@@ -144,6 +154,14 @@ mod tests {
         }
         let from_nm = parse(b"0000000080000010 T add\n0000000080011000 B ctrl\n").unwrap();
         assert_eq!(from_nm.tsv(), TABLE.replace("\t16", "\t0").replace("392", "0"));
+    }
+
+    #[test]
+    fn a_size_is_read_as_spreadsheets_write_it_unless_that_is_ambiguous() {
+        for written in ["4096", "0x1000", "4,096", "4\u{a0}096", "4096.00", "4.096E+03"] {
+            assert_eq!(super::size(written), Ok(4096), "{written}");
+        }
+        assert!(["4.096", "4.000", "4,5", "-4", "NaN"].iter().all(|written| super::size(written).is_err()));
     }
 
     #[test]

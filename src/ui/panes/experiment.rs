@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 use serde_json::{Value, json};
 
 use super::hits::call;
+use crate::config::ui::PaneId;
 use crate::parse::firmware::place::Region;
 use crate::protocol::event::Seq;
 use crate::protocol::lab::{Hit, HitKind, Occasion, Snapshot, in_session, show};
@@ -189,7 +190,11 @@ impl Pane for Trace {
 
     fn activate(&mut self, cx: &mut Cx) {
         match self.location(cx) {
-            Some(location) => cx.later(|ide, cx| ide.show_source(location, cx)),
+            Some(location) => cx.later(|ide, cx| {
+                ide.show_source(location, cx);
+                // It may be a tab behind this very pane.
+                ide.focus(PaneId::Source);
+            }),
             None => cx.warn("This row has no line of source."),
         }
     }

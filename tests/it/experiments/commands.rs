@@ -57,6 +57,9 @@ fn probe_tells_what_the_start_up_reaches_in_an_elf_and_in_a_raw_image() {
         .as_u64()
         .unwrap();
     assert_eq!(sandbox.run(&raw).expect(0).json()["reached"][1], format!("sub_{main:x}"));
+    let table = sandbox.write("names.tsv", format!("{:08x}\tmy_main\n", main - 0x8000_0000));
+    let named = [&raw[..], &["--symbol-file", &table, "--bias", "0x80000000"]].concat();
+    assert_eq!(sandbox.run(&named).expect(0).json()["reached"], json!(["my_main"]));
 }
 
 #[test]

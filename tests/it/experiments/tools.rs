@@ -68,6 +68,10 @@ fn hooks_follow_a_recursion_and_watchpoints_name_the_code() {
     lab.fails("memory_write", json!({"addr": "ctrl.mode", "value": "0x100000000"}), "does not fit");
     lab.fails("memory_write", json!({"addr": "ctrl.channels[0].enabled", "value": 1}), "bit field");
     lab.fails("memory_read", json!({"addr": "ctrl.version=9"}), "is no place");
+    lab.call("gdb_continue", json!({"timeout": 0.1})).says("still running");
+    // gdb 13 would abort.
+    lab.fails("gdb_send_command", json!({"command": "disassemble main"}), "running");
+    assert_eq!(read(&mut lab, "ctrl.requests"), 6);
     lab.fails("run", json!({"duration": 0}), "over 0");
     lab.fails(
         "run_until",
@@ -159,14 +163,21 @@ fn the_same_hooks_work_on_a_linux_program() {
     require!("gdb", "gcc");
     let sandbox = Sandbox::new();
     let program = sandbox.compile("lab/ledger_calls.c", &[]);
-    let hooks =
-        ["--hook", "main,post,depth_sum,scale,give_up,tick", "--watch", "book.total", "--snapshot", "book"];
+    let hooks = [
+        "--hook",
+        "main,post,depth_sum,scale,give_up,tick,ledger_calls.c:16",
+        "--watch",
+        "book.total",
+        "--snapshot",
+        "book",
+    ];
     for dir in ["a", "b"] {
         let args =
             [&["record", "--duration", AMPLE, "--session-dir", dir][..], &hooks, &["--", &program]].concat();
         let ran = sandbox.run(&args).expect(0).says(&[
             "\"rent\", side=DEBIT, amount=300)  from main",
             "book.total: 0 → -300  by post",
+            "ledger_calls.c:16 reached",
             "depth_sum returned 6",
             "scale(range={low = 1, high = 4}, factor=0.5)",
             "scale returned 1.5",
