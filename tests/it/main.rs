@@ -7,6 +7,7 @@ mod debugging;
 mod docs;
 mod experiments;
 mod faults;
+mod formats;
 mod gate;
 mod gdb;
 mod ide;
