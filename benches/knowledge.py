@@ -120,19 +120,23 @@ class Bench:
     def names(self) -> None:
         """ctags says where each function is defined. Lambdas and operators have no name to ask for."""
         ctags = ["ctags", "-R", "-x", "--languages=C,C++", "--kinds-C=f", "--kinds-C++=f", "--if0=yes"]
-        ctags += ["--extras=-{anonymous}", "--_xformat=%N\t%F\t%n", "src", "include", "examples"]
-        places = defaultdict(list)
+        ctags += ["--extras=-{anonymous}", "--_xformat=%N\t%F\t%n\t%s", "src", "include", "examples"]
+        places, owners = defaultdict(list), {}
         for tag in subprocess.check_output(ctags, cwd=self.clone(), text=True).splitlines():
-            name, path, line = tag.split("\t")
+            name, path, line, scope = tag.split("\t")
             if name.isidentifier():
                 places[name].append((path, int(line)))
-        misses = []
-        for name in random.Random(1).sample(sorted(places), 200):
-            hit = self.rag(self.db, "query", name, "--k", "1")["hits"][0]
+                owners[name] = scope.rpartition("::")[2]
+
+        def is_first(name: str, query: str) -> bool:
+            hit = self.rag(self.db, "query", query, "--k", "1")["hits"][0]
             lines = range(hit["line"], hit["end_line"] + 1)
-            if not any(path == hit["path"] and line in lines for path, line in places[name]):
-                misses.append(name)
+            return any(path == hit["path"] and line in lines for path, line in places[name])
+
+        misses = [name for name in random.Random(1).sample(sorted(places), 200) if not is_first(name, name)]
         print(f"definition first: {200 - len(misses)} of 200, from {len(places)} names; missed {misses}")
+        misses = [name for name in misses if not is_first(name, f"{owners[name]}::{name}")]
+        print(f"with a missed method asked for as Class::name: {200 - len(misses)}; missed {misses}")
 
     def questions(self) -> None:
         for part in ("tuning", "test"):

@@ -19,7 +19,9 @@ const CANDIDATES: u32 = 40;
 /// Past this, keywords alone answer.
 const EMBED_LIMIT: Duration = Duration::from_secs(30);
 /// Each further hit from one file counts this much of the one before, so that the first hits differ.
-const SAME_FILE: f64 = 0.7;
+const SAME_FILE: f64 = 0.4;
+/// What code counts for a question in plain words, which a page of the docs answers better.
+const CODE_FOR_QUESTION: f64 = 0.5;
 /// The vectors' share of a score. A sentence is after a meaning, and a few words are after those words.
 const VECTORS_IN_SENTENCE: f64 = 0.7;
 const VECTORS_IN_PHRASE: f64 = 0.45;
@@ -165,13 +167,19 @@ fn choose(db: Db, query: &Query, mut scores: HashMap<i64, f64>) -> Result<Vec<Hi
         let most = if names.len() == 1 { 2 } else { 1 };
         scores.extend(db.by_name(name, &query.filter, most)?.into_iter().zip([1.0, 0.99]));
     }
+    let asks_how = words::asks_how(&query.text);
     let mut ranked = Vec::from_iter(scores);
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
     let mut hits: Vec<Hit> = Vec::new();
     for (chunk, score) in ranked {
         let Some(hit) = db.hit(chunk)? else { continue };
         let earlier = hits.iter().filter(|it| (&it.source, &it.path) == (&hit.source, &hit.path)).count();
-        let weight = if score > 0.98 || hit.kind == Kind::Log { 1.0 } else { SAME_FILE.powi(earlier as i32) };
+        let weight = match hit.kind {
+            _ if score > 0.98 => 1.0,
+            Kind::Log => 1.0,
+            Kind::Code if asks_how => SAME_FILE.powi(earlier as i32) * CODE_FOR_QUESTION,
+            _ => SAME_FILE.powi(earlier as i32),
+        };
         hits.push(Hit { score: (score * weight * 1000.0).round() / 1000.0, ..hit });
     }
     hits.sort_by(|a, b| b.score.total_cmp(&a.score));

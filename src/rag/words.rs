@@ -46,6 +46,12 @@ pub fn identifiers(query: &str) -> Vec<&str> {
     if all.len() == 1 { all } else { all.into_iter().filter(is_code).collect() }
 }
 
+/// Whether it asks how to do something, and not where something is done or about a name.
+pub fn asks_how(query: &str) -> bool {
+    tokens(query).next().is_some_and(|first| is_listed("how can what is", first))
+        && identifiers(query).is_empty()
+}
+
 /// Any of these may match. Each is quoted, so that FTS5 reads none of it as syntax.
 pub fn terms(query: &str) -> Vec<String> {
     let telling: Vec<_> = tokens(query).filter(|token| !is_listed(STOP_WORDS, token)).collect();
@@ -95,6 +101,12 @@ fn without_links(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_question_for_the_docs_is_told_from_one_for_the_code() {
+        let asked = ["How do I dim it?", "Where is it dimmed?", "How does lv_dim work?", "dim the screen"];
+        assert_eq!(asked.map(asks_how), [true, false, false, false]);
+    }
 
     #[test]
     fn names_are_told_from_words_and_split_into_parts() {

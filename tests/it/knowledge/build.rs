@@ -207,3 +207,20 @@ fn a_file_that_is_no_store_is_neither_written_nor_deleted() {
     sandbox.run(&["rag", "build", "--source", "nowhere"]).expect(2).says(&["Cannot read nowhere"]);
     sandbox.run(&["rag", "info"]).expect(2).says(&["no knowledge store"]);
 }
+
+#[test]
+fn two_builds_at_once_leave_one_whole_store() {
+    let (sandbox, server) = (pump(), Embedder::start("first"));
+    for (folder, page) in ["pump", "valve"].into_iter().flat_map(|it| (0..100).map(move |page| (it, page))) {
+        sandbox.write(&format!("{folder}/a{page}.md"), format!("{folder} page {page}"));
+    }
+    std::thread::scope(|threads| {
+        for source in ["pump", "valve", "pump"] {
+            let (sandbox, url) = (&sandbox, &server.url);
+            threads.spawn(move || sandbox.rag(&["build", "--source", source, "--embed-url", url]));
+        }
+    });
+    let together = sandbox.rag(&["info"]);
+    let alone = sandbox.rag(&["build", "--source", "pump", "--source", "valve", "--db", "alone.db"]);
+    assert_eq!([&together["chunks"], &together["vectors"]], [&alone["chunks"]; 2]);
+}
