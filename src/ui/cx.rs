@@ -86,7 +86,7 @@ impl<'a> Cx<'a> {
 
     /// While drawing: true if costly news should wait, since a key does. Another frame then follows.
     pub fn put_off(&self) -> bool {
-        self.is_stale.set(self.is_urgent);
+        self.is_stale.set(self.is_stale.get() || self.is_urgent);
         self.is_urgent
     }
 

@@ -12,6 +12,9 @@ use super::view::View;
 use crate::protocol::event::Seq;
 use crate::ui::cx::Cx;
 
+/// When a long stream is new, its first frame has only this many of its last blocks. The next has all.
+const FIRST_BLOCKS: usize = 200;
+
 /// What a block's rows depend on, besides the width and the theme.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
@@ -54,8 +57,14 @@ impl Document {
         self.laid_out_for = (width, cx.theme.name.clone());
         let old_starts: Vec<_> = self.blocks.iter().map(|block| (block.first_row, block.stamp.id)).collect();
         let mut old: HashMap<_, _> = self.blocks.drain(..).map(|block| (block.stamp.id, block)).collect();
+        let items = Vec::from_iter(items);
+        let is_new = items.last().is_some_and(|(stamp, _)| !old.contains_key(&stamp.id))
+            && items.get(items.len() / 2).is_some_and(|(stamp, _)| !old.contains_key(&stamp.id));
+        let later =
+            if is_new && self.view.is_following() { items.len().saturating_sub(FIRST_BLOCKS) } else { 0 };
+        cx.is_stale.set(cx.is_stale.get() || later > 0);
         let mut first_row = 0;
-        for (stamp, item) in items {
+        for (stamp, item) in items.into_iter().skip(later) {
             let kept = old.remove(&stamp.id).filter(|block| is_alike && block.stamp.variant == stamp.variant);
             let kept = kept.filter(|block| block.stamp == stamp || cx.put_off());
             let (stamp, lines) =
