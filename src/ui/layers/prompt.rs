@@ -178,7 +178,9 @@ impl PromptBox {
         let answer_rows = choices.last().map_or(1, |(at, ..)| at.y + 1);
         // Two rows stay clear, so that a draft in the input is still in sight.
         let area = Rect { height: area.height - 2, ..area };
-        let area = frame::centered(area, width, open.lines.1.len().min(999) as u16 + answer_rows + 3);
+        let middle = frame::centered(area, width, open.lines.1.len().min(999) as u16 + answer_rows + 3);
+        // At the top, since what led to the question is at the bottom of the panes.
+        let area = Rect { y: area.y, ..middle };
         let text_area =
             Rect::new(area.x + 2, area.y + 1, width - 4, area.height.saturating_sub(answer_rows + 3));
         let lines = &open.lines.1;

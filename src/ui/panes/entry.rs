@@ -24,7 +24,7 @@ pub fn lay_out(content: &Content, is_open: bool, width: usize, theme: &Theme) ->
         Content::Notice(Level::Warning, text) => marked("! ", text, theme.warning),
         Content::Notice(Level::Error, text) => marked("✗ ", text, theme.error),
         Content::Note(text) => aside(text::clean_lines(text).into_iter().map(Line::raw), theme.dim, width),
-        Content::Finding(finding) => aside(finding_lines(finding, theme), theme.success, width),
+        Content::Finding(finding) => aside(finding_lines(finding, width, theme), theme.success, width),
         Content::Triage(report) => aside(triage_lines(report, theme), theme.warning, width),
     }
 }
@@ -35,14 +35,17 @@ fn aside(lines: impl Iterator<Item = Line<'static>>, bar: Style, width: usize) -
     lines.flat_map(|line| text::wrap(&line, width, &first, &rest)).collect()
 }
 
-fn finding_lines(finding: &Finding, theme: &Theme) -> impl Iterator<Item = Line<'static>> {
+/// Each citation is a link, so one row of it is enough.
+fn finding_lines(finding: &Finding, width: usize, theme: &Theme) -> impl Iterator<Item = Line<'static>> {
     let claim = Line::from(vec![
         Span::styled("Finding: ", theme.success.bold()),
         text::one_line(&finding.claim).into(),
     ]);
-    let citations = finding.evidence.iter().map(|citation| {
-        let label = Span::styled(format!(" {}", text::one_line(&citation.label)), theme.dim);
-        Line::from(vec![Span::styled(format!("#{}", citation.seq), theme.link), label])
+    let citations = finding.evidence.iter().map(move |citation| {
+        let link = format!("#{}", citation.seq);
+        let label =
+            text::fit(&format!(" {}", text::one_line(&citation.label)), width.saturating_sub(link.len() + 2));
+        Line::from(vec![Span::styled(link, theme.link), Span::styled(label, theme.dim)])
     });
     std::iter::once(claim).chain(citations)
 }
