@@ -18,13 +18,14 @@ def peer_stepper(server: Server, program: str) -> Callable[[], str]:
 
     def step() -> str:
         text = server.call("gdb_next", sessionId=session)
-        # It takes any prompt for a command's end, so its answers lag, and it is asked until all is there.
+        # It takes any prompt for a command's end, so its answers lag or get lost, and it is asked until all is there.
         for command in ["frame", "list", "info locals"]:
             text += server.call("gdb_command", sessionId=session, command=command)
-        for _ in range(20):
-            if re.search(r"square = -?\d", text):
+        for _ in range(100):
+            if "loop.c" in text and re.search(r"square = -?\d", text):
                 break
-            text += server.call("gdb_command", sessionId=session, command="echo")
+            lacking = "info locals" if "loop.c" in text else "frame"
+            text += server.call("gdb_command", sessionId=session, command=lacking)
         return text
 
     return step

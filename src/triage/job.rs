@@ -170,7 +170,8 @@ impl Job<'_> {
         if let Some(rerun) = rerun.as_ref().filter(|_| may_leak) {
             diagnosis.report = self.leaks(&probe, rerun, timeout).await?.unwrap_or(diagnosis.report);
         }
-        diagnosis.finish(&probe, &probe.output().await?).await?;
+        let is_done_with = purpose != Purpose::Stay && probe.gdb.hold() == Some(Hold::Started);
+        diagnosis.finish(&probe, &probe.output().await?, is_done_with).await?;
         drop(progress);
         if purpose == Purpose::Stay {
             if is_attached

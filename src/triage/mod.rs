@@ -80,7 +80,8 @@ impl Diagnosis {
     }
 
     /// Adds the program's last words, and what a better build would tell.
-    async fn finish(&mut self, probe: &Probe, output: &str) -> Result<()> {
+    /// With `is_done_with`, nothing more will be asked of the probe's gdb.
+    async fn finish(&mut self, probe: &Probe, output: &str, is_done_with: bool) -> Result<()> {
         let report = &mut self.report;
         let is_quoted =
             matches!(report.kind, Kind::None | Kind::Panic | Kind::UncaughtException | Kind::Assertion);
@@ -104,7 +105,7 @@ impl Diagnosis {
         );
         if let Some(program) =
             probe.gdb.subject().as_ref().and_then(|subject| subject.program()).filter(|_| is_corruption)
-            && let Some(command) = sanitizer::rebuild(probe, scene, program).await?
+            && let Some(command) = sanitizer::rebuild(probe, scene, program, is_done_with).await?
         {
             report
                 .advice

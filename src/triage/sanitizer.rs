@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::probe::{Probe, line_location};
+use super::probe::{Probe, console, line_location};
 use super::scene::{Scene, innermost_own};
 use crate::exec::quote;
 use crate::gdb::frames::is_own_code;
@@ -137,13 +137,20 @@ async fn resolved(probe: &Probe, site: Site) -> Result<Site> {
 }
 
 /// The command that builds the program again with AddressSanitizer, as far as its debug info tells the build.
-pub async fn rebuild(probe: &Probe, scene: &Scene, program: &str) -> Result<Option<String>> {
+pub async fn rebuild(
+    probe: &Probe,
+    scene: &Scene,
+    program: &str,
+    is_done_with: bool,
+) -> Result<Option<String>> {
     const FLAGS: &str = "-g -O1 -fno-omit-frame-pointer -fsanitize=address,undefined";
     let Some(own) = scene.own().filter(|_| !scene.maps.has_library("libasan")) else { return Ok(None) };
     let at = scene.at(own);
-    let answers = probe
-        .ask_all(&[at.console("frame"), at.console("info source"), at.evaluate_c("&__asan_init")])
-        .await?;
+    let mut commands = vec![at.console("frame"), at.console("info source")];
+    // The libraries' debug info would make the next two questions take longer than all of triage.
+    commands.extend(is_done_with.then(|| console("nosharedlibrary")));
+    commands.push("-data-evaluate-expression --language c &__asan_init".into());
+    let answers = probe.ask_all(&commands).await?;
     let about = answers[1].str();
     let (Some(folder), Some(producer)) =
         (between(about, "Compilation directory is ", "\n"), between(about, "Producer is ", "\n"))
@@ -151,7 +158,9 @@ pub async fn rebuild(probe: &Probe, scene: &Scene, program: &str) -> Result<Opti
         return Ok(None);
     };
     let compiler = match (producer.contains("clang"), about.contains("language is c++")) {
-        _ if answers[2].is_present() || producer.contains("rustc") => return Ok(None),
+        _ if answers.last().is_some_and(|it| it.is_present()) || producer.contains("rustc") => {
+            return Ok(None);
+        }
         (true, true) => "clang++",
         (true, false) => "clang",
         (false, true) => "g++",

@@ -310,7 +310,7 @@ impl Watch<'_> {
         if self.purpose == Purpose::Stay || signal == "SIGTRAP" {
             return Ok(Some(diagnosis));
         }
-        diagnosis.finish(probe, &output).await?;
+        diagnosis.finish(probe, &output, false).await?;
         self.handled = Some(diagnosis);
         Ok(None)
     }

@@ -19,6 +19,7 @@ import live_queries
 class Pause:
     def __init__(self, request: dict[str, Any]) -> None:
         self.request = request
+        self.prepared = live_queries.prepare(request)
         self.result: dict[str, Any] | None = None
         self.is_wanted = False
         self.began = 0.0
@@ -41,7 +42,7 @@ class Pause:
         if not self.is_wanted:
             return
         try:
-            self.result = live_queries.answer(self.request)
+            self.result = live_queries.answer(self.request, self.prepared)
         finally:
             gdb.execute("continue &", to_string=True)
             if self.result is not None:

@@ -67,11 +67,15 @@ def enumerate_page(request: Request, evaluator: Evaluator, builder: Builder) -> 
 QUERIES = {"evaluate": evaluate, "map_get": map_get, "enumerate": enumerate_page}
 
 
-def answer(request: Request) -> dict[str, Any]:
+def prepare(request: Request) -> tuple[Evaluator, Builder]:
+    """The part of a query that needs no pause."""
+    memory = Memory(request["seconds"])
+    return Evaluator(memory, request["prefers_globals"]), Builder(memory, request["limits"])
+
+
+def answer(request: Request, prepared: tuple[Evaluator, Builder] | None = None) -> dict[str, Any]:
     try:
-        memory = Memory(request["seconds"])
-        evaluator = Evaluator(memory, request["prefers_globals"])
-        return {"node": QUERIES[request["query"]](request, evaluator, Builder(memory, request["limits"]))}
+        return {"node": QUERIES[request["query"]](request, *(prepared or prepare(request)))}
     except gdb.MemoryError as error:
         return {"error": f"{error}. A pointer on the way is dangling, or the data is corrupt."}
     except (LiveError, gdb.error, RuntimeError, ValueError, OverflowError) as error:
