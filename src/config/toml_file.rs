@@ -64,12 +64,18 @@ impl TomlFile {
 
 /// serde lists the unknown name and then the valid ones, each in backticks.
 pub fn with_nearest_name(message: &str) -> String {
+    const WHOLE: &str = "a whole number, without quotes";
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
         Some(typed) if message.starts_with("unknown ") => {
             format!("{message}.{}", names::did_you_mean(typed, quoted))
         }
-        _ => message.into(),
+        _ => [("f64", "a number"), ("u16", WHOLE), ("u32", WHOLE), ("u64", WHOLE), ("usize", WHOLE)]
+            .iter()
+            .find_map(|(name, words)| {
+                Some(format!("{}expected {words}", message.strip_suffix(name)?.strip_suffix("expected ")?))
+            })
+            .unwrap_or_else(|| message.into()),
     }
 }
 
@@ -84,5 +90,7 @@ mod tests {
         let message = file.parse::<Settings>().unwrap_err().to_string();
         assert!(message.starts_with("my.toml:3: unknown field `max_stpes`"), "{message}");
         assert!(message.ends_with("Did you mean `max_steps`?"), "{message}");
+        let quoted = TomlFile::new("my.toml", b"model.max_steps = '3'").parse::<Settings>().unwrap_err();
+        assert!(quoted.message.ends_with("expected a whole number, without quotes"), "{quoted}");
     }
 }
