@@ -11,7 +11,7 @@ use crate::exec::{Command, Executor, quote};
 use crate::profile::lines::{Heat, Line};
 use crate::profile::read::{Folding, Mapping, Site, is_runtime};
 use crate::profile::units::percent;
-use crate::profile::{FunctionId, file_name, ratio};
+use crate::profile::{FunctionId, Profile, file_name, ratio};
 use crate::protocol::wire::Status;
 
 const MAX_LIBRARIES: usize = 12;
@@ -53,7 +53,7 @@ pub(super) async fn resolve(
         sites.sort_by_key(|site| Reverse(site.heat.total));
         sites.truncate(MAX_SITES);
         let mappings: Vec<_> = mappings.iter().filter(|mapping| mapping.path == path).collect();
-        match look_up(path, data, &sites, &mappings, executor, scope).await? {
+        match look_up(profile, path, data, &sites, &mappings, executor, scope).await? {
             Ok(found) => found.into_iter().for_each(|(key, heat)| *heats.entry(key).or_default() += heat),
             Err(remedy) if share >= NOTABLE_SHARE => {
                 warnings.push(format!(
@@ -72,6 +72,7 @@ pub(super) async fn resolve(
 
 /// The inner error says why there are no lines.
 async fn look_up(
+    profile: &Profile,
     path: &str,
     data: &str,
     sites: &[&Site],
@@ -112,10 +113,17 @@ async fn look_up(
         status => return Ok(Err(format!("addr2line failed ({status})"))),
     }
     let mut found = Vec::new();
-    for ((function, _, heat), chain) in queries.into_iter().zip(chains(&output.stdout_text())) {
+    for ((function, _, heat), mut chain) in queries.into_iter().zip(chains(&output.stdout_text())) {
+        chain.pop_if(|(file, _)| is_misfiled(&profile.function(function).name, file));
         found.extend(attribute(chain, heat).map(|(place, heat)| ((function, place), heat)));
     }
     Ok(if found.is_empty() { Err("it has no debug info. Build it with -g".into()) } else { Ok(found) })
+}
+
+/// With DWARF 5, addr2line 2.40 may give a header's line under the name of the file that includes it.
+fn is_misfiled(function: &str, file: &str) -> bool {
+    let name = function.split(['<', '(']).next().and_then(|name| name.rsplit(' ').next()).unwrap_or_default();
+    (name.starts_with("std::") || name.starts_with("__gnu_cxx::")) && !is_library_source(file)
 }
 
 fn file_offset(address: u64, mappings: &[&Mapping]) -> u64 {
@@ -163,6 +171,13 @@ pub(super) fn is_library_source(file: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_library_function_is_never_placed_in_the_users_file() {
+        assert!(is_misfiled("long* std::__copy_move<false>::__copy_m<long>(long const*)", "/src/report.cpp"));
+        assert!(!is_misfiled("std::vector<long>::size() const", "/usr/include/c++/12/bits/stl_vector.h"));
+        assert!(!is_misfiled("reading_at(std::vector<long>, int)", "/src/report.cpp"));
+    }
 
     #[test]
     fn inlined_library_code_is_charged_to_the_line_that_called_it() {

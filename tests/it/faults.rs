@@ -256,7 +256,7 @@ fn the_model_server_is_killed_or_stalls() {
     require!("tmux");
     let Some(llama) = Llama::find() else { return };
     let sandbox = Sandbox::new();
-    llama.install_in(&sandbox, "timeout_seconds = 8");
+    llama.install_in(&sandbox, "timeout_seconds = 25");
     let is_server = |line: &str| line.contains(".gguf") && !line.starts_with("/bin/sh");
     let servers = || processes(&sandbox.path("")).into_iter().filter(|(_, line)| is_server(line));
     let server = || eventually("llama-server", || servers().next().map(|(pid, _)| pid));
@@ -277,7 +277,7 @@ fn the_model_server_is_killed_or_stalls() {
     assert_eq!(turns(2), "answered", "a managed server is started again");
 
     kill(server(), Signal::SIGSTOP).unwrap();
-    ide.enter("are you there?").wait_for("8 s");
+    ide.enter("are you there?").wait_for("25 s");
     assert_eq!(turns(3), "failed");
     ide.quit();
     drop(ide);

@@ -69,8 +69,7 @@ pub async fn resume(
     grace: Duration,
     scope: &Scope,
 ) -> Result<(Transport, Tty)> {
-    let read = r#"case ${1##*/} in backtrail-gdb.*) ;; *) exit 1 ;; esac
-[ -O "$1" ] && [ -S "$1/tmux" ] && [ -z "$(tmux -S "$1/tmux" list-clients)" ] && cat "$1/panes""#;
+    let read = include_str!("find_session.sh");
     let made = launch.machine.run(Command::script(read, &[folder]).quiet(), scope).await?.checked()?;
     connect(&made.stdout_text(), false, launch, grace, scope).await
 }

@@ -26,8 +26,7 @@ fn one_key_answers_once_it_could_have_been_read() {
     insta::assert_snapshot!(
         rig.screen()
             .lines()
-            .skip(5)
-            .take(10)
+            .take(9)
             .map(|line| line.chars().skip(2).take(76).collect::<String>() + "\n")
             .collect::<String>()
     );

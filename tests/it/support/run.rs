@@ -75,7 +75,9 @@ impl Ran {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         let mut child = Owned(command.spawn().unwrap());
-        let status = parts::eventually(&format!("{command:?}"), || child.0.try_wait().unwrap());
+        // A real model needs minutes of a busy core.
+        let status =
+            parts::within(8 * parts::PATIENCE, &format!("{command:?}"), || child.0.try_wait().unwrap());
         let text = |file: &Path| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
         Self { status: status.code().unwrap_or(-1), stdout: text(stdout.path()), stderr: text(stderr.path()) }
     }
