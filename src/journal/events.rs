@@ -4,8 +4,6 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
@@ -57,31 +55,6 @@ impl Events {
         self.pass(length);
         (self.cursor.seq, self.cursor.t) = (event.seq, event.t);
         Some(event)
-    }
-
-    /// Gives `take` each event before the offset `end`, and the cursor after it, while another thread parses the next.
-    /// Once it returns false, it gets only those that were read already.
-    pub fn read_ahead(&mut self, end: u64, mut take: impl FnMut(&Event, Cursor) -> bool) {
-        let is_long = end.saturating_sub(self.cursor.offset) > 4 * READ_BYTES as u64;
-        let mut batch = || {
-            let full = end.min(self.cursor.offset + READ_BYTES as u64);
-            let mut next =
-                || (self.cursor.offset < full).then(|| Some((self.next()?, self.cursor))).flatten();
-            Some(Vec::from_iter(std::iter::from_fn(&mut next))).filter(|batch| !batch.is_empty())
-        };
-        let is_wanted = AtomicBool::new(true);
-        let batches = std::iter::from_fn(|| is_wanted.load(Relaxed).then(&mut batch).flatten());
-        let take_all = |batch: Vec<(Event, Cursor)>| {
-            batch.iter().for_each(|(event, after)| is_wanted.store(take(event, *after), Relaxed));
-        };
-        if !is_long {
-            return batches.for_each(take_all);
-        }
-        let (sender, parsed) = std::sync::mpsc::sync_channel(16);
-        std::thread::scope(|threads| {
-            threads.spawn(move || { batches }.try_for_each(|batch| sender.send(batch).ok()));
-            parsed.into_iter().for_each(take_all);
-        });
     }
 
     /// The line of the event that `next` has just given.

@@ -95,16 +95,18 @@ impl Index {
         let total = self.recording.events_path().metadata()?.len();
         events.damage = std::mem::take(&mut self.table.damage);
         let (mut due, mut wanted) = (self.next_checkpoint(), true);
-        events.read_ahead(total, |event, after| {
-            self.head.apply(event);
-            self.table.mark(event);
-            if after.offset >= due {
-                self.checkpoint(after);
+        while wanted
+            && events.cursor().offset < total
+            && let Some(event) = events.next()
+        {
+            self.head.apply(&event);
+            self.table.mark(&event);
+            if events.cursor().offset >= due {
+                self.checkpoint(events.cursor());
                 due = self.next_checkpoint();
-                wanted = wanted && progress(after.offset, total);
+                wanted = progress(events.cursor().offset, total);
             }
-            wanted
-        });
+        }
         (self.table.end, self.table.damage) = (events.cursor(), events.damage);
         ensure!(wanted, "cancelled");
         Ok(())

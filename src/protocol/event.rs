@@ -1,9 +1,7 @@
 //! The envelope of an event, and its form as one line of a recording.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use super::chat::ChatEvent;
@@ -115,47 +113,6 @@ struct Envelope<'a> {
     call: Option<CallId>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Ending {
-    actor: Actor,
-    target: Option<String>,
-    debugger: Option<DebuggerId>,
-    call: Option<CallId>,
-}
-
-impl<'a> Envelope<'a> {
-    /// Takes the two ends of a line that is laid out as backtrail writes it, and so spares a pass over its body.
-    fn from_ends(line: &'a str) -> Option<Self> {
-        static ORIGIN_KEYS: LazyLock<[Finder; 4]> = LazyLock::new(|| {
-            [r#","actor":"#, r#""target":"#, r#""debugger":"#, r#""call":"#].map(Finder::new)
-        });
-        let (seq, rest) = line.strip_prefix(r#"{"seq":"#)?.split_once(',')?;
-        let (t, rest) = rest.strip_prefix(r#""t":"#)?.split_once(',')?;
-        let (kind, rest) = rest.strip_prefix(r#""type":""#)?.split_once('"')?;
-        let (body, ending) = rest.split_at(ORIGIN_KEYS[0].find(rest.as_bytes())?);
-        if ORIGIN_KEYS[1..].iter().any(|key| key.find(body.as_bytes()).is_some()) {
-            return None;
-        }
-        let Ending { actor, target, debugger, call } =
-            serde_json::from_str(&["{", &ending[1..]].concat()).ok()?;
-        Some(Self {
-            seq: seq.parse().ok()?,
-            t: t.parse().ok()?,
-            kind: kind.into(),
-            actor,
-            target,
-            debugger,
-            call,
-        })
-    }
-
-    fn around(self, body: Body) -> Event {
-        let Self { seq, t, actor, target, debugger, call, .. } = self;
-        Event { seq, t, body, origin: Origin { actor, target, debugger, call } }
-    }
-}
-
 impl Event {
     /// The blobs that a pane needs to show it. They are sent to viewers, and missed when they are gone.
     pub fn blobs(&self) -> Vec<&BlobId> {
@@ -175,16 +132,9 @@ impl Event {
 
     /// Reads one line of `events.jsonl`. Only a broken envelope is an error.
     pub fn parse(line: &str) -> serde_json::Result<Self> {
-        // A body that parses shows that the whole line is JSON.
-        if let Some(envelope) = Envelope::from_ends(line)
-            && let Some(body) = Body::parse(&envelope.kind, line)
-        {
-            return Ok(envelope.around(body));
-        }
-        let envelope: Envelope = serde_json::from_str(line)?;
-        let body = Body::parse(&envelope.kind, line);
-        let body = body.unwrap_or_else(|| Body::Unknown { r#type: envelope.kind.to_string() });
-        Ok(envelope.around(body))
+        let Envelope { seq, t, kind, actor, target, debugger, call } = serde_json::from_str(line)?;
+        let body = Body::parse(&kind, line).unwrap_or_else(|| Body::Unknown { r#type: kind.into_owned() });
+        Ok(Self { seq, t, body, origin: Origin { actor, target, debugger, call } })
     }
 }
 
@@ -198,22 +148,6 @@ mod tests {
         let event = Event::parse(line).unwrap();
         assert_eq!(event.body, RunEvent::Note { text: "look here".into() }.into());
         assert_eq!(serde_json::to_string(&event).unwrap(), line);
-    }
-
-    #[test]
-    fn the_origin_is_found_wherever_it_stands_and_never_in_the_body() {
-        let origin =
-            |rest| Event::parse(&format!(r#"{{"seq":1,"t":0,"type":"note",{rest}}}"#)).map(|it| it.origin);
-        let expected = Origin { actor: Actor::User, call: Some(2), ..Origin::default() };
-        for rest in [
-            r#""text":"x","actor":"user","call":2"#,
-            r#""call":2,"text":"x","actor":"user""#,
-            r#""actor":"user","text":"x","call":2"#,
-            r#""text":",\"actor\":","more":{"a":1,"actor":"agent","call":9},"actor":"user","call":2"#,
-        ] {
-            assert_eq!(origin(rest).unwrap(), expected, "{rest}");
-        }
-        assert!(origin(r#""text":"x"],"actor":"user""#).is_err());
     }
 
     #[test]
