@@ -64,7 +64,8 @@ impl Access {
     }
 }
 
-pub async fn run(args: McpArgs, settings: Settings) -> Result<Exit> {
+pub async fn run(args: McpArgs, mut settings: Settings) -> Result<Exit> {
+    settings.gdb.is_unattended = true;
     // A client asks its own user before a call, so the default is to allow.
     let mut launch = Launch { approve: Approve::All, ..Launch::plain("mcp", args.subject.subject()) };
     if args.transport == Transport::Stdio {

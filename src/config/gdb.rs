@@ -17,6 +17,9 @@ pub struct GdbSettings {
     pub source_map: BTreeMap<String, String>,
     pub timeouts: Timeouts,
     pub output: Output,
+    /// Nobody will type in gdb's console.
+    #[serde(skip)]
+    pub is_unattended: bool,
 }
 
 /// Of `evaluate`, `map_get` and `enumerate`.

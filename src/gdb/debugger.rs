@@ -343,7 +343,14 @@ async fn open(
     if let Some(folder) = folder {
         return transport::tmux::resume(&folder, launch, settings.gdb.timeouts.grace_seconds.0, scope).await;
     }
-    if is_shared && settings.gdb.transport != Preference::Plain {
+    // With no console to serve and no link to lose, tmux would only slow each command.
+    let is_needless = settings.gdb.is_unattended && placement.target.is_local();
+    let wants_tmux = match settings.gdb.transport {
+        Preference::Plain => false,
+        Preference::Auto => !is_needless,
+        Preference::Tmux | Preference::Gdbserver => true,
+    };
+    if is_shared && wants_tmux {
         let why_not = match placement.has_tmux {
             true => {
                 match transport::tmux::start(launch, settings.gdb.timeouts.grace_seconds.0, scope).await {
