@@ -114,7 +114,10 @@ fn the_ide_shows_the_serial_console_the_hits_and_the_changed_fields() {
     require!("tmux");
     let Some(sandbox) = firmware() else { return };
     let ide = Terminal::start(&sandbox, &["--kernel", V1], (160, 50));
-    ide.wait_for("control_init();").wait_gone("Loading").keys("M-5").wait_for("Hook a function or watch");
+    ide.wait_for("firmware.c:207 · temporary breakpoint")
+        .wait_gone("Loading")
+        .keys("M-5")
+        .wait_for("Hook a function or watch");
     ide.keys("b").enter("handle_ping").wait_for("Hooked handle_ping");
     ide.keys("w").enter("ctrl+0x10:8").wait_for("Watching ctrl.setpoint");
     ide.keys("s").enter("ctrl").wait_for("ctrl#1 (392 bytes");
@@ -122,8 +125,7 @@ fn the_ide_shows_the_serial_console_the_hits_and_the_changed_fields() {
     ide.keys("S").wait_for("ctrl.mode  MODE_OFF → MODE_IDLE");
     // The hooks outlast a restart.
     ide.keys("C-g R")
-        .wait_gone("RUNNING")
-        .wait_for("control_init();")
+        .wait_for("firmware.c:207 · temporary breakpoint")
         .keys("r")
         .enter("idle")
         .wait_for("4 hits")
