@@ -105,7 +105,7 @@ impl Scene {
 
     /// Has the person ask something of gdb, which shows what is wrong with it.
     fn poke(&self) -> &Terminal {
-        self.ide().enter(">info line main")
+        self.ide().enter(">print 6 * 7007")
     }
 
     fn finish(mut self) {
@@ -177,7 +177,7 @@ fn sshd_is_killed() {
     at_each_moment(true, |scene| {
         kill(scene.sshd(), Signal::SIGKILL).unwrap();
         scene.ide().wait_for("The link dropped").wait_for("Rejoined");
-        scene.poke().wait_for("starts at address");
+        scene.poke().wait_for("= 42042");
     });
 }
 
@@ -220,7 +220,7 @@ fn the_terminal_closes() {
 fn the_terminal_shrinks_to_10x3() {
     at_each_moment(false, |scene| {
         scene.ide().resize((10, 3)).wait_for("small").resize(SIZE).wait_for("walk.c");
-        scene.poke().wait_for("starts at address");
+        scene.poke().wait_for("= 42042");
     });
 }
 
@@ -230,7 +230,7 @@ fn the_disk_fills() {
     for moment in [Moment::Stopped, Moment::InACall] {
         let scene = Scene::open(moment, false);
         Ran::of(Command::new("prlimit").args(["--fsize=1", "--pid", &scene.ide().pid()])).expect(0);
-        scene.poke().wait_for("The recording has stopped").wait_for("starts at address").quit();
+        scene.poke().wait_for("The recording has stopped").wait_for("= 42042").quit();
         scene.process.expect_free();
         scene.sandbox.run(&["analyze", "run"]).expect(0).says(&["stops before its run ended"]);
     }
@@ -247,7 +247,7 @@ fn a_second_backtrail_shares_the_target_but_not_the_process() {
     };
     triage(&["--", &scene.sandbox.path("walk"), "crash"]).expect(1).says(&["null-dereference"]);
     triage(&["--pid", &scene.process.pid]).expect(2).says(&["already", &scene.process.tracer()]);
-    scene.poke().wait_for("starts at address");
+    scene.poke().wait_for("= 42042");
     scene.finish();
 }
 
