@@ -131,9 +131,8 @@ impl Inner {
     fn mask_fields(&self, body: &mut Body) {
         let Ok(mut json) = serde_json::to_value(&*body) else { return };
         if self.mask_json(&mut json) {
-            let kind = json["type"].as_str().unwrap_or_default();
-            *body =
-                Body::parse(kind, &json.to_string()).unwrap_or_else(|| Body::Unknown { r#type: kind.into() });
+            let kind = json["type"].as_str().unwrap_or_default().into();
+            *body = Body::of_json(json).unwrap_or(Body::Unknown { r#type: kind });
         }
     }
 

@@ -2,41 +2,44 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum ChatEvent {
-    /// What the user typed. During a turn it waits for the next request.
-    #[serde(rename = "chat.question")]
-    Question { text: String },
-    #[serde(rename = "chat.turn_started")]
-    TurnStarted,
-    /// What code found out before the model was asked.
-    #[serde(rename = "chat.facts")]
-    Facts { text: String },
-    /// A request went to the model. The deltas up to the next one make up its reply.
-    #[serde(rename = "chat.request")]
-    Request,
-    #[serde(rename = "chat.reasoning")]
-    Reasoning { text: String },
-    #[serde(rename = "chat.answer")]
-    Answer { text: String },
-    /// A whole message as it joined the model's context, in the chat-completions shape.
-    #[serde(rename = "chat.message")]
-    Message { message: serde_json::Value },
-    /// The model has forgotten all messages so far.
-    #[serde(rename = "chat.cleared")]
-    Cleared,
-    /// The reply to one more request, which asked for it in this form.
-    #[serde(rename = "chat.conclusion")]
-    Concluded(Conclusion),
-    /// Something in the answer that the facts do not bear out.
-    #[serde(rename = "chat.flag")]
-    Flagged { text: String },
-    #[serde(rename = "chat.usage")]
-    Usage(Usage),
-    #[serde(rename = "chat.turn_ended")]
-    TurnEnded { outcome: Outcome, detail: Option<String> },
-}
+use super::tagged::tagged;
+
+tagged!(
+    #[serde(tag = "type")]
+    pub enum ChatEvent {
+        /// What the user typed. During a turn it waits for the next request.
+        #[serde(rename = "chat.question")]
+        Question { text: String },
+        #[serde(rename = "chat.turn_started")]
+        TurnStarted,
+        /// What code found out before the model was asked.
+        #[serde(rename = "chat.facts")]
+        Facts { text: String },
+        /// A request went to the model. The deltas up to the next one make up its reply.
+        #[serde(rename = "chat.request")]
+        Request,
+        #[serde(rename = "chat.reasoning")]
+        Reasoning { text: String },
+        #[serde(rename = "chat.answer")]
+        Answer { text: String },
+        /// A whole message as it joined the model's context, in the chat-completions shape.
+        #[serde(rename = "chat.message")]
+        Message { message: serde_json::Value },
+        /// The model has forgotten all messages so far.
+        #[serde(rename = "chat.cleared")]
+        Cleared,
+        /// The reply to one more request, which asked for it in this form.
+        #[serde(rename = "chat.conclusion")]
+        Concluded(Conclusion),
+        /// Something in the answer that the facts do not bear out.
+        #[serde(rename = "chat.flag")]
+        Flagged { text: String },
+        #[serde(rename = "chat.usage")]
+        Usage(Usage),
+        #[serde(rename = "chat.turn_ended")]
+        TurnEnded { outcome: Outcome, detail: Option<String> },
+    }
+);
 
 /// What the model holds to be wrong. Every field is the model's own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,48 +5,50 @@ use serde::{Deserialize, Serialize};
 use super::inspect::{Inspected, PaneCommand};
 use super::payload::{BlobId, Payload};
 use super::subject::Subject;
+use super::tagged::tagged;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum DebugEvent {
-    /// The panes follow the `shared` debugger. Others serve reruns.
-    #[serde(rename = "gdb.opened")]
-    Opened { shared: bool },
-    /// gdb is in a tmux server that has this folder on the target, and outlives backtrail for a while.
-    #[serde(rename = "gdb.rejoinable")]
-    Rejoinable { folder: String },
-    #[serde(rename = "gdb.loaded")]
-    Loaded { subject: Subject },
-    #[serde(rename = "gdb.running")]
-    Running,
-    #[serde(rename = "gdb.stopped")]
-    Stopped(Stop),
-    /// What was gathered about the newest stop, innermost frame first.
-    #[serde(rename = "gdb.context")]
-    Context { stack: Vec<Frame>, locals: Vec<Variable> },
-    /// The frame that the panes show, when it is not the innermost one.
-    #[serde(rename = "gdb.selected")]
-    Selected { frame: Frame },
-    #[serde(rename = "gdb.exited")]
-    Exited { summary: String },
-    #[serde(rename = "gdb.breakpoints")]
-    Breakpoints { breakpoints: Vec<Breakpoint> },
-    /// The text of a source file, so that a replay needs no target.
-    #[serde(rename = "gdb.source")]
-    Source { path: String, text: SourceText },
-    /// What was fetched for a pane.
-    #[serde(rename = "gdb.inspected")]
-    Inspected(Inspected),
-    #[serde(rename = "gdb.output")]
-    Output { terminal: Terminal, data: Payload },
-    /// `skipped` bytes of a flood were left out of the events here.
-    #[serde(rename = "gdb.cut")]
-    Cut { terminal: Terminal, skipped: u64 },
-    #[serde(rename = "gdb.resized")]
-    Resized { terminal: Terminal, rows: u16, cols: u16 },
-    #[serde(rename = "gdb.closed")]
-    Closed { reason: String },
-}
+tagged!(
+    #[serde(tag = "type")]
+    pub enum DebugEvent {
+        /// The panes follow the `shared` debugger. Others serve reruns.
+        #[serde(rename = "gdb.opened")]
+        Opened { shared: bool },
+        /// gdb is in a tmux server that has this folder on the target, and outlives backtrail for a while.
+        #[serde(rename = "gdb.rejoinable")]
+        Rejoinable { folder: String },
+        #[serde(rename = "gdb.loaded")]
+        Loaded { subject: Subject },
+        #[serde(rename = "gdb.running")]
+        Running,
+        #[serde(rename = "gdb.stopped")]
+        Stopped(Stop),
+        /// What was gathered about the newest stop, innermost frame first.
+        #[serde(rename = "gdb.context")]
+        Context { stack: Vec<Frame>, locals: Vec<Variable> },
+        /// The frame that the panes show, when it is not the innermost one.
+        #[serde(rename = "gdb.selected")]
+        Selected { frame: Frame },
+        #[serde(rename = "gdb.exited")]
+        Exited { summary: String },
+        #[serde(rename = "gdb.breakpoints")]
+        Breakpoints { breakpoints: Vec<Breakpoint> },
+        /// The text of a source file, so that a replay needs no target.
+        #[serde(rename = "gdb.source")]
+        Source { path: String, text: SourceText },
+        /// What was fetched for a pane.
+        #[serde(rename = "gdb.inspected")]
+        Inspected(Inspected),
+        #[serde(rename = "gdb.output")]
+        Output { terminal: Terminal, data: Payload },
+        /// `skipped` bytes of a flood were left out of the events here.
+        #[serde(rename = "gdb.cut")]
+        Cut { terminal: Terminal, skipped: u64 },
+        #[serde(rename = "gdb.resized")]
+        Resized { terminal: Terminal, rows: u16, cols: u16 },
+        #[serde(rename = "gdb.closed")]
+        Closed { reason: String },
+    }
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

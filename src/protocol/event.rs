@@ -1,7 +1,6 @@
-//! The envelope of an event, and its form as one line of a recording.
+//! The envelope of an event, and the families of its body.
 
-use std::borrow::Cow;
-
+use serde::de::{Error, MapAccess};
 use serde::{Deserialize, Serialize};
 
 use super::chat::ChatEvent;
@@ -13,6 +12,7 @@ use super::payload::BlobId;
 use super::perf::PerfEvent;
 use super::plugin::PluginEvent;
 use super::run::RunEvent;
+use super::tagged::Tagged;
 use super::tool::{CallId, ToolEvent};
 use super::triage::TriageEvent;
 use super::wire::WireEvent;
@@ -75,11 +75,13 @@ macro_rules! families {
             }
         })*
 
-        impl Body {
-            pub fn parse(kind: &str, line: &str) -> Option<Self> {
-                match kind.split('.').next()? {
-                    $($prefix => serde_json::from_str(line).ok().map(Self::$variant),)*
-                    _ => None,
+        impl Tagged for Body {
+            const TAG: &'static str = "type";
+
+            fn variant<'de, A: MapAccess<'de>>(name: &str, fields: A) -> Result<Self, A::Error> {
+                match name.split_once('.').map_or(name, |(family, _)| family) {
+                    $($prefix => <$family>::variant(name, fields).map(Self::$variant),)*
+                    _ => Err(Error::unknown_variant(name, &[])),
                 }
             }
         }
@@ -100,19 +102,6 @@ families! {
     "plugin" => Plugin(PluginEvent),
 }
 
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    seq: Seq,
-    t: u64,
-    #[serde(rename = "type", borrow)]
-    kind: Cow<'a, str>,
-    #[serde(default)]
-    actor: Actor,
-    target: Option<String>,
-    debugger: Option<DebuggerId>,
-    call: Option<CallId>,
-}
-
 impl Event {
     /// The blobs that a pane needs to show it. They are sent to viewers, and missed when they are gone.
     pub fn blobs(&self) -> Vec<&BlobId> {
@@ -128,34 +117,5 @@ impl Event {
             }
             _ => Vec::new(),
         }
-    }
-
-    /// Reads one line of `events.jsonl`. Only a broken envelope is an error.
-    pub fn parse(line: &str) -> serde_json::Result<Self> {
-        let Envelope { seq, t, kind, actor, target, debugger, call } = serde_json::from_str(line)?;
-        let body = Body::parse(&kind, line).unwrap_or_else(|| Body::Unknown { r#type: kind.into_owned() });
-        Ok(Self { seq, t, body, origin: Origin { actor, target, debugger, call } })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_note_has_the_published_shape() {
-        let line = r#"{"seq":3,"t":70,"type":"note","text":"look here","actor":"user"}"#;
-        let event = Event::parse(line).unwrap();
-        assert_eq!(event.body, RunEvent::Note { text: "look here".into() }.into());
-        assert_eq!(serde_json::to_string(&event).unwrap(), line);
-    }
-
-    #[test]
-    fn unknown_types_fields_and_actors_are_skipped() {
-        let event = Event::parse(r#"{"seq":1,"t":0,"type":"gdb.teleported","actor":"robot"}"#).unwrap();
-        assert_eq!(event.body, Body::Unknown { r#type: "gdb.teleported".into() });
-        assert_eq!(event.origin.actor, Actor::System);
-        let event = Event::parse(r#"{"seq":1,"t":0,"type":"note","text":"x","colour":"red"}"#).unwrap();
-        assert_eq!(event.body, RunEvent::Note { text: "x".into() }.into());
     }
 }

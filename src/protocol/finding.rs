@@ -5,13 +5,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::event::Seq;
+use super::tagged::tagged;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum FindingEvent {
-    #[serde(rename = "finding")]
-    Recorded(Finding),
-}
+tagged!(
+    #[serde(tag = "type")]
+    pub enum FindingEvent {
+        #[serde(rename = "finding")]
+        Recorded(Finding),
+    }
+);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {

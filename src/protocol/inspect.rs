@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::debug::{Access, Frame};
 use super::payload::BlobId;
+use super::tagged::tagged;
 
 /// Every stop comes with this many frames. The rest are paged.
 pub const CONTEXT_FRAMES: usize = 64;
@@ -33,38 +34,39 @@ pub enum Want {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "what", rename_all = "snake_case")]
-pub enum Inspected {
-    Variables {
-        rows: Vec<Node>,
-    },
-    /// `is_live` when they were read while the program ran.
-    Watches {
-        rows: Vec<Node>,
-        is_live: bool,
-    },
-    Frames(FramePage),
-    Threads(ThreadPage),
-    Registers {
-        registers: Vec<Register>,
-    },
-    Disassembly(Listing),
-    /// Where the memory pane goes.
-    Examined {
-        label: String,
-        address: u64,
-    },
-    Memory(MemoryPage),
-    Age {
-        path: String,
-        is_newer: bool,
-    },
-    Recording {
-        is_on: bool,
-    },
-    Build(Build),
-}
+tagged!(
+    #[serde(tag = "what", rename_all = "snake_case")]
+    pub enum Inspected {
+        Variables {
+            rows: Vec<Node>,
+        },
+        /// `is_live` when they were read while the program ran.
+        Watches {
+            rows: Vec<Node>,
+            is_live: bool,
+        },
+        Frames(FramePage),
+        Threads(ThreadPage),
+        Registers {
+            registers: Vec<Register>,
+        },
+        Disassembly(Listing),
+        /// Where the memory pane goes.
+        Examined {
+            label: String,
+            address: u64,
+        },
+        Memory(MemoryPage),
+        Age {
+            path: String,
+            is_newer: bool,
+        },
+        Recording {
+            is_on: bool,
+        },
+        Build(Build),
+    }
+);
 
 /// A row of a tree of values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

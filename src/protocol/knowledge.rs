@@ -3,19 +3,21 @@
 use serde::{Deserialize, Serialize};
 
 use super::payload::BlobId;
+use super::tagged::tagged;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum KnowledgeEvent {
-    #[serde(rename = "rag.searched")]
-    Searched(Search),
-    /// What the store holds now.
-    #[serde(rename = "rag.store")]
-    Store(StoreInfo),
-    /// The user put this hit into the conversation.
-    #[serde(rename = "rag.pinned")]
-    Pinned { hit: Hit },
-}
+tagged!(
+    #[serde(tag = "type")]
+    pub enum KnowledgeEvent {
+        #[serde(rename = "rag.searched")]
+        Searched(Search),
+        /// What the store holds now.
+        #[serde(rename = "rag.store")]
+        Store(StoreInfo),
+        /// The user put this hit into the conversation.
+        #[serde(rename = "rag.pinned")]
+        Pinned { hit: Hit },
+    }
+);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -7,37 +7,39 @@ use serde_json::{Map, Value};
 
 use super::payload::BlobId;
 use super::subject::Subject;
+use super::tagged::tagged;
 
 /// The session of the shared debugger.
 pub const MAIN_SESSION: &str = "main";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum LabEvent {
-    /// `symbols` is the image's symbol table, as TSV.
-    #[serde(rename = "lab.opened")]
-    Opened {
-        session: String,
-        subject: Subject,
-        architecture: String,
-        simulator: Option<String>,
-        symbols: Option<BlobId>,
-    },
-    #[serde(rename = "lab.hooked")]
-    Hooked(Hook),
-    #[serde(rename = "lab.missing")]
-    Missing(Missing),
-    #[serde(rename = "lab.hit")]
-    Hit(Box<Hit>),
-    #[serde(rename = "lab.ran")]
-    Ran(Ran),
-    #[serde(rename = "lab.snapshot")]
-    Snapshot(Snapshot),
-    #[serde(rename = "lab.injected")]
-    Injected(Injection),
-    #[serde(rename = "lab.restarted")]
-    Restarted { session: String, why: String },
-}
+tagged!(
+    #[serde(tag = "type")]
+    pub enum LabEvent {
+        /// `symbols` is the image's symbol table, as TSV.
+        #[serde(rename = "lab.opened")]
+        Opened {
+            session: String,
+            subject: Subject,
+            architecture: String,
+            simulator: Option<String>,
+            symbols: Option<BlobId>,
+        },
+        #[serde(rename = "lab.hooked")]
+        Hooked(Hook),
+        #[serde(rename = "lab.missing")]
+        Missing(Missing),
+        #[serde(rename = "lab.hit")]
+        Hit(Box<Hit>),
+        #[serde(rename = "lab.ran")]
+        Ran(Ran),
+        #[serde(rename = "lab.snapshot")]
+        Snapshot(Snapshot),
+        #[serde(rename = "lab.injected")]
+        Injected(Injection),
+        #[serde(rename = "lab.restarted")]
+        Restarted { session: String, why: String },
+    }
+);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hook {

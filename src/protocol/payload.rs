@@ -2,7 +2,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde::de::Error;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The most bytes that one event should carry. Split longer output.
@@ -13,28 +14,41 @@ pub const CHUNK_BYTES: usize = 32 * 1024;
 pub struct Payload(pub Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum Encoded<T> {
-    Text(T),
-    Binary { base64: String },
+struct Binary {
+    base64: String,
 }
 
 impl Serialize for Payload {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match std::str::from_utf8(&self.0) {
-            Ok(text) => Encoded::Text(text),
-            Err(_) => Encoded::Binary { base64: BASE64_STANDARD.encode(&self.0) },
+            Ok(text) => text.serialize(serializer),
+            Err(_) => Binary { base64: BASE64_STANDARD.encode(&self.0) }.serialize(serializer),
         }
-        .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Payload {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Encoded::<String>::deserialize(deserializer)? {
-            Encoded::Text(text) => Ok(Self(text.into_bytes())),
-            Encoded::Binary { base64 } => BASE64_STANDARD.decode(base64).map(Self).map_err(D::Error::custom),
-        }
+        deserializer.deserialize_any(TextOrBinary).map(Self)
+    }
+}
+
+struct TextOrBinary;
+
+impl<'de> Visitor<'de> for TextOrBinary {
+    type Value = Vec<u8>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("text, or an object with `base64`")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Vec<u8>, E> {
+        Ok(text.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Vec<u8>, A::Error> {
+        let Binary { base64 } = Binary::deserialize(MapAccessDeserializer::new(object))?;
+        BASE64_STANDARD.decode(base64).map_err(Error::custom)
     }
 }
 

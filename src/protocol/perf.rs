@@ -6,19 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use super::debug::SourceText;
 use super::payload::BlobId;
+use super::tagged::tagged;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum PerfEvent {
-    /// `title` is being recorded or read. Until that ends, no older profile is the current one.
-    #[serde(rename = "perf.recording")]
-    Recording { title: String },
-    #[serde(rename = "perf.failed")]
-    Failed { reason: String },
-    /// The profile to show, compared with `baseline` if there is one.
-    #[serde(rename = "perf.profile")]
-    Shown { profile: StoredProfile, baseline: Option<StoredProfile> },
-}
+tagged!(
+    #[serde(tag = "type")]
+    pub enum PerfEvent {
+        /// `title` is being recorded or read. Until that ends, no older profile is the current one.
+        #[serde(rename = "perf.recording")]
+        Recording { title: String },
+        #[serde(rename = "perf.failed")]
+        Failed { reason: String },
+        /// The profile to show, compared with `baseline` if there is one.
+        #[serde(rename = "perf.profile")]
+        Shown { profile: StoredProfile, baseline: Option<StoredProfile> },
+    }
+);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredProfile {

@@ -1,6 +1,8 @@
 //! Tools as the fronts see them, and the events of a call.
 
 use serde::{Deserialize, Serialize};
+
+use super::tagged::tagged;
 use serde_json::Value;
 
 pub type CallId = u64;
@@ -58,15 +60,16 @@ pub struct ToolResult {
     pub data: Value,
 }
 
-/// The call that these belong to is in the event's origin.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum ToolEvent {
-    #[serde(rename = "tool.called")]
-    Called { name: String, arguments: Value },
-    /// The gate's verdict on a write.
-    #[serde(rename = "tool.decided")]
-    Decided { action: String, allowed: bool, reason: String },
-    #[serde(rename = "tool.finished")]
-    Finished(ToolResult),
-}
+tagged!(
+    /// The call that these belong to is in the event's origin.
+    #[serde(tag = "type")]
+    pub enum ToolEvent {
+        #[serde(rename = "tool.called")]
+        Called { name: String, arguments: Value },
+        /// The gate's verdict on a write.
+        #[serde(rename = "tool.decided")]
+        Decided { action: String, allowed: bool, reason: String },
+        #[serde(rename = "tool.finished")]
+        Finished(ToolResult),
+    }
+);

@@ -3,22 +3,24 @@
 use serde::{Deserialize, Serialize};
 
 use super::payload::{BlobId, Payload};
+use super::tagged::tagged;
 
 pub type CommandId = u64;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum WireEvent {
-    #[serde(rename = "wire.started")]
-    Started { id: CommandId, command: String },
-    #[serde(rename = "wire.output")]
-    Output { id: CommandId, stream: Stream, data: Payload },
-    /// `skipped` bytes were left out of the events here. `blob` has the output up to the spool's cap.
-    #[serde(rename = "wire.cut")]
-    Cut { id: CommandId, skipped: u64, blob: Option<BlobId> },
-    #[serde(rename = "wire.ended")]
-    Ended { id: CommandId, status: Status },
-}
+tagged!(
+    #[serde(tag = "type")]
+    pub enum WireEvent {
+        #[serde(rename = "wire.started")]
+        Started { id: CommandId, command: String },
+        #[serde(rename = "wire.output")]
+        Output { id: CommandId, stream: Stream, data: Payload },
+        /// `skipped` bytes were left out of the events here. `blob` has the output up to the spool's cap.
+        #[serde(rename = "wire.cut")]
+        Cut { id: CommandId, skipped: u64, blob: Option<BlobId> },
+        #[serde(rename = "wire.ended")]
+        Ended { id: CommandId, status: Status },
+    }
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

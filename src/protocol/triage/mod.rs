@@ -10,14 +10,17 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::debug::Frame;
+use super::tagged::tagged;
+use crate::parse::words::file_name;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub enum TriageEvent {
-    /// A `revised` report replaces the one before: the origin takes longer than the symptom.
-    #[serde(rename = "triage.report")]
-    Reported { report: Arc<Report>, revised: bool },
-}
+tagged!(
+    #[serde(tag = "type")]
+    pub enum TriageEvent {
+        /// A `revised` report replaces the one before: the origin takes longer than the symptom.
+        #[serde(rename = "triage.report")]
+        Reported { report: Arc<Report>, revised: bool },
+    }
+);
 
 /// The symptom.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,7 +119,7 @@ impl From<&Frame> for Site {
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Some(file), Some(line)) = (&self.file, self.line) else { return f.write_str(&self.function) };
-        write!(f, "{}:{line}", file.rsplit('/').next().unwrap_or(file))?;
+        write!(f, "{}:{line}", file_name(file))?;
         if self.function.is_empty() { Ok(()) } else { write!(f, " in {}", self.function) }
     }
 }
