@@ -17,6 +17,7 @@ use crate::parse::tmux::{self, Line};
 const JOIN_TIMEOUT: Duration = Duration::from_secs(30);
 const REJOIN_PAUSE: Duration = Duration::from_millis(500);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(4);
+const CLIENTS: &str = include_str!("clients.sh");
 
 /// MI's terminal stays line-buffered, because gdb before 13 stalls on commands that arrive together. The kernel
 /// cuts such a line at 4095 bytes, unless it is handed over in parts with the end-of-file character.
@@ -49,7 +50,7 @@ pub async fn start(launch: &Launch, grace: Duration, scope: &Scope) -> Result<(T
         "read -r go; read -r mi <\"${{0%/*}}/mi\"; stty {MI_MODES} <\"$mi\"\nexport TERM=xterm\n{}",
         launch.script(options)
     );
-    let watchdog = format!("{LET_GO}{}", include_str!("watchdog.sh"));
+    let watchdog = format!("{LET_GO}{CLIENTS}{}", include_str!("watchdog.sh"));
     // Here there is no link to drop, so a lost backtrail is not coming back.
     let (seconds, link) = if is_local { (1, "local") } else { (grace.as_secs().max(3), "remote") };
     let command = Command::script(
@@ -69,8 +70,8 @@ pub async fn resume(
     grace: Duration,
     scope: &Scope,
 ) -> Result<(Transport, Tty)> {
-    let read = include_str!("find_session.sh");
-    let made = launch.machine.run(Command::script(read, &[folder]).quiet(), scope).await?.checked()?;
+    let read = format!("{CLIENTS}{}", include_str!("find_session.sh"));
+    let made = launch.machine.run(Command::script(&read, &[folder]).quiet(), scope).await?.checked()?;
     connect(&made.stdout_text(), false, launch, grace, scope).await
 }
 

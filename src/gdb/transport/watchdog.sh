@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Runs in a pane beside gdb, and cleans up after it. backtrail types a line here every second: the id of the
-# attached process, 0 for none, or "quit".
+# attached process, 0 for none, or "quit". It follows let_go.sh and clients.sh.
 # Arguments: the session's folder, gdb's process id, the MI pane, the process that holds the program's terminal,
 # the seconds of grace, and "remote" if the link can drop without a word.
 dir=$1 gdb=$2 mi=$3 holder=$4 grace=$5 link=$6
@@ -16,25 +16,15 @@ detach() {
     attached=0
 }
 
-parent_of() { sed -n 's/^PPid:[[:space:]]*//p' "/proc/$1/status" 2>/dev/null; }
-
 # Fails when tmux has not answered for 15 seconds.
-list_clients() {
-    tmux list-clients -F '#{client_pid}' >"$dir/clients" 2>/dev/null </dev/null &
+ask_for_clients() {
+    list_clients >"$dir/clients" 2>/dev/null </dev/null &
     asker=$! tries=0
     until ceases is_alive "$asker"; do
         tries=$((tries + 1))
         [ "$tries" -lt 30 ] || return 1
     done
     wait "$asker" || true
-}
-
-# tmux keeps a client whose reader died with output on its way. That one is an orphan, as the server is.
-has_client() {
-    while read -r client; do
-        [ "$(parent_of "$client")" = "$(parent_of "$server")" ] || return 0
-    done <"$dir/clients"
-    return 1
 }
 
 finish() {
@@ -61,11 +51,11 @@ while [ -t 0 ]; do
         continue
     fi
     missed=$((missed + 1))
-    if ! list_clients; then
+    if ! ask_for_clients; then
         trap '' HUP TERM
         kill -KILL "$server"
         break
-    elif ! has_client; then
+    elif ! has_client <"$dir/clients"; then
         detach
         alone=$((alone + 1))
         [ $((alone * 3 / 2)) -le "$grace" ] || break
