@@ -38,17 +38,16 @@ SIZED = """#include <cstdlib>
 #include <vector>
 void even() {}
 void odd() {}
-int descend(int depth, int turn) { return depth ? descend(depth - 1, turn) + 1 : (turn % 2 ? odd() : even(), 0); }
+void turns() { for (int turn = 0; turn < TURNS; turn++) turn % 2 ? odd() : even(); }
+int descend(int depth) { return depth ? descend(depth - 1) + 1 : (turns(), 0); }
 int main(int, char **argv)
 {
     std::vector<int> numbers(std::atoi(argv[1]), 7);
     for (int count = std::atoi(argv[2]); count > 1; count--)
         std::thread([] { pause(); }).detach();
     usleep(300000);
-    for (int turn = 0;; turn++) {
-        descend(std::atoi(argv[3]), turn);
-        numbers[0] = turn;
-    }
+    descend(std::atoi(argv[3]));
+    numbers[0] = 1;
 }
 """
 
@@ -176,7 +175,7 @@ def open_sources(bench: Bench, lines: int) -> float:
 
 
 def lazy(bench: Bench) -> None:
-    program = bench.build("sized.cpp", SIZED)
+    program = bench.build("sized.cpp", SIZED, f"-DTURNS={OPENINGS}")
     small = open_all(bench, program, 10, 5, 10)
     frames, elements, threads, lines = (size * bench.scale for size in (100_000, 1_000_000, 500, 100_000))
     resource.setrlimit(resource.RLIMIT_STACK, (max(frames * 64, 8 << 20), resource.RLIM_INFINITY))

@@ -14,7 +14,8 @@ from collections.abc import Callable
 TOKEN = re.compile(
     r"\x1b\[([?>]?)([\d;:]*) ?([@-~])|\x1b\].*?(?:\x07|\x1b\\)|\x1b[()].|\x1b[^\[\]()]|[^\x1b]", re.DOTALL
 )
-PATIENCE = 30.0
+# gdb itself takes many seconds to start or resume thousands of threads.
+PATIENCE = 180.0
 
 
 class Screen:
