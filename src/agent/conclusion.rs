@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::facts::Facts;
 use super::shown::{self, Shown};
 use crate::parse::text::printable;
+use crate::parse::words::file_name;
 use crate::protocol::chat::{Conclusion, Place};
 use crate::protocol::triage::Site;
 
@@ -16,7 +17,7 @@ const MAX_FIX_CHARS: usize = 160;
 
 /// A small model attends to what it read last, so the places in the facts are said again.
 pub(super) fn request(facts: &Facts) -> String {
-    let place = |site: &Site| Some(format!("{}:{}", shown::file_name(site.file.as_ref()?), site.line?));
+    let place = |site: &Site| Some(format!("{}:{}", file_name(site.file.as_ref()?), site.line?));
     // A site with no code stands for a whole function.
     let fault = facts
         .sites

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::shown::{self, Shown};
+use crate::parse::words::file_name;
 use crate::protocol::chat::{Conclusion, Place};
 use crate::protocol::triage::{Kind, Report, Site};
 

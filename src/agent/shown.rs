@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::citations;
+use crate::parse::words::file_name;
 use crate::protocol::chat::Place;
 
 /// Past this many, it starts afresh.
@@ -70,10 +71,6 @@ impl Shown {
     pub fn path<'a>(&'a self, name: &'a str) -> &'a str {
         self.paths.get(name).map_or(name, String::as_str)
     }
-}
-
-pub(super) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Each `FILE:LINE` in `text`.

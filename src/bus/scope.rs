@@ -32,6 +32,11 @@ impl Scope {
         Self { cancel: self.cancel.child_token(), ..self.clone() }
     }
 
+    /// For work that must be finished even if this scope is cancelled.
+    pub fn lasting(&self) -> Self {
+        Self { cancel: CancellationToken::new(), ..self.clone() }
+    }
+
     /// Never waits. Output whose amount another party decides goes through `emit_bulk`.
     pub fn emit(&self, body: impl Into<Body>) {
         self.post(body.into(), None);

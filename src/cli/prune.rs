@@ -10,7 +10,7 @@ use super::{output, recordings};
 use crate::config::Settings;
 use crate::evidence::library::{Library, Session};
 use crate::journal::Recording;
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 
 #[derive(clap::Args)]
 #[command(arg_required_else_help = true)]

@@ -11,7 +11,7 @@ use super::describe::label;
 use super::facts::{self, Fact, Reading};
 use crate::journal::Recording;
 use crate::parse::firmware::schema::Schema;
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::event::Seq;
 
 /// A function's share of a profile must move by this much, and by this many standard errors.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crate::parse::text::printable;
+use crate::parse::words::file_name;
 use crate::protocol::debug::{DebugEvent, Frame};
 use crate::protocol::event::{Body, Event};
 use crate::protocol::finding::Step;
@@ -76,14 +77,10 @@ pub fn observation(event: &Event) -> Option<Cow<'_, str>> {
 pub fn place(frame: &Frame) -> String {
     let function = if frame.function.is_empty() { "??" } else { &frame.function };
     match (&frame.file, frame.line, &frame.library) {
-        (Some(file), Some(line), _) => format!("{function} at {}:{line}", base_name(file)),
-        (_, _, Some(library)) => format!("{function} from {}", base_name(library)),
+        (Some(file), Some(line), _) => format!("{function} at {}:{line}", file_name(file)),
+        (_, _, Some(library)) => format!("{function} from {}", file_name(library)),
         _ => function.into(),
     }
-}
-
-pub fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// A tool call as `name {"argument":1}`.

@@ -58,7 +58,8 @@ impl Document {
             }
             Block::Lead(text) => format!("**{}**\n", escape(text)),
             Block::Text(text) => format!("{}\n", escape(text)),
-            Block::Markdown(text) => prefixed("> ", &defuse(&printable(text))),
+            // Behind the quote's mark a tab is narrower, and indented code would turn into live HTML.
+            Block::Markdown(text) => prefixed("> ", &defuse(&printable(text).replace('\t', "    "))),
             Block::Code(text) => {
                 let text = printable(text);
                 let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);

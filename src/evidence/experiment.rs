@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::document::Block;
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::event::Seq;
 use crate::protocol::lab::{Hit, Injection, LabEvent, Missing, Occasion, Ran, Snapshot, in_session};
 

@@ -57,7 +57,10 @@ pub async fn record_finding(
 pub fn can_fail(expect: &serde_json::Value) -> bool {
     match expect {
         serde_json::Value::String(text) => !text.trim().is_empty(),
-        serde_json::Value::Object(fields) => !fields.is_empty(),
+        serde_json::Value::Object(fields) => {
+            fields.values().any(|field| field.is_null() || field == "" || can_fail(field))
+        }
+        serde_json::Value::Array(all) => all.iter().any(can_fail),
         other => !other.is_null(),
     }
 }
@@ -104,7 +107,7 @@ fn cite(events: impl Iterator<Item = Event>, references: &[Reference]) -> Result
                     }
                 }
                 Reference::Since(seq) if event.seq > *seq && tells_outcome(&event) => {
-                    keep_newest(&mut found.strong, citation(&text));
+                    keep_if_news(&mut found.strong, citation(&text));
                 }
                 Reference::Since(seq) if event.seq > *seq => {
                     if matches!(event.body, Body::Wire(WireEvent::Ended { .. })) {
@@ -127,6 +130,13 @@ fn tells_outcome(event: &Event) -> bool {
         Body::Debug(DebugEvent::Stopped(stop)) => stop.signal.is_some(),
         Body::Debug(DebugEvent::Exited { .. }) | Body::Triage(_) => true,
         _ => false,
+    }
+}
+
+/// Each rerun ends as the first run did.
+fn keep_if_news(citations: &mut VecDeque<Citation>, citation: Citation) {
+    if citations.iter().all(|earlier| earlier.label != citation.label) {
+        keep_newest(citations, citation);
     }
 }
 
@@ -162,4 +172,23 @@ fn gather(references: &[Reference], found: Vec<Found>, offers: &VecDeque<Citatio
     evidence.sort_by_key(|citation| citation.seq);
     evidence.dedup_by_key(|citation| citation.seq);
     Ok(evidence)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_expectation_that_every_result_meets_is_none() {
+        for empty in
+            [json!(" "), json!({}), json!([]), json!([""]), json!({"location": {}}), json!({"a": []})]
+        {
+            assert!(!can_fail(&empty), "{empty}");
+        }
+        for real in [json!(0), json!(["x"]), json!({"location": {"line": 3}}), json!({"stdout": ""})] {
+            assert!(can_fail(&real), "{real}");
+        }
+    }
 }

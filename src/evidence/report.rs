@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::describe::{self, Calls};
 use super::experiment::Experiment;
 use crate::journal::{Counts, Recording};
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::chat::{ChatEvent, Outcome};
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event, Seq};

@@ -10,7 +10,7 @@ use super::experiment::Experiment;
 use super::report::Report;
 use crate::journal::{Blobs, Recording};
 use crate::parse::text::{clock, decode, head_and_tail};
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::debug::{DebugEvent, Frame, SourceText};
 use crate::protocol::event::{Body, DebuggerId, Event, Seq};

@@ -8,7 +8,7 @@ use super::experiment::Experiment;
 use super::report::{Numbered, Report};
 use crate::journal::Recording;
 use crate::parse::text::clock;
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::finding::{Citation, Finding};
 
 pub fn summary(report: &Report) -> Document {

@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use super::{Debugger, lock};
 use crate::bus::Scope;
 use crate::parse::mi::{self, Value};
+use crate::parse::words::file_name;
 use crate::protocol::debug::{Access, Breakpoint, BreakpointKind, DebugEvent, Place};
 
 impl Debugger {
@@ -96,7 +97,7 @@ pub fn describe(breakpoint: &Breakpoint) -> String {
     text += &match &breakpoint.places[..] {
         [] => format!("at {}", breakpoint.location),
         [first, more @ ..] => {
-            let file = first.file.rsplit('/').next().unwrap_or_default();
+            let file = file_name(&first.file);
             let more =
                 if more.is_empty() { String::new() } else { format!(" and {} more places", more.len()) };
             format!("in {} at {file}:{}{more}", super::frames::short_function(&first.function), first.line)

@@ -308,6 +308,7 @@ impl Debugger {
                 self.console.add("[The link dropped. Rejoining gdb…]");
             }
             Incoming::LinkUp => {
+                self.forget_threads();
                 self.engine.fail(&Failure::LinkLost);
                 self.status.send_modify(|status| (status.is_link_down, status.is_uncertain) = (false, true));
                 self.console.add("[Rejoined. What gdb printed meanwhile is lost.]");

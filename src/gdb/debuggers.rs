@@ -108,6 +108,7 @@ impl Debuggers {
         let Ok(debugger) = self.start(placement, true, Some(folder.into()), scope).await else {
             return Ok(false);
         };
+        debugger.forget_threads();
         let debugger = self.share(debugger);
         debugger.status.send_modify(|status| (status.subject, status.is_uncertain) = (subject, true));
         debugger.enter(Phase::Ready);
@@ -212,6 +213,9 @@ impl Debuggers {
 
     /// Gives whether it has loaded `named`.
     async fn load_if_empty(&self, named: Option<&Subject>, scope: &Scope) -> Result<(Arc<Debugger>, bool)> {
+        if let Some(debugger) = self.current() {
+            debugger.await_restart(scope).await?;
+        }
         if let Some(debugger) = self.current().filter(|debugger| !matches!(debugger.phase(), Phase::Empty)) {
             return Ok((debugger, false));
         }

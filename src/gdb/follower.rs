@@ -28,7 +28,7 @@ pub(super) async fn run(debugger: Weak<Debugger>, wake: Arc<Notify>) {
 impl Debugger {
     async fn follow(&self) -> Result<()> {
         // Muting must not abandon a command, since that would interrupt gdb.
-        let scope = &Scope { cancel: Default::default(), ..self.scope.clone() };
+        let scope = &self.scope.lasting();
         if self.scope.cancel.is_cancelled() {
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! Stack frames: reading them from MI, and telling the program's own from the system's.
 
 use crate::parse::mi::Value;
+use crate::parse::words::file_name;
 use crate::protocol::debug::Frame;
 
 /// Where the sources of runtimes and toolchains claim to be.
@@ -42,7 +43,7 @@ pub fn is_own_code(frame: &Frame) -> bool {
 
 /// `parse.c:12`, or else the library or the address.
 pub fn place(frame: &Frame) -> String {
-    let base_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
+    let base_name = |path: &str| file_name(path).to_owned();
     match (&frame.file, frame.line, &frame.library) {
         (Some(file), Some(line), _) => format!("{}:{line}", base_name(file)),
         (_, _, Some(library)) => base_name(library),

@@ -134,7 +134,7 @@ impl Debugger {
         };
         if scope.cancellable(timeout(limit, settled)).await.is_err() {
             if self.status.borrow().moves == moves && self.hold() == Some(Hold::Started) {
-                let _ = self.interrupt(&Scope { cancel: Default::default(), ..scope.clone() }).await;
+                let _ = self.interrupt(&scope.lasting()).await;
             }
             return Err(Cancelled.into());
         }

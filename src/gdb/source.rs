@@ -67,7 +67,9 @@ impl Debugger {
             Err(error) if error.is::<Cancelled>() || self.status.borrow().is_link_down => return Err(error),
             read => read.map(Arc::new).map_err(|error| error.to_string()),
         };
-        if self.is_shared {
+        // A rerun's file is stored too, so that the links of its report open in a replay.
+        let is_missed = source.is_ok() && !self.scope.bus.state().read().debug.sources.contains_key(path);
+        if self.is_shared || is_missed {
             let stored = source.clone().and_then(|source| {
                 self.scope.bus.blobs().store(source.text.as_bytes()).map_err(|error| format!("{error:#}"))
             });

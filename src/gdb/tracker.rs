@@ -26,6 +26,7 @@ impl Debugger {
                 "stopped" => self.stopped(fields),
                 "thread-group-started" => self.process_started(&fields),
                 "thread-group-exited" => self.process_gone(&fields),
+                "thread-created" | "thread-exited" => self.track_thread(&fields, class == "thread-created"),
                 "thread-selected" | "memory-changed" => self.invalidate(),
                 "breakpoint-created" | "breakpoint-modified" | "breakpoint-deleted" => {
                     self.track_breakpoint(&fields)

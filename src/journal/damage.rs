@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Blobs;
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::event::{Event, Seq};
 
 const MAX_LISTED: usize = 5;

@@ -68,7 +68,7 @@ pub(super) async fn paused<T>(
     }
     let outcome = Box::pin(work).await;
     if was_running && matches!(phase, Phase::Stopped(halt) if halt.stop.reason == "interrupted") {
-        debugger.resume(Move::Continue, &Scope { cancel: Default::default(), ..scope.clone() }).await?;
+        debugger.resume(Move::Continue, &scope.lasting()).await?;
     }
     outcome
 }

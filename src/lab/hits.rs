@@ -85,7 +85,7 @@ pub(super) async fn follow(bench: Weak<Bench>, bus: Bus) {
 impl Bench {
     /// The caller has the turn.
     pub(super) async fn collect(&self, scope: &Scope) -> Result<()> {
-        let lasting = Scope { cancel: Default::default(), ..scope.clone() };
+        let lasting = scope.lasting();
         loop {
             let Taken { hits, has_more } = self.ask("take", json!([]), &lasting).await?;
             for hit in hits {

@@ -167,7 +167,7 @@ impl Bench {
                 )
                 .await?;
             // Half a write is worse than a late cancel.
-            let lasting = &Scope { cancel: Default::default(), ..scope.clone() };
+            let lasting = &scope.lasting();
             let mut written = Ok(());
             for (start, chunk) in (address..=u64::MAX).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
                 let command = format!("-data-write-memory-bytes {start:#x} {}", hex(chunk));
@@ -197,7 +197,7 @@ impl Bench {
         self.require_free_run()?;
         let call = async {
             // Abandoned half-way, the call would leave the target running inside it.
-            let lasting = &Scope { cancel: Default::default(), ..scope.clone() };
+            let lasting = &scope.lasting();
             let seconds = self.common.settings.gdb.timeouts.call_seconds.0.as_secs_f64();
             let called = self.ask("call", json!([address, arguments, seconds]), lasting).await;
             let problem = called.as_ref().err().map(ToString::to_string).unwrap_or_default();

@@ -36,7 +36,7 @@ impl Bench {
 
     async fn run_alone(&self, until: Option<&Place>, budget: Budget, scope: &Scope) -> Result<Ran> {
         let _turn = scope.cancellable(self.turn.lock()).await?;
-        let lasting = &Scope { cancel: Default::default(), ..scope.clone() };
+        let lasting = &scope.lasting();
         let patience = self.common.settings.experiments.stop_seconds.0;
         let counted = || lock(&self.ledger).hooks.values().map(|armed| armed.count).sum::<u64>();
         let before = counted();
@@ -105,7 +105,7 @@ impl Bench {
 
     /// Gives whether the target has stopped.
     async fn go(&self, time: Duration, patience: Duration, scope: &Scope) -> Result<bool> {
-        let lasting = &Scope { cancel: Default::default(), ..scope.clone() };
+        let lasting = &scope.lasting();
         let runs_after = async |limit| anyhow::Ok(self.debugger.wait(limit, lasting).await?.is_running());
         let deadline = Instant::now() + time;
         self.debugger.resume(Move::Continue, lasting).await?;

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::Error;
 use super::endpoint::Endpoint;
 use crate::parse::text;
+use crate::parse::words::file_name;
 
 /// How long a look may take that no question waits for.
 pub(super) const GLANCE: Duration = Duration::from_secs(5);
@@ -65,7 +66,7 @@ pub(super) fn names(list: &Value) -> Option<Vec<&str>> {
 }
 
 pub(super) fn is_embedding_model(name: &str) -> bool {
-    let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
+    let name = file_name(name).to_lowercase();
     ["embed", "minilm", "e5-", "bge-", "gte-", "mpnet", "rerank"].iter().any(|sign| name.contains(sign))
 }
 

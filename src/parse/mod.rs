@@ -10,3 +10,4 @@ pub mod names;
 pub mod secrets;
 pub mod text;
 pub mod tmux;
+pub mod words;

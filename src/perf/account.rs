@@ -6,11 +6,12 @@ use serde::Serialize;
 use super::Loaded;
 use crate::parse::names;
 use crate::parse::text::printable;
+use crate::parse::words::file_name;
 use crate::profile::lines::{self, Line};
 use crate::profile::symbol::fit;
 use crate::profile::table::Row;
 use crate::profile::units::{percent, points, time};
-use crate::profile::{Cost, FunctionId, NodeId, Profile, diff, file_name, ratio};
+use crate::profile::{Cost, FunctionId, NodeId, Profile, diff, ratio};
 
 pub const USUAL_LIMIT: usize = 8;
 

@@ -11,7 +11,7 @@ use tokio::io::AsyncReadExt;
 use super::data_file::{self, HEAD_BYTES, Kind};
 use super::install::Install;
 use super::parallel;
-use super::workload::last_words;
+use super::workload::complaint;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, Process};
 use crate::profile::read::{Folding, Problem, Reader};
@@ -82,7 +82,7 @@ pub(super) async fn from_target(
         bail!(
             "{} cannot be read to its end, so it may be cut off or damaged: {}\nCopy or record it again.",
             file.path,
-            last_words(&error.to_string())
+            complaint(&error.to_string())
         );
     }
     folding.map_err(|problem| match problem {

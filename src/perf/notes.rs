@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::profile::units::{percent, plural};
+use crate::parse::words::plural;
+use crate::profile::units::percent;
 use crate::profile::{Cost, Profile};
 
 const FEW_SAMPLES: u64 = 50;

@@ -14,10 +14,11 @@ use crate::bus::{Cancelled, Scope};
 use crate::config::Settings;
 use crate::exec::{Executor, Targets};
 use crate::parse::text::decode;
+use crate::parse::words::file_name;
+use crate::profile::Profile;
 use crate::profile::read::Folding;
 use crate::profile::table::{self, Row};
 use crate::profile::tree::CallTree;
-use crate::profile::{Profile, file_name};
 use crate::protocol::debug::SourceText;
 use crate::protocol::perf::{PerfEvent, StoredProfile};
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::install::Install;
-use super::workload::{Ended, Job, Sign, last_words};
+use super::workload::{Ended, Job, Sign, complaint};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, nonce, quote};
 
@@ -66,12 +66,14 @@ impl Recording {
             Some(path) => executor.absolute(path, scope).await?,
             None => String::new(),
         };
+        // What cannot be recorded is refused before an earlier recording is moved aside.
+        let install = Install::probe(executor, scope).await?;
+        self.arguments(&install, &output)?;
         let prepare = Command::script(&format!("{FOLDER}{PREPARE}"), &[&output, &nonce()?[..4]]).quiet();
         let prepared = executor.run(prepare, scope).await?.checked()?.stdout_text().into_owned();
         let [file, dir, user] = prepared.split('\0').collect::<Vec<_>>()[..] else {
             bail!("The target's shell did not say where to record.");
         };
-        let install = Install::probe(executor, scope).await?;
         let part = format!("{file}.part");
         let perf = self.arguments(&install, &part)?;
         let mut ended = match self.job.run(perf, Sign::Written(&part), &install, executor, scope).await {
@@ -84,7 +86,7 @@ impl Recording {
         let keep = Command::script(KEEP, &[file, dir, user]).sudo(self.job.sudo);
         let keep = keep.shown_as(format!("mv {} {}", quote(&part), quote(file)));
         if !executor.run(keep, scope).await?.success() {
-            bail!("perf recorded nothing: {}", last_words(&ended.stderr));
+            bail!("perf recorded nothing: {}", complaint(&ended.stderr));
         }
         if ended.stderr.contains("perf size limit reached") {
             ended.how = format!("Stopped when the recording reached {MAX_SIZE}B.");

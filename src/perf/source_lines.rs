@@ -8,10 +8,11 @@ use anyhow::Result;
 use super::elf;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, quote};
+use crate::parse::words::file_name;
 use crate::profile::lines::{Heat, Line};
 use crate::profile::read::{Folding, Mapping, Site, is_runtime};
 use crate::profile::units::percent;
-use crate::profile::{FunctionId, Profile, file_name, ratio};
+use crate::profile::{FunctionId, Profile, ratio};
 use crate::protocol::wire::Status;
 
 const MAX_LIBRARIES: usize = 12;

@@ -4,10 +4,10 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::install::Install;
-use super::workload::{Job, Sign, last_words};
+use super::workload::{Job, Sign, complaint};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, nonce};
-use crate::profile::units::count;
+use crate::parse::words::count;
 
 const USUAL_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,\
                             branches,branch-misses,cache-misses";
@@ -44,7 +44,7 @@ pub async fn run(job: &Job, events: Option<&str>, executor: &Executor, scope: &S
     let (ended, stat) = (ended?, parse(&text));
     if stat == Stat::default() {
         let said = ended.stderr.split("Run 'perf list'").next().unwrap_or_default();
-        bail!("perf counted nothing: {}\n`perf list` on the target names the events.", last_words(said));
+        bail!("perf counted nothing: {}\n`perf list` on the target names the events.", complaint(said));
     }
     Ok(Stat { exit_code: ended.exit_code, how: ended.how, ..stat })
 }

@@ -125,7 +125,7 @@ impl Job {
             bail!(
                 "`{}` could not be started: {}\nCheck its path on {}.",
                 self.workload,
-                last_words(&stderr),
+                complaint(&stderr),
                 executor.name()
             );
         }
@@ -133,7 +133,7 @@ impl Job {
             bail!(
                 "perf could not attach to {}: {}\nCheck that it is running.",
                 self.workload,
-                last_words(&stderr)
+                complaint(&stderr)
             );
         }
         let how = match (ran_out, is_attaching, code) {
@@ -141,16 +141,14 @@ impl Job {
             (true, false, _) => format!("Stopped after {seconds} s."),
             (false, _, 0) => "It ran to its end.".into(),
             (false, _, code @ 129..=159) => format!("It was killed by signal {}.", code - 128),
-            (false, _, code) => {
-                format!("It exited with status {code}. {}", last_words(&stderr)).trim().into()
-            }
+            (false, _, code) => format!("It exited with status {code}. {}", complaint(&stderr)).trim().into(),
         };
         Ok(Ended { how, ran_out, exit_code: (!ran_out).then_some(code), stderr })
     }
 }
 
 /// What the program or perf said, without perf's routine lines.
-pub(super) fn last_words(stderr: &str) -> String {
+pub(super) fn complaint(stderr: &str) -> String {
     let lines: Vec<_> = stderr.lines().filter(|line| !line.starts_with("[ perf record:")).collect();
     head_and_tail(lines.join("\n").trim(), 600).into()
 }

@@ -14,6 +14,7 @@ pub mod tree;
 pub mod treemap;
 pub mod units;
 
+use crate::parse::words::{file_name, plural};
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
@@ -101,7 +102,7 @@ impl Profile {
 
     /// `1,204 samples of cpu-clock, 2.41 s of CPU time`, for `part` of this profile.
     pub fn summary(&self, part: Cost) -> String {
-        let mut text = units::plural(part.samples, "sample");
+        let mut text = plural(part.samples, "sample");
         if !self.event.is_empty() {
             text += &format!(" of {}", self.event);
         }
@@ -153,10 +154,6 @@ impl Function {
     pub fn lacks_symbol(&self) -> bool {
         self.name.starts_with('[') && self.name.ends_with(']')
     }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 impl std::fmt::Display for Thread {

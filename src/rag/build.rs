@@ -9,11 +9,13 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
-use super::embedding::{Embedding, Meter, Mixed};
+use super::embedding::{Embedding, Mixed};
+use super::meter::Meter;
 use super::source::{Entry, MAX_FILE_BYTES, Recipe, Tree};
 use super::store::{Content, Known, Prepared, Source, Store};
 use super::{Knowledge, words};
 use crate::bus::{Cancelled, Scope};
+use crate::parse::secrets::is_secret_file;
 use crate::parse::text;
 use crate::protocol::payload::hex;
 use crate::protocol::run::Level;
@@ -186,7 +188,7 @@ impl Indexer<'_> {
         let (source, mut gone) = known.await?;
         let mut stale = Vec::new();
         for entry in &tree.entries {
-            if entry.bytes > MAX_FILE_BYTES {
+            if entry.bytes > MAX_FILE_BYTES || is_secret_file(&entry.path) {
                 self.report.skipped += 1;
                 continue;
             }
@@ -292,7 +294,7 @@ async fn prepare(
 ) -> Result<Vec<(Prepared, Option<Known>)>> {
     let contents = tree.read(batch.iter().map(|(entry, _)| entry.path.clone()).collect(), scope).await?;
     let one = |((Entry { path, stamp, .. }, known), bytes): ((Entry, Option<Known>), Vec<u8>)| {
-        let text = Some(text::decode(&bytes)).filter(|text| is_text(text));
+        let text = Some(text::decode(&bytes)).filter(|text| is_indexable(text));
         let hash = text.as_ref().map(|text| hex(&Sha256::digest(text))).unwrap_or_default();
         let news = text.filter(|_| known.as_ref().is_none_or(|known| known.hash != hash));
         let content = news.map(|text| Content::new(&path, &text)).transpose()?;
@@ -303,7 +305,7 @@ async fn prepare(
 }
 
 /// A private key is text, and still has no place in a store that a model reads.
-fn is_text(text: &str) -> bool {
+fn is_indexable(text: &str) -> bool {
     let is_odd = |it: &char| *it == '\u{fffd}' || it.is_control() && !it.is_whitespace() && *it != '\x1b';
     let is_key = text.starts_with("-----BEGIN") && text.contains("PRIVATE KEY");
     !text.contains('\0')

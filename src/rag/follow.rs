@@ -1,27 +1,26 @@
 //! Streams the target's journal, or a log file, into the store.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use regex::Regex;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Knowledge;
+use super::log_line::{file_line, journal_line};
 use super::store::{LogLine, Store};
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor};
 use crate::parse::text;
+use crate::parse::words::file_name;
 use crate::protocol::event::Actor;
 use crate::protocol::payload::hex;
 use crate::protocol::run::Level;
 use crate::protocol::wire::Status;
 
-const MAX_LINE_BYTES: usize = 2000;
 const MAX_ENTRY_BYTES: u64 = 1 << 20;
 const BATCH_LINES: usize = 2000;
 const BATCH_TIME: Duration = Duration::from_millis(300);
@@ -80,7 +79,7 @@ impl Knowledge {
             (None, unit) => unit.as_ref().map_or("journal".into(), |unit| format!("journal/{unit}")),
         };
         let store = Store::create(&self.path()).await?;
-        let name = path.rsplit('/').next().unwrap_or_default().to_owned();
+        let name = file_name(path).to_owned();
         let location = format!("{} on {}", path, target.name());
         let source = store.write(move |db| db.ensure_source(&name, &location, None)).await?;
         let (name, cursor, cap) = (source.name, source.cursor, self.settings.knowledge.log_lines);
@@ -275,7 +274,7 @@ impl Follower {
                 None => old,
             };
             if end > old {
-                let name = file.rsplit('/').next().unwrap_or(file);
+                let name = file_name(file);
                 let lines =
                     text::decode(&bytes[old..end]).lines().filter_map(|line| file_line(name, line)).collect();
                 let anchor = digest(&bytes[end.saturating_sub(ANCHOR_BYTES as usize)..end]);
@@ -305,65 +304,4 @@ enum Pause {
 
 fn digest(bytes: &[u8]) -> String {
     hex(&Sha256::digest(bytes)[..8])
-}
-
-fn tidy(line: &str) -> String {
-    let line = text::printable(line.trim());
-    line[..line.floor_char_boundary(MAX_LINE_BYTES)].into()
-}
-
-/// An entry of `journalctl --output=json`, and its cursor.
-fn journal_line(entry: &[u8]) -> Option<(LogLine, String)> {
-    let entry: Value = serde_json::from_slice(entry).ok()?;
-    let field = |name: &str| match &entry[name] {
-        Value::String(text) => Some(tidy(text)),
-        // What is not UTF-8, or has a control character, comes as numbers.
-        Value::Array(bytes) => Some(tidy(&text::decode(&Vec::from_iter(
-            bytes.iter().filter_map(|it| it.as_u64()?.try_into().ok()),
-        )))),
-        _ => None,
-    };
-    let writer =
-        ["SYSLOG_IDENTIFIER", "_SYSTEMD_UNIT", "_COMM"].into_iter().find_map(field).unwrap_or_default();
-    let time = jiff::Timestamp::from_microsecond(field("__REALTIME_TIMESTAMP")?.parse().ok()?).ok()?;
-    let message = format!("{writer}: {}", field("MESSAGE")?);
-    Some((
-        LogLine { text: format!("{time:.0} {message}"), writer, message },
-        entry["__CURSOR"].as_str()?.into(),
-    ))
-}
-
-/// Other numbers stay, since `error 5` and `error 13` are two messages.
-fn file_line(name: &str, line: &str) -> Option<LogLine> {
-    static TIME_OR_PID: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let date =
-            r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ]|[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:|[A-Z][a-z]{2} +[0-9]+ ";
-        let time = r"[0-9]{2}:[0-9]{2}:[0-9]{2}([.,][0-9]+)?(Z|[-+][0-9:]{4,5})?";
-        Regex::new(&format!(r"({date})?{time}|^\[ *[0-9]+\.[0-9]+\]|\[[0-9]+\]:")).ok()
-    });
-    let text = Some(tidy(line)).filter(|text| !text.is_empty())?;
-    let message = TIME_OR_PID.as_ref()?.replace_all(&text, "").into_owned();
-    Some(LogLine { text, writer: name.into(), message })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_time_or_pid_makes_no_new_message_and_another_number_does() {
-        let same = |a, b| file_line("log", a).unwrap().message == file_line("log", b).unwrap().message;
-        assert!(same("Jan  9 10:00:01 box app[12]: up", "Feb 10 11:30:59 box app[345]: up"));
-        assert!(same("2026-01-09T10:00:01.5+01:00 up", "2026-02-10T11:30:59.25+01:00 up"));
-        assert!(same("[    1.000000] usb gone", "[ 1234.567890] usb gone"));
-        assert!(!same("10:00:01 error 5", "10:00:01 error 13"));
-    }
-
-    #[test]
-    fn a_binary_journal_message_is_read_as_text() {
-        let entry =
-            br#"{"__CURSOR":"c","__REALTIME_TIMESTAMP":"0","_COMM":"app","MESSAGE":[27,91,49,109,104,105]}"#;
-        let (line, cursor) = journal_line(entry).unwrap();
-        assert_eq!((line.text.as_str(), cursor.as_str()), ("1970-01-01T00:00:00Z app: hi", "c"));
-    }
 }

@@ -4,6 +4,8 @@ mod build;
 mod chunk;
 mod embedding;
 mod follow;
+mod log_line;
+mod meter;
 mod search;
 mod source;
 mod store;

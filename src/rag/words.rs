@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::parse::words::file_name;
 use crate::protocol::knowledge::Kind;
 
 /// Later words of a very long query are left out of the keyword search.
@@ -79,7 +80,7 @@ pub fn passage(kind: Kind, path: &str, heading: &str, text: &str) -> String {
         Kind::Log => text.into(),
         Kind::Doc | Kind::Text => format!("{heading}\n{}", without_links(text)),
         Kind::Code => {
-            let file = path.rsplit('/').next().unwrap_or(path);
+            let file = file_name(path);
             let mut seen = HashSet::new();
             let words = [heading, file, text].into_iter().flat_map(parts).map(str::to_lowercase);
             let fresh =

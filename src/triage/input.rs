@@ -69,13 +69,18 @@ impl Input {
             };
         }
         let mut input = Self::of_bytes(target, Vec::new(), scope).await?;
-        target
-            .run(Command::script(r#"mkfifo "$1.live""#, &[&input.path()]).quiet(), scope)
-            .await?
-            .checked()?;
-        let mut tee = target
-            .spawn(Command::script(r#"exec tee "$1" >"$1.live""#, &[&input.path()]).quiet(), scope)
-            .await?;
+        let path = input.path();
+        let start_tee = async {
+            target.run(Command::script(r#"mkfifo "$1.live""#, &[&path]).quiet(), scope).await?.checked()?;
+            target.spawn(Command::script(r#"exec tee "$1" >"$1.live""#, &[&path]).quiet(), scope).await
+        };
+        let mut tee = match start_tee.await {
+            Ok(tee) => tee,
+            Err(error) => {
+                input.remove(scope).await;
+                return Err(error);
+            }
+        };
         input.feeder = Some(tokio::spawn(async move {
             let _ = tee.stdin.write_all(&start).await;
             let _ = tokio::io::copy(&mut stream, &mut tee.stdin).await;
@@ -107,6 +112,6 @@ impl Input {
             r#"[ ! -p "$1/input.live" ] || : <>"$1/input.live"; rm -r "$1""#,
             &[&self.folder],
         );
-        let _ = self.target.run(remove.quiet(), &Scope { cancel: Default::default(), ..scope.clone() }).await;
+        let _ = self.target.run(remove.quiet(), &scope.lasting()).await;
     }
 }

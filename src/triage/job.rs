@@ -10,9 +10,9 @@ use super::input::Input;
 use super::origin::{self, Rerun};
 use super::probe::{Probe, console};
 use super::watch::{self, Purpose, Verdict};
-use super::{field, sanitizer, service};
+use super::{remains, sanitizer, service};
 use crate::bus::{Cancelled, Scope};
-use crate::exec::{Command, Executor, quote};
+use crate::exec::{Command, Executor};
 use crate::gdb::{Debugger, Debuggers, Hold, Phase};
 use crate::parse::fault::kernel::{OomKill, task_name};
 use crate::protocol::subject::Subject;
@@ -67,7 +67,7 @@ impl Job<'_> {
                 None => bail!(
                     "No core of {subject} was found, and no OOM kill. kernel.core_pattern is `{}`. Allow cores with \
                      `ulimit -c unlimited`, or name one with --core.",
-                    field::core_pattern(self.target, self.scope).await?
+                    remains::core_pattern(self.target, self.scope).await?
                 ),
             },
             Wanted::Service(name) => service::next_crash(self, &name).await,
@@ -86,17 +86,18 @@ impl Job<'_> {
 
     pub(super) async fn last_crash(&self, subject: &Subject) -> Result<Option<Report>> {
         let (target, scope) = (self.target, self.scope);
-        let (name, core) = match subject {
-            Subject::Pid { pid } => ("", field::stored_core(target, &pid.to_string(), scope).await?),
-            Subject::Name { name } => (&**name, field::stored_core(target, task_name(name), scope).await?),
-            _ => {
-                let program = subject.program().unwrap_or_default();
-                (program, field::newest_core(target, program, scope).await?)
-            }
+        let name = match subject {
+            Subject::Name { name } => name,
+            _ => subject.program().unwrap_or_default(),
         };
         let is_subject =
             |kill: &OomKill| *subject == Subject::Pid { pid: kill.pid } || kill.name == task_name(name);
-        let killed = field::oom_kill(target, is_subject, scope).await?;
+        let killed = remains::oom_kill(target, is_subject, scope).await?;
+        let core = match subject {
+            Subject::Pid { pid } => remains::stored_core(target, &pid.to_string(), scope).await?,
+            Subject::Name { name } => remains::stored_core(target, task_name(name), scope).await?,
+            _ => remains::newest_core(target, name, scope).await?,
+        };
         let Some(core) = core else { return Ok(killed) };
         let examined = self.examine(&core.subject, Duration::ZERO, Purpose::Verdict).await;
         let from = format!("This is from the {}.", core.subject);
@@ -225,8 +226,9 @@ impl Job<'_> {
         let groups = probe.ask_all(&["-list-thread-groups".into(), console("inferior 1")]).await?;
         let program =
             groups[0]["groups"].items().first().map(|group| group["executable"].str()).unwrap_or_default();
-        let script = format!("exec {} {} >/dev/null", quote(program), rerun.arguments());
-        let ran = self.target.run(Command::shell(script).timeout(3 * timeout), self.scope).await?;
+        // The variables may hold secrets.
+        let run = Command::shell(rerun.bare_script(program)).shown_as(format!("{program} {}", rerun.words));
+        let ran = self.target.run(run.timeout(3 * timeout), self.scope).await?;
         let report = sanitizer::first(probe, &ran.stderr_text()).await?;
         Ok(report.filter(|report| report.kind == Kind::Leak))
     }

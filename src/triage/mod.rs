@@ -5,7 +5,6 @@
 
 mod abort;
 mod datum;
-mod field;
 mod hang;
 mod heap;
 mod input;
@@ -13,6 +12,7 @@ mod job;
 mod locks;
 mod origin;
 mod probe;
+mod remains;
 mod sanitizer;
 mod scene;
 mod service;

@@ -91,7 +91,7 @@ impl Probe {
 
     /// Puts things back, even when the work was cancelled.
     pub async fn restore(&self, commands: &[String]) {
-        let scope = Scope { cancel: Default::default(), ..self.scope.clone() };
+        let scope = self.scope.lasting();
         let _ = self.gdb.mi_all(commands, &scope).await;
     }
 
@@ -172,7 +172,7 @@ impl Probe {
     /// What the program has printed so far.
     pub async fn output(&self) -> Result<String> {
         if let Some(pid) = self.logs_as {
-            return super::field::journal(self.gdb.target(), pid, &self.scope).await;
+            return super::remains::journal(self.gdb.target(), pid, &self.scope).await;
         }
         self.gdb.await_output(&self.scope).await;
         Ok(self.gdb.program_output())

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::probe::{At, Probe};
 use crate::gdb::{Hold, frames};
-use crate::parse::fault::maps::Maps;
+use crate::parse::fault::maps::{Maps, is_runtime_library};
 use crate::parse::fault::plain_name;
 use crate::parse::fault::source::Source;
 use crate::parse::fault::x86::Instruction;
@@ -17,22 +17,6 @@ use crate::protocol::triage::{Report, Site};
 pub const MAX_FRAMES: usize = 128;
 const MAX_STACK_ENTRIES: usize = 10;
 const SIGNAL_FRAME: &str = "<signal handler called>";
-const RUNTIME_LIBRARIES: [&str; 14] = [
-    "libc.",
-    "libc-",
-    "ld-",
-    "libm.",
-    "libm-",
-    "libpthread",
-    "libstdc++",
-    "libc++",
-    "libgcc_s",
-    "libasan",
-    "libtsan",
-    "liblsan",
-    "libubsan",
-    "[vdso]",
-];
 /// For a static program without debug info, where only the name tells.
 const RUNTIME_NAMES: [&str; 17] = [
     "_",
@@ -74,18 +58,14 @@ enum Ownership {
 pub fn is_system_module(path: &str) -> bool {
     let is_installed =
         ["/lib", "/usr/lib"].iter().any(|folder| path.starts_with(folder)) && path.contains(".so");
-    is_installed || is_runtime_module(path)
-}
-
-fn is_runtime_module(path: &str) -> bool {
-    RUNTIME_LIBRARIES.iter().any(|library| path.rsplit('/').next().unwrap_or(path).starts_with(library))
+    is_installed || is_runtime_library(path)
 }
 
 fn ownership(frame: &Frame, module: &str) -> Ownership {
     let is_runtime_name = || RUNTIME_NAMES.iter().any(|name| frame.function.starts_with(name));
     match (frames::is_own_code(frame), is_system_module(module)) {
         (true, false) => Ownership::WithSource,
-        (true, true) if !is_runtime_module(module) => Ownership::SystemLibraryWithSource,
+        (true, true) if !is_runtime_library(module) => Ownership::SystemLibraryWithSource,
         (false, false) if frame.file.is_none() && !module.is_empty() && !is_runtime_name() => {
             Ownership::WithoutSource
         }

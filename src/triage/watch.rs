@@ -8,17 +8,20 @@ use anyhow::{Result, bail};
 use super::probe::{At, Probe, console};
 use super::scene::Scene;
 use super::signal::{self, FATAL};
-use super::{Diagnosis, abort, field, hang, sanitizer};
+use super::{Diagnosis, abort, hang, remains, sanitizer};
 use crate::gdb::{Hold, Move, Phase};
 use crate::parse::fault::between;
 use crate::parse::fault::last_words::{self, Panic};
 use crate::parse::mi::Value;
+use crate::parse::words::plural;
 use crate::protocol::triage::{Kind, Report};
 
 /// A program that throws or recovers more often than this is left to it.
 const MAX_NOTED: usize = 100;
 /// Breakpoints that only take notes. The first is in Rust programs alone, and the others are in libraries.
 const NOTE_POINTS: [&str; 3] = ["rust_panic", "-f __cxa_throw", "-f _exit"];
+/// How often the program is sampled in vain once its time is up.
+const MAX_SAMPLINGS: usize = 4;
 
 /// Under gdb the program leads a session, so its end hangs up on its children. Under a shell it would not.
 pub const KEEP_ORPHANS: &str = "handle SIGHUP nostop noprint nopass";
@@ -52,6 +55,8 @@ struct Watch<'a> {
     has_leak_checker: bool,
     /// For each child, by its id, which of its parent's forks made it, after the same for its ancestors.
     lineages: HashMap<u32, Vec<u32>>,
+    /// Commands that leave gdb as it was found.
+    undo: Vec<String>,
 }
 
 pub struct Verdict {
@@ -81,20 +86,20 @@ pub async fn until_verdict(probe: &Probe, timeout: Duration, purpose: Purpose) -
         end: None,
         has_leak_checker: false,
         lineages: HashMap::new(),
+        undo: Vec::new(),
     };
-    let mut undo = Vec::new();
     let diagnosis = async {
         // The return address of `main` can be smashed like any other.
-        watch.borrow_setting("backtrace past-main", "on", &mut undo).await?;
+        watch.borrow_setting("backtrace past-main", "on").await?;
         if probe.gdb.hold() == Some(Hold::Core) || is_at_fault(&probe.gdb.phase()) {
             watch.purpose = Purpose::Stay;
             return watch.in_place().await;
         }
-        watch.prepare(&mut undo).await?;
+        watch.prepare().await?;
         watch.run().await
     };
     let diagnosis = diagnosis.await;
-    probe.restore(&undo).await;
+    probe.restore(&watch.undo).await;
     let diagnosis = diagnosis?;
     Ok(Verdict { may_leak: watch.has_leak_checker && diagnosis.report.kind == Kind::None, diagnosis })
 }
@@ -110,14 +115,14 @@ impl Watch<'_> {
         diagnosis.ok_or_else(|| anyhow::anyhow!("The program moved while it was being looked at. Try again."))
     }
 
-    async fn borrow_setting(&self, name: &str, value: &str, undo: &mut Vec<String>) -> Result<()> {
+    async fn borrow_setting(&mut self, name: &str, value: &str) -> Result<()> {
         let answers =
             self.probe.ask_all(&[format!("-gdb-show {name}"), format!("-gdb-set {name} {value}")]).await?;
-        undo.extend(answers[0]["value"].text().map(|old| format!("-gdb-set {name} {old}")));
+        self.undo.extend(answers[0]["value"].text().map(|old| format!("-gdb-set {name} {old}")));
         Ok(())
     }
 
-    async fn prepare(&mut self, undo: &mut Vec<String>) -> Result<()> {
+    async fn prepare(&mut self) -> Result<()> {
         let probe = self.probe;
         if probe.gdb.phase().is_running() {
             probe.gdb.interrupt(&probe.scope).await?;
@@ -125,25 +130,26 @@ impl Watch<'_> {
         // A process that was only attached to is disturbed as little as can be.
         let is_ours = matches!(probe.gdb.hold(), None | Some(Hold::Started));
         if is_ours {
-            self.borrow_setting("detach-on-fork", "off", undo).await?;
-            self.borrow_setting("schedule-multiple", "on", undo).await?;
-            undo.push(console("handle SIGHUP stop print pass"));
+            self.borrow_setting("detach-on-fork", "off").await?;
+            self.borrow_setting("schedule-multiple", "on").await?;
+            self.undo.push(console("handle SIGHUP stop print pass"));
         }
         // Only reruns need to know which fork made which child.
         for event in ["fork", "vfork"].into_iter().filter(|_| is_ours) {
             let made = probe.ask(console(&format!("catch {event}"))).await?;
-            undo.extend(
+            self.undo.extend(
                 between(made.str(), "Catchpoint ", " ").map(|number| format!("-break-delete {number}")),
             );
         }
         if probe.ask(console("show environment UBSAN_OPTIONS")).await?.str().contains("not defined") {
             probe.ask(console("set environment UBSAN_OPTIONS=print_stacktrace=1")).await?;
+            self.undo.push(console("unset environment UBSAN_OPTIONS"));
         }
         let wanted = if is_ours { &NOTE_POINTS[..] } else { &NOTE_POINTS[..1] };
         let commands: Vec<_> = wanted.iter().map(|point| format!("-break-insert {point}")).collect();
         for (point, made) in self.points.iter_mut().zip(probe.ask_all(&commands).await?) {
             *point = made["bkpt"]["number"].owned();
-            undo.extend(point.as_ref().map(|number| format!("-break-delete {number}")));
+            self.undo.extend(point.as_ref().map(|number| format!("-break-delete {number}")));
         }
         Ok(())
     }
@@ -151,7 +157,7 @@ impl Watch<'_> {
     async fn run(&mut self) -> Result<Diagnosis> {
         let (gdb, scope) = (&self.probe.gdb, &self.probe.scope);
         let mut motion = if gdb.phase().is_live() { Move::Continue } else { Move::Run };
-        let mut left = self.timeout;
+        let (mut left, mut failed_samplings) = (self.timeout, 0);
         loop {
             gdb.resume(std::mem::replace(&mut motion, Move::Continue), scope).await?;
             self.pid = self.pid.or(gdb.pid());
@@ -179,6 +185,11 @@ impl Watch<'_> {
                     Some(diagnosis) => return self.overstayed(diagnosis).await,
                     None => phase = gdb.phase(),
                 }
+                failed_samplings += 1;
+                if failed_samplings >= MAX_SAMPLINGS && phase.is_live() && !is_at_fault(&phase) {
+                    let diagnosis = self.restless().await?;
+                    return self.overstayed(diagnosis).await;
+                }
                 // Whatever cut the sampling short may come again and again.
                 self.silence().await?;
             }
@@ -186,6 +197,19 @@ impl Watch<'_> {
                 return Ok(diagnosis);
             }
         }
+    }
+
+    /// It forks, panics or meets a breakpoint too often to be sampled.
+    async fn restless(&self) -> Result<Diagnosis> {
+        let (seconds, forks) = (self.timeout.as_secs_f32(), self.lineages.len() as u64);
+        let forked =
+            if forks > 0 { format!(", and has forked {}", plural(forks, "time")) } else { String::new() };
+        let report = Report::new(Kind::BusyLoop, format!("the program still runs after {seconds} s{forked}"));
+        let threads = hang::threads(self.probe).await?;
+        let first = threads.iter().min_by_key(|thread| thread.scene.thread);
+        let first =
+            first.ok_or_else(|| anyhow::anyhow!("The process went away while it was being watched."))?;
+        Diagnosis::at(self.probe, &first.scene, report, None).await
     }
 
     /// The time that gdb takes to read the symbols of libraries is not the program's.
@@ -208,6 +232,7 @@ impl Watch<'_> {
             && let Some(signal) = halt.stop.signal.as_ref().filter(|signal| !FATAL.contains(&signal.as_str()))
         {
             self.probe.ask(console(&format!("handle {signal} nostop noprint"))).await?;
+            self.undo.push(console(&format!("handle {signal} stop print")));
         }
         Ok(())
     }
@@ -418,7 +443,7 @@ impl Watch<'_> {
         }
         if signal.as_deref() == Some("SIGKILL")
             && let Some(report) =
-                field::oom_kill(probe.gdb.target(), |kill| Some(kill.pid) == self.pid, &probe.scope).await?
+                remains::oom_kill(probe.gdb.target(), |kill| Some(kill.pid) == self.pid, &probe.scope).await?
         {
             return Ok(report.into());
         }

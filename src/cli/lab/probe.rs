@@ -15,7 +15,7 @@ use crate::parse::firmware::image::{Architecture, Image, Section};
 use crate::parse::firmware::place::number;
 use crate::parse::firmware::raw;
 use crate::parse::firmware::symbols::{Kind, Symbol, Symbols};
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::subject::Subject;
 
 const SHOWN_SYMBOLS: usize = 60;

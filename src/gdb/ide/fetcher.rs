@@ -83,7 +83,7 @@ impl Fetcher {
         let Some(want) = want else { return false };
         self.done.insert(discriminant(want), (want.clone(), status.epoch));
         // Muting must not abandon a command, since that would interrupt gdb.
-        let scope = Scope { cancel: Default::default(), ..debugger.scope.clone() };
+        let scope = debugger.scope.lasting();
         let fetched = self.fetch(debugger, want, &status.phase, &scope).await;
         self.live_due = None;
         // The check and the event must not be parted by the next stop.

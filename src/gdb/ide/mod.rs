@@ -46,7 +46,11 @@ pub(super) struct Kept {
     wants_recording: AtomicBool,
     /// The memory pane has been given an address, or is about to be.
     has_examined: AtomicBool,
+    /// Held from the key until the end of the restart, with the build before it.
+    restart_key: tokio::sync::Mutex<()>,
+    /// Held while the old process gives way to the new one.
     restarting: tokio::sync::Mutex<()>,
+    thread_ids: Mutex<threads::Ids>,
     choosing: tokio::sync::Mutex<()>,
 }
 

@@ -79,9 +79,16 @@ impl Debugger {
     }
 
     pub(super) async fn restart(&self, scope: &Scope) -> Result<()> {
-        let Ok(_alone) = self.ide.restarting.try_lock() else { return Ok(()) };
+        let Ok(_alone) = self.ide.restart_key.try_lock() else { return Ok(()) };
         self.require_own_program()?;
+        let _restarting = self.ide.restarting.lock().await;
         self.run_again(scope).await
+    }
+
+    /// Half-way through a restart, a tool would find a program that is only loaded, and start it too.
+    pub(in crate::gdb) async fn await_restart(&self, scope: &Scope) -> Result<()> {
+        drop(scope.cancellable(self.ide.restarting.lock()).await?);
+        Ok(())
     }
 
     /// Runs to the first breakpoint, or to `main` when there is none or the run is to be recorded.
@@ -93,14 +100,15 @@ impl Debugger {
             self.console("record stop", scope).await?;
         }
         self.renew_skips(scope).await?;
-        if self.ide.wants_recording.load(Ordering::Relaxed) {
-            return match self.go(Move::Start, self.settings.gdb.timeouts.run_seconds.0, scope).await? {
-                Phase::Stopped(_) => self.start_recording(scope).await,
-                _ => Ok(()),
-            };
-        }
+        let records = self.ide.wants_recording.load(Ordering::Relaxed);
         let stops = self.breakpoints().iter().any(|it| it.enabled && it.kind == BreakpointKind::Break);
-        self.resume(if stops { Move::Run } else { Move::Start }, scope).await
+        if stops && !records {
+            return self.resume(Move::Run, scope).await;
+        }
+        match self.go(Move::Start, self.settings.gdb.timeouts.run_seconds.0, scope).await? {
+            Phase::Stopped(_) if records => self.start_recording(scope).await,
+            _ => Ok(()),
+        }
     }
 
     pub(super) async fn toggle_recording(&self, scope: &Scope) -> Result<()> {

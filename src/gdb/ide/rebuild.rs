@@ -40,7 +40,7 @@ impl Debugger {
 
     /// A failed build leaves the process as it is.
     pub(super) async fn rebuild(&self, command: &str, scope: &Scope) -> Result<()> {
-        let Ok(_alone) = self.ide.restarting.try_lock() else { return Ok(()) };
+        let Ok(_alone) = self.ide.restart_key.try_lock() else { return Ok(()) };
         self.require_own_program()?;
         let Some(subject @ (Subject::Program { .. } | Subject::Kernel { .. })) = self.subject() else {
             bail!("No program is loaded. Start backtrail with -- PROGRAM.");
@@ -61,6 +61,7 @@ impl Debugger {
                 first_errors(&output)
             );
         }
+        let _restarting = self.ide.restarting.lock().await;
         if self.phase().is_running() {
             self.interrupt(scope).await?;
         }

@@ -1,19 +1,62 @@
 //! Pages of frames and of threads, and the choice among them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
 
 use crate::bus::Scope;
 use crate::gdb::engine::Failure;
-use crate::gdb::{Debugger, Phase, frames};
+use crate::gdb::{Debugger, Phase, frames, lock};
+use crate::parse::mi::Value;
 use crate::protocol::debug::Frame;
 use crate::protocol::inspect::{FrameChoice, FramePage, Thread, ThreadPage};
 
 /// How far out the program's own code is looked for in each thread.
 const OWN_CODE_WITHIN: u32 = 15;
+/// gdb gives the selected thread's id, in the radix that the person has set.
+const CURRENT_THREAD: &str = "-data-evaluate-expression $_gthread";
+
+/// Kept from gdb's announcements, since it takes long to list thousands.
+#[derive(Default)]
+pub(super) struct Ids {
+    announced: BTreeSet<u32>,
+    has_gaps: bool,
+}
+
+fn thread_id(evaluated: &Value) -> Option<u32> {
+    let text = evaluated["value"].text()?;
+    match (text.strip_prefix("0x"), text.starts_with('0')) {
+        (Some(digits), _) => u32::from_str_radix(digits, 16).ok(),
+        (None, is_octal) => u32::from_str_radix(text, if is_octal { 8 } else { 10 }).ok(),
+    }
+}
 
 impl Debugger {
+    pub(in crate::gdb) fn track_thread(&self, fields: &Value, is_born: bool) {
+        let announced = &mut lock(&self.ide.thread_ids).announced;
+        match fields["id"].number() {
+            Some(id) if is_born => _ = announced.insert(id),
+            Some(id) => _ = announced.remove(&id),
+            None => {}
+        }
+    }
+
+    /// Announcements may have been missed.
+    pub(in crate::gdb) fn forget_threads(&self) {
+        lock(&self.ide.thread_ids).has_gaps = true;
+    }
+
+    async fn thread_ids(&self, scope: &Scope) -> Result<Vec<u32>> {
+        if let Ids { announced, has_gaps: false } = &*lock(&self.ide.thread_ids) {
+            return Ok(announced.iter().copied().collect());
+        }
+        let listed = self.mi("-thread-list-ids", scope).await?.fields;
+        let mut ids: Vec<u32> = listed["thread-ids"].values().filter_map(|id| id.number()).collect();
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
     pub(super) async fn frame_page(&self, levels: &Range<u32>, scope: &Scope) -> Result<FramePage> {
         let frames = match self.stack(levels.start as usize, levels.len(), scope).await {
             Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Vec::new(),
@@ -23,21 +66,18 @@ impl Debugger {
     }
 
     pub(super) async fn thread_page(&self, places: &Range<u32>, scope: &Scope) -> Result<ThreadPage> {
-        let listed = self.mi("-thread-list-ids", scope).await?.fields;
-        let mut ids: Vec<u32> = listed["thread-ids"].values().filter_map(|id| id.number()).collect();
-        ids.sort_unstable();
-        let current = listed["current-thread-id"].number();
+        let ids = self.thread_ids(scope).await?;
         let first = (places.start as usize).min(ids.len());
         let page = &ids[first..ids.len().min(places.end as usize)];
         let ask = |id| {
             [format!("-thread-info {id}"), format!("-stack-list-frames --thread {id} 0 {OWN_CODE_WITHIN}")]
         };
-        let mut commands: Vec<_> = page.iter().flat_map(ask).collect();
-
+        let mut commands = vec![CURRENT_THREAD.into()];
+        commands.extend(page.iter().flat_map(ask).chain([CURRENT_THREAD.into()]));
         let level = self.context(scope).await?.frame.level;
-        commands.push("-thread-list-ids".into());
         let mut replies =
             self.mi_all(&commands, scope).await?.into_iter().map(|it| it.unwrap_or_default().fields);
+        let current = replies.next().as_ref().and_then(thread_id);
         let mut threads = Vec::new();
         for &id in page {
             let (info, stack) = (replies.next().unwrap_or_default(), replies.next().unwrap_or_default());
@@ -52,7 +92,7 @@ impl Debugger {
                 inside: own.checked_sub(1).map(|at| frames::short_function(&stack[at].function)),
             });
         }
-        let now: Option<u32> = replies.next().and_then(|reply| reply["current-thread-id"].number());
+        let now = replies.next().as_ref().and_then(thread_id);
         // Before gdb 12, `--thread` moves the selection.
         if let Some(id) = current.filter(|_| now != current && now.as_ref() == page.last()) {
             self.mi_all(&[format!("-thread-select {id}"), format!("-stack-select-frame {level}")], scope)

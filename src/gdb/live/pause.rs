@@ -46,7 +46,7 @@ impl Debugger {
     }
 
     async fn pause_within_gdb(&self, request: &Request, scope: &Scope) -> Result<(Value, Duration)> {
-        let lasting = &Scope { cancel: Default::default(), ..scope.clone() };
+        let lasting = &scope.lasting();
         let mut status = self.status.subscribe();
         let moves = status.borrow().moves;
         let pid = self.pid().context("The process is gone.")?;
@@ -83,7 +83,7 @@ impl Debugger {
     /// A call that hangs has to be watched from outside gdb, and a remote process cannot be signalled from inside.
     async fn pause_from_here(&self, request: &Request, scope: &Scope) -> Result<(Value, Duration)> {
         let began = Instant::now();
-        let halted = self.halt(&Scope { cancel: Default::default(), ..scope.clone() }).await?;
+        let halted = self.halt(&scope.lasting()).await?;
         let is_ours = matches!(halted, Phase::Stopped(halt) if halt.stop.reason == "interrupted");
         let commands = [&*request.command(), "-exec-continue"];
         match self.mi_all_within(&commands[..1 + usize::from(is_ours)], request.patience, scope).await {

@@ -1,6 +1,7 @@
 //! The kernel's account of a death: the OOM killer's log lines, and where cores go.
 
 use super::between;
+use crate::parse::words::file_name;
 
 #[derive(Debug, PartialEq)]
 pub struct OomKill {
@@ -28,7 +29,7 @@ pub fn oom_kills(log: &str) -> Vec<OomKill> {
 
 /// The name by which the kernel knows a program: the first 15 bytes of its file name.
 pub fn task_name(program: &str) -> &str {
-    let name = program.rsplit('/').next().unwrap_or(program);
+    let name = file_name(program);
     &name[..name.floor_char_boundary(15)]
 }
 
@@ -42,7 +43,7 @@ pub fn core_glob(pattern: &str, program: &str) -> Option<String> {
         match (c, if c == '%' { chars.next() } else { None }) {
             ('%', Some('%')) => glob.push('%'),
             // A thread may have named itself, so `%e` does not tell the program.
-            ('%', Some('f')) => glob += &literal(program.rsplit('/').next().unwrap_or(program)),
+            ('%', Some('f')) => glob += &literal(file_name(program)),
             ('%', _) => glob.push('*'),
             _ => glob += &literal(c.encode_utf8(&mut [0; 4])),
         }

@@ -1,6 +1,7 @@
 //! A process's address space, as gdb lists it.
 
 use super::hex;
+use crate::parse::words::file_name;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
@@ -22,11 +23,7 @@ impl Mapping {
     }
 
     pub fn label(&self) -> &str {
-        if self.name.is_empty() {
-            "anonymous memory"
-        } else {
-            self.name.rsplit('/').next().unwrap_or_default()
-        }
+        if self.name.is_empty() { "anonymous memory" } else { file_name(&self.name) }
     }
 }
 
@@ -124,6 +121,27 @@ impl Maps {
     pub fn has_library(&self, prefix: &str) -> bool {
         self.0.iter().any(|mapping| mapping.label().starts_with(prefix))
     }
+}
+
+/// Whether this is the loader, or the runtime of C, C++ or a sanitizer.
+pub fn is_runtime_library(path: &str) -> bool {
+    const STEMS: [&str; 12] = [
+        "ld",
+        "libc",
+        "libm",
+        "libpthread",
+        "libstdc++",
+        "libc++",
+        "libc++abi",
+        "libgcc_s",
+        "libasan",
+        "libtsan",
+        "liblsan",
+        "libubsan",
+    ];
+    let name = file_name(path);
+    name == "[vdso]"
+        || name.contains(".so") && name.split(['.', '-']).next().is_some_and(|stem| STEMS.contains(&stem))
 }
 
 #[cfg(test)]

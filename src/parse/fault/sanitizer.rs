@@ -1,6 +1,7 @@
 //! Reports of AddressSanitizer, LeakSanitizer, ThreadSanitizer and UndefinedBehaviorSanitizer.
 
 use super::{between, plain_name};
+use crate::parse::words::file_name;
 use crate::protocol::triage::{Kind, Site};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -159,7 +160,7 @@ fn frame(line: &str) -> Option<StackFrame> {
         _ => (rest.trim_end_matches(" <null>"), Site::default()),
     };
     let function = match (function, module) {
-        ("" | "<null>", Some(module)) => module.rsplit('/').next().unwrap_or(module).into(),
+        ("" | "<null>", Some(module)) => file_name(module).into(),
         _ => plain_name(function),
     };
     let module = module.and_then(|module| module.rsplit_once('+')).map(|(path, _)| path.into());

@@ -3,11 +3,12 @@
 use image::RgbImage;
 
 use super::canvas::{Canvas, Font};
+use crate::parse::words::plural;
 use crate::profile::colour::{self, Rgb};
 use crate::profile::symbol::fit;
 use crate::profile::table::Row;
 use crate::profile::treemap::{Tile, squarify};
-use crate::profile::units::{percent, plural, points, share};
+use crate::profile::units::{percent, points, share};
 use crate::profile::{Cost, Profile, diff};
 
 pub const DEFAULT_LIMIT: usize = 40;

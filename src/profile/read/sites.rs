@@ -4,9 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::name_text;
 use super::script_line::{self, Frame};
+use crate::parse::fault::maps::is_runtime_library;
+use crate::parse::words::file_name;
 use crate::profile::builder::{Builder, push};
 use crate::profile::lines::Heat;
-use crate::profile::{FunctionId, file_name, symbol};
+use crate::profile::{FunctionId, symbol};
 
 /// Past this much remembered text, a new line is parsed each time and has no tally.
 const MAX_CACHE_BYTES: usize = 48 << 20;
@@ -132,11 +134,25 @@ impl Sites {
 
 /// Whether this is the kernel, a C or C++ runtime, or no file at all.
 pub fn is_runtime(library: &str) -> bool {
-    const STEMS: [&str; 7] = ["ld", "libc", "libm", "libpthread", "libgcc_s", "libstdc++", "libc++"];
-    let stem = file_name(library).split(['.', '-']).next().unwrap_or_default();
     !library.starts_with('/')
         || library.starts_with("//")
-        || library.contains(".ko")
-        || (library.contains(".so") && STEMS.contains(&stem))
-        || stem == "vmlinux"
+        || file_name(library).split('.').skip(1).any(|ending| ending == "ko")
+        || is_runtime_library(library)
+        || file_name(library).starts_with("vmlinux")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_s_own_name_makes_it_a_runtime() {
+        for library in ["/lib/modules/6.1/xfs.ko.xz", "/lib/libc.so.6", "/usr/lib/libasan.so.8", "[vdso]"] {
+            assert!(is_runtime(library), "{library}");
+        }
+        for program in ["/home/j.kowalski/app", "/opt/libc.so.d/app", "/usr/lib/libcurl.so.4", "/opt/ld-tool"]
+        {
+            assert!(!is_runtime(program), "{program}");
+        }
+    }
 }

@@ -8,6 +8,7 @@ mod tests;
 
 use std::ops::Range;
 
+use crate::parse::words::file_name;
 use crate::protocol::knowledge::Kind;
 
 /// About what an embedding model with 512 tokens takes in.
@@ -36,7 +37,7 @@ pub enum Standing {
 }
 
 pub fn split(path: &str, text: &str) -> (Kind, Vec<Chunk>) {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = file_name(path);
     let extension = name.rsplit_once('.').map(|(_, it)| it.to_lowercase()).unwrap_or_default();
     if matches!(extension.as_str(), "md" | "mdx" | "markdown") {
         return (Kind::Doc, markdown::split(name, text, extension == "mdx"));

@@ -11,7 +11,7 @@ use crate::bus::Scope;
 use crate::exec::{Command, Executor};
 use crate::protocol::payload::hex;
 
-/// Takes the folder, the URL and the revision, and the sparse patterns on its input. Nobody is there to type
+/// Takes the folder, the URL, the revision and the URL without its token, and the sparse patterns on its input. Nobody is there to type
 /// a password. Lock files are what an interrupted run left.
 const CHECK_OUT: &str = r#"set -e
 export GIT_TERMINAL_PROMPT=0
@@ -23,6 +23,8 @@ mkdir -p .git/info
 cat >.git/info/sparse-checkout
 rm -f .git/*.lock
 git config core.sparseCheckout true
+bare_url=$4
+trap 'git config -- remote.origin.url "$bare_url"' EXIT
 git config -- remote.origin.url "$2"
 git fetch -q --depth 1 --filter=blob:none --no-tags -- origin "$3"
 git checkout -q -f --detach FETCH_HEAD
@@ -59,7 +61,7 @@ pub(super) async fn check_out(
     sparse.push(if sparse.is_empty() { "/*" } else { ".gitignore" }.into());
     sparse.extend(recipe.exclude.iter().map(|pattern| format!("!{}", rooted(pattern))));
     let revision = recipe.revision.as_deref().unwrap_or("HEAD");
-    let command = Command::script(CHECK_OUT, &[&folder.to_string_lossy(), &recipe.source, revision])
+    let command = Command::script(CHECK_OUT, &[&folder.to_string_lossy(), &recipe.source, revision, &shown])
         .stdin(sparse.join("\n") + "\n")
         .shown_as(format!("git fetch --depth 1 {shown} {revision}"))
         .timeout(Duration::from_secs(1800));

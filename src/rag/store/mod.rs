@@ -10,6 +10,7 @@ pub use find::Filter;
 pub use logs::LogLine;
 pub use vectors::{Identity, Space};
 
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::Duration;
@@ -57,7 +58,21 @@ impl Store {
         Self::connect(path, true).await
     }
 
-    async fn connect(path: &Path, may_create: bool) -> Result<Self> {
+    async fn remedy(error: &rusqlite::Error) -> &'static str {
+        use rusqlite::ErrorCode::{
+            DatabaseBusy, DatabaseLocked, DiskFull, PermissionDenied, ReadOnly, SystemIoFailure,
+        };
+        match error.sqlite_error_code() {
+            Some(DatabaseBusy | DatabaseLocked) => {
+                "Another program is writing to it. Try again when that has ended."
+            }
+            Some(DiskFull | SystemIoFailure) => "Free some space on its disk, and try again.",
+            Some(ReadOnly | PermissionDenied) => "Make it and its folder writable, or name another store.",
+            _ => "If it is damaged, delete it and build it again.",
+        }
+    }
+
+    fn connect(path: &Path, may_create: bool) -> Result<Self> {
         let path = std::path::absolute(path).context("the store's path is empty")?;
         let opening = tokio::task::spawn_blocking(move || match connect(&path, may_create) {
             Ok(connection) => Ok(Self { path, connection: Arc::new(Mutex::new(connection)) }),
@@ -98,12 +113,11 @@ impl Store {
             transaction.commit()?;
             Ok(value)
         });
-        outcome.await?.map_err(|error: anyhow::Error| match error.is::<rusqlite::Error>() {
-            true => anyhow::anyhow!(
-                "The store {} failed: {error}. If it is damaged, delete it and build it again.",
-                self.path.display()
-            ),
-            false => error,
+        outcome.await?.map_err(|error: anyhow::Error| match error.downcast_ref() {
+            Some(cause) => {
+                anyhow::anyhow!("The store {} failed: {error}. {}", self.path.display(), remedy(cause))
+            }
+            None => error,
         })
     }
 
@@ -123,6 +137,8 @@ fn connect(path: &Path, may_create: bool) -> Result<Connection> {
     let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     if may_create {
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+        // Like a recording, it may hold what only this account can read. SQLite's other files get the same mode.
+        let _ = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
         flags |= OpenFlags::SQLITE_OPEN_CREATE;
     }
     let mut connection = Connection::open_with_flags(path, flags)?;

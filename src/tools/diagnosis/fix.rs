@@ -216,7 +216,7 @@ impl Tool for FixTry {
         let is_kept = matches!(outcome, Ok((Verdict::Gone | Verdict::Changed | Verdict::Unjudged, _)));
 
         // Also after a cancellation.
-        let scope = crate::bus::Scope { cancel: Default::default(), ..context.scope.clone() };
+        let scope = context.scope.lasting();
         let tidy = Context { scope, services: context.services.clone() };
         if is_kept {
             tidy.stdout_of(Command::program(["rm", "-f", "--", &copy]).quiet()).await?;

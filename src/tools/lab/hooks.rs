@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{bench, listed, marking_missing, place};
 use crate::lab::{HookRequest, Trigger, WatchKind};
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::lab::Hit;
 use crate::protocol::tool::Class;
 use crate::tools::{Context, Effect, Output, Tool};

@@ -12,7 +12,7 @@ use crate::bus::Scope;
 use crate::lab::{Bench, files};
 use crate::parse::firmware::layout::{self, sign_extended};
 use crate::parse::firmware::place::{hex_bytes, signed_number};
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::lab::{Change, in_session, show};
 use crate::protocol::payload::hex;
 use crate::protocol::tool::Class;

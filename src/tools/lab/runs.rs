@@ -12,7 +12,7 @@ use crate::config::gdb::Seconds;
 use crate::lab::Budget;
 use crate::parse::firmware::place::Place;
 use crate::parse::text::head_and_tail;
-use crate::profile::units::plural;
+use crate::parse::words::plural;
 use crate::protocol::lab::{Ending, show};
 use crate::protocol::tool::Class;
 use crate::tools::{Context, Effect, Output, Tool};

@@ -229,7 +229,7 @@ pub(super) async fn explain(
 }
 
 async fn backwards(probe: &Probe, scene: &Scene, lead: Lead) -> Result<Trail> {
-    let reverse = Reverse::new(probe).await?;
+    let reverse = Reverse::new(probe, scene).await?;
     let trail = Tracer::new(probe, Clock::Reverse(reverse.clone()), scene.clone()).follow(lead).await;
     reverse.return_to_present().await?;
     trail

@@ -107,7 +107,7 @@ impl Replay {
 
     async fn end_parents(&mut self) {
         for parent in std::mem::take(&mut self.parents) {
-            let scope = Scope { cancel: Default::default(), ..self.probe.scope.clone() };
+            let scope = self.probe.scope.lasting();
             self.probe.gdb.target().kill_tree(parent, false, &scope).await;
         }
     }
@@ -151,7 +151,7 @@ impl Replay {
         let phase = gdb.wait(self.deadline.saturating_duration_since(Instant::now()), scope).await?;
         if phase.is_running() {
             bail!(
-                "The reruns used up their {} s, so the trail ends here. A longer time-out allows more.",
+                "The reruns used up their {} s, so the trail ends here. triage with origin and a longer time-out allows more.",
                 self.budget.as_secs()
             );
         }

@@ -15,8 +15,10 @@ pub struct Rerun {
     pub words: String,
     /// A file on the target.
     pub stdin: String,
-    /// gdb commands that set the folder and the variables.
-    pub setting: Vec<String>,
+    /// Empty for the usual one.
+    pub folder: String,
+    /// Each as `NAME=VALUE`.
+    pub variables: Vec<String>,
 }
 
 impl Rerun {
@@ -28,7 +30,8 @@ impl Rerun {
             program: program.clone(),
             words,
             stdin: stdin.unwrap_or("/dev/null").into(),
-            setting: Vec::new(),
+            folder: String::new(),
+            variables: Vec::new(),
         })
     }
 
@@ -43,7 +46,7 @@ impl Rerun {
         let questions = ["-gdb-show args".into(), "-gdb-show cwd".into(), console("show environment")];
         if let [Ok(arguments), Ok(folder), Ok(variables)] = &gdb.mi_all(&questions, scope).await?[..] {
             rerun.words = arguments.fields["value"].str().into();
-            rerun.setting.push(format!("set cwd {}", folder.fields["value"].str()));
+            rerun.folder = folder.fields["value"].str().into();
             let is_variable = |line: &&str| {
                 line.split_once('=')
                     .is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
@@ -54,7 +57,7 @@ impl Rerun {
                 .iter()
                 .enumerate()
                 .filter(|(at, line)| is_variable(line) && lines.get(at + 1).is_none_or(is_variable));
-            rerun.setting.extend(whole.map(|(_, line)| format!("set environment {line}")));
+            rerun.variables = whole.map(|(_, line)| line.to_string()).collect();
         }
         Ok(Some(rerun))
     }
@@ -64,8 +67,21 @@ impl Rerun {
         format!("<{} {}", quote(&self.stdin), self.words)
     }
 
+    /// Runs `program` without gdb. The variables that keep LeakSanitizer from working under gdb are left out.
+    pub fn bare_script(&self, program: &str) -> String {
+        let is_for_gdb = |variable: &&String| variable.contains("detect_leaks=0");
+        let variables: Vec<_> =
+            self.variables.iter().filter(|it| !is_for_gdb(it)).map(|it| quote(it)).collect();
+        let folder = quote(if self.folder.is_empty() { "." } else { &self.folder });
+        let exports =
+            if variables.is_empty() { String::new() } else { format!("export {}; ", variables.join(" ")) };
+        format!("{exports}cd -- {folder} && exec {} {} >/dev/null", quote(program), self.arguments())
+    }
+
     pub async fn apply(&self, gdb: &Debugger, scope: &Scope) -> Result<()> {
-        let lines = self.setting.iter().cloned().chain([format!("set args {}", self.arguments())]);
+        let lines = self.variables.iter().map(|variable| format!("set environment {variable}"));
+        let lines =
+            lines.chain([format!("set cwd {}", self.folder), format!("set args {}", self.arguments())]);
         gdb.mi_all(&lines.map(|line| console(&line)).collect::<Vec<_>>(), scope).await.map(drop)
     }
 }

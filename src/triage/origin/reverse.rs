@@ -9,6 +9,7 @@ use crate::bus::Scope;
 use crate::gdb::Phase;
 use crate::parse::fault::between;
 use crate::triage::probe::{At, Probe, console, line_location, word_at};
+use crate::triage::scene::Scene;
 
 const MOVE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -19,10 +20,11 @@ pub struct Reverse<'a> {
     enabled: Vec<String>,
     /// The number of the recorded instruction that the person had gone back to.
     position: Option<String>,
+    first_argument: &'static str,
 }
 
 impl<'a> Reverse<'a> {
-    pub async fn new(probe: &'a Probe) -> Result<Self> {
+    pub async fn new(probe: &'a Probe, scene: &Scene) -> Result<Self> {
         let answers = probe.ask_all(&["-break-list".into(), console("info record")]).await?;
         let listed =
             answers[0]["BreakpointTable"]["body"].items().iter().filter(|it| it["enabled"].str() == "y");
@@ -31,12 +33,12 @@ impl<'a> Reverse<'a> {
             .ask_all(&enabled.iter().map(|number| format!("-break-disable {number}")).collect::<Vec<_>>())
             .await?;
         let position = between(answers[1].str(), "Current instruction number is ", ".").map(Into::into);
-        Ok(Self { probe, enabled, position })
+        Ok(Self { probe, enabled, position, first_argument: scene.first_argument() })
     }
 
     pub async fn return_to_present(self) -> Result<()> {
         let Probe { gdb, scope, .. } = self.probe;
-        let scope = Scope { cancel: Default::default(), ..scope.clone() };
+        let scope = scope.lasting();
         let returned = async {
             let is_in_the_past = gdb.console("info record", &scope).await?.contains("Replay mode");
             if let Some(position) = &self.position {
@@ -87,7 +89,7 @@ impl<'a> Reverse<'a> {
                 Trigger::Instruction { address } => format!("*{address:#x}"),
                 Trigger::Release { function, pointer: None } => format!("*{function}"),
                 Trigger::Release { function, pointer: Some(pointer) } => {
-                    format!("-c \"$rdi == {pointer:#x}\" *{function}")
+                    format!("-c \"{} == {pointer:#x}\" *{function}", self.first_argument)
                 }
                 _ => continue,
             };

@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use crate::parse::words::file_name;
 use crate::protocol::run::LinkState;
 use crate::protocol::subject::Subject;
 use crate::state::debug::Program;
@@ -28,7 +29,7 @@ fn program(cx: &Cx) -> (&'static str, Style, String) {
     let (debug, theme) = (&cx.state.debug, cx.theme);
     let subject = match debug.subject.as_ref().or(cx.state.run.subject.as_ref()) {
         Some(Subject::Program { program, args }) => {
-            format!("{} {}", text::file_name(program), args.join(" "))
+            format!("{} {}", file_name(program), args.join(" "))
         }
         other => other.map_or("no program".into(), Subject::to_string),
     };
@@ -40,7 +41,7 @@ fn program(cx: &Cx) -> (&'static str, Style, String) {
         Program::Stopped(stop) => {
             let is_fault = stop.signal.as_deref().is_some_and(|name| !HARMLESS_SIGNALS.contains(&name));
             let place = debug.frame.as_ref().map(|frame| match (&frame.file, frame.line) {
-                (Some(file), Some(line)) => format!("{}:{line}", text::file_name(file)),
+                (Some(file), Some(line)) => format!("{}:{line}", file_name(file)),
                 _ => frame.function.clone(),
             });
             let recording = debug.inspection.process.is_recording.then(|| "recording".into());
@@ -68,7 +69,7 @@ fn connections(max_name: usize, cx: &Cx) -> Line<'static> {
     match &run.model {
         None => parts.push(Span::styled("no model", theme.dim)),
         Some(model) => {
-            parts.push(name(text::file_name(&model.name).trim_end_matches(".gguf")).into());
+            parts.push(name(file_name(&model.name).trim_end_matches(".gguf")).into());
             parts.extend(match model.window {
                 Some(window @ 1..) => {
                     let percent = used.unwrap_or(0).saturating_mul(100) / window;

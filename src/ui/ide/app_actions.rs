@@ -3,6 +3,7 @@
 use super::Ide;
 use crate::config::ui::PaneId;
 use crate::parse::text::head_and_tail;
+use crate::parse::words::file_name;
 use crate::protocol::command::{Command, Interrupt};
 use crate::state::debug::Program;
 use crate::ui::actions::{Action, action};
@@ -80,10 +81,8 @@ impl Ide {
         let own = self.pane(id).question(cx).filter(|_| !has_selection);
         let question = own.or_else(|| {
             let quote = head_and_tail(&self.selected_text(cx)?, MAX_QUOTE_BYTES).into_owned();
-            let place = self
-                .pane(id)
-                .location(cx)
-                .map(|at| format!(" near {}:{}", text::file_name(&at.file), at.line));
+            let place =
+                self.pane(id).location(cx).map(|at| format!(" near {}:{}", file_name(&at.file), at.line));
             Some(format!("Explain this, from the {} pane{}:\n{quote}", id.name(), place.unwrap_or_default()))
         });
         match question {

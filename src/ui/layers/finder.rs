@@ -7,7 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
 
-use super::{Layer, Navigation, Outcome, field_row, footer};
+use super::{Layer, Navigation, Outcome, click_in_list, field_row, footer};
 use crate::protocol::playback::{MAX_MATCHES, Match, Query};
 use crate::ui::chrome::frame;
 use crate::ui::cx::Cx;
@@ -137,13 +137,6 @@ impl Layer for Finder {
     }
 
     fn click(&mut self, at: Position, cx: &mut Cx) -> Outcome {
-        match self.view.hit(at) {
-            Some(hit) => {
-                self.view.move_to(hit.row);
-                self.navigate(Navigation::Accept, cx)
-            }
-            None if self.area.contains(at) => Outcome::Stay,
-            None => Outcome::Close,
-        }
+        click_in_list(at, &mut self.view, self.area).unwrap_or_else(|| self.navigate(Navigation::Accept, cx))
     }
 }

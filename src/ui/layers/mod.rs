@@ -17,6 +17,7 @@ use super::look::keymap::DIALOG;
 use super::pane::Hint;
 use super::widgets::field::Field;
 use super::widgets::text;
+use super::widgets::view::View;
 
 pub const ACTIONS: &[Action] = &[
     action("dialog.accept", "Accept", |ide, cx| ide.navigate(Navigation::Accept, cx)),
@@ -60,6 +61,15 @@ pub fn footer(hints: &[Hint], cx: &Cx) -> String {
         Some(format!("{} {label}", spell(&binding.keys)))
     };
     hints.iter().filter_map(hint).collect::<Vec<_>>().join(" · ")
+}
+
+/// `None` when the click has put the cursor on a row, which is then to be accepted.
+fn click_in_list(at: Position, list: &mut View, layer: Rect) -> Option<Outcome> {
+    let Some(hit) = list.hit(at) else {
+        return Some(if layer.contains(at) { Outcome::Stay } else { Outcome::Close });
+    };
+    list.move_to(hit.row);
+    None
 }
 
 /// Draws a field on the first row of `area` and a rule below it, and returns the rest.

@@ -62,15 +62,12 @@ impl Answer {
         Some((call, seq, first_row + usize::from(self.document.row_text(first_row).is_empty())))
     }
 
-    /// The event that a finding cites on `row`, which may be a later row of the citation.
+    /// The event that a finding cites on `row`.
     fn citation_at(&self, row: usize, cx: &Cx) -> Option<Seq> {
-        let (seq, first_row) = self.document.block_at(row)?;
+        let (seq, _) = self.document.block_at(row)?;
         let Content::Finding(finding) = &cx.state.transcript.entry(seq)?.content else { return None };
-        (first_row..=row).rev().find_map(|row| {
-            let text = self.document.row_text(row);
-            let number = text.strip_prefix("▎ #")?.split(' ').next()?.parse().ok()?;
-            finding.evidence.iter().any(|citation| citation.seq == number).then_some(number)
-        })
+        let number = self.document.row_text(row).strip_prefix("▎ #")?.split(' ').next()?.parse().ok()?;
+        finding.evidence.iter().any(|citation| citation.seq == number).then_some(number)
     }
 
     fn toggle(&mut self, seq: Seq, title_row: usize) {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::hits::call;
 use crate::config::ui::PaneId;
 use crate::parse::firmware::place::Region;
+use crate::parse::words::plural;
 use crate::protocol::event::Seq;
 use crate::protocol::lab::{Hit, HitKind, Occasion, Snapshot, in_session, show};
 use crate::state::lab::Entry;
@@ -172,7 +173,7 @@ impl Pane for Trace {
 
     fn detail(&self, cx: &Cx) -> String {
         let lab = &cx.state.lab;
-        let hits = (lab.hits > 0).then(|| crate::profile::units::plural(lab.hits, "hit"));
+        let hits = (lab.hits > 0).then(|| plural(lab.hits, "hit"));
         Vec::from_iter(hits.into_iter().chain(lab.simulator.as_ref().map(|_| "simulated".into()))).join(", ")
     }
 

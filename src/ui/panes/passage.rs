@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use crate::parse::text::{decode, printable};
+use crate::parse::words::file_name;
 use crate::protocol::event::{Actor, Seq};
 use crate::protocol::knowledge::Hit;
 use crate::ui::cx::Cx;
@@ -81,7 +82,7 @@ impl Pane for Passage {
     }
 
     fn detail(&self, _: &Cx) -> String {
-        self.shown.as_ref().map(|shown| text::one_line(text::file_name(&shown.hit.path))).unwrap_or_default()
+        self.shown.as_ref().map(|shown| text::one_line(file_name(&shown.hit.path))).unwrap_or_default()
     }
 
     fn view(&mut self) -> Option<&mut View> {

@@ -10,13 +10,13 @@ use tempfile::TempDir;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::parse::words::file_name;
 use crate::protocol::debug::SourceText;
 use crate::protocol::ports::Host;
 use crate::state::State;
 use crate::ui::Look;
 use crate::ui::pane::Location;
 use crate::ui::panes::source::resolve;
-use crate::ui::widgets::text::file_name;
 
 pub struct HostFile {
     path: PathBuf,

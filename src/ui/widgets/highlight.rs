@@ -10,6 +10,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 use tokio::sync::Notify;
 
 use super::text;
+use crate::parse::words::file_name;
 use crate::ui::look::theme::Theme;
 
 const CHUNK_LINES: usize = 64;
@@ -144,7 +145,7 @@ struct Work {
 
 impl Code {
     pub fn new(path: &str, text: String) -> Self {
-        let language = match text::file_name(path).rsplit_once('.') {
+        let language = match file_name(path).rsplit_once('.') {
             Some((_, ending)) => ending,
             // The headers of the C++ library have no ending.
             None => "cpp",

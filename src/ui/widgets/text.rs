@@ -255,10 +255,6 @@ pub fn buffer_text(buf: &Buffer) -> String {
     buf.area.rows().map(row).collect()
 }
 
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
 pub fn capitalized(word: &str) -> String {
     let mut chars = word.chars();
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()

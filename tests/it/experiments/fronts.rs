@@ -123,11 +123,6 @@ fn the_ide_shows_the_serial_console_the_hits_and_the_changed_fields() {
     ide.keys("s").enter("ctrl").wait_for("ctrl#1 (392 bytes");
     ide.keys("F5").wait_for("pump controller 1 ready").wait_for("ctrl.setpoint: 0 → 250  by apply_flow");
     ide.keys("S").wait_for("ctrl.mode  MODE_OFF → MODE_IDLE");
-    // The hooks outlast a restart.
-    ide.keys("C-g R")
-        .wait_for("firmware.c:207 · temporary breakpoint")
-        .keys("r")
-        .enter("idle")
-        .wait_for("4 hits")
-        .quit();
+    // The hooks outlast a restart, and a run that is asked for meanwhile waits for it.
+    ide.keys("C-g R r").enter("idle").wait_for("4 hits").quit();
 }

@@ -18,7 +18,7 @@ fn mixed_folder(sandbox: &Sandbox) {
     sandbox.write("mix/sub/kept.log", "needle café");
     sandbox.write("mix/.gitignore", "*.log\r\nbuild/\r\n");
     sandbox.write("mix/sub/.gitignore", "!kept.log\n");
-    for name in ["a.log", "build/out.c", ".env", "vendor/lib.c"] {
+    for name in ["a.log", "build/out.c", ".env", "credentials.toml", "certs/server.pem", "vendor/lib.c"] {
         sandbox.write(&format!("mix/{name}"), "needle");
     }
     sandbox.write("mix/blob.bin", b"\x7fELF\0\0\0 needle");

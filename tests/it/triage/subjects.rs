@@ -130,3 +130,11 @@ fn bad_usage_is_named() {
         sandbox.run(args).expect(2).says(&[words]);
     }
 }
+
+#[test]
+fn a_program_that_forks_without_end_gets_a_verdict() {
+    require!("gdb");
+    let script = ["--timeout", "1", "--", "/bin/sh", "-c", "while :; do /bin/true; done"];
+    let report = report(&Sandbox::new(), &script);
+    assert!(matches!(report["kind"].as_str(), Some("busy-loop" | "blocked")), "{report}");
+}

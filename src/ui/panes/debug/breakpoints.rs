@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::{break_actions, clean};
+use crate::parse::words::file_name;
 use crate::protocol::debug::{Access, Breakpoint, BreakpointKind};
 use crate::protocol::inspect::{BreakCommand, PaneCommand, Spot};
 use crate::ui::cx::Cx;
@@ -44,9 +45,9 @@ fn line(breakpoint: &Breakpoint, cx: &Cx) -> Line<'static> {
         (BreakpointKind::Watch(Access::Read), _) => format!("{what} is read"),
         (BreakpointKind::Watch(Access::Any), _) => format!("{what} is used"),
         (BreakpointKind::Catch, _) => what.into(),
-        (_, Some(place)) => format!("{}:{}", text::file_name(&place.file), place.line),
+        (_, Some(place)) => format!("{}:{}", file_name(&place.file), place.line),
         (_, None) if breakpoint.addresses.is_empty() => {
-            format!("{} (pending)", text::file_name(&breakpoint.location))
+            format!("{} (pending)", file_name(&breakpoint.location))
         }
         (_, None) => breakpoint.location.clone(),
     };

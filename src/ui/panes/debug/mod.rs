@@ -19,6 +19,7 @@ use std::ops::Range;
 use ratatui::text::Span;
 
 use crate::config::ui::PaneId;
+use crate::parse::words::file_name;
 use crate::protocol::debug::Frame;
 use crate::state::debug::Program;
 use crate::ui::cx::Cx;
@@ -48,8 +49,8 @@ fn location_of(frame: &Frame) -> Option<Location> {
 /// `parse.c:12`, or else the library or the address.
 fn place(frame: &Frame) -> String {
     text::one_line(&match (location_of(frame), &frame.library) {
-        (Some(at), _) => format!("{}:{}", text::file_name(&at.file), at.line),
-        (None, Some(library)) => text::file_name(library).into(),
+        (Some(at), _) => format!("{}:{}", file_name(&at.file), at.line),
+        (None, Some(library)) => file_name(library).into(),
         (None, None) => format!("{:#x}", frame.address),
     })
 }

@@ -7,6 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use crate::config::ui::PaneId;
+use crate::parse::words::file_name;
 use crate::protocol::debug::Place;
 use crate::ui::cx::Cx;
 use crate::ui::layers::picker::{Item, Picker};
@@ -48,7 +49,7 @@ pub(super) fn open(cx: &mut Cx) {
 }
 
 fn item(Place { file, line, function }: Place) -> Item<Location> {
-    let name = text::file_name(&file);
+    let name = file_name(&file);
     let (label, detail, note) = match function.is_empty() {
         // The folders that all files share would match any query.
         true => (name.into(), file.rsplit('/').nth(1).unwrap_or_default().into(), "file".into()),

@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use super::disassembly::Disassembly;
 use super::{ask_for, break_actions, breakpoints, location_of, move_hints, opener};
 use crate::parse::text::decode;
+use crate::parse::words::file_name;
 use crate::protocol::debug::{DebugCommand, Frame, SourceText};
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::{Spot, Want};
@@ -232,7 +233,7 @@ impl Pane for Source {
             return self.instructions.question(cx);
         }
         let (at, code) = (self.location(cx)?, self.code(cx)?.text(self.view.cursor()));
-        let (file, line, code) = (text::file_name(&at.file), at.line, text::fit(code.trim(), 300));
+        let (file, line, code) = (file_name(&at.file), at.line, text::fit(code.trim(), 300));
         Some(format!("What happens at {file}:{line}, and can it go wrong?\n{code}"))
     }
 

@@ -1,8 +1,6 @@
-//! Crashes that happened with no debugger there: cores, the kernel's log, and systemd's account of a unit.
+//! Crashes that happened with no debugger there: what cores and logs tell of them.
 
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::bus::Scope;
 use crate::exec::{Command, Executor};
@@ -67,7 +65,7 @@ pub struct Core {
 impl Core {
     pub async fn remove(self, target: &Executor, scope: &Scope) {
         if let Some(path) = self.temporary {
-            let scope = Scope { cancel: Default::default(), ..scope.clone() };
+            let scope = scope.lasting();
             let _ = target.run(Command::program(["rm", "-f", &path]).quiet(), &scope).await;
         }
     }
@@ -107,63 +105,6 @@ pub async fn newest_core(target: &Executor, program: &str, scope: &Scope) -> Res
         ask(target, &format!("ls -t {glob}"), FROM_PATTERN, &[&glob, &path, &here, beside, "/"], scope)
             .await?;
     Ok((!core.is_empty()).then_some(Core { subject: Subject::Core { program: path, core }, temporary: None }))
-}
-
-/// What systemd says of a unit's main process.
-#[derive(Clone, Default, PartialEq)]
-pub struct Unit {
-    /// 0 when there is none.
-    pub pid: u32,
-    /// Of the newest run, which may have ended.
-    pub last_pid: u32,
-    result: String,
-    /// `si_code` and `si_status` of the newest run's end.
-    ending: (u32, u32),
-}
-
-impl Unit {
-    pub const POLL: Duration = Duration::from_millis(250);
-
-    pub async fn read(target: &Executor, name: &str, scope: &Scope) -> Result<Self> {
-        let properties = "--property=LoadState,MainPID,ExecMainPID,ExecMainCode,ExecMainStatus,Result";
-        let shown = target
-            .run(Command::program(["systemctl", "show", properties, "--", name]).quiet(), scope)
-            .await?;
-        let shown =
-            shown.checked().map_err(|error| error.context("--service needs systemd on the target"))?;
-        let shown = shown.stdout_text();
-        let text = |key: &str| {
-            shown.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default()
-        };
-        let number = |key: &str| text(key).parse().unwrap_or(0);
-        ensure!(
-            text("LoadState") != "not-found",
-            "There is no unit {name}. `systemctl list-units` lists them."
-        );
-        Ok(Self {
-            pid: number("MainPID"),
-            last_pid: number("ExecMainPID"),
-            result: text("Result").into(),
-            ending: (number("ExecMainCode"), number("ExecMainStatus")),
-        })
-    }
-
-    /// How the newest run failed, for when there is neither a process nor a core to ask.
-    pub fn failure(&self, name: &str) -> Option<Report> {
-        let signal = nix::sys::signal::Signal::try_from(self.ending.1 as i32)
-            .map_or("a signal", |signal| signal.as_str());
-        let (kind, what) = match (&*self.result, self.ending.0) {
-            ("success", _) | (_, 0) => return None,
-            ("oom-kill", _) => (Kind::OutOfMemory, "was ended by the OOM killer".into()),
-            (_, 1) => (Kind::ExitStatus, format!("exited with status {}", self.ending.1)),
-            _ if signal == "SIGABRT" => (Kind::Abort, "aborted, and left no core".into()),
-            _ if matches!(signal, "SIGSEGV" | "SIGBUS") => {
-                (Kind::BadAccess, format!("died of {signal}, and left no core"))
-            }
-            _ => (Kind::ExitStatus, format!("was ended by {signal}")),
-        };
-        Some(Report::new(kind, format!("systemd says that process {} of {name} {what}.", self.last_pid)))
-    }
 }
 
 /// What a process wrote to the journal.
