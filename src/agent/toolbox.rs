@@ -86,12 +86,10 @@ fn own_tools(catalog: &Catalog) -> Vec<ToolSpec> {
         parameters: json!({"type": "object", "properties": properties, "required": required}),
     };
     let groups: Vec<_> = groups(catalog).into_keys().collect();
-    if !groups.is_empty() {
-        let group = json!({"group": {"type": "string", "enum": groups}});
-        tools.push(own(LIST_TOOLS, "Describes more tools.", group, &["group"]));
-        let call = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
-        tools.push(own(CALL_TOOL, "Calls a tool that list_tools described.", call, &["name"]));
-    }
+    let group = json!({"group": {"type": "string", "enum": groups}});
+    tools.push(own(LIST_TOOLS, "Describes more tools.", group, &["group"]));
+    let call = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
+    tools.push(own(CALL_TOOL, "Calls a tool that list_tools described.", call, &["name"]));
     let page = json!({"handle": {"type": "integer"}, "line": {"type": "integer"}});
     tools.push(own(READ_RESULT, "Reads on in a result that was cut.", page, &["handle"]));
     let note = json!({"kind": {"type": "string", "enum": Kind::NAMES}, "text": {"type": "string"}});

@@ -1,7 +1,7 @@
 //! `backtrail`, with no command: the IDE. Other commands open it through `open`.
 
 use std::io::{IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +14,7 @@ use crate::app::live::{LiveHost, report};
 use crate::app::{App, Asking, Launch};
 use crate::bus::{Scope, Token};
 use crate::config::Settings;
+use crate::llm::programs::is_executable;
 use crate::mcp::HttpServer;
 use crate::parse::names;
 use crate::protocol::event::Actor;
@@ -107,8 +108,7 @@ fn refuse_a_slip(question: &str, has_subject: bool) -> Result<()> {
     if question.contains(|c: char| c.is_whitespace() || c == '?') {
         return Ok(());
     }
-    let is_executable = |meta: std::fs::Metadata| meta.is_file() && meta.permissions().mode() & 0o111 != 0;
-    if !has_subject && std::fs::metadata(question).is_ok_and(is_executable) {
+    if !has_subject && is_executable(Path::new(question)) {
         bail!("`{question}` is a program. To debug it, write `backtrail -- {question}`.");
     }
     let cli = Cli::command();

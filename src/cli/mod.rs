@@ -8,6 +8,7 @@ mod doctor;
 mod flame;
 mod generate;
 mod ide;
+mod knowledge_options;
 mod lab;
 mod line_editor;
 mod mcp;

@@ -8,9 +8,8 @@ use etcetera::BaseStrategy;
 
 use crate::app::files::read_toml;
 use crate::config::gate::Approve;
+use crate::config::model::CHAT_PORT;
 use crate::config::{Dirs, Settings};
-
-const DEFAULT_CHAT_PORT: u16 = 53425;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -54,7 +53,7 @@ pub struct Options {
     #[arg(long, short, global = true, env = "BACKTRAIL_YES", value_parser = BoolishValueParser::new())]
     yes: bool,
     #[command(flatten)]
-    knowledge: super::rag::KnowledgeOptions,
+    knowledge: super::knowledge_options::KnowledgeOptions,
 
     /// What the agent or a client may do
     #[arg(long, global = true, env = "BACKTRAIL_APPROVE", value_name = "POLICY")]
@@ -145,11 +144,16 @@ impl Options {
         if self.llama_host.is_none() && self.llama_port.is_none() {
             return None;
         }
-        let port = self.llama_port.unwrap_or(DEFAULT_CHAT_PORT);
-        Some(match self.llama_host.as_deref().unwrap_or("127.0.0.1") {
-            host if host.parse::<std::net::Ipv6Addr>().is_ok() => format!("http://[{host}]:{port}/v1"),
-            host => format!("http://{host}:{port}/v1"),
-        })
+        let port = self.llama_port.unwrap_or(CHAT_PORT);
+        Some(format!("http://{}/v1", address(self.llama_host.as_deref(), port.into())))
+    }
+}
+
+/// `HOST:PORT` as a URL has it. The host is this machine by default.
+pub(super) fn address(host: Option<&str>, port: u32) -> String {
+    match host.unwrap_or("127.0.0.1") {
+        host if host.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),
+        host => format!("{host}:{port}"),
     }
 }
 

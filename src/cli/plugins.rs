@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
@@ -13,6 +12,7 @@ use serde_json::json;
 use super::args::Cli;
 use super::{Exit, output};
 use crate::config::Settings;
+use crate::llm::programs::{folders_on_path, is_executable, on_path};
 use crate::plugins::Plugins;
 use crate::tools::signature;
 
@@ -63,10 +63,8 @@ pub async fn list(args: Args, settings: Settings) -> Result<Exit> {
 /// Becomes `backtrail-NAME` if the first argument names one. Returns only when it does not, or on a failure.
 pub fn hand_over(arguments: &[OsString]) -> Result<()> {
     let [_, name, rest @ ..] = arguments else { return Ok(()) };
-    let program = name
-        .to_str()
-        .filter(|name| is_free(name))
-        .and_then(|name| find_program(format!("{PREFIX}{name}").as_ref()));
+    let program =
+        name.to_str().filter(|name| is_free(name)).and_then(|name| on_path(format!("{PREFIX}{name}")));
     let Some(program) = program else { return Ok(()) };
     let mut command = std::process::Command::new(&program);
     command.args(rest).envs(std::env::current_exe().map(|own| ("BACKTRAIL", own)));
@@ -78,21 +76,6 @@ fn is_free(name: &str) -> bool {
     let is_word = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     is_word && name != "help" && Cli::command().find_subcommand(name).is_none()
-}
-
-/// A relative one would make a program of the current folder a command.
-fn folders_on_path() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .filter(|folder| folder.is_absolute())
-        .collect()
-}
-
-fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o111 != 0)
-}
-
-pub(super) fn find_program(name: &Path) -> Option<PathBuf> {
-    folders_on_path().into_iter().map(|folder| folder.join(name)).find(|path| is_executable(path))
 }
 
 /// By name. The first on PATH counts.

@@ -11,6 +11,7 @@ pub mod managed;
 mod message;
 mod models;
 mod probe;
+pub mod programs;
 mod reply;
 mod sse;
 mod think;

@@ -8,19 +8,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, Effect};
-use crate::exec::{Command, Executor, Output, quote};
-use crate::parse::secrets::is_secret_file;
+use crate::exec::{Command, Executor, Output};
 use crate::parse::text::printable;
 use crate::protocol::tool::Class;
 
 const MAX_SECONDS: f64 = 86_400.0;
+const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 /// As much of a blob's hash as names it.
 pub const HANDLE_DIGITS: usize = 12;
-
-/// Follows links as far as the path exists.
-const RESOLVE: &str = r#"path=$1 rest=
-until [ -z "$path" ] || readlink -f "$path" 2>/dev/null; do rest=/${path##*/}$rest; path=${path%/*}; done
-printf '\0%s' "$rest""#;
 
 impl Context {
     pub(super) fn executor(&self) -> Arc<Executor> {
@@ -38,56 +33,6 @@ impl Context {
 
     pub(super) async fn absolute(&self, path: &str) -> Result<String> {
         self.executor().absolute(path, &self.scope).await
-    }
-}
-
-/// A file under the name that it was given, and under its real one.
-pub struct Place {
-    pub path: String,
-    pub real: String,
-}
-
-impl Place {
-    pub async fn find(path: &str, context: &Context) -> Result<Self> {
-        Self::find_on(&context.executor(), path, context).await
-    }
-
-    pub async fn find_on(executor: &Executor, path: &str, context: &Context) -> Result<Self> {
-        let path = executor.absolute(path, &context.scope).await?;
-        let output =
-            executor.run(Command::script(RESOLVE, &[&path]).quiet(), &context.scope).await?.checked()?;
-        let text = output.stdout_text();
-        let (base, rest) = text.split_once('\0').unwrap_or_default();
-        let real = format!("{}{rest}", base.strip_suffix('\n').unwrap_or(base).trim_end_matches('/'));
-        Ok(Self { path, real: if real.is_empty() { "/".into() } else { real } })
-    }
-
-    pub fn is_secret(&self) -> bool {
-        is_secret_file(&self.path) || is_secret_file(&self.real)
-    }
-
-    /// Both names, so that a link is no way out of a manifest's paths.
-    pub fn names(&self) -> Vec<String> {
-        let mut names = vec![self.path.clone(), self.real.clone()];
-        names.dedup();
-        names
-    }
-
-    /// Reading needs approval if it is done as root, or leads to a key.
-    pub fn read_effect(&self, sudo: bool) -> Option<Effect> {
-        let how = if sudo { " with sudo" } else { "" };
-        let why = if self.is_secret() { ", which may hold a key or a password" } else { "" };
-        (sudo || self.is_secret()).then(|| writes(format!("read {self}{how}{why}"), self.names()))
-    }
-}
-
-impl std::fmt::Display for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&quote(&self.path))?;
-        if self.real != self.path.trim_end_matches('/') && self.real != self.path {
-            write!(f, " (really {})", quote(&self.real))?;
-        }
-        Ok(())
     }
 }
 
@@ -150,9 +95,11 @@ pub fn paging_hint(output: &Output) -> String {
     handle(output).map(hint).unwrap_or_default()
 }
 
-/// Such as `1 file` and `2 files`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// With `radius` unchanged lines around each change.
+pub fn unified_diff(old: &[u8], new: &[u8], radius: usize) -> String {
+    let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
+    let diff = similar::TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&*old, &*new);
+    diff.unified_diff().context_radius(radius).to_string()
 }
 
 /// A name on one line, whatever is in it.

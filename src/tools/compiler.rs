@@ -7,11 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::commands::{self, Place, Words, bounded, counted, writes};
+use super::commands::{self, Words, bounded, writes};
+use super::place::Place;
 use super::{Catalog, Context, Effect, Output, Tool};
 use crate::exec::Command;
 use crate::parse::diagnostics::{self, Severity};
 use crate::parse::text::{head_and_tail, printable};
+use crate::parse::words::plural;
 use crate::protocol::tool::Class;
 use crate::protocol::wire::Status;
 
@@ -70,8 +72,11 @@ impl Build {
         let (errors, warnings) = (of(Severity::Error).count(), of(Severity::Warning).count());
         let outcome =
             if output.success() { "succeeded".into() } else { format!("failed ({})", output.status) };
-        let summary =
-            format!("{program} {outcome}: {}, {}.", counted(errors, "error"), counted(warnings, "warning"));
+        let summary = format!(
+            "{program} {outcome}: {}, {}.",
+            plural(errors as u64, "error"),
+            plural(warnings as u64, "warning")
+        );
         let listed: String = of(Severity::Error).take(LISTED_ERRORS).map(|it| format!("\n{it}")).collect();
         let hint = if log.len() > SHOWN_BYTES { commands::paging_hint(&output) } else { String::new() };
         let log = head_and_tail(&log, SHOWN_BYTES);

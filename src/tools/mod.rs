@@ -12,6 +12,7 @@ mod lab;
 mod linux;
 mod live;
 mod perf;
+mod place;
 mod plugins;
 mod rag;
 mod reference;

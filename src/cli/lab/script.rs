@@ -1,7 +1,6 @@
 //! `backtrail run`.
 
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -16,10 +15,11 @@ use tokio::time::timeout;
 use super::{Experiment, conduct, seconds};
 use crate::bridge::{Bridge, SOCKET_VARIABLE};
 use crate::cli::subject::SubjectArgs;
-use crate::cli::{Exit, output, plugins};
+use crate::cli::{Exit, output};
 use crate::config::Settings;
 use crate::evidence::simulator_note;
 use crate::gdb::private_folder;
+use crate::llm::programs::{is_executable, on_path};
 use crate::protocol::run::RunEvent;
 
 const MODULE: &str = include_str!("../../../assets/python/backtrail.py");
@@ -66,12 +66,12 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
 
 fn command_for(script: &Path) -> Result<Command> {
     let name = script.display();
-    let about = match std::fs::metadata(script) {
-        Err(_) if plugins::find_program(script).is_some() => return Ok(Command::new(script)),
-        about => about.with_context(|| format!("cannot read {name}"))?,
-    };
+    if !script.exists() && on_path(script).is_some() {
+        return Ok(Command::new(script));
+    }
+    std::fs::metadata(script).with_context(|| format!("cannot read {name}"))?;
     let path = std::path::absolute(script)?;
-    if about.is_file() && about.permissions().mode() & 0o111 != 0 {
+    if is_executable(script) {
         return Ok(Command::new(path));
     }
     if script.extension().is_none_or(|extension| extension != "py") {

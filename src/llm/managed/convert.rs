@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::on_path;
 use super::tether::Tethered;
 use crate::bus::Scope;
+use crate::llm::programs::on_path;
 
 const SCRIPT: &str = include_str!("../../../assets/models/to-gguf.py");
 const REQUIREMENTS: &str = include_str!("../../../assets/models/requirements.txt");

@@ -7,12 +7,12 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::download::{self, Checksum, Remote, STALL_LIMIT};
-use super::on_path;
 use super::tether::Tethered;
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::llm::endpoint::http_client;
 use crate::llm::error::root_cause;
+use crate::llm::programs::on_path;
 use crate::protocol::run::Level;
 
 const PROGRAM: &str = "llama-server";

@@ -176,10 +176,3 @@ async fn lock(cache: &Path, scope: &Scope) -> Result<File> {
     }
     Ok(file)
 }
-
-fn on_path(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    std::env::split_paths(&path)
-        .map(|dir| dir.join(program))
-        .find(|file| file.is_absolute() && file.is_file())
-}

@@ -15,8 +15,9 @@ use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 use crate::protocol::triage::{Kind, Report};
-use crate::tools::commands::{Place, seconds, streams, writes};
+use crate::tools::commands::{seconds, streams, unified_diff, writes};
 use crate::tools::gdb::debugger;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 use crate::triage::{Job, Trial, Wanted};
 
@@ -72,7 +73,7 @@ enum Verdict {
     BrokeBuild,
 }
 
-/// One line of `new_text` with no indentation gets that of the line that it replaces.
+/// Unless `new_text` starts indented, each of its lines gets the indentation of line `first`.
 fn replace_lines(old: &[u8], first: usize, last: usize, new_text: &str) -> Result<Vec<u8>> {
     let lines: Vec<_> = old.split_inclusive(|&byte| byte == b'\n').collect();
     ensure!(1 <= first && first <= last && last <= lines.len(), "The file has lines 1 to {}.", lines.len());
@@ -97,9 +98,7 @@ impl FixTry {
         let (first, last) = (self.line as usize, self.last_line.unwrap_or(self.line) as usize);
         let new = replace_lines(&old, first, last, &self.new_text)?;
         ensure!(new != old, "The patch changes nothing: line {first} already reads so.");
-        let (before, after) = (String::from_utf8_lossy(&old), String::from_utf8_lossy(&new));
-        let diff =
-            similar::TextDiff::from_lines(&*before, &*after).unified_diff().context_radius(2).to_string();
+        let diff = unified_diff(&old, &new, 2);
         let build = match self.command.clone().filter(|it| !it.trim().is_empty()) {
             Some(command) => command,
             None => gdb.build_command(scope).await.context("Give the `command` that builds the program.")?,

@@ -13,7 +13,8 @@ use crate::exec::{Command, Stat, quote};
 use crate::parse::text::printable;
 use crate::protocol::tool::Class;
 use crate::protocol::wire::Status;
-use crate::tools::commands::{Place, bounded, one_line, writes};
+use crate::tools::commands::{bounded, one_line, writes};
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const SCRIPT: &str = include_str!("jobs.sh");

@@ -11,7 +11,8 @@ use crate::exec::{Command, quote};
 use crate::parse::text;
 use crate::protocol::payload::hex;
 use crate::protocol::tool::Class;
-use crate::tools::commands::{Place, bounded};
+use crate::tools::commands::bounded;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const DEFAULT_BYTES: usize = 64 * 1024;

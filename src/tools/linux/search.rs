@@ -10,7 +10,8 @@ use crate::parse::secrets::is_secret_file;
 use crate::parse::text::printable;
 use crate::protocol::tool::Class;
 use crate::protocol::wire::Status;
-use crate::tools::commands::{Place, one_line};
+use crate::tools::commands::one_line;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const MAX_PATHS: usize = 1000;

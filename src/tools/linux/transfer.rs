@@ -9,7 +9,8 @@ use serde::Deserialize;
 use super::write::written;
 use crate::exec::{self, Endpoint, Executor};
 use crate::protocol::tool::Class;
-use crate::tools::commands::{Place, writes};
+use crate::tools::commands::writes;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 struct Side {

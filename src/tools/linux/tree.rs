@@ -9,7 +9,8 @@ use serde_json::json;
 
 use crate::exec::{Command, quote};
 use crate::protocol::tool::Class;
-use crate::tools::commands::{Place, writes};
+use crate::tools::commands::writes;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const TIMEOUT: Duration = Duration::from_secs(600);

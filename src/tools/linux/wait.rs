@@ -14,7 +14,8 @@ use crate::exec::Command;
 use crate::gdb::shorten;
 use crate::parse::text::printable;
 use crate::protocol::tool::Class;
-use crate::tools::commands::{Place, seconds};
+use crate::tools::commands::seconds;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool, gdb, systemd};
 
 const DEFAULT_SECONDS: u64 = 300;

@@ -1,7 +1,5 @@
 //! The tools that change a file's content.
 
-use std::time::Duration;
-
 use anyhow::{Context as _, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -11,12 +9,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::exec::{Command, WriteOptions, Written};
+use crate::parse::words::plural;
 use crate::protocol::tool::Class;
-use crate::tools::commands::{Place, counted, writes};
+use crate::tools::commands::{unified_diff, writes};
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const MAX_BYTES: usize = 16 << 20;
-const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -63,9 +62,7 @@ fn diff(old: &[u8], new: &[u8]) -> String {
     } else if old.contains(&0) || new.contains(&0) {
         return format!("[binary data: {} bytes, was {}]", new.len(), old.len());
     }
-    let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
-    let diff = similar::TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&*old, &*new);
-    diff.unified_diff().to_string()
+    unified_diff(old, new, 3)
 }
 
 fn effect(verb: &str, place: &Place, sudo: bool, change: &str) -> Option<Effect> {
@@ -113,7 +110,7 @@ impl Tool for WriteFile {
         let (content, path) = (decode(&self.content, self.encoding)?, context.absolute(&self.path).await?);
         let (bytes, options) = (content.len(), WriteOptions { sudo: self.sudo, ..WriteOptions::default() });
         let how = context.executor().write_file(&path, content, options, &context.scope).await?;
-        written(&path, bytes as u64, how, &format!("Wrote {} to {path}.", counted(bytes, "byte")))
+        written(&path, bytes as u64, how, &format!("Wrote {} to {path}.", plural(bytes as u64, "byte")))
     }
 }
 
@@ -141,7 +138,7 @@ impl Tool for AppendFile {
         let (bytes, options) = (content.len(), WriteOptions { append: true, sudo: self.sudo, mode: None });
         context.executor().write_file(&path, content, options, &context.scope).await?;
         Output::new(
-            format!("Added {} to {path}.", counted(bytes, "byte")),
+            format!("Added {} to {path}.", plural(bytes as u64, "byte")),
             json!({"path": path, "bytes": bytes}),
         )
     }

@@ -10,7 +10,8 @@ use crate::exec::quote;
 use crate::perf::account::USUAL_LIMIT;
 use crate::perf::{CallGraph, Job, Recording, stat};
 use crate::protocol::tool::Class;
-use crate::tools::commands::{Place, writes};
+use crate::tools::commands::writes;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 #[derive(Deserialize, JsonSchema)]

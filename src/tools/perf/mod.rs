@@ -5,7 +5,7 @@ mod pictures;
 mod reports;
 mod subject;
 
-use super::commands::Place;
+use super::place::Place;
 use super::{Catalog, Context, Effect};
 
 pub(super) fn register(catalog: &mut Catalog) {

@@ -11,7 +11,8 @@ use super::{effect_of_reading, given, limit};
 use crate::perf::{Loaded, account, export, hotspot};
 use crate::profile::picture::heatmap;
 use crate::protocol::tool::Class;
-use crate::tools::commands::{Place, writes};
+use crate::tools::commands::writes;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 async fn on_host(path: &Option<String>, context: &Context) -> Result<Option<String>> {
