@@ -61,8 +61,7 @@ fn a_manifest_grants_what_it_names_until_its_budget_ends() {
 fn a_manifest_limits_file_writes_to_its_paths() {
     let sandbox = Sandbox::new();
     sandbox.write("out/keep", "");
-    let grant =
-        format!("[[grant]]\ntool = 'linux_*'\npaths = ['{}']\npurpose = 'output'\n", sandbox.path("out"));
+    let grant = format!("[[grant]]\ntool = '*'\npaths = ['{}']\npurpose = 'output'\n", sandbox.path("out"));
     let manifest = sandbox.write("manifest.toml", grant);
     let call = |tool, arguments| sandbox.tool(tool, arguments, &["--manifest", &manifest]);
     call("linux_write_file", json!({"path": sandbox.path("out/new"), "content": "x"})).expect(0);
@@ -75,7 +74,24 @@ fn a_manifest_limits_file_writes_to_its_paths() {
         .expect(1)
         .says(&["Denied"]);
     call("linux_run_command", json!({"command": "touch elsewhere"})).expect(1).says(&["does not cover"]);
+    let profiled = json!({"command": "touch elsewhere", "output": sandbox.path("out/perf.data")});
+    call("perf_record", profiled).expect(1).says(&["does not cover"]);
+    std::os::unix::fs::symlink(sandbox.dir(), sandbox.path("out/link")).unwrap();
+    call("export_hits", json!({"out": "~/out/link/elsewhere"})).expect(1).says(&["does not cover", "really"]);
     assert!(!Path::new(&sandbox.path("elsewhere")).exists());
+}
+
+#[test]
+fn a_granted_command_gets_neither_root_nor_a_file_to_write() {
+    let sandbox = Sandbox::new();
+    let manifest = sandbox.write("m.toml", "[[grant]]\ntool = '*'\ncommands = ['true']\npurpose = 'x'\n");
+    for (tool, arguments) in [
+        ("linux_run_command", json!({"command": "true", "sudo": true})),
+        ("linux_run_in_background", json!({"command": "true", "log_path": "~/notes"})),
+        ("perf_record", json!({"command": "true", "output": "~/notes"})),
+    ] {
+        sandbox.tool(tool, arguments, &["--manifest", &manifest]).expect(1).says(&["does not cover"]);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What is left of the manifest's grants.
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::Request;
 use crate::config::manifest::{Grant, Manifest, wildcard_covers};
@@ -8,6 +9,9 @@ use crate::config::toml_file::TomlFile;
 use crate::parse::names;
 use crate::protocol::plugin::SEPARATOR;
 use crate::tools::Catalog;
+
+/// The arguments that name a file to be written beside what the command does.
+const OUTPUTS: [&str; 2] = ["log_path", "output"];
 
 /// Each with the number of writes that it has covered.
 #[derive(Default)]
@@ -51,13 +55,35 @@ fn covers(grant: &Grant, request: &Request) -> bool {
     let paths_fit = grant.paths.as_ref().is_none_or(|patterns| {
         !effect.paths.is_empty() && effect.paths.iter().all(|path| patterns.iter().any(|it| it.covers(path)))
     });
-    let command_fits = grant.commands.as_ref().is_none_or(|patterns| {
-        arguments["command"]
-            .as_str()
-            .is_some_and(|command| patterns.iter().any(|it| wildcard_covers(it, command)))
-    });
+    let command_fits = grant
+        .commands
+        .as_ref()
+        .is_none_or(|patterns| patterns.iter().any(|pattern| covers_command(pattern, arguments)));
     let memory_fits = grant.addresses.as_ref().is_none_or(|ranges| {
         effect.memory.as_ref().is_some_and(|written| ranges.iter().any(|range| range.covers(written)))
     });
     wildcard_covers(grant.tool.get_ref(), tool) && paths_fit && command_fits && memory_fits
+}
+
+/// Only a pattern that starts with `sudo` covers the command as root.
+fn covers_command(pattern: &str, arguments: &Value) -> bool {
+    let Some(command) = arguments["command"].as_str() else { return false };
+    let names_a_file = OUTPUTS.iter().any(|name| arguments[*name].as_str().is_some_and(|it| !it.is_empty()));
+    let pattern =
+        if arguments["sudo"] == true { pattern.trim().strip_prefix("sudo ") } else { Some(pattern) };
+    !names_a_file && pattern.is_some_and(|pattern| wildcard_covers(pattern, command))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::covers_command;
+
+    #[test]
+    fn root_is_granted_only_by_name() {
+        let as_root = json!({"command": "make install", "sudo": true});
+        let covered = ["make *", "*", "sudo make *", "sudo ls *"].map(|it| covers_command(it, &as_root));
+        assert_eq!(covered, [false, false, true, false]);
+    }
 }

@@ -10,6 +10,8 @@ use crate::lab::{HookRequest, Trigger, WatchKind};
 use crate::parse::words::plural;
 use crate::protocol::lab::Hit;
 use crate::protocol::tool::Class;
+use crate::tools::commands::writes;
+use crate::tools::place::Place;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const USUAL_HITS: usize = 100;
@@ -172,25 +174,22 @@ impl Tool for ExportHits {
     const NAME: &'static str = "export_hits";
     const CLASS: Class = Class::Write;
 
-    async fn effect(&self, _: &Context) -> Result<Option<Effect>> {
-        let path = std::path::absolute(&self.out)
-            .context("Bad argument: `out` must name a file")?
-            .display()
-            .to_string();
-        let action = format!("write the counts of the hooks to {path}");
-        Ok(Some(Effect { paths: vec![path], ..Effect::new(Class::Write, action) }))
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        let file = Place::find_on(&context.services.targets.host(), &self.out, context).await?;
+        Ok(Some(writes(format!("write the counts of the hooks to {file}"), file.names())))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
         let bench = bench(self.session.as_deref(), context).await?;
         bench.catch_up(&context.scope).await?;
-        let (counts, path) = (bench.counts(), std::path::absolute(&self.out)?);
+        let path = context.services.targets.host().absolute(&self.out, &context.scope).await?;
+        let counts = bench.counts();
         let rows: String =
             counts.iter().map(|(address, name, count)| format!("{address:#x}\t{name}\t{count}\n")).collect();
         let tsv = format!("address\tsymbol\tcount\n{rows}");
         let written = context.scope.cancellable(tokio::fs::write(&path, &tsv)).await?;
-        written.with_context(|| format!("Cannot write {}", path.display()))?;
-        let text = format!("Wrote {} to {}.", plural(counts.len() as u64, "row"), path.display());
+        written.with_context(|| format!("Cannot write {path}"))?;
+        let text = format!("Wrote {} to {path}.", plural(counts.len() as u64, "row"));
         Output::new(text, json!({"out": path, "rows": counts.len(), "tsv": tsv}))
     }
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{given, reports, subject};
 use crate::exec::quote;
+use crate::parse::drastic;
 use crate::perf::account::USUAL_LIMIT;
 use crate::perf::{CallGraph, Job, Recording, stat};
 use crate::protocol::tool::Class;
@@ -98,7 +99,12 @@ impl Tool for Record {
         };
         let paths = Place::find(output, context).await?.names();
         let effect = self.watched.effect(&format!("record -o {}", quote(output)), context).await?;
-        Ok(Some(writes(effect.action, paths)))
+        if effect.class != Class::Write {
+            return Ok(Some(writes(effect.action, paths)));
+        }
+        // Running or watching something else is more than a manifest's paths could limit.
+        let needs_person = paths.iter().find_map(|path| drastic::destination(path)).map(String::from);
+        Ok(Some(Effect { needs_person, ..effect }))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
