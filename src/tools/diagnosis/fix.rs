@@ -12,6 +12,7 @@ use crate::exec::{Command, WriteOptions};
 use crate::gdb::Debugger;
 use crate::parse::drastic;
 use crate::parse::text::{head_and_tail, printable};
+use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 use crate::protocol::triage::{Kind, Report};
@@ -152,6 +153,12 @@ impl Plan {
         executor.write_file(&self.source.path, content.to_vec(), options, &context.scope).await.map(drop)
     }
 
+    /// Unless somebody has edited it since the patch.
+    async fn restore_source(&self, context: &Context) -> Result<()> {
+        let now = context.executor().read_file(&self.source.path, self.new.len() + 1, &context.scope).await?;
+        if now == self.new { self.write(&self.old, context).await } else { Ok(()) }
+    }
+
     /// Gives the log if it fails.
     async fn build(&self, context: &Context) -> Result<Option<String>> {
         let _progress = context.scope.progress("Building");
@@ -221,10 +228,14 @@ impl Tool for FixTry {
             tidy.stdout_of(Command::program(["rm", "-f", "--", &copy]).quiet()).await?;
             tidy.services.debuggers.load(&plan.subject, &tidy.scope).await?;
         } else {
-            tidy.stdout_of(Command::program(["mv", "-f", "--", &copy, &program]).quiet()).await?;
-            let now = tidy.executor().read_file(&plan.source.path, plan.new.len() + 1, &tidy.scope).await?;
-            if now == plan.new {
-                plan.write(&plan.old, &tidy).await?;
+            let restored = plan.restore_source(&tidy).await;
+            let moved = tidy.execute(Command::program(["mv", "-f", "--", &copy, &program]).quiet()).await;
+            restored?;
+            // A build that cleans first takes the copy with it.
+            if !moved?.success() && plan.build(context).await?.is_some() {
+                let text =
+                    format!("The source is as it was, but {program} could not be restored. Build it again.");
+                context.scope.notice(Level::Warning, text);
             }
         }
 

@@ -54,17 +54,21 @@ impl Job {
         })
     }
 
-    async fn all(context: &Context) -> Result<Vec<Self>> {
-        let text =
-            context.stdout_of(Command::script(SCRIPT, &["list"]).shown_as("jobs").hide_output()).await?;
+    fn listing() -> Command {
+        Command::script(SCRIPT, &["list"]).shown_as("jobs")
+    }
+
+    async fn all(listing: Command, context: &Context) -> Result<Vec<Self>> {
+        let text = context.stdout_of(listing).await?;
         let fields: Vec<_> = text.split('\0').collect();
         let mut jobs: Vec<_> = fields.as_chunks().0.iter().filter_map(Self::parse).collect();
         jobs.sort_by_key(|job| job.job);
         Ok(jobs)
     }
 
+    /// Off the wire, since a wait asks several times a second.
     async fn find(number: u32, context: &Context) -> Result<Option<Self>> {
-        Ok(Self::all(context).await?.into_iter().find(|job| job.job == number))
+        Ok(Self::all(Self::listing().quiet(), context).await?.into_iter().find(|job| job.job == number))
     }
 
     pub async fn get(number: u32, context: &Context) -> Result<Self> {
@@ -156,7 +160,7 @@ impl Tool for ListJobs {
     const CLASS: Class = Class::Read;
 
     async fn run(self, context: &Context) -> Result<Output> {
-        let jobs = Job::all(context).await?;
+        let jobs = Job::all(Job::listing().hide_output(), context).await?;
         let lines: Vec<_> = jobs.iter().map(Job::to_string).collect();
         let text = if jobs.is_empty() { "There are no jobs.".into() } else { lines.join("\n") };
         Output::new(text, json!({ "jobs": jobs }))

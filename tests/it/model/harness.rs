@@ -139,6 +139,10 @@ fn a_patch_that_does_not_build_and_a_build_that_hides_the_fault_lose_nothing() {
             text_of(&sandbox, "app.c") == CRASH && std::fs::read(sandbox.path("app")).unwrap() == program
         );
     }
+    let command = "rm -f app app.??????; gcc -g app.c -o app";
+    let patch = json!({"path": "app.c", "line": 5, "new_text": "table = ;", "command": command});
+    sandbox.tool("fix_try", patch, &["--", "./app"]).expect(1).says(&["does not build"]);
+    assert!(text_of(&sandbox, "app.c") == CRASH && sandbox.dir().join("app").exists());
 }
 
 #[test]
