@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
 use super::{Exit, ide, output};
@@ -151,9 +151,8 @@ impl Exports {
     }
 
     fn spare(&self, inputs: &[&String]) -> Result<()> {
-        for input in inputs.iter().filter_map(|input| std::fs::canonicalize(input).ok()) {
-            let is_overwritten = self.files().any(|file| file.canonicalize().is_ok_and(|file| file == input));
-            ensure!(!is_overwritten, "{} is the profile itself. Export to another file.", input.display());
+        for input in inputs {
+            self.files().try_for_each(|file| output::spare(Path::new(input.as_str()), "profile", file))?;
         }
         Ok(())
     }

@@ -134,6 +134,9 @@ async fn serve_mcp(app: &App, address: &str, access: &mcp::Access, scope: &Scope
         text += &format!(" The bearer token is in {}", file.path().display());
     }
     scope.notice(Level::Info, text);
+    if let Some(text) = mcp::exposure(&server) {
+        scope.notice(Level::Warning, text);
+    }
     let scope = scope.clone();
     tokio::spawn(async move {
         report(server.serve(handler).await, &scope);

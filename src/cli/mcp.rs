@@ -79,6 +79,13 @@ pub async fn run(args: McpArgs, mut settings: Settings) -> Result<Exit> {
     served.map(|()| Exit::Success)
 }
 
+/// The warning for a server that other machines can reach.
+pub fn exposure(server: &HttpServer) -> Option<String> {
+    let host = server.address.ip();
+    (!host.is_loopback())
+        .then(|| format!("{host} is not loopback, and HTTP is not encrypted. Prefer an SSH tunnel."))
+}
+
 async fn serve(args: &McpArgs, app: &App) -> Result<()> {
     let handler = args.access.handler(app)?;
     if args.transport == Transport::Stdio {
@@ -86,8 +93,8 @@ async fn serve(args: &McpArgs, app: &App) -> Result<()> {
     }
     let token = Token::new(args.access.given_token(), app.bus.secrets())?;
     let server = HttpServer::bind(&args.host, args.port, token.clone()).await?;
-    if !server.address.ip().is_loopback() {
-        output::warn("this address is not loopback, and HTTP is not encrypted. Prefer an SSH tunnel.");
+    if let Some(text) = exposure(&server) {
+        output::warn(&text);
     }
     if args.access.given_token().is_none() {
         output::warn(&format!("bearer token: {}", token.as_str()));

@@ -8,6 +8,7 @@ use etcetera::BaseStrategy;
 
 use crate::app::files::read_toml;
 use crate::config::gate::Approve;
+use crate::config::gdb::Seconds;
 use crate::config::model::CHAT_PORT;
 use crate::config::{Dirs, Settings};
 
@@ -76,7 +77,7 @@ pub struct Options {
     #[arg(long, global = true, env = "BACKTRAIL_SYSROOT", value_name = "DIR")]
     sysroot: Option<PathBuf>,
     /// Look for source that was built in FROM under TO. May be repeated
-    #[arg(long, global = true, env = "BACKTRAIL_SOURCE_MAP", value_name = "FROM=TO", value_parser = pair)]
+    #[arg(long, global = true, env = "BACKTRAIL_SOURCE_MAP", value_name = "FROM=TO", value_parser = from_to)]
     source_map: Vec<(String, String)>,
 
     #[command(flatten)]
@@ -163,11 +164,19 @@ fn prefer<T>(given: Option<T>, setting: &mut Option<T>) {
     }
 }
 
-fn pair(text: &str) -> Result<(String, String), String> {
+/// For each flag that takes a time. It keeps out `inf` and `nan`, which JSON would turn into no value.
+pub(super) fn seconds(text: &str) -> Result<f64, String> {
+    let seconds = text.trim_end_matches('s').parse::<f64>().ok().filter(|it| Seconds::try_from(*it).is_ok());
+    seconds.ok_or_else(|| "give a time over 0 seconds and at most 86400, such as 2 or 0.5".into())
+}
+
+fn pair(text: &str, form: &str) -> Result<(String, String), String> {
     let split = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    split
-        .map(|(name, value)| (name.into(), value.into()))
-        .ok_or_else(|| format!("`{text}` is not NAME=VALUE"))
+    split.map(|(name, value)| (name.into(), value.into())).ok_or_else(|| format!("`{text}` is not {form}"))
+}
+
+fn from_to(text: &str) -> Result<(String, String), String> {
+    pair(text, "FROM=TO")
 }
 
 fn dirs() -> Result<Dirs> {
@@ -207,7 +216,7 @@ fn apply_variables(settings: &mut Settings) -> Result<()> {
     }
     for name in ["LLAMA_DEBUGGER_REMOTE_ENV", "BACKTRAIL_REMOTE_ENV"] {
         for entry in variable(name).unwrap_or_default().split(',').filter(|entry| !entry.trim().is_empty()) {
-            match pair(entry.trim_start()) {
+            match pair(entry.trim_start(), "NAME=VALUE") {
                 Ok((key, value)) => drop(settings.target.env.insert(key, value)),
                 Err(problem) => bail!("{name}: {problem}. Write it as K=V,K=V."),
             }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::flame::Exports;
+use super::options::seconds;
 use super::subject::SubjectArgs;
 use super::{Exit, ide, output};
 use crate::app::{App, Launch};
@@ -22,7 +23,7 @@ use crate::protocol::subject::Subject;
   backtrail profile --svg flame.svg --top 10 -- ./encoder input.y4m")]
 pub struct ProfileArgs {
     /// Stop after this long; 10 by default
-    #[arg(long, value_name = "SECONDS")]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<f64>,
     /// Samples a second; by default 499 with DWARF stacks, and else 999
     #[arg(long, value_name = "HZ")]

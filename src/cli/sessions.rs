@@ -1,6 +1,5 @@
 //! `backtrail sessions`.
 
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -126,7 +125,7 @@ fn export(args: &ExportArgs, settings: &Settings) -> Result<()> {
                 .with_context(|| format!("cannot write {}", path.display()))
         }
         None => {
-            let _ = BufWriter::new(std::io::stdout()).write_all(text.as_bytes());
+            output::raw(&text);
             Ok(())
         }
     }
@@ -152,10 +151,5 @@ fn pack(recording: &Recording, path: Option<PathBuf>) -> Result<()> {
 fn check_output(path: &Path, recording: &Recording) -> Result<()> {
     let Ok(real) = path.canonicalize() else { return Ok(()) };
     ensure!(real.is_file() && !path.is_symlink(), "{} is no regular file. Name another.", path.display());
-    ensure!(
-        Some(real) != recording.events_path().canonicalize().ok(),
-        "{} is the recording itself. Name another file.",
-        path.display()
-    );
-    Ok(())
+    output::spare(&recording.events_path(), "recording", path)
 }

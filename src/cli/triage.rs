@@ -5,6 +5,7 @@ use std::os::unix::fs::FileTypeExt;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use super::options::seconds;
 use super::subject::SubjectArgs;
 use super::{Exit, output};
 use crate::app::{App, Launch};
@@ -31,7 +32,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// Seconds until the program counts as hung [default: 10; 1 for a running process; none for a service]
-    #[arg(long, value_name = "S")]
+    #[arg(long, value_name = "S", value_parser = seconds)]
     timeout: Option<f64>,
     /// Run the program again, several times, to find the line that wrote the bad value
     #[arg(long)]
@@ -55,8 +56,6 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
         subject.is_some() || args.service.is_some(),
         "Name what to look at: `-- PROGRAM ARGS…`, --pid, --name, `--core FILE -- PROGRAM` or --service."
     );
-    // JSON has no such numbers, so the tool would never see them.
-    ensure!(args.timeout.is_none_or(f64::is_finite), "The time-out must be a number over 0 seconds.");
     let reads_ours =
         matches!(subject, Some(Subject::Program { .. })) && args.stdin.is_none() && !args.last_crash;
     let app = App::start(settings, Launch::plain("triage", subject))?;

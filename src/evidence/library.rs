@@ -104,8 +104,9 @@ impl Library {
     /// `name` is a path, a name from the list, or `last`.
     pub fn open(&self, name: &Path) -> Result<Recording> {
         if !name.exists() {
-            // A call of a history tool, or a verification, is not what `last` is wanted for.
-            let is_last = |it: &Session| name == "last" && !["tool", "verify"].contains(&&*it.command);
+            // A call of a history tool, a verification or a check-up is not what `last` is wanted for.
+            let is_last =
+                |it: &Session| name == "last" && !["tool", "verify", "doctor"].contains(&&*it.command);
             if let Some(session) = self.list().into_iter().find(|it| *name == *it.name || is_last(it)) {
                 return Recording::open(&session.dir);
             }

@@ -179,7 +179,7 @@ impl Client {
             }
             let Ok(chunk) = serde_json::from_str::<Value>(&data) else { continue };
             if !chunk["error"].is_null() {
-                return Err(match Error::from_body(&self.url(), 200, &data) {
+                return Err(match self.endpoint.error(200, &data) {
                     Error::Busy(message) => Error::Broken(message),
                     other => other,
                 });

@@ -25,6 +25,8 @@ pub(super) struct Endpoint {
     http: reqwest::Client,
     /// The option that names such a server.
     flag: &'static str,
+    /// The variable and the setting that hold its key.
+    key_place: &'static str,
     /// How long the server may stay silent.
     pub patience: Duration,
     /// How long it may say that it is loading or busy.
@@ -37,7 +39,8 @@ impl Endpoint {
         let http = http_client(&base).build().context("cannot start the HTTP client")?;
         let key = key.map(str::trim).filter(|key| !key.is_empty()).map(String::from);
         let patience = patience.min(Duration::from_secs(86_400));
-        Ok(Self { base, key, http, flag: "--model-url", patience, busy_limit: patience })
+        let key_place = "BACKTRAIL_API_KEY, or as api_key under [model]";
+        Ok(Self { base, key, http, flag: "--model-url", key_place, patience, busy_limit: patience })
     }
 
     pub fn with_patience(&self, patience: Duration) -> Self {
@@ -49,7 +52,8 @@ impl Endpoint {
     }
 
     pub fn for_embeddings(self) -> Self {
-        Self { flag: "--embed-url", ..self }
+        let key_place = "BACKTRAIL_EMBED_API_KEY, or as embed_api_key under [knowledge]";
+        Self { flag: "--embed-url", key_place, ..self }
     }
 
     pub fn with_key(&self, key: Option<&str>) -> Self {
@@ -94,9 +98,13 @@ impl Endpoint {
         let body = self.text(response).await?;
         match serde_json::from_str::<Value>(body.trim_start_matches('\u{feff}')) {
             Ok(json) if json["error"].is_null() => Ok(json),
-            Ok(_) => Err(Error::from_body(&self.shown(), 200, &body)),
+            Ok(_) => Err(self.error(200, &body)),
             Err(_) => Err(self.not_a_model_server()),
         }
+    }
+
+    pub fn error(&self, status: u16, body: &str) -> Error {
+        Error::from_body(&self.shown(), self.key_place, status, body)
     }
 
     pub fn not_a_model_server(&self) -> Error {
@@ -175,7 +183,7 @@ impl Endpoint {
         if let Some(key) = self.key.as_ref().filter(|key| key.len() >= 8) {
             body = body.replace(key, "[the key]");
         }
-        Err((Error::from_body(&self.shown(), status, &body), asked.map(|it| Duration::from_secs(it.into()))))
+        Err((self.error(status, &body), asked.map(|it| Duration::from_secs(it.into()))))
     }
 
     async fn text(&self, response: Response) -> Result<String, Error> {
@@ -234,5 +242,12 @@ mod tests {
         }
         assert!(shown("ftp://box").is_err());
         assert!(shown("").is_err());
+    }
+
+    #[test]
+    fn a_refusal_names_the_key_of_that_server() {
+        let chat = Endpoint::new("127.0.0.1:81", None, Duration::ZERO).unwrap();
+        assert!(chat.error(401, "no").to_string().contains("BACKTRAIL_API_KEY"));
+        assert!(chat.for_embeddings().error(401, "no").to_string().contains("BACKTRAIL_EMBED_API_KEY"));
     }
 }

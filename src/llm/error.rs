@@ -46,7 +46,8 @@ const NO_TOOLS_SIGNS: [&str; 4] =
 
 impl Error {
     /// Reads an error body. `status` is that of the response, so 200 for an error inside a stream.
-    pub(super) fn from_body(server: &str, status: u16, body: &str) -> Self {
+    /// `key_place` says where this server's key goes.
+    pub(super) fn from_body(server: &str, key_place: &str, status: u16, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let error = json.get("error").unwrap_or(&json);
         let said = [&error["message"], error, &json["detail"]].into_iter().find_map(Value::as_str);
@@ -67,9 +68,7 @@ impl Error {
                 window: error["n_ctx"].as_u64(),
             },
             _ if shows(&NO_TOOLS_SIGNS) => Self::NoTools(message),
-            401 | 403 => Self::Refused(format!(
-                "{message} Give its key in BACKTRAIL_API_KEY, or as api_key under [model] in the config."
-            )),
+            401 | 403 => Self::Refused(format!("{message} Give its key in {key_place} in the config.")),
             404 | 405 | 501 => Self::NotFound(format!(
                 "{message} Check the model's name, and that the URL is an OpenAI-compatible base, which \
                  usually ends in /v1."
@@ -93,7 +92,7 @@ mod tests {
 
     #[test]
     fn each_servers_wording_is_sorted_into_its_kind() {
-        let sort = |status, body| Error::from_body("here", status, body);
+        let sort = |status, body| Error::from_body("here", "BACKTRAIL_API_KEY", status, body);
         let llama = r#"{"error":{"code":400,"message":"too big","type":"exceed_context_size_error",
                         "n_prompt_tokens":900,"n_ctx":512}}"#;
         assert!(matches!(sort(400, llama), Error::Overflow { prompt: Some(900), window: Some(512), .. }));

@@ -77,12 +77,42 @@ fn bad_usage_ends_with_status_2_and_the_remedy() {
         (&["tool", "gdb_bactrace"], "Did you mean `gdb_backtrace`?"),
         (&["tool", "gdb_print", "{expr"], "gdb_print(expr: string"),
         (&["tools", "--config", &config], "bad.toml:2"),
+        (&["tools", "--source-map", "/build"], "is not FROM=TO"),
+        (&["profile", "--duration", "inf", "--", "/bin/true"], "over 0 seconds"),
+        (&["symbols", "export", &config, "--out", "bad.toml"], "is the symbol file itself"),
         (&["ask", "why?", "--model-url", &dead], "--model-url"),
         (&["ask", "why?", "--", "./missing"], "missing"),
         (&["ask", "why?", "--gdb-path", "/no/gdb", "--", "/bin/true"], "/no/gdb"),
     ] {
         sandbox.run(args).expect(2).says(&[remedy]);
     }
+}
+
+#[test]
+fn output_that_cannot_be_written_is_an_error_unless_its_reader_has_left() {
+    let sandbox = Sandbox::new();
+    let recording = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/recordings/greenhouse");
+    for args in [&["config-example"][..], &["sessions", "export", recording]] {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let ran = sandbox.command(args).stdout(full).output().unwrap();
+        assert_eq!(ran.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&ran.stderr).contains("cannot write the output"));
+        let (_, closed) = std::io::pipe().unwrap();
+        assert!(sandbox.command(args).stdout(closed).status().unwrap().success());
+    }
+}
+
+#[test]
+fn a_script_that_is_stopped_takes_its_children_with_it() {
+    let sandbox = Sandbox::new();
+    // The script interrupts backtrail once its child is there, which ends it as a time-out does.
+    let script = sandbox.write("script", "sleep 600 &\necho $! >child\nkill -TERM $PPID\nwait\n");
+    sandbox.run(&["run", "sh", &script]);
+    let child = std::fs::read_to_string(sandbox.path("child")).unwrap();
+    parts::eventually("the child's end", || {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", child.trim())).unwrap_or_default();
+        (stat.is_empty() || stat.contains(") Z ")).then_some(())
+    });
 }
 
 #[test]
@@ -123,6 +153,7 @@ fn doctor_names_each_lack_with_its_remedy() {
     let dead = format!("http://127.0.0.1:{}/v1", parts::free_port());
     let ran = sandbox.run(&["doctor", "--gdb-path", "/no/gdb", "--model-url", &dead]);
     ran.expect(1).says(&["FAIL  gdb", "--gdb-path", "FAIL  chat"]);
+    sandbox.run(&["sessions", "show", "last"]).expect(2);
 }
 
 #[test]

@@ -13,12 +13,12 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use serde_json::Value;
 
+use super::options::seconds;
 use super::subject::SubjectArgs;
 use crate::app::{App, Launch};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::config::gate::Approve;
-use crate::config::gdb::Seconds;
 use crate::lab::Bench;
 use crate::parse::firmware::place::signed_number;
 use crate::protocol::event::Actor;
@@ -48,12 +48,6 @@ impl ExperimentOptions {
         named.bias = self.bias.map_or(named.bias, u64::cast_signed);
         named.schemas.splice(..0, self.schema.iter().cloned());
     }
-}
-
-fn seconds(text: &str) -> Result<f64, String> {
-    let seconds =
-        text.trim_end_matches('s').parse().map_err(|_| "give a number of seconds, such as 2 or 0.5")?;
-    Seconds::try_from(seconds).map(|_| seconds)
 }
 
 fn required(subject: &SubjectArgs) -> Result<Subject> {

@@ -6,10 +6,8 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::{SIGTERM, kill};
-use nix::unistd::Pid;
 use tokio::net::UnixListener;
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::{Experiment, conduct, seconds};
@@ -23,8 +21,6 @@ use crate::llm::programs::{is_executable, on_path};
 use crate::protocol::run::RunEvent;
 
 const MODULE: &str = include_str!("../../../assets/python/backtrail.py");
-/// For a script to tidy up after SIGTERM.
-const EXIT_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 #[command(
@@ -117,17 +113,13 @@ async fn supervise(mut command: Command, args: &Args, experiment: &Experiment<'_
     };
     calls.cancel.cancel();
     let Ok(Ok(status)) = waited else {
-        end(&mut child).await;
+        if let Some(pid) = child.id() {
+            app.services().targets.host().kill_tree(pid, false, scope).await;
+        }
+        let _ = child.kill().await;
         bail!("The script did not end in {} s, and was stopped. --timeout gives it longer.", args.timeout);
     };
     let status = status?;
     scope.emit(RunEvent::Note { text: format!("The script {} ended ({status}).", args.script.display()) });
     Ok(status)
-}
-
-async fn end(child: &mut Child) {
-    if let Some(id) = child.id().and_then(|id| i32::try_from(id).ok()) {
-        let _ = kill(Pid::from_raw(id), SIGTERM);
-    }
-    let _ = timeout(EXIT_GRACE, child.wait()).await;
 }

@@ -62,7 +62,10 @@ pub enum Command {
 pub fn run(command: Command, settings: &Settings) -> Result<Exit> {
     let bias = settings.experiments.bias.cast_unsigned();
     match command {
-        Command::Export { symbols, out, json } => export(&read(&symbols, bias)?, out, json),
+        Command::Export { symbols, out, json } => {
+            out.iter().try_for_each(|out| output::spare(&symbols, "symbol file", out))?;
+            export(&read(&symbols, bias)?, out, json)
+        }
         Command::Resolve { symbols, places, json } => resolve(&read(&symbols, bias)?, &places, json),
         Command::Diff { a, b, moved, json } => diff(&read(&a, 0)?, &read(&b, bias)?, moved, json),
     }
