@@ -28,11 +28,7 @@ impl App {
     /// Gives nothing when the target cannot answer in time.
     pub async fn complete(&self, request: Completion) -> Vec<String> {
         let found = tokio::time::timeout(PATIENCE, self.candidates(request)).await;
-        let mut found = found.ok().and_then(Result::ok).unwrap_or_default();
-        found.sort();
-        found.dedup();
-        found.truncate(MAX_CANDIDATES);
-        found
+        shortlist(found.ok().and_then(Result::ok).unwrap_or_default())
     }
 
     async fn candidates(&self, request: Completion) -> Result<Vec<String>> {
@@ -49,5 +45,26 @@ impl App {
         let command = Command::script(script, &[&start]).quiet().timeout(PATIENCE);
         let output = self.services().targets.current().run(command, &scope).await?;
         Ok(output.stdout_text().lines().map(Into::into).collect())
+    }
+}
+
+/// The last one stays, so that the list shares no more of a start than all that were found.
+fn shortlist(mut found: Vec<String>) -> Vec<String> {
+    found.sort();
+    found.dedup();
+    if found.len() > MAX_CANDIDATES {
+        found.drain(MAX_CANDIDATES - 1..found.len() - 1);
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_keeps_its_last_candidate() {
+        let list = shortlist((0..300).map(|number| format!("log{number}")).chain(["lost".into()]).collect());
+        assert_eq!((list.len(), list[MAX_CANDIDATES - 1].as_str()), (MAX_CANDIDATES, "lost"));
     }
 }

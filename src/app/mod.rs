@@ -23,6 +23,7 @@ use crate::agent::{Agent, Role};
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::config::gate::Approve;
+use crate::config::plugins::Server;
 use crate::evidence::{self, library::Library};
 use crate::journal::{Header, Recording, Writer};
 use crate::llm::Models;
@@ -75,7 +76,7 @@ pub struct App {
     pub agent: Agent,
     /// The recording.
     pub dir: PathBuf,
-    /// Fires on SIGINT, SIGTERM, SIGHUP and at shut-down, and cancels every scope.
+    /// Cancels every scope: at shut-down, on SIGTERM and SIGHUP, and with `quits_on_ctrl_c` on SIGINT.
     pub quit: CancellationToken,
     prompts: Arc<Prompts>,
     library: Library,
@@ -97,6 +98,9 @@ impl App {
             Some(recording) => past::take_up(recording)?,
             None => (Bus::start(new_recording(&settings)?)?, Vec::new()),
         };
+        for secret in secrets(&settings, |name| std::env::var(name).ok()) {
+            bus.secrets().conceal(&secret);
+        }
         let (dir, library) = (bus.recording().dir().to_owned(), Library::new(&settings.dirs));
         library.announce(&dir);
         let share = listener.map(|listener| Share::start(listener, &bus)).transpose()?;
@@ -107,9 +111,6 @@ impl App {
         bus.scope(Actor::System).emit(started);
 
         plugins.record_in(&bus.scope(Actor::System));
-        for key in settings.model.keys() {
-            bus.secrets().conceal(key);
-        }
         let prompts = Arc::new(Prompts::new(bus.scope(Actor::System), asking));
         let services = Arc::new(Services::new(&bus, Arc::new(settings), subject, prompts.clone())?);
         let registry = Arc::new(Registry::new(catalog, services, gate));
@@ -168,6 +169,15 @@ impl App {
     }
 }
 
+/// The keys and tokens that the settings hold or name.
+fn secrets(settings: &Settings, variable: impl Fn(&str) -> Option<String>) -> Vec<String> {
+    let tokens = settings.plugins.values().filter_map(|plugin| match &plugin.server {
+        Server::Http { token_variable: Some(name), .. } => variable(name),
+        _ => None,
+    });
+    settings.model.keys().chain(&settings.knowledge.embed_api_key).cloned().chain(tokens).collect()
+}
+
 /// The manifest and an MCP client's list need their tools, so the run waits for them.
 fn start_plugins(settings: &Settings, command: &str) -> Plugins {
     if settings.plugins.is_empty() || !CALLING_ANY_TOOL.contains(&command) {
@@ -200,4 +210,17 @@ fn new_dir(settings: &Settings) -> PathBuf {
         dir.as_mut_os_string().push("+");
     }
     dir
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_and_token_of_the_settings_is_a_secret() {
+        let text = "model.api_key = 'chat'\nknowledge.embed_api_key = 'embed'\n\
+                plugins.far = { url = 'http://127.0.0.1/mcp', token_variable = 'FAR' }";
+        let settings: Settings = toml::from_str(text).unwrap();
+        assert_eq!(secrets(&settings, |name| Some(name.to_lowercase())), ["chat", "embed", "far"]);
+    }
 }

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use tokio::sync::Mutex;
 
 use crate::parse::text::printable;
-use crate::protocol::prompt::{Input, Prompt, Reply};
+use crate::protocol::prompt::{Choice, Input, Prompt, Reply};
 
 static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
 
@@ -30,7 +30,7 @@ pub async fn ask(prompt: Prompt) -> Reply {
             (KeyCode::Esc, _) => break,
             (KeyCode::Char('c' | 'd'), _) if control => break,
             (KeyCode::Char(key), Input::Choices(choices)) => {
-                if let Some(choice) = choices.iter().find(|choice| choice.key == key.to_ascii_lowercase()) {
+                if let Some(choice) = chosen(choices, key, modifiers) {
                     show(&choice.label);
                     return Reply::Chose(choice.key);
                 }
@@ -47,6 +47,11 @@ pub async fn ask(prompt: Prompt) -> Reply {
         }
     }
     Reply::Dismissed
+}
+
+fn chosen(choices: &[Choice], key: char, modifiers: KeyModifiers) -> Option<&Choice> {
+    let is_plain = KeyModifiers::SHIFT.contains(modifiers);
+    choices.iter().find(|choice| is_plain && choice.key == key.to_ascii_lowercase())
 }
 
 fn wording(prompt: &Prompt) -> String {
@@ -78,5 +83,23 @@ impl Drop for RawMode {
     fn drop(&mut self) {
         show("\n");
         let _ = terminal::disable_raw_mode();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_escape_code_hides_no_part_of_a_command() {
+        let text = wording(&Prompt::choose("Allow shell?", "ls \x1b]0;; rm -rf data\x07", &[('y', "allow")]));
+        assert!(text.contains("ls ␛]0;; rm -rf data"), "{text}");
+    }
+
+    #[test]
+    fn a_chord_is_no_choice() {
+        let choices = [Choice { key: 'a', label: "always".into() }];
+        let held = [KeyModifiers::NONE, KeyModifiers::SHIFT, KeyModifiers::CONTROL, KeyModifiers::ALT];
+        assert_eq!(held.map(|held| chosen(&choices, 'a', held).is_some()), [true, true, false, false]);
     }
 }

@@ -40,8 +40,10 @@ pub enum Reply {
 }
 
 impl Prompt {
+    /// An escape code is shown, where elsewhere it is dropped, so that it cannot hide part of a command.
     pub fn new(title: impl Into<String>, detail: impl Into<String>, input: Input) -> Self {
-        Self { title: title.into(), detail: detail.into(), input }
+        let [title, detail]: [String; 2] = [title.into(), detail.into()];
+        Self { title: title.replace('\x1b', "␛"), detail: detail.replace('\x1b', "␛"), input }
     }
 
     pub fn choose(title: impl Into<String>, detail: impl Into<String>, choices: &[(char, &str)]) -> Self {

@@ -213,7 +213,7 @@ impl PromptBox {
 
 /// The title is wrapped too, since all that is at stake must be in sight. A diff is coloured.
 fn body(prompt: &Prompt, width: usize, cx: &Cx) -> Vec<Line<'static>> {
-    // An escape code is shown, where elsewhere it is dropped, so that it cannot hide part of a command.
+    // A prompt from a recording has not been through `Prompt::new`.
     let [title, detail] = [&prompt.title, &prompt.detail].map(|text| text.replace('\x1b', "␛"));
     let mut lines = text::paragraph(&title, cx.theme.title, "".into(), width);
     let is_diff = detail.lines().any(|line| line.starts_with("@@"));

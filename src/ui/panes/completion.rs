@@ -4,12 +4,53 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use crate::parse::input::{Candidate, complete_slash};
+use crate::parse::input::{Candidate, complete_slash, completion_request};
+use crate::protocol::command::Completion;
 use crate::ui::chrome::frame;
 use crate::ui::cx::Cx;
 use crate::ui::widgets::text;
 
 const MAX_ROWS: usize = 8;
+
+/// The start of the line that stays, and what to ask the target about the rest.
+pub fn request(line: &str) -> Option<(&str, Completion)> {
+    if !line.starts_with('!') {
+        return completion_request(line);
+    }
+    // An escaped character ends no word. Each byte keeps its place.
+    let mut is_escaped = false;
+    let mask = |byte: u8| {
+        let is_masked = is_escaped || !byte.is_ascii();
+        is_escaped = !is_escaped && byte == b'\\';
+        if is_masked { '_' } else { char::from(byte) }
+    };
+    let masked: String = line.bytes().map(mask).collect();
+    let (head, request) = completion_request(&masked)?;
+    let (head, word) = line.split_at(head.len());
+    let kind = if matches!(request, Completion::Program(_)) { Completion::Program } else { Completion::Path };
+    Some((head, kind(unescape(word))))
+}
+
+/// The line with `answer` in place of all that follows `head`.
+pub fn finish(line: &str, head: &str, answer: &str) -> String {
+    if !line.starts_with('!') {
+        return format!("{head}{answer}");
+    }
+    let home = if line[head.len()..].starts_with("~/") && answer.starts_with("~/") { "~/" } else { "" };
+    let mut finished = format!("{head}{home}");
+    for c in answer[home.len()..].chars() {
+        if c.is_ascii() && !c.is_ascii_alphanumeric() && !"/._-+,:@%".contains(c) {
+            finished.push('\\');
+        }
+        finished.push(c);
+    }
+    finished
+}
+
+fn unescape(word: &str) -> String {
+    let mut chars = word.chars();
+    std::iter::from_fn(|| chars.next().and_then(|c| if c == '\\' { chars.next() } else { Some(c) })).collect()
+}
 
 #[derive(Default)]
 pub struct Menu {
@@ -46,7 +87,10 @@ impl Menu {
     pub fn common_start(&self) -> &str {
         let Some((first, rest)) = self.candidates.split_first() else { return "" };
         let differs = |(at, c): &(usize, char)| rest.iter().any(|other| !other.line[*at..].starts_with(*c));
-        &first.line[..first.line.char_indices().find(differs).map_or(first.line.len(), |(at, _)| at)]
+        let Some((end, _)) = first.line.char_indices().find(differs) else { return &first.line };
+        // Half of an escape would swallow the next key.
+        let backslashes = first.line[..end].bytes().rev().take_while(|&byte| byte == b'\\').count();
+        &first.line[..end - backslashes % 2]
     }
 
     /// Chooses the next or the previous candidate, and returns its line.

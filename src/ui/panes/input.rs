@@ -6,7 +6,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::completion::Menu;
+use super::completion::{self, Menu};
 use crate::config::ui::PaneId;
 use crate::parse::input::{self, Slash};
 use crate::protocol::command::Command;
@@ -139,7 +139,7 @@ impl Input {
         if self.menu.len() > 0 {
             return self.advance(cx);
         }
-        let Some((head, request)) = input::completion_request(&line) else {
+        let Some((head, request)) = completion::request(&line) else {
             return cx.later(|ide, cx| ide.run("focus.next", cx));
         };
         let head = head.to_owned();
@@ -147,7 +147,8 @@ impl Input {
             ide.with(|input: &mut Input| {
                 // The user may have typed on meanwhile.
                 if input.field.text() == line {
-                    input.offer(Menu::of_lines(endings.iter().map(|ending| format!("{head}{ending}"))), cx);
+                    let lines = endings.iter().map(|ending| completion::finish(&line, &head, ending));
+                    input.offer(Menu::of_lines(lines), cx);
                 }
             });
         });

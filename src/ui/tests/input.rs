@@ -98,3 +98,13 @@ fn tab_asks_the_target_and_cycles_through_its_answers() {
     rig.keys("tab tab").shows("❯ >info frame-filter");
     assert_eq!(*rig.host.asked.lock().unwrap(), [Completion::Gdb("info fr".into())]);
 }
+
+#[test]
+fn tab_escapes_a_file_name_for_the_shell() {
+    let mut rig = rig();
+    rig.host.completions = vec!["~/my log$(id)".into()];
+    rig.type_text(r"!cat ~/my\ l").keys("tab").shows(r"❯ !cat ~/my\ log\$\(id\)");
+    assert_eq!(*rig.host.asked.lock().unwrap(), [Completion::Path("~/my l".into())]);
+    rig.host.completions = vec!["log 1".into(), "log(2)".into()];
+    rig.keys("ctrl-c").type_text("!cat l").keys("tab").shows("❯ !cat log").lacks(r"❯ !cat log\");
+}
