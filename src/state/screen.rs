@@ -16,6 +16,7 @@ const SIDE: std::ops::RangeInclusive<u16> = 2..=500;
 /// The log is cut back to this when it reaches twice as much.
 const KEPT_BYTES: usize = 128 * 1024;
 const WRITE_OVERHEAD: usize = 16;
+const ESC: u8 = 0x1b;
 
 #[derive(Serialize, Deserialize)]
 pub struct Screen {
@@ -25,6 +26,7 @@ pub struct Screen {
     picture: Vec<u8>,
     log: VecDeque<ByteBuf>,
     log_bytes: usize,
+    sequence: Sequence,
     /// Counts the writes, so that a pane can tell that nothing has changed.
     pub writes: u64,
 
@@ -39,6 +41,7 @@ impl Default for Screen {
             picture: Vec::new(),
             log: VecDeque::new(),
             log_bytes: 0,
+            sequence: Sequence::Outside,
             writes: 0,
             emulator: OnceLock::new(),
         }
@@ -56,8 +59,9 @@ impl Screen {
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) {
+        let bytes = self.sequence.clamp_counts(bytes);
         if let Some(emulator) = self.emulator.get_mut() {
-            emulator.process(bytes);
+            emulator.process(&bytes);
         }
         self.log_bytes += bytes.len() + WRITE_OVERHEAD;
         self.writes += 1;
@@ -96,6 +100,54 @@ impl Screen {
     }
 }
 
+/// How far into a control sequence the writes have come, as the emulator's parser sees it.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Sequence {
+    Outside,
+    Escape,
+    /// In the first parameter, with its value so far.
+    Count(u16),
+    /// Past the first parameter, with its value.
+    Counted(u16),
+}
+
+impl Sequence {
+    /// The emulator inserts cells (`@`) and lines (`L`, `T`) one by one, however far past the screen's edge.
+    fn clamp_counts(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let (mut clamped, mut rest) = (Vec::with_capacity(bytes.len()), bytes);
+        loop {
+            if *self == Self::Outside {
+                let (text, after) = rest.split_at(memchr::memchr(ESC, rest).unwrap_or(rest.len()));
+                clamped.extend_from_slice(text);
+                rest = after;
+            }
+            let Some((&byte, after)) = rest.split_first() else { return clamped };
+            if let (Self::Count(count) | Self::Counted(count), b'@' | b'L' | b'T') = (*self, byte)
+                && count > *SIDE.end()
+            {
+                // The digits may have gone out with an earlier write. A new sequence drops them.
+                clamped.extend_from_slice(format!("\x1b[{}", SIDE.end()).as_bytes());
+            }
+            clamped.push(byte);
+            (*self, rest) = (self.after(byte), after);
+        }
+    }
+
+    fn after(self, byte: u8) -> Self {
+        match (self, byte) {
+            (_, ESC) => Self::Escape,
+            (Self::Escape, b'[') => Self::Count(0),
+            (Self::Count(count), b'0'..=b'9') => {
+                Self::Count(count.saturating_mul(10).saturating_add(u16::from(byte - b'0')))
+            }
+            (Self::Count(count) | Self::Counted(count), b'0'..=b';') => Self::Counted(count),
+            // CAN and SUB end a sequence. Other control characters and high bytes do not.
+            (_, 0x18 | 0x1a | b' '..=b'~') => Self::Outside,
+            _ => self,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -121,5 +173,22 @@ mod tests {
         assert!(screen.log_bytes < 2 * KEPT_BYTES);
         assert_eq!(screen.cells().size(), (5, 30));
         assert_eq!(screen.cells().contents(), "title\ncount 39999");
+    }
+
+    #[test]
+    fn a_huge_count_is_clamped_across_writes_and_checkpoints() {
+        let mut screen = Screen::default();
+        screen.write(b"gone\r\x1b[655");
+        let mut screen: Screen = rmp_serde::from_slice(&rmp_serde::to_vec_named(&screen).unwrap()).unwrap();
+        screen.write(b"35@kept");
+        assert_eq!(screen.log[1].as_slice(), b"35\x1b[500@kept");
+        assert_eq!(screen.cells().contents(), "kept");
+
+        let clamped =
+            |text: &str| String::from_utf8(Sequence::Outside.clamp_counts(text.as_bytes())).unwrap();
+        assert_eq!(clamped("\x1b[99\r999;1L"), "\x1b[99\r999;1\x1b[500L");
+        for harmless in ["\x1b[2;9999T", "\x1b[?9999L", "\x1b[9999m9999@", "\x1b[9999\x18@"] {
+            assert_eq!(clamped(harmless), harmless);
+        }
     }
 }

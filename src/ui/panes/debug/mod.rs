@@ -42,6 +42,9 @@ pub const PANES: [PaneId; 9] = [
     PaneId::Memory,
 ];
 
+/// A recording may claim any number of frames or threads, and searching and copying visit every row.
+const MAX_ROWS: usize = 5_000_000;
+
 fn location_of(frame: &Frame) -> Option<Location> {
     Some(Location { file: frame.file.clone()?, line: frame.line? })
 }

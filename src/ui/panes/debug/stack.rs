@@ -6,7 +6,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::{follow_page, location_of, page_around, place};
+use super::{MAX_ROWS, follow_page, location_of, page_around, place};
 use crate::protocol::debug::Frame;
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::{CONTEXT_FRAMES, FrameChoice, PaneCommand, Want};
@@ -37,7 +37,8 @@ fn depth(debug: &DebugState) -> (usize, bool) {
         frames @ ..CONTEXT_FRAMES => (frames, false),
         frames => {
             let selected = debug.frame.as_ref().map_or(0, |frame| frame.level as usize + 1);
-            (frames.max(pages.reach as usize).max(selected), !pages.is_whole)
+            let known = frames.max(pages.reach as usize).max(selected);
+            (known.min(MAX_ROWS), !pages.is_whole || known > MAX_ROWS)
         }
     }
 }

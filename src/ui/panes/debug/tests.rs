@@ -222,3 +222,16 @@ fn without_source_the_source_pane_shows_instructions_and_breaks_at_them() {
     let add = BreakCommand::Add { spot: Spot::Address(0x401132), condition: None, skip: 0 };
     assert_eq!(rig.keys("up up b").sent_to_debugger(), [DebugCommand::Pane(PaneCommand::Break(add))]);
 }
+
+#[test]
+fn a_recording_cannot_claim_endless_rows() {
+    for (pane, rows) in [(PaneId::Stack, super::MAX_ROWS + 1), (PaneId::Threads, super::MAX_ROWS)] {
+        let mut rig = Rig::of_pane(pane, 60, 14);
+        stop_in(&mut rig, (0..64).map(|level| frame(level, "descend", 3)).collect());
+        let frames = FramePage { first: u32::MAX, frames: Vec::new(), is_last: true };
+        let threads = ThreadPage { total: u32::MAX, ..ThreadPage::default() };
+        rig.emit(DebugEvent::Inspected(Inspected::Frames(frames)));
+        rig.emit(DebugEvent::Inspected(Inspected::Threads(threads)));
+        rig.act(|ide, _| assert_eq!(ide.focused().view().unwrap().len(), rows));
+    }
+}

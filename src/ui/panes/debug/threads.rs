@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::stack::frame_line;
-use super::{follow_page, location_of, page_around};
+use super::{MAX_ROWS, follow_page, location_of, page_around};
 use crate::protocol::inspect::{PaneCommand, Thread, Want};
 use crate::ui::cx::Cx;
 use crate::ui::pane::{Hint, Kind, Location, Pane};
@@ -51,7 +51,7 @@ impl Pane for Threads {
             self.view.reveal(page.selected as usize);
         }
         let digits = page.threads.last().map_or(0, |last| last.id).max(page.total).to_string().len().max(2);
-        self.view.draw(area, buf, cx, page.total as usize, |row| {
+        self.view.draw(area, buf, cx, MAX_ROWS.min(page.total as usize), |row| {
             let thread = thread_at(row, cx);
             let marker = Span::styled(if row == page.selected as usize { "▶" } else { " " }, cx.theme.marker);
             let id = thread.map(|thread| thread.id.to_string()).unwrap_or_default();
