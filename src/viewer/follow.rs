@@ -26,6 +26,10 @@ const MAX_BYTES: usize = 2 << 30;
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} refused the token. Each run prints a new URL.")]
+struct Refused(String);
+
 pub fn is_shared_url(text: &str) -> bool {
     text.starts_with("ws://") || text.starts_with("wss://")
 }
@@ -98,12 +102,10 @@ impl Copy {
                 Ok(Link::Down) => self.link.send_replace(Link::Down),
                 outcome => break outcome.map(drop),
             };
-            socket = loop {
-                tokio::time::sleep(RETRY_PAUSE).await;
-                let after = *self.received.borrow();
-                if let Ok((socket, _)) = connect(&self.url, after).await {
-                    break socket;
-                }
+            let after = *self.received.borrow();
+            socket = match rejoin(&self.url, after).await {
+                Ok(socket) => socket,
+                Err(error) => break Err(error),
             };
             self.link.send_replace(Link::Up);
         };
@@ -137,6 +139,18 @@ impl Copy {
     }
 }
 
+/// A refused token means that another run has the port now, so no later try can succeed.
+async fn rejoin(url: &str, after: Seq) -> Result<Socket> {
+    loop {
+        tokio::time::sleep(RETRY_PAUSE).await;
+        match connect(url, after).await {
+            Ok((socket, _)) => return Ok(socket),
+            Err(error) if error.is::<Refused>() => return Err(error),
+            Err(_) => {}
+        }
+    }
+}
+
 async fn connect(url: &str, after: Seq) -> Result<(Socket, Seq)> {
     ensure!(
         url.starts_with("ws://"),
@@ -150,7 +164,7 @@ async fn connect(url: &str, after: Seq) -> Result<(Socket, Seq)> {
         timeout(CONNECT_LIMIT, tokio_tungstenite::connect_async_with_config(request, Some(config), true));
     let (socket, response) = match connected.await.map_err(|_| anyhow!("{place} does not answer."))? {
         Err(Error::Http(response)) if response.status() == StatusCode::UNAUTHORIZED => {
-            bail!("{place} refused the token. Each run prints a new URL.")
+            return Err(Refused(place.into()).into());
         }
         Err(error) => bail!("Cannot join {place}: {error}. Is the run still there, with --share?"),
         Ok(connected) => connected,
@@ -161,4 +175,19 @@ async fn connect(url: &str, after: Seq) -> Result<(Socket, Seq)> {
         place,
     )?;
     Ok((socket, header(EVENTS_HEADER).and_then(|count| count.parse().ok()).unwrap_or(0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_refused_token_ends_the_rejoining() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("ws://{}/?token=old", listener.local_addr().unwrap());
+        let host = axum::Router::new().fallback(|| async { axum::http::StatusCode::UNAUTHORIZED });
+        let _host = AbortOnDropHandle::new(tokio::spawn(async move { axum::serve(listener, host).await }));
+        let error = rejoin(&url, 0).await.map(drop).unwrap_err();
+        assert!(error.to_string().contains("refused the token"), "{error}");
+    }
 }

@@ -47,6 +47,8 @@ struct Worker {
     deck: Option<Deck>,
     /// The live run's own deck meanwhile, so that its index is built once.
     parked: Option<Deck>,
+    /// Why there is no deck, after a look back has failed.
+    failure: Option<String>,
     live: Option<(Recording, SharedState)>,
     link: Option<watch::Receiver<Link>>,
     state: SharedState,
@@ -130,7 +132,7 @@ impl Host for Player {
 impl Worker {
     fn new(recording: &Recording, state: SharedState) -> Self {
         let shown = Arc::new(Shown { view: Mutex::new((recording.clone(), None)), gives_up: false.into() });
-        Self { deck: None, parked: None, live: None, link: None, state, shown }
+        Self { deck: None, parked: None, failure: None, live: None, link: None, state, shown }
     }
 
     fn run(mut self, inbox: &Receiver<PlaybackCommand>) {
@@ -140,20 +142,35 @@ impl Worker {
             let command = match &self.deck {
                 Some(_) if was_playing => inbox.recv_timeout(PLAYING_TICK),
                 Some(deck) if deck.grows || self.live.is_some() => inbox.recv_timeout(WAITING_TICK),
+                None if self.failure.is_some() => inbox.recv_timeout(WAITING_TICK),
                 _ => inbox.recv().map_err(RecvTimeoutError::from),
             };
             let elapsed = std::mem::replace(&mut ticked, Instant::now()).elapsed();
-            let outcome = self.tick(elapsed).and_then(|()| match command {
-                Ok(ref command) => self.obey(command),
-                Err(_) => Ok(()),
-            });
-            if command == Err(RecvTimeoutError::Disconnected) {
-                return;
+            match command {
+                Err(RecvTimeoutError::Disconnected) => return,
+                command => self.advance(elapsed, command.ok()),
             }
-            if let (Err(error), Some(deck)) = (outcome, &mut self.deck) {
-                deck.playback.message = Some(format!("{error:#}"));
-            }
-            self.publish();
+        }
+    }
+
+    /// The command is obeyed even if the tick fails, or nobody could leave a recording that is gone.
+    fn advance(&mut self, elapsed: Duration, command: Option<PlaybackCommand>) {
+        if let Err(error) = self.tick(elapsed) {
+            self.tell(&error);
+        }
+        if let Some(command) = command
+            && let Err(error) = self.obey(&command)
+        {
+            self.tell(&error);
+        }
+        self.publish();
+    }
+
+    fn tell(&mut self, error: &anyhow::Error) {
+        let message = Some(format!("{error:#}"));
+        match &mut self.deck {
+            Some(deck) => deck.playback.message = message,
+            None => self.failure = message,
         }
     }
 
@@ -175,6 +192,7 @@ impl Worker {
     }
 
     fn obey(&mut self, command: &PlaybackCommand) -> Result<()> {
+        self.failure = None;
         match command {
             PlaybackCommand::Now => self.return_to_now(),
             PlaybackCommand::Open(dir) => return self.open(dir),
@@ -275,20 +293,48 @@ impl Worker {
 
     fn publish(&self) {
         let is_asking = self.live.as_ref().is_some_and(|(_, state)| !state.read().run.prompts.is_empty());
-        let view = match (&self.deck, &self.live) {
-            (Some(deck), live) => {
-                let mut playback = Playback { has_now: live.is_some(), ..deck.playback.clone() };
-                if is_asking {
-                    playback.message = Some("The live run is waiting for your answer.".into());
-                }
-                (deck.recording().clone(), Some(playback))
+        let mut view = match (&self.deck, &self.live) {
+            (Some(deck), _) => (deck.recording().clone(), Some(deck.playback.clone())),
+            (None, Some((recording, _))) => {
+                let failed =
+                    |message| Playback { paused: true, message: Some(message), ..Playback::default() };
+                (recording.clone(), self.failure.clone().map(failed))
             }
-            (None, Some((recording, _))) => (recording.clone(), None),
             (None, None) => return,
         };
+        if let Some(playback) = &mut view.1 {
+            playback.has_now = self.live.is_some();
+            if is_asking {
+                playback.message = Some("The live run is waiting for your answer.".into());
+            }
+        }
         let playback = view.1.clone();
         if std::mem::replace(&mut *self.shown.view(), view).1 != playback {
             self.state.update(|_| {});
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::testing::{numbered, record};
+    use crate::protocol::debug::DebugEvent;
+
+    #[test]
+    fn a_past_that_is_gone_says_so_and_can_be_left() {
+        let (recording, dir) = record(&numbered(std::iter::repeat_n(DebugEvent::Running.into(), 3)));
+        let live = Some((recording.clone(), SharedState::default()));
+        let mut worker = Worker { live, ..Worker::new(&recording, SharedState::default()) };
+        let mut message_after = |command| {
+            worker.advance(Duration::ZERO, Some(command));
+            let playback = worker.shown.view().1.clone();
+            playback.map(|playback| playback.message)
+        };
+        assert_eq!(message_after(PlaybackCommand::Seek(1)), Some(None));
+        drop(dir);
+        assert_eq!(message_after(PlaybackCommand::Now), None);
+        assert!(matches!(message_after(PlaybackCommand::Seek(1)), Some(Some(_))));
+        assert_eq!(message_after(PlaybackCommand::Now), None);
     }
 }

@@ -233,7 +233,9 @@ impl Session {
     }
 
     async fn edit(&mut self, location: &Location) -> io::Result<()> {
-        let file = editor::find(location, &self.look, &self.state.read(), &*self.host);
+        let is_live = self.host.playback().is_none();
+        let shown = self.host.past().filter(|_| !is_live).unwrap_or_else(|| self.state.clone());
+        let file = editor::find(location, &self.look, &shown.read(), &*self.host);
         let outcome = match file {
             Err(error) => Err(error),
             Ok(file) => {
@@ -242,8 +244,10 @@ impl Session {
                 let outcome =
                     terminal::without_signal_keys(editor::open(file, location.line, &self.quit)).await;
                 self.terminal.enter()?;
-                let reread = PaneCommand::Reread { path: location.file.clone() };
-                self.host.send(Command::Debug(DebugCommand::Pane(reread)));
+                if is_live {
+                    let reread = PaneCommand::Reread { path: location.file.clone() };
+                    self.host.send(Command::Debug(DebugCommand::Pane(reread)));
+                }
                 outcome
             }
         };
