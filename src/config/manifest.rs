@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
+use crate::parse::firmware::place;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
@@ -66,12 +68,7 @@ impl TryFrom<String> for AddressRange {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let number = |text: &str| {
-            let digits = text.trim().to_lowercase().replace('_', "");
-            digits
-                .strip_prefix("0x")
-                .map_or_else(|| digits.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
-        };
+        let number = |text: &str| place::number(text).ok();
         let by_end = || text.split_once("..").and_then(|(start, end)| Some(number(start)?..number(end)?));
         let by_length = |(start, length)| Some(number(start)?..number(start)?.checked_add(number(length)?)?);
         let range = by_end().or_else(|| text.split_once('+').and_then(by_length));

@@ -80,6 +80,12 @@ impl TryFrom<Written> for PluginSettings {
             None => Vec::new(),
         };
         let server = match (words.split_first(), written.url) {
+            (Some(_), None) if written.token_variable.is_some() => {
+                return Err("`token_variable` goes with `url`. Give a program its token in `env`".into());
+            }
+            (None, Some(_)) if !written.args.is_empty() || !written.env.is_empty() => {
+                return Err("`args` and `env` go with `command`, not with `url`".into());
+            }
             (Some((program, args)), None) => Server::Program {
                 program: program.clone(),
                 args: [args, &written.args].concat(),
@@ -95,5 +101,20 @@ impl TryFrom<Written> for PluginSettings {
             start_timeout: limit(written.start_seconds, 10),
             call_timeout: limit(written.timeout_seconds, 60),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_of_the_other_kind_of_server_is_refused() {
+        for text in
+            ["url = 'u'\nargs = ['a']", "url = 'u'\nenv.A = 'b'", "command = 'c'\ntoken_variable = 'T'"]
+        {
+            let error = toml::from_str::<PluginSettings>(text).unwrap_err();
+            assert!(error.message().contains(" with `"), "{error}");
+        }
     }
 }

@@ -1,11 +1,15 @@
 //! Reads the TOML files that users write, and points at their mistakes.
 
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::Context;
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;
 
 use crate::parse::{names, text};
 
-pub const MAX_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 /// What copying from a web page brings along.
 const LOOK_ALIKES: [char; 5] = ['\u{a0}', '“', '”', '‘', '’'];
 
@@ -20,11 +24,22 @@ pub struct Mistake {
 pub struct TomlFile {
     name: String,
     text: String,
+    /// Judged by its bytes, since decoding may shrink a cut file to below the limit.
+    is_oversized: bool,
 }
 
 impl TomlFile {
     pub fn new(name: impl Into<String>, bytes: &[u8]) -> Self {
-        Self { name: name.into(), text: text::decode(bytes) }
+        Self { name: name.into(), text: text::decode(bytes), is_oversized: bytes.len() > MAX_BYTES }
+    }
+
+    /// Reads one byte past the limit, so that a huge file is refused without being loaded.
+    pub fn load(path: &Path, opened: io::Result<impl Read>) -> anyhow::Result<Self> {
+        let mut bytes = Vec::new();
+        opened
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self::new(path.display().to_string(), &bytes))
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
@@ -42,7 +57,7 @@ impl TomlFile {
     }
 
     fn read<'a, T>(&'a self, parse: fn(&'a str) -> Result<T, toml::de::Error>) -> Result<T, Mistake> {
-        if self.text.len() > MAX_BYTES {
+        if self.is_oversized {
             return Err(self.mistake(0, "the file is over the limit of 1 MiB. Is it the right one?"));
         }
         parse(&self.text).map_err(|error| {
@@ -92,5 +107,14 @@ mod tests {
         assert!(message.ends_with("Did you mean `max_steps`?"), "{message}");
         let quoted = TomlFile::new("my.toml", b"model.max_steps = '3'").parse::<Settings>().unwrap_err();
         assert!(quoted.message.ends_with("expected a whole number, without quotes"), "{quoted}");
+    }
+
+    #[test]
+    fn an_oversized_file_is_refused_though_it_shrinks_when_decoded() {
+        for line in ["# a\r\n", "#\0\n\0"] {
+            let text = line.repeat(super::MAX_BYTES / 2);
+            let file = TomlFile::load("big.toml".as_ref(), Ok(text.as_bytes())).unwrap();
+            assert!(file.parse::<Settings>().unwrap_err().message.contains("over the limit"));
+        }
     }
 }

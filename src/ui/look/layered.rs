@@ -1,14 +1,14 @@
 //! Finds a theme or a keymap, and the files that it inherits from.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::config::toml_file::{MAX_BYTES, TomlFile};
+use crate::config::toml_file::TomlFile;
 use crate::parse::names::did_you_mean;
 
 const MAX_ANCESTORS: usize = 16;
@@ -57,7 +57,7 @@ impl Shelf {
                     let (name, text) = self.built_in[*at];
                     TomlFile::new(format!("{}s/{name}.toml", self.kind), text.as_bytes())
                 }
-                Source::File(path) => read(path)?,
+                Source::File(path) => TomlFile::load(path, File::open(path))?,
             };
             let inherits = file.parse::<Heir>()?.inherits;
             let path = if let Source::File(path) = &source { Some(path.clone()) } else { None };
@@ -117,7 +117,8 @@ impl Shelf {
             ui: BTreeMap<Spanned<String>, toml::Value>,
         }
         let located = || {
-            let file = read(config?).ok()?;
+            let path = config?;
+            let file = TomlFile::load(path, File::open(path)).ok()?;
             let Config { ui } = file.parse().ok()?;
             let (key, _) =
                 ui.iter().find(|(key, value)| key.get_ref() == self.kind && value.as_str() == Some(name))?;
@@ -125,14 +126,4 @@ impl Shelf {
         };
         located().map_or_else(|| anyhow!("{cause}"), Into::into)
     }
-}
-
-fn read(path: &Path) -> Result<TomlFile> {
-    let mut bytes = Vec::new();
-    // UTF-16 halves as it is decoded, and must still be seen to pass the limit.
-    let enough = 2 * MAX_BYTES as u64 + 4;
-    std::fs::File::open(path)
-        .and_then(|file| file.take(enough).read_to_end(&mut bytes))
-        .map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
-    Ok(TomlFile::new(path.display().to_string(), &bytes))
 }
