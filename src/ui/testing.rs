@@ -22,7 +22,7 @@ use crate::protocol::debug::{DebugCommand, DebugEvent, SourceText};
 use crate::protocol::event::{Body, Event, Origin};
 use crate::protocol::inspect::PaneCommand;
 use crate::protocol::payload::BlobId;
-use crate::protocol::playback::Playback;
+use crate::protocol::playback::{Match, Playback, Query};
 use crate::protocol::ports::Host;
 use crate::protocol::run::RunEvent;
 use crate::protocol::tool::ToolSpec;
@@ -37,6 +37,7 @@ pub struct StillHost {
     blobs: HashMap<BlobId, Vec<u8>>,
     pub tools: Vec<ToolSpec>,
     pub completions: Vec<String>,
+    pub look_up_error: Option<&'static str>,
     pub asked: Arc<Mutex<Vec<Completion>>>,
 }
 
@@ -51,6 +52,11 @@ impl Host for StillHost {
 
     fn playback(&self) -> Option<Playback> {
         None
+    }
+
+    fn look_up(&self, _: Query) -> BoxFuture<'static, anyhow::Result<Vec<Match>>> {
+        let found = self.look_up_error.map_or(Ok(Vec::new()), |error| Err(anyhow::Error::msg(error)));
+        Box::pin(std::future::ready(found))
     }
 
     fn tools(&self) -> Vec<ToolSpec> {

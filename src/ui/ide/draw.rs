@@ -88,14 +88,9 @@ impl Ide {
         if is_in_sight && self.pane(PaneId::Answer).view().is_some_and(|view| view.unread() == 0) {
             self.seen = cx.state.seq;
         } else if let Some((level, text)) = cx.state.transcript.trouble_after(self.seen) {
-            banner::draw(
-                area,
-                level,
-                text,
-                &format!("{} closes", self.key_for("agent.interrupt", cx)),
-                buf,
-                cx,
-            );
+            let effect = if cx.is_live() && cx.state.transcript.is_busy() { "interrupts" } else { "closes" };
+            let footer = format!("{} {effect}", self.key_for("agent.interrupt", cx));
+            banner::draw(area, level, text, &footer, buf, cx);
         }
     }
 

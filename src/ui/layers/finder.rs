@@ -56,6 +56,7 @@ impl Finder {
             }
             match matches.as_deref() {
                 Ok([first, ..]) if found.takes_first => cx.play(first.go.clone()),
+                Err(error) if found.takes_first => cx.warn(format!("{error:#}")),
                 _ if found.takes_first => cx.inform("Nothing matches."),
                 _ => {}
             }
@@ -114,7 +115,8 @@ impl Layer for Finder {
         match navigation {
             Navigation::Move(rows) => self.view.move_by(rows),
             Navigation::Page(pages) => self.view.page(2 * pages),
-            Navigation::Accept | Navigation::Cancel => {
+            Navigation::Cancel => return Outcome::Close,
+            Navigation::Accept => {
                 found.takes_first = found.matches.is_none();
                 let picked = found.list().get(self.view.cursor());
                 picked.into_iter().for_each(|picked| cx.play(picked.go.clone()));

@@ -59,6 +59,8 @@ pub struct Picker<T> {
     accept: Option<Accept<T>>,
     /// Makes a value of the typed text, when nothing matches it.
     pub or_typed: Option<fn(String) -> T>,
+    /// The list has yet to come, through `fill`.
+    pub is_waiting: bool,
     area: Rect,
 }
 
@@ -77,6 +79,7 @@ impl<T: 'static> Picker<T> {
             view: View::default(),
             accept: Some(Box::new(accept)),
             or_typed: None,
+            is_waiting: false,
             area: Rect::ZERO,
         }
     }
@@ -84,6 +87,7 @@ impl<T: 'static> Picker<T> {
     /// For a list that comes after the picker has opened.
     pub fn fill(&mut self, items: Vec<Item<T>>) {
         (self.matches, self.items, self.query) = ((0..items.len()).collect(), items, String::new());
+        self.is_waiting = false;
     }
 
     /// Called when the matches are needed, so that a burst of keys costs one pass.
@@ -123,7 +127,8 @@ impl<T: 'static> Layer for Picker<T> {
         let row = |row: usize| self.items[self.matches[row]].line(list.width.into(), cx).into();
         self.view.draw(list, buf, cx, self.matches.len(), row);
         if self.matches.is_empty() {
-            text::placeholder(buf, list, "Nothing matches.", cx.theme.dim);
+            let instead = if self.is_waiting { "Listing…" } else { "Nothing matches." };
+            text::placeholder(buf, list, instead, cx.theme.dim);
         }
     }
 
@@ -133,7 +138,8 @@ impl<T: 'static> Layer for Picker<T> {
         match navigation {
             Navigation::Move(rows) => self.view.move_by(rows),
             Navigation::Page(pages) => self.view.page(2 * pages),
-            Navigation::Accept | Navigation::Cancel => {
+            Navigation::Cancel => return Outcome::Close,
+            Navigation::Accept => {
                 let picked = self.matches.get(self.view.cursor()).map(|&at| self.items.swap_remove(at).value);
                 let typed =
                     || self.or_typed.filter(|_| !self.query.is_empty()).map(|make| make(self.query.clone()));

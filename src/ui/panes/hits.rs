@@ -64,8 +64,8 @@ fn search_arguments(typed: &str) -> Value {
 pub struct Hits {
     view: View,
     rows: Vec<Entry>,
-    /// The newest search and the width, when the rows were made.
-    made_for: (Option<Seq>, u16),
+    /// The newest search, the width and the theme, when the rows were made.
+    made_for: (Option<Seq>, u16, String),
 }
 
 /// A row. Its place is the search's index in the state, and the hit's in the search.
@@ -79,11 +79,12 @@ impl Hits {
     fn lay_out(&mut self, width: u16, cx: &Cx) {
         let searches = &cx.state.knowledge.searches;
         let newest = searches.front().map(|it| it.seq);
-        let (before, old_width) = std::mem::replace(&mut self.made_for, (newest, width));
-        if (before, old_width) == (newest, width) {
+        let wanted = (newest, width, cx.theme.name.clone());
+        if self.made_for == wanted {
             return;
         }
-        let old_len = self.rows.len();
+        let (before, ..) = std::mem::replace(&mut self.made_for, wanted);
+        let mut added = 0;
         self.rows.clear();
         for (index, searched) in searches.iter().enumerate() {
             self.rows.extend(header(searched, width.into(), cx).into_iter().map(Entry::Plain));
@@ -94,12 +95,14 @@ impl Hits {
                     .extend(preview(hit, &words).into_iter().map(|line| Entry::Preview((index, rank), line)));
             }
             self.rows.push(Entry::Plain(Line::default()));
+            if Some(searched.seq) > before {
+                added = self.rows.len();
+            }
         }
         self.view.set_len(self.rows.len());
         // The agent's search does not pull away a user who reads an older one.
         let is_reading = !self.view.is_pinned() && before.is_some();
         if is_reading && searches.front().is_some_and(|it| it.actor != Actor::User) {
-            let added = self.rows.len().saturating_sub(old_len);
             self.view.renumber(|row| row + added);
         } else if before != newest {
             let first_hit = self.rows.iter().position(|row| matches!(row, Entry::Title((0, _))));
@@ -294,6 +297,7 @@ impl Pane for Hits {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::event::Origin;
     use crate::protocol::knowledge::{KnowledgeEvent, Search, SourceInfo, StoreInfo};
     use crate::ui::testing::Rig;
 
@@ -345,5 +349,20 @@ mod tests {
     fn filters_are_taken_out_of_the_typed_query() {
         let arguments = search_arguments("kind:doc path::join angle");
         assert_eq!(arguments, json!({"k": 10, "kind": "doc", "query": "path::join angle"}));
+    }
+
+    #[test]
+    fn the_cursor_keeps_its_hit_when_the_oldest_search_is_dropped() {
+        let mut rig = Rig::new("knowledge", 80, 24);
+        let search = |rig: &mut Rig, id| {
+            let hits = vec![Hit { id, text: "frost".into(), ..Hit::default() }];
+            let origin = Origin { actor: Actor::Agent, ..Origin::default() };
+            rig.emit_from(origin, KnowledgeEvent::Searched(Search { hits, ..Search::default() }));
+        };
+        (1..=50).for_each(|id| search(&mut rig, id));
+        search(rig.keys("down"), 51);
+        assert!(
+            matches!(&rig.keys("p").sent()[..], [Command::Tool { arguments, .. }] if arguments["id"] == 50)
+        );
     }
 }

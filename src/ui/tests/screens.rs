@@ -134,3 +134,22 @@ proptest! {
         prop_assert!(rig.screen().lines().all(|line| text::width(line) <= size.0.into()));
     }
 }
+
+#[test]
+fn a_banner_tells_what_esc_would_do() {
+    let mut rig = Rig::of_pane(PaneId::Wire, 80, 24);
+    notice(&mut rig, Level::Error, "gdb is missing");
+    rig.shows(" closes").emit(ChatEvent::TurnStarted).shows(" interrupts").lacks(" closes");
+}
+
+#[test]
+fn a_failed_look_up_is_told_after_an_early_enter() {
+    let mut rig = Rig::new("agent", 80, 24);
+    rig.host.look_up_error = Some("The recording is gone.");
+    rig.act(|ide, cx| {
+        ide.run("recording.search", cx);
+        ide.settle(cx);
+        ide.run("dialog.accept", cx);
+    });
+    rig.shows("The recording is gone.").lacks("Search the recording");
+}

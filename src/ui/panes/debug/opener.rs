@@ -1,6 +1,6 @@
 //! Opens a file or a function by fuzzy matching.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use ratatui::buffer::Buffer;
@@ -17,10 +17,12 @@ use crate::ui::pane::Location;
 use crate::ui::widgets::text;
 
 /// It takes the keys at once, so that none of those typed while gdb makes the list is taken for a command.
-struct Opener {
+struct Opener(Rc<RefCell<Listing>>);
+
+struct Listing {
     picker: Picker<Location>,
-    arrived: Rc<Cell<Option<Vec<Place>>>>,
-    is_filled: bool,
+    /// Enter came before the list.
+    takes_first: bool,
 }
 
 pub(super) fn open(cx: &mut Cx) {
@@ -33,8 +35,9 @@ pub(super) fn open(cx: &mut Cx) {
         let (file, line) = place.unwrap_or((&typed, 1));
         Location { file: file.trim().into(), line }
     });
-    let arrived = Rc::new(Cell::new(None));
-    cx.open(Opener { picker, arrived: arrived.clone(), is_filled: false });
+    picker.is_waiting = true;
+    let listing = Rc::new(RefCell::new(Listing { picker, takes_first: false }));
+    cx.open(Opener(listing.clone()));
     cx.when(cx.host.places(), move |_, cx, mut places| {
         if places.is_empty() {
             let recorded = cx.state.debug.sources.keys();
@@ -44,7 +47,11 @@ pub(super) fn open(cx: &mut Cx) {
                 function: String::new(),
             }));
         }
-        arrived.set(Some(places));
+        let mut listing = listing.borrow_mut();
+        listing.picker.fill(places.into_iter().map(item).collect());
+        if listing.takes_first && listing.picker.navigate(Navigation::Accept, cx) == Outcome::Stay {
+            cx.inform("Nothing matches.");
+        }
     });
 }
 
@@ -58,35 +65,26 @@ fn item(Place { file, line, function }: Place) -> Item<Location> {
     Item { label, detail, note, value: Location { file, line } }
 }
 
-impl Opener {
-    fn catch_up(&mut self) {
-        if let Some(places) = self.arrived.take() {
-            self.picker.fill(places.into_iter().map(item).collect());
-            self.is_filled = true;
-        }
-    }
-}
-
 impl Layer for Opener {
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx) {
-        self.catch_up();
-        self.picker.draw(area, buf, cx);
+        self.0.borrow_mut().picker.draw(area, buf, cx);
     }
 
     fn navigate(&mut self, navigation: Navigation, cx: &mut Cx) -> Outcome {
-        self.catch_up();
-        if self.is_filled { self.picker.navigate(navigation, cx) } else { Outcome::Stay }
+        let mut listing = self.0.borrow_mut();
+        listing.takes_first = listing.picker.is_waiting && navigation == Navigation::Accept;
+        if listing.takes_first { Outcome::Close } else { listing.picker.navigate(navigation, cx) }
     }
 
     fn key(&mut self, key: Key, cx: &mut Cx) {
-        self.picker.key(key, cx);
+        self.0.borrow_mut().picker.key(key, cx);
     }
 
     fn paste(&mut self, text: &str, cx: &mut Cx) {
-        self.picker.paste(text, cx);
+        self.0.borrow_mut().picker.paste(text, cx);
     }
 
     fn click(&mut self, at: Position, cx: &mut Cx) -> Outcome {
-        self.picker.click(at, cx)
+        self.0.borrow_mut().picker.click(at, cx)
     }
 }

@@ -235,3 +235,15 @@ fn a_recording_cannot_claim_endless_rows() {
         rig.act(|ide, _| assert_eq!(ide.focused().view().unwrap().len(), rows));
     }
 }
+
+#[test]
+fn an_enter_before_the_list_of_places_opens_the_best_match() {
+    let mut rig = stopped(Rig::of_pane(PaneId::Source, 60, 14));
+    rig.source("/src/cellar.c", "int barrels;\n").act(|ide, cx| {
+        super::opener::open(cx);
+        ide.settle(cx);
+        ide.handle(crossterm::event::Event::Paste("cellar".into()), cx);
+        ide.run("dialog.accept", cx);
+    });
+    rig.shows("int barrels;");
+}
