@@ -12,7 +12,9 @@ use super::shown::Shown;
 use super::toolbox;
 use crate::llm::{Message, ToolCall};
 use crate::protocol::chat::Conclusion;
+use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report};
+use crate::tools::{Catalog, Services};
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -23,19 +25,24 @@ pub(super) struct Memory {
     pub citations: Citations,
     pub shown: Shown,
     pub conclusion: Option<Conclusion>,
+    /// The program that the facts are about.
+    subject: Option<Subject>,
     /// By id, until their results come.
     open_calls: HashMap<String, ToolCall>,
 }
 
 impl Memory {
-    /// Reads messages alone, so that a recorded conversation rebuilds it.
-    pub fn learn(&mut self, message: &Message) {
+    /// A recorded conversation rebuilds this much: the notes, the citations and what was shown.
+    pub fn learn(&mut self, message: &Message, catalog: &Catalog) {
         self.citations.learn(message);
         match message {
             Message::User(text) => self.shown.learn("", text),
             Message::Assistant(reply) => {
-                self.open_calls =
-                    reply.calls.iter().map(|call| (call.id.clone(), toolbox::unwrap(call))).collect();
+                self.open_calls = reply
+                    .calls
+                    .iter()
+                    .map(|call| (call.id.clone(), toolbox::meant(call, catalog).0))
+                    .collect();
             }
             // An error repeats the model's own words.
             Message::Tool { text, .. } if text.starts_with("Error: ") || text.starts_with("Not run: ") => {}
@@ -44,6 +51,15 @@ impl Memory {
                 self.shown.learn(&call.arguments.to_string(), text);
                 self.notebook.observe(&call, text);
             }
+        }
+    }
+
+    /// Drops the facts once gdb holds another program.
+    pub fn follow(&mut self, services: &Services) {
+        let loaded = services.debuggers.current().and_then(|debugger| debugger.subject());
+        let subject = loaded.or_else(|| self.subject.clone()).or_else(|| services.subject.clone());
+        if subject != self.subject {
+            (self.subject, self.facts) = (subject, Facts::default());
         }
     }
 

@@ -171,7 +171,7 @@ impl Conversation {
                         bus.scope(Actor::User).emit(ChatEvent::Cleared);
                     }
                     (self.memory, self.project) = Default::default();
-                    messages.iter().for_each(|message| self.memory.learn(message));
+                    messages.iter().for_each(|message| self.memory.learn(message, &self.registry.catalog));
                     self.history = History::restored(messages);
                     None
                 }

@@ -19,11 +19,15 @@ impl Repeats {
         (name, arguments, result).hash(&mut hasher);
         let key = hasher.finish();
         if class != Class::Read && !self.seen.contains_key(&key) {
-            self.seen.retain(|_, (class, _)| *class != Class::Read);
+            self.forget_looks();
         }
         let (_, count) = self.seen.entry(key).or_insert((class, 0));
         *count += 1;
         *count
+    }
+
+    pub fn forget_looks(&mut self) {
+        self.seen.retain(|_, (class, _)| *class != Class::Read);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The source lines and the values that the model has been shown, so that those it made up can be told.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -11,6 +12,7 @@ use crate::protocol::chat::Place;
 
 /// Past this many, it starts afresh.
 const MAX_VALUES: usize = 1 << 20;
+const MAX_LISTED_PATHS: usize = 4;
 
 static PLACE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"([\w+./-]+\.(?:c|h|cc|cpp|cxx|hh|hpp|rs|S)):(\d+)").ok());
@@ -20,8 +22,8 @@ pub(super) struct Shown {
     /// By the file's name without its folder, with the line's code where that was shown.
     lines: BTreeMap<Place, String>,
     numbers: HashSet<u64>,
-    /// The whole path of each name.
-    paths: BTreeMap<String, String>,
+    /// The paths of each name: without `.` and `..`, and as they were shown.
+    paths: BTreeMap<String, BTreeMap<PathBuf, String>>,
 }
 
 impl Shown {
@@ -47,12 +49,13 @@ impl Shown {
     }
 
     fn last_file(&mut self, text: &str) -> Option<String> {
-        let path = citations::paths(text).last()?;
-        let name = file_name(path);
-        if path.starts_with('/') {
-            self.paths.insert(name.into(), path.into());
+        let mut last = None;
+        for path in citations::paths(text) {
+            let name = file_name(path);
+            self.paths.entry(name.into()).or_default().insert(without_dots(path), path.into());
+            last = Some(name);
         }
-        Some(name.into())
+        last.map(String::from)
     }
 
     pub fn code(&self, place: &Place) -> Option<&str> {
@@ -68,9 +71,34 @@ impl Shown {
         self.numbers.contains(&number)
     }
 
-    pub fn path<'a>(&'a self, name: &'a str) -> &'a str {
-        self.paths.get(name).map_or(name, String::as_str)
+    /// The error lists the files, if several have this name.
+    pub fn path<'a>(&'a self, name: &'a str) -> Result<&'a str, String> {
+        let Some(known) = self.paths.get(name) else { return Ok(name) };
+        let mut files = Vec::new();
+        for (path, shown) in known {
+            // `src/a.c` is taken for `/work/src/a.c`.
+            if !known.keys().any(|other| other != path && other.ends_with(path)) {
+                files.push(shown.as_str());
+            }
+        }
+        match files[..] {
+            [path] if path.starts_with('/') => Ok(path),
+            [] | [_] => Ok(name),
+            _ => Err(files[..files.len().min(MAX_LISTED_PATHS)].join(", ")),
+        }
     }
+}
+
+fn without_dots(path: &str) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in Path::new(path).components().filter(|part| *part != Component::CurDir) {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
 }
 
 /// Each `FILE:LINE` in `text`.
@@ -85,4 +113,18 @@ pub(super) fn number(word: &str) -> Option<u64> {
 
 fn numbers(text: &str) -> impl Iterator<Item = u64> {
     text.split(|it: char| !it.is_ascii_alphanumeric()).filter_map(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Shown;
+
+    #[test]
+    fn a_name_gives_a_path_only_while_one_file_has_it() {
+        let mut shown = Shown::default();
+        shown.learn("", "Source of /w/a/mod.rs:\n1 x\nat mod.rs:1, a/mod.rs:1 and ../a/mod.rs:1");
+        assert_eq!(shown.path("mod.rs"), Ok("/w/a/mod.rs"));
+        shown.learn("", "b/mod.rs:2 is called by main.rs:3");
+        assert_eq!(shown.path("mod.rs").unwrap_err(), "/w/a/mod.rs, b/mod.rs");
+    }
 }

@@ -114,7 +114,7 @@ pub(super) fn meant(call: &ToolCall, catalog: &Catalog) -> (ToolCall, Option<Str
 }
 
 /// The call that is meant: the one inside, for `call_tool`.
-pub(super) fn unwrap(call: &ToolCall) -> ToolCall {
+fn unwrap(call: &ToolCall) -> ToolCall {
     match call.arguments["name"].as_str() {
         Some(name) if call.name == CALL_TOOL => ToolCall::new(name, &call.arguments["arguments"].to_string()),
         _ => call.clone(),

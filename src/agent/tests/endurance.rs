@@ -18,7 +18,7 @@ async fn two_hundred_calls_in_a_small_window_keep_the_question_the_notes_and_the
         Step::call("finding_record", finding),
         run("seq 1000 1120"),
         note("hypothesis", "it is on the ice"),
-        note("hypothesis", "it is in the water"),
+        Step::call("notebook", json!({"kind": "hypothesis", "note": "it is in the water"})),
         note("ruled_out", "it is on the ice"),
         Step::call("finding_record", json!({"claim": "it can fly", "evidence": ["wings"]})),
     ];
@@ -99,4 +99,13 @@ async fn a_wait_for_a_log_line_or_a_jobs_end_is_one_call() {
     rig.idle().await;
     assert!(rig.model.prompt(1).contains("exit 3") && rig.model.prompt(1).ends_with("\nover"));
     assert!(rig.model.prompt(2).contains("No such line came"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn waiting_on_is_no_loop() {
+    let folder = tempfile::tempdir().unwrap();
+    let wait = json!({"path": folder.path().join("log"), "pattern": "ready", "timeout": 0.01});
+    let waits = (0..4).map(|_| Step::call("wait_for", wait.clone()));
+    let report = Rig::new(waits.chain([Step::say("Not yet.")]).collect()).ask("?").await;
+    assert_eq!((report.cut, report.tool_calls.len()), (None, 4));
 }

@@ -9,7 +9,7 @@ use crate::agent::{CallReport, Conversation, toolbox};
 use crate::bus::Cancelled;
 use crate::llm::{Client, Message, ToolCall};
 use crate::parse::text::{head_and_tail, printable};
-use crate::protocol::tool::Class;
+use crate::protocol::tool::{Class, ToolResult};
 
 const REPEATED: &str = "You made this call before and got the same result. Try something else, or answer.";
 /// What would let a verifier read a report in place of running the program.
@@ -60,10 +60,16 @@ impl Turn<'_> {
                 }
             };
         let class = registry.catalog.spec(&call.name).map_or(Class::Read, |spec| spec.class);
-        let count = self.repeats.count(&call.name, &call.arguments, &result.text, class);
+        let count = if is_still_waiting(&result, class) {
+            self.repeats.forget_looks();
+            1
+        } else {
+            self.repeats.count(&call.name, &call.arguments, &result.text, class)
+        };
         if count >= 3 {
             self.cut = Some(Cut::Loop);
         }
+        memory.follow(&registry.services);
         if result.ok {
             memory.take_result(&call.name, &result.data);
             self.last_result = Some(format!("{}:\n{}", call.name, head_and_tail(&text, 1500)));
@@ -77,4 +83,10 @@ impl Turn<'_> {
         };
         (text, result.data)
     }
+}
+
+/// A wait whose time ran out, which is worth making again. One for a line whose writer has ended is not.
+fn is_still_waiting(result: &ToolResult, class: Class) -> bool {
+    let is_running = class != Class::Read && result.data["state"] == "running";
+    is_running || result.data["happened"] == false && !result.text.starts_with("No such line came")
 }

@@ -94,7 +94,17 @@ impl Turn<'_> {
     async fn try_patches(&mut self, client: &Client) -> Result<()> {
         let mut tried = Vec::new();
         while let Some(Conclusion { cause, fix: Some(fix), .. }) = self.conclusion.clone() {
-            let arguments = json!({"path": self.talk.memory.shown.path(&cause.file), "line": cause.line, "new_text": fix});
+            let path = match self.talk.memory.shown.path(&cause.file).map(String::from) {
+                Ok(path) => path,
+                Err(files) => {
+                    self.add_apart(&format!(
+                        "No patch was tried: several files are called {} ({files}). Say which one to patch.",
+                        cause.file
+                    ));
+                    break;
+                }
+            };
+            let arguments = json!({"path": path, "line": cause.line, "new_text": fix});
             if tried.contains(&arguments) {
                 break;
             }

@@ -204,7 +204,7 @@ impl<'a> Turn<'a> {
         if let Message::User(text) | Message::Tool { text, .. } = &mut message {
             *text = self.scope.bus.secrets().mask(text);
         }
-        self.talk.memory.learn(&message);
+        self.talk.memory.learn(&message, &self.talk.registry.catalog);
         self.talk.history.push(message, &self.scope);
     }
 }

@@ -39,6 +39,7 @@ impl Turn<'_> {
 
     /// Adds them if they are news. True when a tool established them, rather than only said where the program stands.
     async fn add_facts(&mut self, question: &str, parts: &mut Vec<String>) -> bool {
+        self.talk.memory.follow(&self.talk.registry.services);
         let (registry, known) = (&self.talk.registry, &self.talk.memory.facts);
         let facts =
             Inquiry { registry, scope: &self.scope, question, topics: &self.topics, known }.gather().await;

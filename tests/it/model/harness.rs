@@ -83,6 +83,15 @@ fn a_conclusion_is_the_models_own_and_is_flagged_where_it_strays_from_the_facts(
 }
 
 #[test]
+fn the_facts_of_one_program_flag_no_answer_about_the_next() {
+    require!("gcc", "gdb");
+    let load = Step::call("gdb_start_session_run", json!({"binary": "/bin/true"}));
+    let model = ScriptedModel::start(vec![load, Step::say("That one ends in a deadlock.")]);
+    let report = ask(&build(CRASH), &model, &["why does it crash?", "--approve", "all"]);
+    assert_eq!(report["flags"], json!([]));
+}
+
+#[test]
 fn a_server_that_refuses_a_schema_still_concludes_and_a_sound_answer_has_no_flag() {
     require!("gcc", "gdb");
     let refusal = Step::status(400, json!({"error": "response_format is not supported"}));
