@@ -59,7 +59,10 @@ async fn the_person_and_the_agent_see_each_other(transport: Transport) {
     let mut moves = debuggers.user_moves();
     debuggers.load(&rig.subject(&[]), &agent).await.unwrap();
     debuggers.run_to_main(scope).await.unwrap();
-    rig.until("the locals", |state| state.locals.first().is_some_and(|local| local.name == "argc")).await;
+    rig.until("the locals", |state| {
+        state.inspection.process.locals.first().is_some_and(|local| local.name == "argc")
+    })
+    .await;
     let gdb = debuggers.shared(scope).await.unwrap();
     gdb.go(Move::Next, PATIENCE, &agent).await.unwrap();
     rig.until("the agent's step", console_has("(agent) next\n41")).await;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inspect::Inspection;
 use super::screen::Screen;
-use crate::protocol::debug::{Breakpoint, DebugEvent, Frame, SourceText, Stop, Terminal, Variable};
+use crate::protocol::debug::{Breakpoint, DebugEvent, Frame, SourceText, Stop, Terminal};
 use crate::protocol::event::{DebuggerId, Event, Seq};
 use crate::protocol::subject::Subject;
 
@@ -21,7 +21,6 @@ pub struct DebugState {
     /// The event that last set `frame`.
     pub frame_seq: Seq,
     pub stack: Vec<Frame>,
-    pub locals: Vec<Variable>,
     pub breakpoints: Vec<Breakpoint>,
     pub sources: BTreeMap<String, SourceText>,
     pub inspection: Inspection,
@@ -67,7 +66,7 @@ impl DebugState {
                     self.inspection.forget_frames();
                 }
                 self.inspection.process.locals = locals.iter().map(Into::into).collect();
-                (self.stack, self.locals) = (stack.clone(), locals.clone());
+                self.stack = stack.clone();
             }
             DebugEvent::Inspected(inspected) => self.inspection.apply(event.seq, inspected),
             DebugEvent::Selected { frame } => (self.frame, self.frame_seq) = (Some(frame.clone()), event.seq),
@@ -91,7 +90,6 @@ impl DebugState {
         self.program = program;
         self.frame = None;
         self.stack.clear();
-        self.locals.clear();
         self.inspection.process = Default::default();
     }
 

@@ -1,6 +1,7 @@
 //! What the panes show: a pure fold over the events. It cannot tell a live run from a replay.
 //!
-//! A checkpoint is the state, serialised. So every part is bounded in size, and skips only what it can rebuild.
+//! A checkpoint is the state, serialised. So each stream keeps only a tail, and a part skips only what it can
+//! rebuild.
 
 pub mod debug;
 pub mod inspect;

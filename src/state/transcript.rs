@@ -105,26 +105,10 @@ impl Transcript {
         })
     }
 
-    /// A run that was killed, and is now resumed, left these open.
-    fn end_leftovers(&mut self, seq: Seq) {
-        self.turn_running = false;
-        for entry in &mut self.entries {
-            if let Content::Call(Call { end: end @ None, .. }) = &mut entry.content {
-                *end = Some(CallEnd {
-                    ok: false,
-                    text: "The run ended before this call did.".into(),
-                    micros: 0,
-                });
-                entry.changed = seq;
-            }
-        }
-    }
-
     pub(super) fn apply(&mut self, event: &Event) {
         match &event.body {
             Body::Chat(chat) => self.apply_chat(event.seq, chat),
             Body::Tool(tool) => self.apply_tool(event, tool),
-            Body::Run(RunEvent::Started { .. }) => self.end_leftovers(event.seq),
             Body::Run(RunEvent::Note { text }) => self.push(event.seq, Content::Note(text.clone())),
             Body::Run(RunEvent::Notice { level, text }) => {
                 self.push(event.seq, Content::Notice(*level, text.clone()));

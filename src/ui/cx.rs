@@ -110,6 +110,10 @@ impl<'a> Cx<'a> {
         }
     }
 
+    pub fn call_tool(&mut self, name: &str, arguments: serde_json::Value) {
+        self.send(Command::Tool { name: name.into(), arguments });
+    }
+
     pub fn debug(&mut self, command: DebugCommand) {
         self.send(Command::Debug(command));
     }

@@ -185,6 +185,12 @@ impl Ide {
         self.offer(PaneId::Source);
     }
 
+    /// Like `show_source`, and the source pane takes the focus.
+    pub fn go_to_source(&mut self, location: Location, cx: &mut Cx) {
+        self.show_source(location, cx);
+        self.focus(PaneId::Source);
+    }
+
     pub fn switch_layout(&mut self, name: &str, cx: &mut Cx) {
         let Some(layout) = cx.look.layouts.get(name) else {
             let names = || cx.look.layouts.keys().map(String::as_str);

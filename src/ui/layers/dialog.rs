@@ -30,6 +30,32 @@ impl Dialog {
     }
 }
 
+/// Asks for a line of text, which begins as `text`.
+pub fn ask(
+    title: impl Into<String>,
+    text: &str,
+    cx: &mut Cx,
+    accept: impl FnOnce(&mut Ide, &mut Cx, String) + 'static,
+) {
+    let mut dialog = Dialog::new(title, |ide, cx, text| accept(ide, cx, text.trim().into()));
+    dialog.field.set_text(text);
+    cx.open(dialog);
+}
+
+/// Like `ask`, where an empty answer cancels.
+pub fn ask_for(
+    title: impl Into<String>,
+    text: &str,
+    cx: &mut Cx,
+    accept: impl FnOnce(&mut Ide, &mut Cx, String) + 'static,
+) {
+    ask(title, text, cx, |ide, cx, text| {
+        if !text.is_empty() {
+            accept(ide, cx, text);
+        }
+    });
+}
+
 impl Layer for Dialog {
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx) {
         self.area = Rect { y: area.bottom() - 3, height: 3, ..area };

@@ -15,6 +15,7 @@ use anyhow::Result;
 
 use super::actions::Actions;
 use crate::config::Settings;
+use crate::config::gdb::GdbSettings;
 use crate::config::toml_file::TomlFile;
 use crate::config::ui::Layout;
 use color::Depth;
@@ -28,8 +29,8 @@ pub struct Look {
     pub(super) actions: Actions,
     pub(super) layouts: BTreeMap<String, Layout>,
     pub(super) mouse: bool,
-    /// For `$EDITOR`, which runs on the host.
-    pub(super) source_map: BTreeMap<String, String>,
+    /// Its source map is for `$EDITOR`, which runs on the host.
+    pub(super) gdb: GdbSettings,
     pub(super) history_file: Option<PathBuf>,
     themes: Shelf,
     pub(super) depth: Depth,
@@ -56,8 +57,8 @@ impl Look {
 
         let state = &settings.dirs.state;
         let history_file = state.is_absolute().then(|| state.join("input-history.jsonl"));
-        let source_map = settings.gdb.source_map.clone();
-        Ok(Self { theme, keymap, actions, layouts, mouse: ui.mouse, source_map, history_file, themes, depth })
+        let gdb = settings.gdb.clone();
+        Ok(Self { theme, keymap, actions, layouts, mouse: ui.mouse, gdb, history_file, themes, depth })
     }
 
     pub(super) fn theme_names(&self) -> Vec<String> {

@@ -6,7 +6,6 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{call, entry};
-use crate::config::ui::PaneId;
 use crate::parse::text::head_and_tail;
 use crate::protocol::event::Seq;
 use crate::protocol::playback::PlaybackCommand;
@@ -101,10 +100,7 @@ impl Answer {
 }
 
 fn follow(location: Location, cx: &mut Cx) {
-    cx.later(|ide, cx| {
-        ide.show_source(location, cx);
-        ide.focus(PaneId::Source);
-    });
+    cx.later(|ide, cx| ide.go_to_source(location, cx));
 }
 
 impl Pane for Answer {

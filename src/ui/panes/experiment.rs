@@ -1,55 +1,58 @@
-//! An experiment: the hits of its hooks in order, and the differences between its snapshots.
+//! An experiment: its actions, and the hits of its hooks in order.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use serde_json::{Value, json};
 
-use super::hits::call;
-use crate::config::ui::PaneId;
 use crate::parse::firmware::place::Region;
 use crate::parse::words::plural;
 use crate::protocol::event::Seq;
-use crate::protocol::lab::{Hit, HitKind, Occasion, Snapshot, in_session, show};
+use crate::protocol::lab::{Hit, HitKind, Occasion, in_session, show};
 use crate::state::lab::Entry;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
-use crate::ui::layers::dialog::Dialog;
+use crate::ui::layers::dialog::{ask, ask_for};
 use crate::ui::pane::{Hint, Kind, Location, Pane};
 use crate::ui::widgets::document::{Document, Stamp};
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::View;
 
-pub const TRACE: Kind = Kind { title: "Trace", new: || Box::<Trace>::default(), actions: ACTIONS };
-pub const SNAPSHOTS: Kind = Kind { title: "Snapshots", new: || Box::<Snapshots>::default(), actions: &[] };
+pub const KIND: Kind = Kind { title: "Trace", new: || Box::<Trace>::default(), actions: ACTIONS };
 
 const ACTIONS: &[Action] = &[
     action("experiment.hook", "Hook a function", |_, cx| {
-        ask("Hook a function or an address", "set_breakpoint", |typed| Ok(json!({ "target": typed })), cx);
+        ask_and_call(
+            "Hook a function or an address",
+            "set_breakpoint",
+            |typed| Ok(json!({ "target": typed })),
+            cx,
+        );
     }),
     action("experiment.watch", "Record accesses to memory", |_, cx| {
         let arguments = |typed: &str| {
             let Region { place, size, access } = typed.parse()?;
             Ok(json!({"target": place.to_string(), "size": size, "kind": access}))
         };
-        ask("Watch PLACE[:SIZE][:w|r|a]", "watch", arguments, cx);
+        ask_and_call("Watch PLACE[:SIZE][:w|r|a]", "watch", arguments, cx);
     }),
     action("experiment.unhook", "Remove a hook", |_, cx| {
         let arguments = |typed: &str| Ok(json!({"target": (typed != "all").then_some(typed)}));
-        ask("Remove the hook at a place, or all", "remove_hook", arguments, cx);
+        ask_and_call("Remove the hook at a place, or all", "remove_hook", arguments, cx);
     }),
     action("experiment.snapshot", "Take a snapshot of memory", |_, cx| {
         let arguments = |typed: &str| {
             let Region { place, size, .. } = typed.parse()?;
             Ok(json!({"addr": place.to_string(), "size": size}))
         };
-        ask("Take a snapshot of PLACE[:SIZE]", "snapshot", arguments, cx);
+        ask_and_call("Take a snapshot of PLACE[:SIZE]", "snapshot", arguments, cx);
     }),
     action("experiment.snapshot_again", "Take the last snapshot again", |_, cx| {
         match cx.state.lab.snapshots.iter().rfind(|(_, it)| it.occasion == Occasion::Asked) {
-            Some((_, last)) => {
-                call("snapshot", json!({"addr": last.place, "size": last.size, "session": last.session}), cx)
-            }
+            Some((_, last)) => cx.call_tool(
+                "snapshot",
+                json!({"addr": last.place, "size": last.size, "session": last.session}),
+            ),
             None => cx.warn("There is no snapshot yet."),
         }
     }),
@@ -59,10 +62,10 @@ const ACTIONS: &[Action] = &[
             Err(_) if typed.is_empty() => ("run", json!({})),
             Err(_) => ("run_until", json!({ "target": typed })),
         };
-        cx.open(Dialog::new("Run for SECONDS (empty: 2), or to a PLACE", move |_, cx, typed| {
-            let (tool, arguments) = arguments(typed.trim());
-            call(tool, arguments, cx);
-        }));
+        ask("Run for SECONDS (empty: 2), or to a PLACE", "", cx, move |_, cx, typed| {
+            let (tool, arguments) = arguments(&typed);
+            cx.call_tool(tool, arguments);
+        });
     }),
 ];
 
@@ -76,19 +79,18 @@ const HINTS: [Hint; 5] = [
 /// Deeper calls are not indented further.
 const MAX_DEPTH: u32 = 8;
 
-fn ask(title: &str, tool: &'static str, arguments: fn(&str) -> Result<Value, String>, cx: &mut Cx) {
-    cx.open(Dialog::new(title, move |_, cx, typed| match arguments(typed.trim()) {
-        _ if typed.trim().is_empty() => {}
-        Ok(arguments) => call(tool, arguments, cx),
+fn ask_and_call(title: &str, tool: &'static str, arguments: fn(&str) -> Result<Value, String>, cx: &mut Cx) {
+    ask_for(title, "", cx, move |_, cx, typed| match arguments(&typed) {
+        Ok(arguments) => cx.call_tool(tool, arguments),
         Err(problem) => cx.warn(problem),
-    }));
+    });
 }
 
-fn stamp(seq: Seq) -> Stamp {
+pub(super) fn stamp(seq: Seq) -> Stamp {
     Stamp { id: seq, changed: seq, variant: 0 }
 }
 
-fn wrapped(spans: Vec<Span<'static>>, indent: usize, width: usize) -> Vec<Line<'static>> {
+pub(super) fn wrapped(spans: Vec<Span<'static>>, indent: usize, width: usize) -> Vec<Line<'static>> {
     let margin = |columns: usize| Line::raw(" ".repeat(columns.min(width / 2)));
     text::wrap(&Line::from(spans), width, &margin(1 + indent), &margin(5 + indent))
 }
@@ -191,11 +193,7 @@ impl Pane for Trace {
 
     fn activate(&mut self, cx: &mut Cx) {
         match self.location(cx) {
-            Some(location) => cx.later(|ide, cx| {
-                ide.show_source(location, cx);
-                // It may be a tab behind this very pane.
-                ide.focus(PaneId::Source);
-            }),
+            Some(location) => cx.later(|ide, cx| ide.go_to_source(location, cx)),
             None => cx.warn("This row has no line of source."),
         }
     }
@@ -212,76 +210,5 @@ impl Pane for Trace {
     fn hints(&self, cx: &Cx) -> Vec<Hint> {
         let own: &[Hint] = if cx.is_live() { &HINTS } else { &[] };
         own.iter().copied().chain([("view.activate", "source"), ("view.search", "search")]).collect()
-    }
-}
-
-#[derive(Default)]
-struct Snapshots {
-    document: Document,
-    seen: Seq,
-}
-
-fn snapshot_lines(snapshot: &Snapshot, width: usize, cx: &Cx) -> Vec<Line<'static>> {
-    let mut lines =
-        wrapped(vec![Span::styled(text::one_line(&snapshot.headline()), cx.theme.accent)], 0, width);
-    let changes = snapshot.telling_changes(usize::MAX);
-    for change in changes {
-        let value = |value, style| Span::styled(text::one_line(&show(value)), style);
-        let name = Span::raw(format!("{}  ", text::one_line(&change.field)));
-        let spans = vec![
-            name,
-            value(&change.old, cx.theme.removed),
-            " → ".into(),
-            value(&change.new, cx.theme.added),
-        ];
-        lines.extend(wrapped(spans, 2, width));
-    }
-    let rest = snapshot.changed.saturating_sub(changes.len() as u64);
-    lines.extend((rest > 0).then(|| Line::styled(format!("   … and {rest} more"), cx.theme.dim)));
-    lines
-}
-
-impl Pane for Snapshots {
-    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx) {
-        let snapshots = &cx.state.lab.snapshots;
-        // Newest first, since a long list of changes is read from its start.
-        let stamped = snapshots.iter().rev().map(|(seq, snapshot)| (stamp(*seq), snapshot));
-        self.document.update(area, cx, stamped, |snapshot, width| snapshot_lines(snapshot, width, cx));
-        let newest = snapshots.back().map_or(0, |(seq, _)| *seq);
-        if std::mem::replace(&mut self.seen, newest) != newest {
-            self.document.view = View::default();
-        }
-        self.document.draw(area, buf, cx);
-        if snapshots.is_empty() {
-            text::placeholder(
-                buf,
-                area,
-                "Take two snapshots of the same memory to see which fields changed.",
-                cx.theme.dim,
-            );
-        }
-    }
-
-    fn has_news(&self, cx: &Cx) -> bool {
-        cx.state.lab.snapshots.back().is_some_and(|(seq, _)| *seq > self.seen)
-    }
-
-    fn view(&mut self) -> Option<&mut View> {
-        Some(&mut self.document.view)
-    }
-
-    fn row_text(&self, row: usize, _: &Cx) -> String {
-        self.document.row_text(row)
-    }
-
-    fn question(&self, _: &Cx) -> Option<String> {
-        let row = self.document.row_text(self.document.view.cursor());
-        row.contains('→').then(|| format!("Between two snapshots: {}. What changed it?", row.trim()))
-    }
-
-    fn hints(&self, cx: &Cx) -> Vec<Hint> {
-        let own: &[Hint] =
-            if cx.is_live() { &[HINTS[2], ("experiment.snapshot_again", "again"), HINTS[3]] } else { &[] };
-        own.iter().copied().chain([("view.search", "search"), ("view.copy", "copy")]).collect()
     }
 }

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use super::passage::Passage;
 use crate::config::ui::PaneId;
-use crate::protocol::command::Command;
+use crate::parse::words::plural;
 use crate::protocol::event::{Actor, Seq};
 use crate::protocol::knowledge::{self, Hit};
 use crate::state::knowledge::Searched;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
-use crate::ui::layers::dialog::Dialog;
+use crate::ui::layers::dialog::ask_for;
 use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::view::{self, Row, View};
 use crate::ui::widgets::{highlight, text};
@@ -25,12 +25,10 @@ pub const KIND: Kind = Kind { title: "Searches", new: || Box::<Hits>::default(),
 
 const ACTIONS: &[Action] = &[
     action("knowledge.search", "Search the knowledge store", |_, cx| {
-        cx.open(Dialog::new("Search docs, source and logs", |ide, cx, typed| {
-            if !typed.trim().is_empty() {
-                call("rag_search", search_arguments(&typed), cx);
-                ide.focus(PaneId::Hits);
-            }
-        }));
+        ask_for("Search docs, source and logs", "", cx, |ide, cx, typed| {
+            cx.call_tool("rag_search", search_arguments(&typed));
+            ide.focus(PaneId::Hits);
+        });
     }),
     action("knowledge.pin", "Pin the hit into the conversation", |ide, cx| {
         ide.with(|it: &mut Hits| it.pin(cx))
@@ -40,10 +38,6 @@ const ACTIONS: &[Action] = &[
 ];
 
 const PREVIEW_LINES: usize = 2;
-
-pub(super) fn call(name: &str, arguments: Value, cx: &mut Cx) {
-    cx.send(Command::Tool { name: name.into(), arguments });
-}
 
 /// Words such as `kind:doc` are filters, and the rest is the query.
 fn search_arguments(typed: &str) -> Value {
@@ -173,7 +167,7 @@ impl Hits {
         match self.hit_at(self.view.cursor(), cx) {
             Some((_, hit)) => {
                 cx.inform("Pinned. The model gets it with your next question.");
-                call("rag_pin", json!({"id": hit.id}), cx);
+                cx.call_tool("rag_pin", json!({"id": hit.id}));
             }
             None => cx.warn("Move to a hit first."),
         }
@@ -186,8 +180,7 @@ fn header(Searched { actor, search, .. }: &Searched, width: usize, cx: &Cx) -> V
         Actor::Agent => "agent",
         Actor::Client | Actor::System => "client",
     };
-    let count = if search.hits.len() == 1 { "1 hit".into() } else { format!("{} hits", search.hits.len()) };
-    let facts = format!("  {who} · {count}");
+    let facts = format!("  {who} · {}", plural(search.hits.len() as u64, "hit"));
     let query = text::fit(&text::one_line(&search.query), width.saturating_sub(text::width(&facts) + 3));
     let mut lines = vec![Line::from(vec![
         Span::styled(format!(" ? {query}"), cx.theme.question),
@@ -297,6 +290,7 @@ impl Pane for Hits {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::command::Command;
     use crate::protocol::event::Origin;
     use crate::protocol::knowledge::{KnowledgeEvent, Search, SourceInfo, StoreInfo};
     use crate::ui::testing::Rig;

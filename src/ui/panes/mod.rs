@@ -11,6 +11,7 @@ pub mod input;
 mod passage;
 pub mod profile;
 mod reasoning;
+mod snapshots;
 mod store;
 mod terminal;
 mod wire;
@@ -44,7 +45,7 @@ pub fn kind(id: PaneId) -> Kind {
         PaneId::Disassembly => debug::disassembly::KIND,
         PaneId::Registers => debug::registers::KIND,
         PaneId::Memory => debug::memory::KIND,
-        PaneId::Trace => experiment::TRACE,
-        PaneId::Snapshots => experiment::SNAPSHOTS,
+        PaneId::Trace => experiment::KIND,
+        PaneId::Snapshots => snapshots::KIND,
     }
 }

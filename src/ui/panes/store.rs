@@ -5,11 +5,10 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use serde_json::json;
 
-use super::hits::call;
 use crate::protocol::knowledge::SourceInfo;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
-use crate::ui::layers::dialog::Dialog;
+use crate::ui::layers::dialog::{ask, ask_for};
 use crate::ui::layers::picker::{Item, Picker};
 use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::text;
@@ -19,21 +18,19 @@ pub const KIND: Kind = Kind { title: "Store", new: || Box::<Store>::default(), a
 
 const ACTIONS: &[Action] = &[
     action("knowledge.build", "Add a source to the knowledge store", |_, cx| {
-        cx.open(Dialog::new("Index a folder, target:FOLDER, a git URL or lvgl", |_, cx, typed| {
-            if !typed.trim().is_empty() {
-                call("rag_build", json!({"source": typed.trim()}), cx);
-            }
-        }));
+        ask_for("Index a folder, target:FOLDER, a git URL or lvgl", "", cx, |_, cx, source| {
+            cx.call_tool("rag_build", json!({ "source": source }));
+        });
     }),
     action("knowledge.follow", "Follow a log into the knowledge store", |_, cx| {
-        cx.open(Dialog::new("Follow a /log/file, a unit, or (empty) the journal", |_, cx, typed| {
-            let arguments = match typed.trim() {
+        ask("Follow a /log/file, a unit, or (empty) the journal", "", cx, |_, cx, typed| {
+            let arguments = match typed.as_str() {
                 "" => json!({}),
                 file if file.contains('/') => json!({ "file": file }),
                 unit => json!({ "unit": unit }),
             };
-            call("rag_follow", arguments, cx);
-        }));
+            cx.call_tool("rag_follow", arguments);
+        });
     }),
     action("knowledge.update", "Build the source again, or stop following it", |ide, cx| {
         ide.with(|store: &mut Store| store.update(cx));
@@ -78,9 +75,9 @@ impl Store {
 
     fn update(&mut self, cx: &mut Cx) {
         match self.selected(cx) {
-            Some(source) if source.following => call("rag_unfollow", json!({"source": source.name}), cx),
+            Some(source) if source.following => cx.call_tool("rag_unfollow", json!({"source": source.name})),
             Some(source) if source.is_log => cx.warn("A log is followed, not built."),
-            Some(source) => call("rag_build", json!({"source": source.name}), cx),
+            Some(source) => cx.call_tool("rag_build", json!({"source": source.name})),
             None => {}
         }
     }
@@ -91,7 +88,7 @@ impl Store {
         let choices = vec![Item::new("Keep it", false), Item::new("Delete it", true)];
         cx.open(Picker::new(title, choices, move |_, cx, is_sure| {
             if is_sure {
-                call("rag_delete", json!({ "source": name }), cx);
+                cx.call_tool("rag_delete", json!({ "source": name }));
             }
         }));
     }
@@ -136,7 +133,7 @@ impl Pane for Store {
     }
 
     fn activate(&mut self, cx: &mut Cx) {
-        call("rag_info", json!({}), cx);
+        cx.call_tool("rag_info", json!({}));
     }
 
     fn hints(&self, cx: &Cx) -> Vec<Hint> {

@@ -1,7 +1,7 @@
 //! Opens a source line in the user's editor, on the host.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::signal::{Signal, kill};
@@ -26,19 +26,14 @@ pub struct HostFile {
 
 pub fn find(location: &Location, look: &Look, state: &State, host: &dyn Host) -> Result<HostFile> {
     let known = resolve(&location.file, &state.debug);
-    let file = Path::new(known.map_or(&location.file, |(path, _)| path));
-    let mapped = look
-        .source_map
-        .iter()
-        .rev()
-        .filter_map(|(from, to)| Some(Path::new(to).join(file.strip_prefix(from).ok()?)));
-    if let Some(path) = mapped.chain([file.into()]).find(|path| path.is_file()) {
+    let file: &str = known.map_or(&location.file, |(path, _)| path);
+    let places = [PathBuf::from(look.gdb.mapped_source(file)), PathBuf::from(file)];
+    if let Some(path) = places.into_iter().find(|path| path.is_file()) {
         // An absolute path cannot be taken for an option.
         return Ok(HostFile { path: std::path::absolute(path)?, copy: None });
     }
     let text = if let Some((_, SourceText::Stored(id))) = known { host.blob(id) } else { None };
-    let absent =
-        || format!("{} is not on this machine. Map its folder with --source-map FROM=TO.", file.display());
+    let absent = || format!("{file} is not on this machine. Map its folder with --source-map FROM=TO.");
     let text = text.with_context(absent)?;
     let copy = tempfile::tempdir()?;
     let path = copy.path().join(file_name(&location.file));

@@ -18,7 +18,7 @@ const FIRST_BLOCKS: usize = 200;
 /// What a block's rows depend on, besides the width and the theme.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
-    /// Its identity. Blocks come in this order.
+    /// Its identity.
     pub id: Seq,
     pub changed: Seq,
     /// View state, such as whether it is folded.

@@ -1,8 +1,8 @@
 //! The actions that move the program, and those on the value under the cursor.
 
+use super::break_actions;
 use super::registers::Registers;
 use super::values::Values;
-use super::{ask_for, break_actions};
 use crate::config::ui::PaneId;
 use crate::protocol::command::Interrupt;
 use crate::protocol::debug::{DebugCommand, FineMotion, Motion};
@@ -10,6 +10,7 @@ use crate::protocol::inspect::{FrameChoice, Node, PaneCommand};
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::{Cx, Request};
 use crate::ui::ide::Ide;
+use crate::ui::layers::dialog::ask_for;
 
 pub const ACTIONS: &[Action] = &[
     action("debug.continue", "Continue, or run", |_, cx| cx.debug(DebugCommand::Move(Motion::Continue))),

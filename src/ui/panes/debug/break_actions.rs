@@ -1,15 +1,16 @@
 //! The actions on the breakpoint under the cursor, be that in the source, the disassembly or the list.
 
+use super::actions;
 use super::breakpoints::Breakpoints;
 use super::disassembly::Disassembly;
 use super::source::Source;
-use super::{actions, ask, ask_for};
 use crate::config::ui::PaneId;
 use crate::protocol::debug::{Access, Breakpoint, BreakpointKind, DebugCommand};
 use crate::protocol::inspect::{BreakCommand, PaneCommand, Spot};
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
 use crate::ui::ide::Ide;
+use crate::ui::layers::dialog::{ask, ask_for};
 use crate::ui::layers::picker::{Item, Picker};
 
 pub const ACTIONS: &[Action] = &[

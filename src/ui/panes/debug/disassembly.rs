@@ -128,10 +128,7 @@ impl Pane for Disassembly {
 
     fn activate(&mut self, cx: &mut Cx) {
         if let Some(location) = self.location(cx) {
-            cx.later(|ide, cx| {
-                ide.show_source(location, cx);
-                ide.focus(crate::config::ui::PaneId::Source);
-            });
+            cx.later(|ide, cx| ide.go_to_source(location, cx));
         }
     }
 

@@ -23,8 +23,6 @@ use crate::parse::words::file_name;
 use crate::protocol::debug::Frame;
 use crate::state::debug::Program;
 use crate::ui::cx::Cx;
-use crate::ui::ide::Ide;
-use crate::ui::layers::dialog::Dialog;
 use crate::ui::pane::{Hint, Location};
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::View;
@@ -87,32 +85,6 @@ fn follow_page(view: &mut View, followed: &mut Range<usize>, page: Range<usize>,
     {
         view.reveal(page.start.midpoint(page.end));
     }
-}
-
-/// Asks for a line of text, which begins as `text`.
-fn ask(
-    title: impl Into<String>,
-    text: &str,
-    cx: &mut Cx,
-    accept: impl FnOnce(&mut Ide, &mut Cx, String) + 'static,
-) {
-    let mut dialog = Dialog::new(title, |ide, cx, text| accept(ide, cx, text.trim().into()));
-    dialog.field.set_text(text);
-    cx.open(dialog);
-}
-
-/// Like `ask`, where an empty answer cancels.
-fn ask_for(
-    title: impl Into<String>,
-    text: &str,
-    cx: &mut Cx,
-    accept: impl FnOnce(&mut Ide, &mut Cx, String) + 'static,
-) {
-    ask(title, text, cx, |ide, cx, text| {
-        if !text.is_empty() {
-            accept(ide, cx, text);
-        }
-    });
 }
 
 fn move_hints(cx: &Cx) -> &'static [Hint] {

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use crate::config::ui::PaneId;
 use crate::parse::words::file_name;
 use crate::protocol::debug::Place;
 use crate::ui::cx::Cx;
@@ -14,7 +13,6 @@ use crate::ui::layers::picker::{Item, Picker};
 use crate::ui::layers::{Layer, Navigation, Outcome};
 use crate::ui::look::key::Key;
 use crate::ui::pane::Location;
-use crate::ui::widgets::text;
 
 /// It takes the keys at once, so that none of those typed while gdb makes the list is taken for a command.
 struct Opener(Rc<RefCell<Listing>>);
@@ -27,8 +25,7 @@ struct Listing {
 
 pub(super) fn open(cx: &mut Cx) {
     let mut picker = Picker::new("Open a file or function", Vec::new(), |ide, cx, location| {
-        ide.show_source(location, cx);
-        ide.focus(PaneId::Source);
+        ide.go_to_source(location, cx)
     });
     picker.or_typed = Some(|typed| {
         let place = typed.rsplit_once(':').and_then(|(file, line)| Some((file, line.trim().parse().ok()?)));

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::disassembly::Disassembly;
-use super::{ask_for, break_actions, breakpoints, location_of, move_hints, opener};
+use super::{break_actions, breakpoints, location_of, move_hints, opener};
 use crate::parse::text::decode;
 use crate::parse::words::file_name;
 use crate::protocol::debug::{DebugCommand, Frame, SourceText};
@@ -16,6 +16,7 @@ use crate::protocol::payload::BlobId;
 use crate::state::debug::DebugState;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
+use crate::ui::layers::dialog::ask_for;
 use crate::ui::pane::{Hint, Kind, Location, Pane};
 use crate::ui::widgets::highlight::Code;
 use crate::ui::widgets::text;

@@ -7,11 +7,12 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::{actions, ask, change_mark, clean, whereabouts};
+use super::{actions, change_mark, clean, whereabouts};
 use crate::protocol::inspect::{Fold, Node, PaneCommand, Want};
 use crate::state::debug::Program;
 use crate::ui::actions::action;
 use crate::ui::cx::Cx;
+use crate::ui::layers::dialog::ask;
 use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Hit, Row, View};

@@ -10,7 +10,6 @@ use super::treemap::Treemap;
 use super::{Facet, ProfilePane, picture};
 use crate::config::ui::PaneId;
 use crate::profile::{ROOT, units};
-use crate::protocol::command::Command;
 use crate::state::transcript::{Call, Content};
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
@@ -61,7 +60,8 @@ pub const ACTIONS: &[Action] = &[
     }),
     action("profile.record", "Profile the program", |ide, cx| {
         ide.switch_layout("profile", cx);
-        cx.send(Command::Tool { name: "perf_record".into(), arguments: last_arguments(cx) });
+        let arguments = last_arguments(cx);
+        cx.call_tool("perf_record", arguments);
     }),
     action("profile.picture", "Show the heatmap as a picture", picture::open),
     action("profile.sort", "Sort by the next column", |ide, cx| {
