@@ -40,7 +40,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::protocol::payload::hex;
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// A panic in one task must not spread to each that shares its data.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -91,7 +91,7 @@ pub(super) fn line_location(file: &str, line: u32) -> String {
     format!("{quote}{file}{quote}:{line}")
 }
 
-/// `Breakpoint 2 in parse at parse.c:12 if n == 3, hit 4 times`.
+/// `Breakpoint 2 in parse at parse.c:12 if n == 3, hits: 4`.
 pub fn describe(breakpoint: &Breakpoint) -> String {
     let mut text = format!("Breakpoint {} ", breakpoint.number);
     text += &match &breakpoint.places[..] {

@@ -40,12 +40,8 @@ impl Debugger {
             return Ok(context.clone());
         }
         let is_new_stop = cached.as_ref().is_none_or(|context| context.moves != moves);
-        let is_deliberate = matches!(
-            halt.stop.reason.as_str(),
-            "end-stepping-range" | "function-finished" | "location-reached"
-        );
         let innermost = halt.stop.frame.clone().unwrap_or_default();
-        if is_new_stop && !is_deliberate && !frames::is_own_code(&innermost) {
+        if is_new_stop && !halt.is_step() && !frames::is_own_code(&innermost) {
             let stack = self.stack(0, CONTEXT_FRAMES, scope).await?;
             if let Some(own) = stack.iter().find(|frame| frames::is_own_code(frame)) {
                 self.mi(&format!("-stack-select-frame {}", own.level), scope).await?;

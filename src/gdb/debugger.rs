@@ -16,6 +16,7 @@ use super::load::Program;
 use super::placement::{Placement, Route};
 use super::program_terminal::ProgramTerminal;
 use super::remote::Remote;
+use super::requests::console_command;
 use super::source::Sources;
 use super::status::{Hold, Phase, Status};
 use super::transport::tty::Tty;
@@ -25,7 +26,6 @@ use crate::bus::Scope;
 use crate::config::Settings;
 use crate::config::gdb::Transport as Preference;
 use crate::exec::Executor;
-use crate::parse::mi;
 use crate::protocol::debug::{Breakpoint, DebugEvent};
 use crate::protocol::event::{Actor, DebuggerId, Origin};
 use crate::protocol::run::Level;
@@ -190,7 +190,7 @@ impl Debugger {
             lines.push(format!("set sysroot {}", std::path::absolute(sysroot)?.display()));
         }
         let mut commands: Vec<_> = BORROWED_SETTINGS.iter().map(|name| format!("-gdb-show {name}")).collect();
-        commands.extend(lines.iter().map(|line| format!("-interpreter-exec console {}", mi::quote(line))));
+        commands.extend(lines.iter().map(|line| console_command(line)));
         commands.push("-enable-pretty-printing".into());
         let replies = self.mi_all_within(&commands, limit, scope).await?;
         let unfit = |error| {
@@ -207,6 +207,11 @@ impl Debugger {
 
     pub fn phase(&self) -> Phase {
         self.status.borrow().phase.clone()
+    }
+
+    /// Changes whenever the program has moved, or its memory was written.
+    pub fn epoch(&self) -> u64 {
+        self.status.borrow().epoch
     }
 
     /// What was last loaded.

@@ -32,13 +32,15 @@ pub fn parse(frame: &Value) -> Frame {
 
 /// Whether it has source, and that is not of the C library or a language's runtime.
 pub fn is_own_code(frame: &Frame) -> bool {
-    frame.file.as_deref().is_some_and(|file| {
-        // Debian builds its libraries with relative folders, which gdb cannot make absolute.
-        let is_packaged = !file.starts_with('/') && (file.contains("/./") || file.contains("/../"));
-        let is_system = SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
-            || SYSTEM_PARTS.iter().any(|part| file.contains(part));
-        !is_packaged && !is_system && !file.starts_with("library/")
-    })
+    frame.file.as_deref().is_some_and(is_own_file)
+}
+
+pub fn is_own_file(file: &str) -> bool {
+    // Debian builds its libraries with relative folders, which gdb cannot make absolute.
+    let is_packaged = !file.starts_with('/') && (file.contains("/./") || file.contains("/../"));
+    let is_system = SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
+        || SYSTEM_PARTS.iter().any(|part| file.contains(part));
+    !is_packaged && !is_system && !file.starts_with("library/")
 }
 
 /// `parse.c:12`, or else the library or the address.
@@ -86,7 +88,7 @@ mod tests {
 
     #[test]
     fn runtimes_are_not_own_code() {
-        let own = |file: &str| is_own_code(&Frame { file: Some(file.into()), ..Frame::default() });
+        let own = is_own_file;
         assert!(own("/home/me/build/../src/main.c") && own("./main.c") && own("/usr/src/app/main.c"));
         assert!(!own("./nptl/./nptl/pthread_kill.c") && !own("./signal/../sysdeps/posix/raise.c"));
         assert!(

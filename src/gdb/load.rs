@@ -117,6 +117,11 @@ impl Debugger {
         lock(&self.program).executable.clone()
     }
 
+    /// The program's file, if it is on this machine.
+    pub fn local_executable(&self) -> Option<String> {
+        self.executable().filter(|_| self.placement.launch.machine.is_local())
+    }
+
     pub(super) fn main_language(&self) -> String {
         lock(&self.program).language.clone()
     }

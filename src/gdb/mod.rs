@@ -20,6 +20,7 @@ mod load;
 mod motion;
 mod placement;
 mod program_terminal;
+mod python;
 mod recorder;
 mod remote;
 mod report;
@@ -44,8 +45,4 @@ pub use requests::Calls;
 pub use status::{Hold, Phase};
 pub use transport::gdbserver::private_folder;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::exec::lock;

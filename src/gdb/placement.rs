@@ -48,7 +48,7 @@ pub(super) struct Placement {
     pub sudo: bool,
     pub route: Route,
     pub launch: Launch,
-    /// Where gdb runs.
+    /// The machine that gdb runs on has tmux 3.0 or later.
     pub has_tmux: bool,
     architecture: Option<Architecture>,
 }

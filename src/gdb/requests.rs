@@ -169,6 +169,11 @@ impl Debugger {
         Ok(replies.into_iter().skip(settings.len()).take(commands.len()).collect())
     }
 
+    /// gdb has no command to answer.
+    pub fn is_idle(&self) -> bool {
+        !self.engine.is_busy()
+    }
+
     /// Gets gdb out of whatever it is busy with. Gives whether it listens again.
     pub(super) async fn unblock(&self, scope: &Scope) -> bool {
         let answers =

@@ -87,11 +87,9 @@ impl Debugger {
             let files = self.mi("-file-list-exec-source-files", scope).await?.fields;
             let ending = format!("/{}", name.trim_start_matches("./"));
             let paths = files["files"].items().iter().filter_map(|file| file["fullname"].text());
-            let is_own =
-                |path: &str| frames::is_own_code(&Frame { file: Some(path.into()), ..Frame::default() });
             let found = paths
                 .filter(|path| path.ends_with(&ending) || *path == name)
-                .min_by_key(|path| !is_own(path));
+                .min_by_key(|path| !frames::is_own_file(path));
             path = found.unwrap_or(name).into();
         }
         self.source(&path, scope).await.map(|_| path)

@@ -133,6 +133,13 @@ impl Phase {
     }
 }
 
+impl Halt {
+    /// A step, a finish or an `until` ended where it was meant to.
+    pub(super) fn is_step(&self) -> bool {
+        matches!(self.stop.reason.as_str(), "end-stepping-range" | "function-finished" | "location-reached")
+    }
+}
+
 impl Exit {
     pub(super) fn with_code(code: i32) -> Self {
         Self { code: Some(code), signal: None, summary: format!("exited with status {code}") }

@@ -147,11 +147,8 @@ impl Debugger {
 
     /// The console prints a breakpoint or a signal whoever moved the program, but not where an MI step ends.
     fn mirror_step(&self, halt: &Halt, previous: Option<&Halt>) {
-        let is_step = matches!(
-            halt.stop.reason.as_str(),
-            "end-stepping-range" | "function-finished" | "location-reached"
-        );
-        let Some(frame) = halt.stop.frame.as_ref().filter(|_| is_step && self.status.borrow().is_unprinted)
+        let Some(frame) =
+            halt.stop.frame.as_ref().filter(|_| halt.is_step() && self.status.borrow().is_unprinted)
         else {
             return;
         };

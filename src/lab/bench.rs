@@ -113,6 +113,11 @@ impl Bench {
         self.image.as_ref().map(|image| image.architecture)
     }
 
+    /// QEMU replays a recorded run.
+    pub(super) fn is_replay(&self) -> bool {
+        matches!(self.subject, Subject::Kernel { is_reversible: true, .. })
+    }
+
     pub(super) fn is_on(&self, debugger: &Debugger) -> bool {
         self.debugger.id == debugger.id && debugger.subject().as_ref() == Some(&self.subject)
     }

@@ -13,7 +13,6 @@ use crate::parse::firmware::place::{Place, hex_bytes};
 use crate::parse::firmware::schema::Schema;
 use crate::protocol::lab::{LabEvent, Occasion, Snapshot};
 use crate::protocol::payload::hex;
-use crate::protocol::subject::Subject;
 
 /// In one command to gdb.
 const CHUNK_BYTES: usize = 32 << 10;
@@ -214,9 +213,8 @@ impl Bench {
     }
 
     fn require_free_run(&self) -> Result<()> {
-        let is_replay = matches!(self.subject, Subject::Kernel { is_reversible: true, .. });
         ensure!(
-            !is_replay,
+            !self.is_replay(),
             "With --reverse QEMU replays a recorded run, which cannot be changed. Leave that option out."
         );
         Ok(())

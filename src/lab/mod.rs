@@ -12,13 +12,14 @@ pub use hooks::{HookRequest, Trigger, WatchKind};
 pub use run::Budget;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::OnceCell;
 
 use crate::bus::Scope;
 use crate::config::Settings;
+use crate::exec::lock;
 use crate::gdb::{Debugger, Debuggers, Phase};
 use crate::parse::firmware::schema::Schema;
 use crate::parse::firmware::symbols::Symbols;
@@ -133,8 +134,4 @@ impl Lab {
             format!("There is no snapshot `{label}`.{hint}")
         })
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

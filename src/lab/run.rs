@@ -76,9 +76,8 @@ impl Bench {
                 Some(place) => Some(self.break_once(place, scope).await?),
                 None => None,
             };
-            let is_replay = matches!(self.subject, Subject::Kernel { is_reversible: true, .. });
             let may_skip =
-                self.machine.is_qemu && self.machine.architecture.starts_with("riscv") && !is_replay;
+                self.machine.is_qemu && self.machine.architecture.starts_with("riscv") && !self.is_replay();
             self.ask::<()>("begin", json!([budget.time.as_secs_f64(), budget.stops, may_skip]), scope)
                 .await?;
             Ok(goal)

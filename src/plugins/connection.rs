@@ -4,7 +4,7 @@
 
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -28,6 +28,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use super::Log;
 use crate::bus::Scope;
 use crate::config::plugins::{PluginSettings, Server};
+use crate::exec::lock;
 use crate::parse::text::printable;
 use crate::protocol::tool::ToolResult;
 
@@ -210,7 +211,7 @@ impl Process {
                 let line = printable(String::from_utf8_lossy(&line).trim_end()).into_owned();
                 if !line.is_empty() {
                     log.add("stderr", &line);
-                    *said.lock().unwrap_or_else(PoisonError::into_inner) = line;
+                    *lock(&said) = line;
                 }
             }
             // After a line that is too long, the rest must not block the plugin.
@@ -223,7 +224,7 @@ impl Process {
     /// How it ended, if it does so at once.
     async fn obituary(&self) -> Option<String> {
         let status = timeout(EXIT_GRACE, async { self.child.lock().await.wait().await }).await.ok()?.ok()?;
-        let words = self.last_words.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let words = lock(&self.last_words).clone();
         Some(if words.is_empty() {
             format!("it ended ({status}).")
         } else {

@@ -3,7 +3,7 @@
 mod connection;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 use crate::bus::Scope;
 use crate::config::manifest::wildcard_covers;
 use crate::config::plugins::{PluginName, PluginSettings, Server};
+use crate::exec::lock;
 use crate::parse::text::head_and_tail;
 use crate::protocol::plugin::{PluginEvent, SEPARATOR};
 use crate::protocol::run::Level;
@@ -155,7 +156,7 @@ impl Log {
     }
 
     fn change(&self, change: impl FnOnce(&mut LogState)) {
-        let state = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = &mut *lock(&self.state);
         change(state);
         if let Some(scope) = &state.scope {
             state.held.drain(..).for_each(|event| scope.emit(event));

@@ -36,7 +36,7 @@ pub(super) struct Hop {
     pub new_host_key: NewHostKey,
     pub hash_known_hosts: bool,
     pub identities: Vec<PathBuf>,
-    /// Whether the user named them, so that they go before the agent's other keys.
+    /// Whether the user named them. Then a missing one is reported, and keys go before a known password.
     pub named_identities: bool,
     pub identities_only: bool,
     pub certificates: Vec<PathBuf>,

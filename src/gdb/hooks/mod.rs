@@ -69,11 +69,6 @@ impl Debugger {
         self.arm_hooks(scope).await
     }
 
-    /// gdb has no command to answer.
-    pub fn is_idle(&self) -> bool {
-        !self.engine.is_busy()
-    }
-
     /// Sets the hooks of an earlier process in the present one.
     pub async fn arm_hooks(&self, scope: &Scope) -> Result<()> {
         self.tell_hooks("arm", scope).await
@@ -85,37 +80,5 @@ impl Debugger {
 
     async fn tell_hooks(&self, function: &str, scope: &Scope) -> Result<()> {
         if self.hooks.installed.initialized() { self.hooks(function, json!([]), scope).await } else { Ok(()) }
-    }
-
-    /// `needed_by` starts the sentence that asks for a gdb with Python.
-    pub(super) async fn install_python(
-        &self,
-        modules: &[(&str, &str)],
-        needed_by: &str,
-        scope: &Scope,
-    ) -> Result<()> {
-        let install = |(name, source): &(&str, &str)| {
-            let module = format!("__import__('sys').modules.setdefault('{name}', type(gdb)('{name}'))");
-            console_command(&format!(
-                "python exec(compile({}, '{name}.py', 'exec'), vars({module}))",
-                json!(source)
-            ))
-        };
-        for reply in self.mi_all(&modules.iter().map(install).collect::<Vec<_>>(), scope).await? {
-            reply.with_context(|| {
-                format!("{needed_by} needs a gdb with Python 3.9 or later: the package gdb, not gdb-minimal")
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Changes whenever the program has moved, or its memory was written.
-    pub fn epoch(&self) -> u64 {
-        self.status.borrow().epoch
-    }
-
-    /// The program's file, if it is on this machine.
-    pub fn local_executable(&self) -> Option<String> {
-        self.executable().filter(|_| self.placement.launch.machine.is_local())
     }
 }

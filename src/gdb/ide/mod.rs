@@ -39,7 +39,7 @@ pub(super) struct Desk {
 #[derive(Default)]
 pub(super) struct Kept {
     has_python: OnceCell<bool>,
-    /// Of the log points, by the number that gdb knows them by.
+    /// Of the log points, by their index in the list that `values.py` keeps.
     messages: Mutex<std::collections::BTreeMap<usize, String>>,
     remembered: Mutex<remembered::Remembered>,
     /// A restart records again.

@@ -7,7 +7,7 @@ use crate::bus::Scope;
 use crate::exec::Command;
 use crate::gdb::{Debugger, Debuggers, frames};
 use crate::parse::mi::Value;
-use crate::protocol::debug::{Frame, Place};
+use crate::protocol::debug::Place;
 
 const MAX_FILES: usize = 50_000;
 
@@ -31,10 +31,9 @@ impl Debugger {
     /// The program's source files, without those of the system.
     pub async fn own_files(&self, scope: &Scope) -> Result<Vec<String>> {
         let listed = self.mi("-file-list-exec-source-files", scope).await?.fields;
-        let is_own =
-            |file: &String| frames::is_own_code(&Frame { file: Some(file.clone()), ..Frame::default() });
         let paths = listed["files"].items().iter().filter_map(|file| file["fullname"].owned());
-        let mut files: Vec<_> = paths.filter(|file| file.starts_with('/') && is_own(file)).collect();
+        let mut files: Vec<_> =
+            paths.filter(|file| file.starts_with('/') && frames::is_own_file(file)).collect();
         files.sort_unstable();
         files.dedup();
         Ok(files)

@@ -2,28 +2,21 @@
 
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::bus::Scope;
 use crate::gdb::Debugger;
 use crate::gdb::engine::Failure;
 use crate::parse::mi;
 
-/// A JSON string is also a Python one.
-fn literal(text: &str) -> Value {
-    text.into()
-}
+const MODULES: &[(&str, &str)] = &[("backtrail", include_str!("values.py"))];
 
 impl Debugger {
     /// Loads the script on first use.
     pub(super) async fn has_python(&self, scope: &Scope) -> Result<bool> {
-        let load = async || {
-            let module = r#"__import__("sys").modules.setdefault("backtrail", type(gdb)("backtrail"))"#;
-            let line = format!("python exec({}, vars({module}))", literal(include_str!("values.py")));
-            match self.console(&line, scope).await {
-                Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Ok(false),
-                loaded => loaded.map(|_| true),
-            }
+        let load = async || match self.install_python(MODULES, "The IDE", scope).await {
+            Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Ok(false),
+            loaded => loaded.map(|()| true),
         };
         self.ide.has_python.get_or_try_init(load).await.copied()
     }
@@ -38,7 +31,7 @@ impl Debugger {
     ) -> Result<T> {
         let line = format!(
             r#"python __import__("backtrail").serve("{function}", {})"#,
-            literal(&arguments.to_string())
+            json!(arguments.to_string())
         );
         let call = format!("-interpreter-exec{language} console {}", mi::quote(&line));
         let (settings, limit) = ([("may-call-functions", "off")], self.settings.gdb.timeouts.eval_seconds.0);
