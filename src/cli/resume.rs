@@ -11,6 +11,7 @@ use crate::bus::Scope;
 use crate::config::Settings;
 use crate::evidence::library::Library;
 use crate::evidence::{Report, describe};
+use crate::gdb::Rejoined;
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Actor, Body};
 use crate::protocol::run::Level;
@@ -90,15 +91,25 @@ pub async fn run(args: ResumeArgs, mut settings: Settings) -> Result<Exit> {
 
 async fn rejoin(app: &App, folder: Option<String>, scope: &Scope) -> Result<()> {
     let services = app.services();
-    if let Some(folder) = folder
-        && Box::pin(services.debuggers.rejoin(&folder, services.subject.clone(), scope)).await?
-    {
-        scope.notice(Level::Info, "Resumed in the same gdb, which was still waiting on the target.");
-        return Ok(());
-    }
+    let rejoined = match folder {
+        Some(folder) => Box::pin(services.debuggers.rejoin(&folder, services.subject.clone(), scope)).await?,
+        None => Rejoined::Gone,
+    };
+    let why = match rejoined {
+        Rejoined::WithProcess => {
+            scope.notice(Level::Info, "Resumed in the same gdb, which was still waiting on the target.");
+            return Ok(());
+        }
+        Rejoined::WithoutProcess => "The earlier gdb had no process",
+        Rejoined::Gone => "The earlier gdb has ended",
+        Rejoined::Failed(error) => {
+            scope.notice(Level::Warning, format!("Cannot join the earlier gdb. {error:#}"));
+            "The earlier gdb was not joined"
+        }
+    };
     app.load_subject(scope).await?;
     if services.subject.is_some() {
-        scope.notice(Level::Info, "Resumed. The earlier gdb has ended, so the program was loaded afresh.");
+        scope.notice(Level::Info, format!("Resumed. {why}, so the program was loaded afresh."));
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::time::timeout;
 
+use super::engine::is_refusal;
 use super::placement::{Route, machine_name};
 use super::{Debugger, Hold, Phase, lock};
 use crate::bus::Scope;
@@ -48,6 +49,9 @@ impl Debugger {
     }
 
     async fn explain_attach(&self, pid: u32, error: anyhow::Error, scope: &Scope) -> anyhow::Error {
+        if !is_refusal(&error) {
+            return error;
+        }
         // gdbserver keeps the cause to itself.
         if !error.to_string().contains("not permitted") && self.placement.route == Route::Native {
             return error.context(format!("Cannot attach to process {pid}"));

@@ -107,6 +107,7 @@ impl Debugger {
         scope.origin.debugger = Some(id);
         scope.origin.target = Some(placement.target.name().into());
         let limit = settings.gdb.timeouts.attach_seconds.0;
+        let program = Program::inheriting(placement.target.env());
         let opened = caller
             .cancellable(timeout(limit, Box::pin(open(&placement, is_shared, folder, &settings, &scope))))
             .await?;
@@ -137,7 +138,7 @@ impl Debugger {
             console: Console::new(&scope, is_shared),
             plain_console: (is_shared && !has_console).then(|| PlainConsole::start(weak.clone())),
             terminal: ProgramTerminal::new(tty, &scope),
-            program: Mutex::default(),
+            program: Mutex::new(program),
             remote: Mutex::default(),
             // gdb 12 brought this one, so it is not asked for.
             gdb_settings: Mutex::new([("suppress-cli-notifications".into(), "off".into())].into()),

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::debugger::Blueprint;
 use super::placement::{Need, Placement};
+use super::transport::tmux::SessionGone;
 use super::{Debugger, Hold, Move, Phase, frames, lock, report};
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
@@ -34,6 +35,15 @@ pub struct Debuggers {
     state: Mutex<State>,
     pub(super) desk: super::ide::Desk,
     user_moves: watch::Sender<()>,
+}
+
+/// What came of taking over an earlier run's gdb.
+pub enum Rejoined {
+    WithProcess,
+    WithoutProcess,
+    Gone,
+    /// It may well be there still.
+    Failed(anyhow::Error),
 }
 
 #[derive(Default)]
@@ -102,18 +112,26 @@ impl Debuggers {
     }
 
     /// Takes over the gdb that a run which was killed left on the target, if it still has its program.
-    pub async fn rejoin(&self, folder: &str, subject: Option<Subject>, scope: &Scope) -> Result<bool> {
+    pub async fn rejoin(&self, folder: &str, subject: Option<Subject>, scope: &Scope) -> Result<Rejoined> {
         let _starting = scope.cancellable(self.starting.lock()).await?;
         let placement = self.place(Need::default(), scope).await?;
-        let Ok(debugger) = self.start(placement, true, Some(folder.into()), scope).await else {
-            return Ok(false);
+        let debugger = match self.start(placement, true, Some(folder.into()), scope).await {
+            Ok(debugger) => debugger,
+            Err(error) if scope.cancel.is_cancelled() => return Err(error),
+            Err(error) if error.is::<SessionGone>() => return Ok(Rejoined::Gone),
+            Err(error) => return Ok(Rejoined::Failed(error)),
         };
         debugger.forget_threads();
         let debugger = self.share(debugger);
         debugger.status.send_modify(|status| (status.subject, status.is_uncertain) = (subject, true));
         debugger.enter(Phase::Ready);
         debugger.reconcile(scope).await?;
-        Ok(debugger.phase().is_live())
+        if !debugger.phase().is_live() {
+            return Ok(Rejoined::WithoutProcess);
+        }
+        Box::pin(debugger.adopt_program(scope)).await?;
+        Box::pin(self.desk.loaded(&debugger, scope)).await?;
+        Ok(Rejoined::WithProcess)
     }
 
     /// Ends the shared gdb if the target has changed, so that no process stays stopped where nobody looks.

@@ -35,6 +35,11 @@ pub enum Failure {
     Ended(String),
 }
 
+/// Whether gdb itself said no, as against a time-out, a lost link or a cancel.
+pub(super) fn is_refusal(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Failure::Refused(_)))
+}
+
 pub(super) type Answer = oneshot::Receiver<Result<Reply, Failure>>;
 
 /// What gdb says that answers no command.

@@ -4,11 +4,13 @@ use anyhow::{Result, bail, ensure};
 
 use super::classify::{self, Shape};
 use super::engine::Reply;
+use super::motion::CORE_CANNOT_RUN;
 use super::requests::console_command;
 use super::{Calls, Debugger, Hold};
 use crate::bus::Scope;
 use crate::exec::Command;
 use crate::parse::mi;
+use crate::protocol::subject::Subject;
 
 pub struct Executed {
     pub output: String,
@@ -23,11 +25,8 @@ impl Debugger {
         ensure!(!text.is_empty(), "The command is empty. Give one, such as `info locals`.");
         ensure!(!text.contains('\0'), "A gdb command cannot contain a NUL byte.");
         let shape = classify::shape(text);
-        let restarts = |line| classify::shape(line) == Shape::Motion { restarts: true };
-        if self.hold() == Some(Hold::Attached) && text.lines().any(restarts) {
-            let refusal = "That would kill the attached process. Use continue, or detach first.";
-            self.console.add(refusal);
-            bail!(refusal);
+        if text.lines().any(|line| classify::shape(line) == Shape::Motion { restarts: true }) {
+            Box::pin(self.prepare_typed_run(shape == Shape::Script, scope)).await?;
         }
         if let Shape::Motion { .. } = shape {
             // In the foreground gdb would read no further command until the stop.
@@ -49,6 +48,21 @@ impl Debugger {
         self.show(reply.as_ref().map(|reply| reply.output.as_str()));
         self.reconcile(scope).await?;
         reply.map(|reply| Executed { output: reply.output, resumed: reply.resumed })
+    }
+
+    async fn prepare_typed_run(&self, is_script: bool, scope: &Scope) -> Result<()> {
+        let is_program = matches!(self.subject(), Some(Subject::Program { .. }));
+        let refusal = match self.hold() {
+            Some(Hold::Attached) => "That would kill the attached process. Use continue, or detach first.",
+            Some(Hold::Core) => CORE_CANNOT_RUN,
+            Some(Hold::Started) | None if is_program && !is_script && !self.phase().is_running() => {
+                return self.prepare_run(scope).await;
+            }
+            // No process may come of it, so none is expected.
+            _ => return self.pass_variables(scope).await,
+        };
+        self.console.add(refusal);
+        bail!(refusal)
     }
 
     /// Adds a command that went through MI to the mirror, in the console's words.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use super::follower::unannounced_stop;
 use super::placement::{Route, machine_name};
 use super::requests::console_command;
+use super::transport::sanitizer_options;
 use super::{Debugger, Hold, Phase, frames, lock};
 use crate::bus::Scope;
 use crate::exec::{Command, quote};
@@ -25,14 +26,22 @@ pub(super) struct Program {
     pub path_on_target: Option<String>,
     /// The file that gdb read, as gdb names it.
     executable: Option<String>,
-    arguments: String,
-    /// That of `main`.
+    /// `None` when gdb is not known to have the subject's file.
+    arguments: Option<String>,
+    /// That of `main`, or in a gdb that was rejoined, of the frame that it was in.
     language: String,
     lacks_debug_info: bool,
     pub is_users_choice: bool,
     pub attached_at: Option<std::time::Instant>,
-    /// The target's variables, as gdb last got them.
-    variables: Option<BTreeMap<String, String>>,
+    /// The target's variables, as gdb was last told them. One that it only inherited has no value, since the start
+    /// of gdb overrides some, such as `TERM`.
+    variables: BTreeMap<String, Option<String>>,
+}
+
+impl Program {
+    pub fn inheriting(variables: BTreeMap<String, String>) -> Self {
+        Self { variables: variables.into_keys().map(|name| (name, None)).collect(), ..Self::default() }
+    }
 }
 
 impl Debugger {
@@ -139,7 +148,7 @@ impl Debugger {
         let program = lock(&self.program);
         let is_same_file =
             groups["groups"].items().iter().all(|group| group["executable"].owned() == program.executable);
-        Ok(is_same_file && arguments["value"].str() == program.arguments)
+        Ok(is_same_file && program.arguments.as_deref() == Some(arguments["value"].str()))
     }
 
     /// In a frame of the C library gdb reads expressions as C, and the C++ printers fail.
@@ -161,24 +170,29 @@ impl Debugger {
         }
     }
 
-    /// Ends the last run, and passes on the changes to the target's variables since gdb started.
+    /// Stops the last run, and readies gdb for the next.
     pub(super) async fn prepare_run(&self, scope: &Scope) -> Result<()> {
         if self.phase().is_running() {
             self.halt(scope).await?;
         }
         self.connect_gdbserver(scope).await?;
-        let now = self.placement.target.env();
-        let before = lock(&self.program).variables.replace(now.clone()).unwrap_or_default();
-        let unset = before
-            .keys()
-            .filter(|name| !now.contains_key(*name))
-            .map(|name| format!("unset environment {name}"));
-        let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(value));
-        let set = changed.map(|(name, value)| format!("set environment {name}={value}"));
-        let commands: Vec<_> = unset.chain(set).map(|line| console_command(&line)).collect();
-        self.mi_all(&commands, scope).await?;
+        self.pass_variables(scope).await?;
         self.sources.forget();
         self.status.send_modify(|status| status.expected_hold = Some(Hold::Started));
+        Ok(())
+    }
+
+    /// Tells gdb the changes to the target's variables.
+    pub(super) async fn pass_variables(&self, scope: &Scope) -> Result<()> {
+        let now: BTreeMap<_, _> =
+            self.placement.target.env().into_iter().map(|(name, value)| (name, Some(value))).collect();
+        let before = lock(&self.program).variables.clone();
+        let gone = before.keys().filter(|name| !now.contains_key(*name)).map(|name| (name, &None));
+        let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(*value));
+        let commands: Vec<_> =
+            gone.chain(changed).map(|(name, value)| variable_command(name, value.as_deref())).collect();
+        self.mi_all(&commands, scope).await?;
+        lock(&self.program).variables = now;
         Ok(())
     }
 
@@ -238,15 +252,36 @@ impl Debugger {
         if output.contains(RUST_PRINTERS_MISSING) && self.find_rust_printers(scope).await.is_ok() {
             output = self.console(&line, scope).await?;
         }
+        lock(&self.program).lacks_debug_info = output.contains("No debugging symbols found");
+        self.learn_program(scope).await
+    }
+
+    /// For a gdb that an earlier run has loaded.
+    pub(super) async fn adopt_program(&self, scope: &Scope) -> Result<()> {
+        self.learn_program(scope).await?;
+        let (Some(Subject::Program { program, args }), Some(executable)) =
+            (self.subject(), self.executable())
+        else {
+            return Ok(());
+        };
+        let Ok(path) = self.find_program(&program, scope).await else { return Ok(()) };
+        // The gate trusts the subject, and not what a console command has put in its place.
+        let compare = Command::script(r#"[ "$1" -ef "$2" ]"#, &[&path, &executable]).quiet();
+        let is_same_file = self.placement.target.run(compare, scope).await?.success();
+        let arguments = is_same_file.then(|| self.argument_line(&args));
+        let mut known = lock(&self.program);
+        (known.path_on_target, known.arguments) = (Some(path), arguments);
+        Ok(())
+    }
+
+    async fn learn_program(&self, scope: &Scope) -> Result<()> {
         let asked = self.mi_all(&[&*console_command("show language"), "-list-thread-groups"], scope).await?;
         let [Ok(language), Ok(groups)] = &asked[..] else { bail!("gdb did not tell what it has loaded.") };
         let language = language.output.trim_end().trim_end_matches(['.', '"']).rsplit([' ', '"']).next();
         let mut program = lock(&self.program);
-
         program.executable =
             groups.fields["groups"].items().first().and_then(|group| group["executable"].owned());
         program.language = language.unwrap_or_default().into();
-        program.lacks_debug_info = output.contains("No debugging symbols found");
         Ok(())
     }
 
@@ -272,8 +307,7 @@ impl Debugger {
                 "gdbserver 13 puts a backslash before each single quote in an argument. Check argv.";
             self.notice(crate::protocol::run::Level::Warning, warning);
         }
-        let word = |arg: &String| if is_native { quote(arg).into_owned() } else { quote_path(arg) };
-        let arguments = args.iter().map(word).collect::<Vec<_>>().join(" ");
+        let arguments = self.argument_line(args);
         let path = lock(&self.program).path_on_target.clone();
         if let Some(path) = path.filter(|_| !is_native) {
             self.connect_gdbserver(scope).await?;
@@ -285,8 +319,14 @@ impl Debugger {
         } else {
             self.run_loudly(&line, scope).await?
         };
-        lock(&self.program).arguments = arguments;
+        lock(&self.program).arguments = Some(arguments);
         Ok(())
+    }
+
+    fn argument_line(&self, args: &[String]) -> String {
+        let is_native = self.placement.route == Route::Native;
+        let word = |arg: &String| if is_native { quote(arg).into_owned() } else { quote_path(arg) };
+        args.iter().map(word).collect::<Vec<_>>().join(" ")
     }
 
     async fn open_core(&self, core: &str, scope: &Scope) -> Result<()> {
@@ -313,6 +353,14 @@ impl Debugger {
         }
         Ok(())
     }
+}
+
+fn variable_command(name: &str, value: Option<&str>) -> String {
+    let options = sanitizer_options(name, value.unwrap_or_default());
+    console_command(&match options.as_deref().or(value) {
+        Some(value) => format!("set environment {name}={value}"),
+        None => format!("unset environment {name}"),
+    })
 }
 
 const RUST_PRINTERS_MISSING: &str = "warning: Missing auto-load script";

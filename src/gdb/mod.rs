@@ -38,10 +38,10 @@ mod transport;
 
 pub use context::shorten;
 pub use debugger::Debugger;
-pub use debuggers::Debuggers;
+pub use debuggers::{Debuggers, Rejoined};
 pub use motion::Move;
 pub use report::{Report, fold};
-pub use requests::Calls;
+pub use requests::{Calls, Overdue};
 pub use status::{Hold, Phase};
 pub use transport::gdbserver::private_folder;
 

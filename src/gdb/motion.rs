@@ -14,6 +14,7 @@ use crate::protocol::event::Actor;
 
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(10);
 const INTERRUPT_AGAIN: Duration = Duration::from_millis(500);
+pub(super) const CORE_CANNOT_RUN: &str = "A core file cannot run. Load the program itself to run it.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
@@ -40,7 +41,7 @@ impl Debugger {
             return Box::pin(self.run_from_reset(motion == Move::Start, scope)).await;
         }
         let motion = match (motion, self.hold(), self.phase()) {
-            (_, Some(Hold::Core), _) => bail!("A core file cannot run. Load the program itself to run it."),
+            (_, Some(Hold::Core), _) => bail!(CORE_CANNOT_RUN),
             (Move::Run | Move::Start, Some(Hold::Attached | Hold::Stub), _) => Move::Continue,
             (Move::Continue, _, Phase::Ready) => Move::Run,
             (Move::Next | Move::Step, _, Phase::Ready) => Move::Start,

@@ -35,6 +35,8 @@ struct Text {
     tail: Tail,
     unreported: usize,
     of_this_run: usize,
+    /// Of all runs, with what the tail no longer has.
+    total: u64,
 }
 
 impl ProgramTerminal {
@@ -89,6 +91,7 @@ impl Output {
         text.tail.push(&bytes);
         text.unreported = text.unreported.saturating_add(bytes.len());
         text.of_this_run = text.of_this_run.saturating_add(bytes.len());
+        text.total += bytes.len() as u64;
         self.recorder.write(&bytes);
         if whole_mark.is_some() || memmem::find(&seam, MARK.as_bytes()).is_some() {
             self.marks.send_replace(());
@@ -117,6 +120,16 @@ impl Debugger {
     pub fn program_output(&self) -> String {
         let text = lock(&self.terminal.output.text);
         readable(text.tail.last(text.of_this_run))
+    }
+
+    /// The part of `program_output` from `offset` on, and the next offset. An unfinished line is given again.
+    pub fn output_since(&self, offset: u64) -> (String, u64) {
+        let text = lock(&self.terminal.output.text);
+        // An offset past the end is of an earlier gdb.
+        let count = text.total.checked_sub(offset).unwrap_or(text.total).min(text.of_this_run as u64);
+        let bytes = text.tail.last(count as usize);
+        let unfinished = bytes.len() - memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1);
+        (readable(bytes), text.total - unfinished as u64)
     }
 
     /// The part of `program_output` that this has not given before.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
+use super::engine::is_refusal;
 use super::placement::Route;
 use super::requests::console_command;
 use super::transport::Outgoing;
@@ -64,8 +65,9 @@ impl Debugger {
         self.echo(&format!("target extended-remote | ssh {} gdbserver --multi -", target.name()), scope);
         let connect = console_command(&format!("target extended-remote {}", socket.display()));
         let connected = self.mi_within(&connect, self.settings.gdb.timeouts.attach_seconds.0, scope).await;
-        connected.map_err(|error| {
-            anyhow!("gdb cannot talk to gdbserver: {error} {}", control.stderr_tail().trim())
+        connected.map_err(|error| match is_refusal(&error) {
+            true => anyhow!("gdb cannot talk to gdbserver: {error} {}", control.stderr_tail().trim()),
+            false => error,
         })?;
         if let Some(path) = lock(&self.program).path_on_target.as_ref() {
             drop(self.engine.send(&[&console_command(&format!("set remote exec-file {path}"))]));
@@ -83,6 +85,7 @@ impl Debugger {
         self.echo(&format!("target remote {address}"), scope);
         let connected = self.mi_within(&connect, self.settings.gdb.timeouts.attach_seconds.0, scope).await;
         connected.map_err(|error| match error.to_string() {
+            _ if !is_refusal(&error) => error,
             message if message.contains("register") || message.contains("'g' packet") => anyhow!(
                 "{message} The stub has another architecture than the ELF, or one that this gdb lacks: install \
                  gdb-multiarch, or name a cross gdb with --gdb-path."

@@ -28,6 +28,15 @@ pub enum Calls {
     Forbidden,
 }
 
+/// A command ran past its limit, of this many seconds.
+#[derive(Debug, thiserror::Error)]
+pub enum Overdue {
+    #[error("It did not finish in {0} s and was abandoned. gdb is usable again.")]
+    Abandoned(f64),
+    #[error("gdb has not answered for {0} s. See whether its console is busy.")]
+    Unanswered(f64),
+}
+
 impl Debugger {
     /// One MI command, such as `-stack-info-depth`. Quote its arguments with `mi::quote`.
     pub async fn mi(&self, command: &str, scope: &Scope) -> Result<Reply> {
@@ -76,13 +85,11 @@ impl Debugger {
         let Ok(Ok(answers)) = outcome else {
             let is_free = self.unblock(&scope.bus.scope(Actor::System)).await;
             let seconds = limit.as_secs_f64();
-            match (outcome, is_free) {
-                (Err(Cancelled), _) => return Err(Cancelled.into()),
-                (_, true) => {
-                    bail!("It did not finish in {seconds} s and was abandoned. gdb is usable again.")
-                }
-                (_, false) => bail!("gdb has not answered for {seconds} s. See whether its console is busy."),
-            }
+            return Err(match (outcome, is_free) {
+                (Err(Cancelled), _) => Cancelled.into(),
+                (_, true) => Overdue::Abandoned(seconds).into(),
+                (_, false) => Overdue::Unanswered(seconds).into(),
+            });
         };
         let replies: Vec<_> =
             answers.into_iter().map(|answer| answer.unwrap_or(Err(Failure::LinkLost))).collect();

@@ -69,6 +69,9 @@ impl Debugger {
         if let Err(error) = self.connect_socket(&socket, &control, scope).await {
             let _ = timeout(Duration::from_millis(500), control.wait()).await;
             self.end_simulator().await;
+            if scope.cancel.is_cancelled() {
+                return Err(error);
+            }
             let is_foreign = ["register", "architecture", "'g' packet"]
                 .iter()
                 .any(|word| error.to_string().contains(word));

@@ -126,8 +126,11 @@ async fn the_program_has_a_terminal_of_its_own(transport: Transport) {
     type_in(&rig, Terminal::Program, "hello\r").await;
     assert!(gdb.report_stop(PATIENCE, &rig.scope).await.unwrap().output.ends_with("got hello\n"));
 
-    let report = run(&["flood"]).await.report_stop(PATIENCE, &rig.scope).await.unwrap();
-    assert!(report.output.ends_with("049999\n"));
+    let gdb = run(&["flood"]).await;
+    assert!(gdb.report_stop(PATIENCE, &rig.scope).await.unwrap().output.ends_with("049999\n"));
+    let (old, offset) = gdb.output_since(0);
+    assert!(old.ends_with("049999\n"));
+    assert_eq!(gdb.output_since(offset), (String::new(), offset));
     rig.until("the flood's end", |state| state.program_terminal.cells().contents().contains("049999")).await;
     rig.debuggers.shut_down().await;
     let skipped: u64 =
@@ -196,6 +199,28 @@ async fn an_attached_process_outlives_gdb(transport: Transport) {
     eventually("the detach", || process.is_free().then_some(()));
     let is_gone = |stat: std::io::Result<String>| stat.map_or(true, |stat| stat.contains(") Z "));
     assert!(is_gone(std::fs::read_to_string(format!("/proc/{}/stat", gdb.gdb_pid))));
+}
+
+#[tokio::test]
+async fn a_cancelled_live_call_leaves_the_process_running() {
+    require!("gdb", "gcc");
+    let rig = Rig::new(settings(Transport::Plain));
+    let process = Spinner::start(&rig.program, &["spin"]);
+    let subject = Subject::Pid { pid: process.0.id() };
+    let (gdb, _) = rig.debuggers.shared_running(Some(&subject), &rig.scope).await.unwrap();
+    let (caller, mut status) = (rig.scope.child(), gdb.status.subscribe());
+    let query = live::Query::Evaluate { expression: "hang()".into() };
+    let cancel = async {
+        drop(status.wait_for(|status| status.is_hushed).await);
+        caller.cancel.cancel();
+    };
+    assert!(tokio::join!(gdb.read_live(&query, Calls::Allowed, true, &caller), cancel).0.is_err());
+    assert!(gdb.phase().is_running());
+
+    gdb.interrupt(&rig.scope).await.unwrap();
+    gdb.execute("detach", Calls::Allowed, &rig.scope).await.unwrap();
+    assert!(gdb.require_own_program().is_err(), "a restart would run a second copy");
+    rig.debuggers.shut_down().await;
 }
 
 #[tokio::test]

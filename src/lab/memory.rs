@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Bench, lock};
 use crate::bus::Scope;
+use crate::gdb::Overdue;
 use crate::journal::MAX_SNAPSHOT_BYTES;
 use crate::parse::firmware::layout::{self, Capture};
 use crate::parse::firmware::place::{Place, hex_bytes};
@@ -199,8 +200,7 @@ impl Bench {
             let lasting = &scope.lasting();
             let seconds = self.common.settings.gdb.timeouts.call_seconds.0.as_secs_f64();
             let called = self.ask("call", json!([address, arguments, seconds]), lasting).await;
-            let problem = called.as_ref().err().map(ToString::to_string).unwrap_or_default();
-            if problem.contains("has not answered") || problem.contains("abandoned") {
+            if called.as_ref().is_err_and(anyhow::Error::is::<Overdue>) {
                 return Err(self
                     .give_up("The call did not return, and the target would not stop.", lasting)
                     .await);

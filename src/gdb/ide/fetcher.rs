@@ -64,6 +64,7 @@ impl Fetcher {
             *self = Self { pid: status.pid(), ..Self::default() };
         }
         if let Phase::Stopped(halt) = &status.phase
+            && !status.is_hushed
             && std::mem::replace(&mut self.stop, status.moves) != status.moves
         {
             if status.is_recording {
@@ -71,7 +72,7 @@ impl Fetcher {
             }
             debugger.let_paint().await;
         }
-        let is_usable = !status.is_loading && !status.is_link_down;
+        let is_usable = !status.is_loading && !status.is_link_down && !status.is_hushed;
         let watches = wants.iter().find(|want| matches!(want, Want::Watches(_)));
         let live =
             watches.filter(|_| is_usable && status.phase.is_running() && !debugger.watches().is_empty());

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::fetcher::Fetcher;
 use crate::bus::Scope;
 use crate::gdb::classify::is_pure;
-use crate::gdb::engine::Failure;
+use crate::gdb::engine::is_refusal;
 use crate::gdb::{Calls, Debugger, frames, shorten};
 use crate::parse::mi::{self, Value};
 use crate::protocol::inspect::{Inspected, Listing, ListingRow, MemoryPage, Register};
@@ -82,7 +82,7 @@ impl Debugger {
         let mut listing = Listing { anchor, ..Listing::default() };
         for after in BYTES_AFTER {
             match self.disassemble(start, anchor.saturating_add(after), 4, scope).await {
-                Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => {
+                Err(error) if is_refusal(&error) => {
                     listing.failure = Some(error.to_string());
                 }
                 fields => {
@@ -131,7 +131,7 @@ impl Debugger {
     ) -> Result<MemoryPage> {
         let (start, length) = (range.start, range.end.saturating_sub(range.start).min(MAX_PAGE_BYTES));
         let blocks = match self.mi(&format!("-data-read-memory-bytes {start:#x} {length}"), scope).await {
-            Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Value::Missing,
+            Err(error) if is_refusal(&error) => Value::Missing,
             reply => reply?.fields,
         };
         let mut digits = vec![*b"??"; length as usize];

@@ -6,12 +6,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::points::location;
 use crate::bus::Scope;
+use crate::gdb::motion::CORE_CANNOT_RUN;
 use crate::gdb::status::Halt;
 use crate::gdb::{Calls, Debugger, Hold, Move, Phase};
 use crate::parse::mi;
 use crate::protocol::debug::{BreakpointKind, FineMotion};
 use crate::protocol::inspect::{Inspected, Spot};
 use crate::protocol::run::Level;
+use crate::protocol::subject::Subject;
 
 /// gdb cannot record vector instructions. These keep the C library and its loader from using them.
 const RECORDABLE: [(&str, &str); 2] = [
@@ -21,10 +23,7 @@ const RECORDABLE: [(&str, &str); 2] = [
 
 impl Debugger {
     pub(in crate::gdb) async fn move_finely(&self, motion: FineMotion, scope: &Scope) -> Result<()> {
-        ensure!(
-            self.hold() != Some(Hold::Core),
-            "A core file cannot run. Load the program itself to run it."
-        );
+        ensure!(self.hold() != Some(Hold::Core), CORE_CANNOT_RUN);
         let (command, echo) = match motion {
             FineMotion::StepInstruction => ("-exec-step-instruction", "stepi"),
             FineMotion::NextInstruction => ("-exec-next-instruction", "nexti"),
@@ -47,6 +46,9 @@ impl Debugger {
     }
 
     pub(super) async fn run_to(&self, spot: &Spot, scope: &Scope) -> Result<()> {
+        if !self.phase().is_live() {
+            self.require_own_program()?;
+        }
         let number = {
             let Some(_only_key) = self.keyed_move.try_lock().ok().filter(|_| self.takes_keyed_move()) else {
                 return Ok(());
@@ -57,7 +59,7 @@ impl Debugger {
         };
         let moved = self.resume(if self.phase().is_live() { Move::Continue } else { Move::Run }, scope).await;
         let mut status = self.status.subscribe();
-        drop(status.wait_for(|status| !status.phase.is_running()).await);
+        drop(status.wait_for(|status| !status.phase.is_running() && !status.is_hushed).await);
         // It is still there if the program stopped elsewhere first.
         if self.breakpoints().iter().any(|breakpoint| breakpoint.number.to_string() == number) {
             let _ = self.mi(&format!("-break-delete {number}"), scope).await;
@@ -65,15 +67,23 @@ impl Debugger {
         moved
     }
 
-    pub(super) fn require_own_program(&self) -> Result<()> {
-        match self.hold() {
+    pub(in crate::gdb) fn require_own_program(&self) -> Result<()> {
+        // Once the process is gone, only the subject tells whose it was.
+        let hold = self.hold().or_else(|| match self.subject()? {
+            Subject::Pid { .. } | Subject::Name { .. } => Some(Hold::Attached),
+            Subject::Remote { .. } => Some(Hold::Stub),
+            Subject::Core { .. } => Some(Hold::Core),
+            Subject::Program { .. } | Subject::Kernel { .. } => None,
+        });
+        match hold {
             _ if self.is_simulated() => Ok(()),
             Some(Hold::Attached | Hold::Stub) => {
                 bail!(
-                    "backtrail did not start this process, so it will not end it. Restart it yourself, and attach again."
+                    "backtrail did not start this process, so it will not end it or start it again. Restart it \
+                     yourself, and attach again."
                 )
             }
-            Some(Hold::Core) => bail!("A core file cannot run. Load the program itself to run it."),
+            Some(Hold::Core) => bail!(CORE_CANNOT_RUN),
             Some(Hold::Started) | None => Ok(()),
         }
     }

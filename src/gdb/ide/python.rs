@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::bus::Scope;
 use crate::gdb::Debugger;
-use crate::gdb::engine::Failure;
+use crate::gdb::engine::is_refusal;
 use crate::parse::mi;
 
 const MODULES: &[(&str, &str)] = &[("backtrail", include_str!("values.py"))];
@@ -15,7 +15,7 @@ impl Debugger {
     /// Loads the script on first use.
     pub(super) async fn has_python(&self, scope: &Scope) -> Result<bool> {
         let load = async || match self.install_python(MODULES, "The IDE", scope).await {
-            Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Ok(false),
+            Err(error) if is_refusal(&error) => Ok(false),
             loaded => loaded.map(|()| true),
         };
         self.ide.has_python.get_or_try_init(load).await.copied()

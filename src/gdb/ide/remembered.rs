@@ -51,6 +51,21 @@ struct Point {
     disabled: bool,
 }
 
+fn what_of(breakpoint: &Breakpoint) -> Option<&str> {
+    match breakpoint.kind {
+        BreakpointKind::Break | BreakpointKind::Log => Some(&breakpoint.location),
+        BreakpointKind::Watch(_) => Some(breakpoint.location.split_once("watchpoint ")?.1),
+        BreakpointKind::Catch => Some(breakpoint.location.split_once("exception ")?.1),
+    }
+}
+
+/// Only an expression can have one: in a path or a name, `0x` is just letters.
+fn has_address(kind: BreakpointKind, what: &str) -> bool {
+    let is_expression = matches!(kind, BreakpointKind::Watch(_)) || what.starts_with('*');
+    let mut words = what.split(|c: char| !c.is_alphanumeric() && c != '_');
+    what.starts_with("-location") || is_expression && words.any(|word| word.starts_with("0x"))
+}
+
 fn save(file: &Path, program: &Program) -> Result<()> {
     let folder = file.parent().context("it has no folder")?;
     std::fs::create_dir_all(folder)?;
@@ -122,13 +137,9 @@ impl Debugger {
 
     /// `None` for one that means nothing in another run.
     fn point(&self, breakpoint: &Breakpoint, skip: Option<u64>) -> Option<Point> {
-        let what = match breakpoint.kind {
-            BreakpointKind::Break => &breakpoint.location,
-            BreakpointKind::Log => self.is_own_log_point(breakpoint).then_some(&breakpoint.location)?,
-            BreakpointKind::Watch(_) => breakpoint.location.split_once("watchpoint ")?.1,
-            BreakpointKind::Catch => breakpoint.location.split_once("exception ")?.1,
-        };
-        (!breakpoint.is_temporary && !what.starts_with("-location") && !what.contains("0x")).then(|| Point {
+        let what = what_of(breakpoint)?;
+        let is_foreign = breakpoint.kind == BreakpointKind::Log && !self.is_own_log_point(breakpoint);
+        (!breakpoint.is_temporary && !is_foreign && !has_address(breakpoint.kind, what)).then(|| Point {
             kind: breakpoint.kind,
             what: what.into(),
             condition: breakpoint.condition.clone(),
@@ -138,7 +149,7 @@ impl Debugger {
         })
     }
 
-    /// Called after a load.
+    /// Called after a load, and after a rejoin, when gdb may have the breakpoints already.
     pub(super) async fn recall(&self, scope: &Scope) -> Result<()> {
         let Some(executable) = self.executable() else { return Ok(()) };
         let name = format!("{}:{executable}", self.target().name());
@@ -158,11 +169,26 @@ impl Debugger {
                 (Program::default(), None)
             }
         };
-        *lock(&self.ide.remembered) =
-            Remembered { file, program: program.clone(), is_recalling: true, ..Remembered::default() };
+        let mut table = self.breakpoints();
+        {
+            let mut remembered = lock(&self.ide.remembered);
+            let is_users = table
+                .iter()
+                .map(|it| (it.number, remembered.is_users.get(&it.number) == Some(&true)))
+                .collect();
+            *remembered = Remembered {
+                file,
+                program: program.clone(),
+                is_users,
+                is_recalling: true,
+                ..Remembered::default()
+            };
+        }
         let scope = &Scope { origin: scope.bus.scope(Actor::System).origin, ..scope.clone() };
         for point in &program.breakpoints {
-            match self.restore(point, scope).await {
+            let twin =
+                table.iter().position(|it| it.kind == point.kind && what_of(it) == Some(point.what.as_str()));
+            match self.restore(point, twin.map(|at| table.remove(at).number), scope).await {
                 // One on a local variable ended with its frame.
                 Err(error) if !matches!(point.kind, BreakpointKind::Watch(_)) => {
                     self.notice(
@@ -181,7 +207,21 @@ impl Debugger {
         Ok(())
     }
 
-    async fn restore(&self, point: &Point, scope: &Scope) -> Result<()> {
+    /// `twin` is the number under which gdb has it already.
+    async fn restore(&self, point: &Point, twin: Option<u32>, scope: &Scope) -> Result<()> {
+        match twin {
+            // The messages of log points went with the run that set them.
+            Some(number) if point.kind == BreakpointKind::Log => {
+                self.mi(&format!("-break-delete {number}"), scope).await?;
+            }
+            Some(number) => {
+                let mut remembered = lock(&self.ide.remembered);
+                remembered.is_users.insert(number, true);
+                remembered.skips.extend((point.skip > 0).then_some((number, point.skip)));
+                return Ok(());
+            }
+            None => {}
+        }
         let make = async |command: &str| {
             self.execute(&format!("{command} {}", point.what), Calls::Forbidden, scope).await?;
             self.refresh_breakpoints(scope).await?;
@@ -207,5 +247,19 @@ impl Debugger {
             self.execute(&line, Calls::Forbidden, scope).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::debug::Access;
+
+    #[test]
+    fn a_name_with_0x_in_it_is_no_address() {
+        let (stop, watch) = (BreakpointKind::Break, BreakpointKind::Watch(Access::Write));
+        assert!(!has_address(stop, "stm32f10x_gpio.c:40") && !has_address(stop, "/src/0x1/main.c:4"));
+        assert!(!has_address(watch, "lis30x.state"));
+        assert!(has_address(stop, "*0x401000") && has_address(watch, "*(int *)0x4010"));
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 
 use crate::bus::Scope;
-use crate::gdb::engine::Failure;
+use crate::gdb::engine::is_refusal;
 use crate::gdb::{Debugger, Phase, frames, lock};
 use crate::parse::mi::Value;
 use crate::protocol::debug::Frame;
@@ -59,7 +59,7 @@ impl Debugger {
 
     pub(super) async fn frame_page(&self, levels: &Range<u32>, scope: &Scope) -> Result<FramePage> {
         let frames = match self.stack(levels.start as usize, levels.len(), scope).await {
-            Err(error) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Vec::new(),
+            Err(error) if is_refusal(&error) => Vec::new(),
             frames => frames?,
         };
         Ok(FramePage { first: levels.start, is_last: frames.len() < levels.len(), frames })

@@ -1,5 +1,6 @@
 //! A pause that is as short as can be, and that no pane shows.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -11,7 +12,7 @@ use crate::bus::Scope;
 use crate::gdb::placement::Route;
 use crate::gdb::requests::console_command;
 use crate::gdb::status::Status;
-use crate::gdb::{Calls, Debugger, Hold, Phase, lock};
+use crate::gdb::{Calls, Debugger, Hold, Overdue, Phase, lock};
 
 impl Debugger {
     /// Stops the running process, answers `request`, and lets it go on. Gives how long that took.
@@ -82,16 +83,30 @@ impl Debugger {
 
     /// A call that hangs has to be watched from outside gdb, and a remote process cannot be signalled from inside.
     async fn pause_from_here(&self, request: &Request, scope: &Scope) -> Result<(Value, Duration)> {
-        let began = Instant::now();
-        let halted = self.halt(&scope.lasting()).await?;
+        let (began, lasting) = (Instant::now(), &scope.lasting());
+        let halted = self.halt(lasting).await?;
         let is_ours = matches!(halted, Phase::Stopped(halt) if halt.stop.reason == "interrupted");
         let commands = [&*request.command(), "-exec-continue"];
-        match self.mi_all_within(&commands[..1 + usize::from(is_ours)], request.patience, scope).await {
+        // A cancel must not keep the continue from being sent. It only unwinds a call that hangs.
+        let commands = &commands[..1 + usize::from(is_ours)];
+        let mut asked = pin!(self.mi_all_within(commands, request.patience, lasting));
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut asked => outcome,
+            () = scope.cancel.cancelled() => {
+                self.unblock(lasting).await;
+                asked.await
+            }
+        };
+        match outcome {
             Ok(replies) => {
                 let paused = began.elapsed();
                 Ok((find_answer(&replies.into_iter().next().context("gdb gave no answer.")??)?, paused))
             }
-            Err(error) if request.calls == Calls::Allowed && error.to_string().contains("abandoned") => {
+            Err(error)
+                if request.calls == Calls::Allowed
+                    && matches!(error.downcast_ref(), Some(Overdue::Abandoned(_))) =>
+            {
                 let seconds = request.patience.as_secs_f64();
                 bail!("The call did not return in {seconds} s. It was unwound, and the process carries on.")
             }

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Prints what session.sh did for the folder $1, if its tmux still runs and no other backtrail has it.
-# It follows clients.sh.
+# It follows clients.sh. Status 1 means that the session is gone.
 dir=$1
 case ${dir##*/} in backtrail-gdb.*) ;; *) exit 1 ;; esac
 # shellcheck disable=SC3067 # dash, bash and busybox have -O.
@@ -11,4 +11,5 @@ for _ in 1 2 3 4; do
     list_clients -S "$dir/tmux" | has_client || exec cat "$dir/panes"
     sleep 1
 done
-exit 1
+echo "Another backtrail has it." >&2
+exit 2

@@ -26,6 +26,15 @@ export ASAN_OPTIONS="abort_on_error=1:$ASAN_OPTIONS:detect_leaks=0" LSAN_OPTIONS
 shell=${SHELL:-/bin/sh}; export SHELL=/bin/sh
 "#;
 
+/// What `PREAMBLE` makes of a sanitizer's variable, for a value that comes later. `None` for any other variable.
+pub fn sanitizer_options(name: &str, value: &str) -> Option<String> {
+    match name {
+        "ASAN_OPTIONS" => Some(format!("abort_on_error=1:{value}:detect_leaks=0")),
+        "LSAN_OPTIONS" => Some(format!("{value}:detect_leaks=0")),
+        _ => None,
+    }
+}
+
 pub enum Incoming {
     Mi(Vec<u8>),
     Console(Vec<u8>),

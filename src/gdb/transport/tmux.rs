@@ -13,6 +13,7 @@ use crate::bus::Scope;
 use crate::exec::{Command, Reader, Writer};
 use crate::parse::text;
 use crate::parse::tmux::{self, Line};
+use crate::protocol::wire::Status;
 
 const JOIN_TIMEOUT: Duration = Duration::from_secs(30);
 const REJOIN_PAUSE: Duration = Duration::from_millis(500);
@@ -71,8 +72,11 @@ pub async fn resume(
     scope: &Scope,
 ) -> Result<(Transport, Tty)> {
     let read = format!("{CLIENTS}{}", include_str!("find_session.sh"));
-    let made = launch.machine.run(Command::script(&read, &[folder]).quiet(), scope).await?.checked()?;
-    connect(&made.stdout_text(), false, launch, grace, scope).await
+    let made = launch.machine.run(Command::script(&read, &[folder]).quiet(), scope).await?;
+    if made.status == Status::Exited(1) {
+        return Err(SessionGone.into());
+    }
+    connect(&made.checked()?.stdout_text(), false, launch, grace, scope).await
 }
 
 /// `made` is what `session.sh` printed.
@@ -146,7 +150,7 @@ impl Client {
 
 #[derive(Debug, thiserror::Error)]
 #[error("its tmux session is gone.")]
-struct SessionGone;
+pub struct SessionGone;
 
 impl Server {
     async fn join(&self, session: &str) -> Result<Client> {
@@ -159,7 +163,7 @@ impl Server {
         match timeout(JOIN_TIMEOUT, client.next()).await.context("tmux does not answer.")? {
             Some(Line::Exit) => Err(SessionGone.into()),
             Some(_) => Ok(client),
-            None if process.control.wait().await == crate::protocol::wire::Status::Lost => {
+            None if process.control.wait().await == Status::Lost => {
                 bail!("The link dropped.")
             }
             None => Err(SessionGone.into()),

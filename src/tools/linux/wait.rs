@@ -44,7 +44,7 @@ pub struct WaitFor {
 enum Log {
     File { path: String, offset: u64 },
     Journal { unit: String, seen: Vec<String> },
-    Program { seen: String },
+    Program { offset: u64 },
 }
 
 impl Log {
@@ -75,10 +75,9 @@ impl Log {
                 *seen = lines;
                 Ok((news, false))
             }
-            Self::Program { seen } => {
-                let output = gdb::debugger(context).await?.program_output();
-                let news = output.strip_prefix(seen.as_str()).unwrap_or(&output).to_owned();
-                *seen = output[..output.rfind('\n').map_or(0, |at| at + 1)].into();
+            Self::Program { offset } => {
+                let (news, next) = gdb::debugger(context).await?.output_since(*offset);
+                *offset = next;
                 Ok((news, false))
             }
         }
@@ -98,7 +97,7 @@ impl WaitFor {
             (Some(path), None, None) => context.absolute(path).await?,
             (None, None, Some(job)) => Job::get(job, context).await?.log_path,
             (None, Some(unit), None) => return Ok(Log::Journal { unit: unit.clone(), seen: Vec::new() }),
-            (None, None, None) => return Ok(Log::Program { seen: String::new() }),
+            (None, None, None) => return Ok(Log::Program { offset: 0 }),
             _ => bail!("Give only one of `path`, `service_name` and `job`."),
         };
         let offset = if self.new { size_of(&path, context).await? } else { 0 };

@@ -41,6 +41,7 @@ pub fn every_tool(mut gdb: Session, program: &str, core: &str) {
         .says("SIGSEGV")
         .says("total = 10");
     gdb.fails("gdb_next", json!({}), "cannot run");
+    gdb.fails("gdb_send_command", json!({"command": "starti"}), "cannot run");
 
     gdb.call("gdb_start_session_run", json!({"binary": program, "args": ["args", "a \"b\" $c \\"]}));
     gdb.call("gdb_send_command", json!({"command": "delete"}));
@@ -118,6 +119,24 @@ fn only_the_users_program_runs_without_approval() {
     ] {
         gdb.fails(tool, arguments, "Denied");
     }
+    gdb.end();
+}
+
+#[test]
+fn a_run_gets_the_targets_variables_and_the_sanitizers_options() {
+    require!("gdb");
+    let sandbox = Sandbox::new();
+    let mut gdb = Session::start(&sandbox, &[], &[]);
+    gdb.call("configuration_setRemoteEnv", json!({"name": "DROPPED", "value": "1"}));
+    gdb.call("configuration_setRemoteEnv", json!({"name": "ASAN_OPTIONS", "value": "verbosity=0"}));
+    gdb.call(
+        "gdb_start_session_run",
+        json!({"binary": "printenv", "args": ["DROPPED", "ADDED", "ASAN_OPTIONS"]}),
+    );
+    gdb.call("configuration_unsetRemoteEnv", json!({"name": "DROPPED"}));
+    gdb.call("configuration_setRemoteEnv", json!({"name": "ADDED", "value": "2"}));
+    let ran = gdb.call("gdb_send_command", json!({"command": "run"}));
+    assert_eq!(ran.data["output"], "2\nabort_on_error=1:verbosity=0:detect_leaks=0\n");
     gdb.end();
 }
 
