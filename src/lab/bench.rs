@@ -78,17 +78,21 @@ impl Bench {
         session: &str,
         debugger: Arc<Debugger>,
         common: Arc<Common>,
+        may_start: bool,
         scope: &Scope,
     ) -> Result<Arc<Self>> {
         let subject = debugger
             .subject()
             .context("No target is loaded. Name one on the command line, or call open_target.")?;
-        if matches!(debugger.phase(), Phase::Ready | Phase::Exited(_))
-            && matches!(subject, Subject::Program { .. })
-        {
+        let is_at_rest = matches!(debugger.phase(), Phase::Ready | Phase::Exited(_))
+            && matches!(subject, Subject::Program { .. });
+        if is_at_rest && may_start {
             debugger.start_at_entry(scope).await?;
         }
-        let machine: Machine = paused(&debugger, debugger.hooks("describe", json!([]), scope), scope).await?;
+        let describe = debugger.hooks("describe", json!([]), scope);
+        // The program's file tells as much as its process would.
+        let machine: Machine =
+            if is_at_rest { describe.await? } else { paused(&debugger, describe, scope).await? };
         let path = debugger.local_executable();
         let read = move || Image::parse(&files::read(path?.as_ref()).ok()?).ok();
         let image = tokio::task::spawn_blocking(read).await?;

@@ -27,6 +27,8 @@ const HIT_BYTES: usize = 256;
 #[derive(Default)]
 pub(super) struct Ledger {
     pub hooks: BTreeMap<u32, Armed>,
+    /// The counts of removed hooks, by address and name.
+    retired: BTreeMap<(u64, String), u64>,
     last_id: u32,
     hits: VecDeque<Hit>,
     /// Those that are no longer kept included.
@@ -40,7 +42,6 @@ pub(super) struct Armed {
     pub layout: Layout,
     /// Without the returns.
     pub count: u64,
-    pub is_removed: bool,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +57,14 @@ impl Ledger {
     }
 
     pub fn armed(&self) -> impl Iterator<Item = &Armed> {
-        self.hooks.values().filter(|armed| !armed.is_removed)
+        self.hooks.values()
+    }
+
+    /// Keeps only its count.
+    pub fn retire(&mut self, id: u32) {
+        if let Some(Armed { hook, count, .. }) = self.hooks.remove(&id) {
+            *self.retired.entry((hook.address, hook.name)).or_default() += count;
+        }
     }
 }
 
@@ -170,8 +178,9 @@ impl Bench {
 
     /// Each place that has had a hook, with its count, in the order of their addresses.
     pub fn counts(&self) -> Vec<(u64, String, u64)> {
-        let mut counts = BTreeMap::<(u64, String), u64>::new();
-        for Armed { hook, count, .. } in lock(&self.ledger).hooks.values() {
+        let ledger = lock(&self.ledger);
+        let mut counts = ledger.retired.clone();
+        for Armed { hook, count, .. } in ledger.armed() {
             *counts.entry((hook.address, hook.name.clone())).or_default() += count;
         }
         counts.into_iter().map(|((address, name), count)| (address, name, count)).collect()

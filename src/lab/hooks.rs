@@ -124,9 +124,7 @@ impl Bench {
         let id = spec["id"].as_u64().unwrap_or(0) as u32;
         let hook = Hook { session: self.session.clone(), id, name, address, size: spec["size"].as_u64() };
         let kind = spec["access"].to_string();
-        lock(&self.ledger)
-            .hooks
-            .insert(id, Armed { hook: hook.clone(), kind, layout, count: 0, is_removed: false });
+        lock(&self.ledger).hooks.insert(id, Armed { hook: hook.clone(), kind, layout, count: 0 });
         scope.emit(LabEvent::Hooked(hook.clone()));
         hook
     }
@@ -179,13 +177,11 @@ impl Bench {
 
     async fn remove_hooks(&self, ids: &[u32], scope: &Scope) -> Result<()> {
         if !ids.is_empty() {
+            // A hit that gdb still holds needs its hook to be named.
+            self.collect(scope).await?;
             self.ask::<()>("remove", json!([ids]), scope).await?;
+            ids.iter().for_each(|&id| lock(&self.ledger).retire(id));
         }
-        lock(&self.ledger)
-            .hooks
-            .values_mut()
-            .filter(|it| ids.contains(&it.hook.id))
-            .for_each(|it| it.is_removed = true);
         Ok(())
     }
 }

@@ -20,6 +20,18 @@ const CHUNK_BYTES: usize = 32 << 10;
 /// In the event. `snapshot_diff` gives more.
 const MAX_LISTED_CHANGES: usize = 200;
 const MAX_LABEL_CHARS: usize = 200;
+/// Of those before and after a write. Older ones are in the recording only.
+const MAX_KEPT_OF_WRITES: usize = 1000;
+
+fn keep(snapshots: &mut Vec<Snapshot>, snapshot: Snapshot) {
+    let is_of_write = |it: &Snapshot| it.occasion != Occasion::Asked;
+    snapshots.push(snapshot);
+    if snapshots.iter().filter(|it| is_of_write(it)).count() > MAX_KEPT_OF_WRITES
+        && let Some(oldest) = snapshots.iter().position(is_of_write)
+    {
+        snapshots.remove(oldest);
+    }
+}
 
 impl Bench {
     pub async fn read(&self, address: u64, size: u64, scope: &Scope) -> Result<Vec<u8>> {
@@ -140,7 +152,7 @@ impl Bench {
         };
         let (snapshot, capture) =
             tokio::task::spawn_blocking(store).await?.context("Cannot store the snapshot")?;
-        lock(&self.common.snapshots).push(snapshot.clone());
+        keep(&mut lock(&self.common.snapshots), snapshot.clone());
         scope.emit(LabEvent::Snapshot(snapshot.clone()));
         Ok((snapshot, capture))
     }

@@ -63,17 +63,18 @@ impl Lab {
         self.common.get_or_try_init(async || tokio::task::spawn_blocking(read).await?).await.cloned()
     }
 
-    /// The bench of the shared debugger. A program that is only loaded is run to its entry point.
-    pub async fn main(&self, debugger: Arc<Debugger>, scope: &Scope) -> Result<Arc<Bench>> {
+    /// The bench of the shared debugger. If `may_start`, a program that is only loaded is run to its entry point.
+    pub async fn main(&self, debugger: Arc<Debugger>, may_start: bool, scope: &Scope) -> Result<Arc<Bench>> {
         let mut benches = scope.cancellable(self.benches.lock()).await?;
         let is_loaded_anew = matches!(debugger.phase(), Phase::Ready);
         if let Some(bench) = benches.get(MAIN_SESSION).filter(|bench| bench.is_on(&debugger)) {
-            if is_loaded_anew {
+            if is_loaded_anew && may_start {
                 debugger.start_at_entry(scope).await?;
             }
             return Ok(bench.clone());
         }
-        let bench = Box::pin(Bench::open(MAIN_SESSION, debugger, self.common().await?, scope)).await?;
+        let bench =
+            Box::pin(Bench::open(MAIN_SESSION, debugger, self.common().await?, may_start, scope)).await?;
         benches.insert(MAIN_SESSION.into(), bench.clone());
         Ok(bench)
     }
@@ -105,7 +106,7 @@ impl Lab {
         let (common, debugger) = (self.common().await?, self.debuggers.private_for(subject, scope).await?);
         let opened = async {
             debugger.load(subject, scope).await?;
-            Bench::open(name, debugger.clone(), common, scope).await
+            Bench::open(name, debugger.clone(), common, true, scope).await
         };
         match Box::pin(opened).await {
             Ok(bench) => Ok(benches.entry(name.into()).or_insert(bench).clone()),

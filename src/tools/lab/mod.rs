@@ -47,13 +47,16 @@ pub async fn bench(session: Option<&str>, context: &Context) -> Result<Arc<Bench
         return services.lab.session(session).await;
     }
     let debugger = super::gdb::debugger(context).await?;
-    let starts = matches!(debugger.phase(), Phase::Ready | Phase::Exited(_));
-    if starts && super::gdb::effect_of_move(false, context).await?.is_some() {
+    let phase = debugger.phase();
+    let may_start = matches!(phase, Phase::Ready | Phase::Exited(_))
+        && super::gdb::effect_of_move(true, context).await?.is_none();
+    // One that has ended still has its hits, and `restart_target` asks before it starts it.
+    if matches!(phase, Phase::Ready) && !may_start {
         bail!(
             "The program is not running, and starting it needs approval. Set a breakpoint and call gdb_run first."
         );
     }
-    services.lab.main(debugger, scope).await
+    services.lab.main(debugger, may_start, scope).await
 }
 
 fn place(text: &str) -> Result<Place> {

@@ -195,3 +195,16 @@ fn the_same_hooks_work_on_a_linux_program() {
     assert_eq!(values("main", "return"), ["3"]);
     sandbox.run(&["compare", "a", "b", "--symbols", "post,depth_sum,scale,book"]).expect(0);
 }
+
+#[test]
+fn an_ended_program_that_needs_approval_is_not_started_by_a_read() {
+    require!("gdb", "gcc");
+    let sandbox = Sandbox::new();
+    let mut session = Session::start(&sandbox, &[], &[]);
+    session.call("gdb_start_session_run", json!({"binary": sandbox.compile("gdb/walk.c", &[])}));
+    session.call("gdb_run", json!({})).says("exited");
+    session.fails("snapshot", json!({"PLACEARG": "ticks"}), "restart_target");
+    session.call("restart_target", json!({}));
+    session.call("snapshot", json!({"PLACEARG": "ticks"}));
+    session.end();
+}
