@@ -12,8 +12,8 @@ use futures::StreamExt;
 use nix::sys::signal::{SIGKILL, killpg};
 use nix::unistd::Pid;
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, ClientRequest, LoggingLevel, LoggingMessageNotificationParam,
-    ServerResult, SetLevelRequestParams, Tool,
+    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest, LoggingLevel,
+    LoggingMessageNotificationParam, ServerResult, SetLevelRequestParams, Tool,
 };
 use rmcp::service::{NotificationContext, PeerRequestOptions, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
@@ -29,10 +29,13 @@ use super::Log;
 use crate::bus::Scope;
 use crate::config::plugins::{PluginSettings, Server};
 use crate::exec::lock;
-use crate::parse::text::printable;
+use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::tool::ToolResult;
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// With these a result fits a line of the recording, even if JSON takes six bytes for each of its text's.
+const MAX_TEXT_BYTES: usize = 1 << 20;
+const MAX_DATA_BYTES: usize = 4 << 20;
 const MAX_STDERR_LINE_BYTES: usize = 64 << 10;
 /// For a server to end by itself once its input has.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
@@ -46,7 +49,8 @@ pub(super) struct Connection {
 /// It ends, with all that it started, when this is dropped.
 struct Process {
     child: tokio::sync::Mutex<Child>,
-    group: Option<Pid>,
+    /// `None` once it has been killed.
+    group: Mutex<Option<Pid>>,
     last_words: Arc<Mutex<String>>,
 }
 
@@ -129,14 +133,20 @@ impl Connection {
         let mut parameters = CallToolRequestParams::new(tool.to_owned());
         parameters.arguments = Some(arguments);
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(parameters));
+        let mut id = None;
         let answer = async {
-            self.session
-                .send_cancellable_request(request, PeerRequestOptions::no_options())
-                .await?
-                .await_response()
-                .await
+            let sent =
+                self.session.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+            id = Some(sent.id.clone());
+            sent.await_response().await
         };
-        let Ok(answer) = scope.cancellable(timeout(limit, answer)).await? else {
+        let outcome = scope.cancellable(timeout(limit, answer)).await;
+        if outcome.is_err() && id.is_some() {
+            let cancel = self.session.notify_cancelled(CancelledNotificationParam::new(id, None));
+            // A plugin that has stopped reading must not hold up the cancel.
+            let _ = timeout(EXIT_GRACE, cancel).await;
+        }
+        let Ok(answer) = outcome? else {
             self.has_hung.store(true, Ordering::Relaxed);
             bail!(
                 "it did not answer in {} s, and was ended. The next call starts it again.",
@@ -148,7 +158,7 @@ impl Connection {
             Ok(_) => {
                 bail!("its answer is not a tool's result. It may want input, which backtrail does not give.")
             }
-            Err(ServiceError::McpError(error)) => bail!("{}", error.message),
+            Err(ServiceError::McpError(error)) => bail!("{}", head_and_tail(&error.message, MAX_TEXT_BYTES)),
             Err(error) => {
                 self.has_hung.store(true, Ordering::Relaxed);
                 let ended = match &self.process {
@@ -165,7 +175,13 @@ impl Connection {
         if let Some(data) = result.structured_content.as_ref().filter(|_| text.is_empty()) {
             text = data.to_string();
         }
-        let data = result.structured_content.unwrap_or_else(|| json!({ "text": text }));
+        let mut text = head_and_tail(&text, MAX_TEXT_BYTES).into_owned();
+        let mut data = result.structured_content;
+        if data.take_if(|data| data.to_string().len() > MAX_DATA_BYTES).is_some() {
+            text +=
+                &format!("\n[Its data is over the limit of {} MiB, and is left out.]", MAX_DATA_BYTES >> 20);
+        }
+        let data = data.unwrap_or_else(|| json!({ "text": text }));
         Ok(ToolResult { ok: result.is_error != Some(true), text, data })
     }
 
@@ -218,12 +234,14 @@ impl Process {
             let _ = tokio::io::copy(&mut lines.into_inner(), &mut tokio::io::sink()).await;
         });
         let group = child.id().and_then(|id| i32::try_from(id).ok()).map(Pid::from_raw);
-        Ok((Self { child: child.into(), group, last_words }, (stdout, stdin)))
+        Ok((Self { child: child.into(), group: group.into(), last_words }, (stdout, stdin)))
     }
 
     /// How it ended, if it does so at once.
     async fn obituary(&self) -> Option<String> {
         let status = timeout(EXIT_GRACE, async { self.child.lock().await.wait().await }).await.ok()?.ok()?;
+        // Now or never: once it has been waited for, its id may soon be another's.
+        self.kill();
         let words = lock(&self.last_words).clone();
         Some(if words.is_empty() {
             format!("it ended ({status}).")
@@ -232,10 +250,8 @@ impl Process {
         })
     }
 
-    /// Once the child has been waited for, its id may be another's.
     fn kill(&self) {
-        let is_there = self.child.try_lock().map_or(true, |child| child.id().is_some());
-        if let Some(group) = self.group.filter(|_| is_there) {
+        if let Some(group) = lock(&self.group).take() {
             let _ = killpg(group, SIGKILL);
         }
     }

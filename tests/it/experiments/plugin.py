@@ -1,9 +1,12 @@
 """A plugin written with the official MCP package."""
 
 import os
+import subprocess
 import sys
 import time
+from pathlib import Path
 
+import anyio
 from mcp.server.mcpserver import Context, MCPServer
 
 server = MCPServer("bench")
@@ -20,6 +23,27 @@ async def voltage(rail: str, context: Context) -> float:
 @server.tool()
 def power(on: bool) -> str:
     return f"power is {'on' if on else 'off'}"
+
+
+@server.tool()
+def flood() -> str:
+    return "x" * (5 << 20)
+
+
+@server.tool()
+async def soak(marker: str) -> str:
+    try:
+        Path(marker).write_text("begun")
+        await anyio.sleep(600)
+    finally:
+        Path(marker).write_text("ended")
+    return "soaked"
+
+
+@server.tool()
+def helper() -> int:
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(["sleep", "600"], stdin=quiet, stdout=quiet, stderr=quiet).pid
 
 
 @server.tool()

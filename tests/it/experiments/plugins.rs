@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::json;
 
 use super::column;
-use crate::gdb::Session;
+use crate::gdb::{Session, expect_gone};
 use crate::parts;
 use crate::support::run::{Owned, Ran, Sandbox, events};
 
@@ -21,7 +21,7 @@ fn a_plugins_tools_are_gated_and_recorded_and_its_death_is_one_failed_call() {
     let (sandbox, script) =
         (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/experiments/plugin.py"));
     let config = format!(
-        "[plugins.bench]\ncommand = {}\nread_only = ['voltage', 'crash', 'hang']\nstart_seconds = 80\ntimeout_seconds = 3\n\
+        "[plugins.bench]\ncommand = {}\nread_only = ['voltage', 'flood', 'soak', 'helper', 'crash', 'hang']\nstart_seconds = 80\ntimeout_seconds = 3\n\
          [plugins.broken]\ncommand = 'false'\n",
         json!([python, script])
     );
@@ -31,7 +31,17 @@ fn a_plugins_tools_are_gated_and_recorded_and_its_death_is_one_failed_call() {
     assert_eq!(client.call("bench__voltage", json!({"rail": "core"})).data["result"], 3.3);
     client.fails("bench__voltage", json!({}), "`rail` is missing");
     client.fails("bench__power", json!({"on": false}), "Denied");
+    let flood = client.call("bench__flood", json!({})).data;
+    assert!(flood["result"].is_null() && flood.to_string().len() < 2 << 20);
+    let marker = sandbox.path("marker");
+    let is_marked = |word: &str| std::fs::read_to_string(&marker).ok().filter(|text| text == word);
+    client.begin("bench__soak", json!({"marker": marker}));
+    parts::eventually("the call", || is_marked("begun"));
+    client.cancel();
+    parts::eventually("the cancel", || is_marked("ended"));
+    let helper = client.call("bench__helper", json!({})).data["result"].to_string();
     client.fails("bench__crash", json!({}), "fuse blown");
+    expect_gone(&helper);
     client.fails("bench__hang", json!({}), "did not answer in 3 s");
     client.call("note", json!({"text": "still here"}));
     client.end();

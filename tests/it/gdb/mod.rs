@@ -66,6 +66,12 @@ impl Session {
         self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
     }
 
+    /// Cancels the call that was last begun.
+    pub fn cancel(&mut self) {
+        let params = json!({"requestId": self.last_id});
+        self.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}));
+    }
+
     pub fn finish(&mut self) -> Result<Answer, String> {
         let mut result = self.result();
         let text = result["content"][0]["text"].as_str().unwrap().to_owned();
