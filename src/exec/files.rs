@@ -32,13 +32,13 @@ pub struct WriteOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Written {
     Atomically,
-    /// A rename was not possible, or would have changed the owner.
+    /// It was an append, or a rename was not possible or would have changed the owner.
     InPlace,
 }
 
 impl Written {
     pub(super) fn parse(report: &[u8]) -> Self {
-        if report.starts_with(b"in place") { Self::InPlace } else { Self::Atomically }
+        if report.starts_with(b"replaced") { Self::Atomically } else { Self::InPlace }
     }
 }
 

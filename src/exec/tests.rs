@@ -125,6 +125,12 @@ async fn files(rig: &Rig) {
     assert!(rig.target.read_file(&path, 4 << 20, &rig.scope).await.unwrap() == content);
     assert_eq!(rig.target.read_file(&path, 3, &rig.scope).await.unwrap(), [0, 1, 2]);
 
+    let append = WriteOptions { append: true, ..WriteOptions::default() };
+    assert_eq!(
+        rig.target.write_file(&rig.path("log"), "line".into(), append, &rig.scope).await.unwrap(),
+        Written::InPlace
+    );
+
     let cut_short = Command::writing(&path, 10, WriteOptions::default()).unwrap().stdin("12345");
     assert!(rig.run(cut_short).await.stderr_text().contains("is unchanged"));
     assert!(std::fs::read(&path).unwrap() == content);

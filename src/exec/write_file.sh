@@ -39,4 +39,9 @@ if [ "$beside" ]; then
     sync "$staged" 2>/dev/null
     if mv -f "$staged" "$file" 2>/dev/null; then echo replaced; exit; fi
 fi
-cat "$staged" >"$file" && echo in place
+# This empties the file first, so until it is done the staged copy is the only whole one.
+kept=
+case $file in /proc/* | /sys/*) ;; *) [ ! -f "$file" ] || { kept=" The new content is in $staged."; trap - EXIT; } ;; esac
+cat "$staged" >"$file" || fail "Cannot write $file.$kept"
+rm -f "$staged"
+echo in place

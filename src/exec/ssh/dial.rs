@@ -9,7 +9,8 @@ use russh::client::{self, Handle};
 use russh::keys::{PublicKey, PublicKeyOrCertificate};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::process::Child;
+use tokio::process::{Child, ChildStderr};
+use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::auth::{Credentials, Login, Outcome};
@@ -25,6 +26,8 @@ use crate::protocol::run::Level;
 
 /// A new host key and each locked or unusable key take one.
 const MAX_DIALS: usize = 12;
+/// Of the end of a ProxyCommand's stderr.
+const PROXY_WORDS_BYTES: usize = 1000;
 
 /// A failure that may pass by itself, unlike a refused key or login.
 #[derive(Debug, thiserror::Error)]
@@ -113,8 +116,15 @@ impl Dialer {
         asker: &Asker<'_>,
     ) -> Result<Arc<Session>> {
         for _ in 0..MAX_DIALS {
-            let late = |_| unreachable(hop, format!("no answer in {} s", hop.connect_timeout.as_secs()));
-            let greeting = tokio::time::timeout(hop.connect_timeout, self.greet(hop, jump.clone()));
+            let (said, heard) = watch::channel(Vec::new());
+            let late = |_| {
+                let silence = format!("no answer in {} s", hop.connect_timeout.as_secs());
+                match last_words(&heard).as_str() {
+                    "" => unreachable(hop, silence),
+                    words => unreachable(hop, format!("{silence}, and its ProxyCommand said: {words}")),
+                }
+            };
+            let greeting = tokio::time::timeout(hop.connect_timeout, self.greet(hop, jump.clone(), said));
             match greeting.await.map_err(late)?? {
                 Ok(mut session) => {
                     let login = Login::new(&mut session.handle, hop, &mut self.credentials, asker);
@@ -132,10 +142,16 @@ impl Dialer {
     }
 
     /// A connection that waits for the login, or the host's key if that is unknown.
-    async fn greet(&self, hop: &Hop, jump: Option<Arc<Session>>) -> Result<Result<Session, Box<PublicKey>>> {
+    async fn greet(
+        &self,
+        hop: &Hop,
+        jump: Option<Arc<Session>>,
+        said: watch::Sender<Vec<u8>>,
+    ) -> Result<Result<Session, Box<PublicKey>>> {
         let known = KnownHost::read(hop)?;
         let config = Arc::new(client_config(hop, &known));
-        let (stream, mut proxy) = open_stream(hop, jump.as_deref()).await?;
+        let mut heard = said.subscribe();
+        let (stream, proxy) = open_stream(hop, jump.as_deref(), said).await?;
         let (ended, verdict) = (CancellationToken::new(), Arc::new(Mutex::default()));
         let accepted = self.accepted.get(&hop.key_name).cloned();
         let client = Client { known, accepted, verdict: verdict.clone(), _ended: ended.clone().drop_guard() };
@@ -150,12 +166,11 @@ impl Dialer {
                     hop.address()
                 )
             }
-            (Err(error), _) => Err(match proxy.as_mut() {
-                Some(proxy) => {
-                    unreachable(hop, format!("its ProxyCommand failed: {}", last_words(proxy).await))
-                }
-                None => unreachable(hop, format!("no SSH server answered: {error}")),
-            }),
+            (Err(_), _) if proxy.is_some() => {
+                while heard.changed().await.is_ok() {}
+                Err(unreachable(hop, format!("its ProxyCommand failed: {}", last_words(&heard))))
+            }
+            (Err(error), _) => Err(unreachable(hop, format!("no SSH server answered: {error}"))),
         }
     }
 }
@@ -179,7 +194,11 @@ fn client_config(hop: &Hop, known: &KnownHost) -> client::Config {
     }
 }
 
-async fn open_stream(hop: &Hop, jump: Option<&Session>) -> Result<(Box<dyn Stream>, Option<Child>)> {
+async fn open_stream(
+    hop: &Hop,
+    jump: Option<&Session>,
+    said: watch::Sender<Vec<u8>>,
+) -> Result<(Box<dyn Stream>, Option<Child>)> {
     if let Some(jump) = jump {
         let stream = channels::forward(jump, &hop.host, hop.port).await;
         return Ok((
@@ -194,6 +213,7 @@ async fn open_stream(hop: &Hop, jump: Option<&Session>) -> Result<(Box<dyn Strea
         let mut child = command.spawn().context("Cannot start the ProxyCommand")?;
         let (stdout, stdin) =
             child.stdout.take().zip(child.stdin.take()).context("The proxy has no pipes.")?;
+        tokio::spawn(drain(child.stderr.take().context("The proxy has no pipes.")?, said));
         return Ok((Box::new(tokio::io::join(stdout, stdin)), Some(child)));
     }
     let socket =
@@ -207,11 +227,19 @@ async fn open_stream(hop: &Hop, jump: Option<&Session>) -> Result<(Box<dyn Strea
     Ok((Box::new(socket), None))
 }
 
-async fn last_words(proxy: &mut Child) -> String {
-    let mut words = Vec::new();
-    if let Some(stderr) = proxy.stderr.take() {
-        let _ = stderr.take(1000).read_to_end(&mut words).await;
+/// A proxy whose stderr nobody reads would block, and the connection with it.
+async fn drain(mut stderr: ChildStderr, said: watch::Sender<Vec<u8>>) {
+    let mut buffer = vec![0; 4096];
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        said.send_modify(|words| {
+            words.extend_from_slice(&buffer[..count]);
+            words.drain(..words.len().saturating_sub(PROXY_WORDS_BYTES));
+        });
     }
+}
+
+fn last_words(heard: &watch::Receiver<Vec<u8>>) -> String {
+    let words = heard.borrow();
     printable(String::from_utf8_lossy(&words).trim()).into()
 }
 

@@ -101,7 +101,7 @@ async fn an_alias_leads_through_jump_hosts_and_proxy_commands() {
     append(&inner.known_hosts(), &std::fs::read_to_string(gate.known_hosts()).unwrap());
     let config = format!(
         "Host gate\n Port {}\n IdentityFile {}\nHost jumped\n ProxyJump gate,gate\n\
-         Host piped\n ProxyCommand busybox nc %h %p\nHost broken\n ProxyCommand no-such-proxy\n\
+         Host piped\n ProxyCommand sh -c 'seq 50000 >&2; exec busybox nc %h %p'\nHost broken\n ProxyCommand no-such-proxy\n\
          Host *\n HostName 127.0.0.1\n Port {}\n IdentityFile DIR/id",
         gate.port,
         gate.identity().display(),
