@@ -51,6 +51,18 @@ pub struct Located {
     pub is_function: bool,
 }
 
+impl Machine {
+    /// Without a process there are no registers, which `describe` reads.
+    async fn of_file(debugger: &Debugger, scope: &Scope) -> Result<Self> {
+        let name =
+            debugger.console("python print(gdb.selected_inferior().architecture().name())", scope).await?;
+        let size = debugger.mi("-data-evaluate-expression --language c \"sizeof(void *)\"", scope).await?;
+        let word_size = size.fields["value"].number().context("gdb did not tell the size of a pointer.")?;
+        let is_big_endian = debugger.console("show endian", scope).await?.contains("big endian");
+        Ok(Self { architecture: name.trim().into(), word_size, is_big_endian, is_qemu: false })
+    }
+}
+
 /// Runs `work` with the target stopped. One that was running goes on afterwards.
 pub(super) async fn paused<T>(
     debugger: &Debugger,
@@ -89,10 +101,10 @@ impl Bench {
         if is_at_rest && may_start {
             debugger.start_at_entry(scope).await?;
         }
-        let describe = debugger.hooks("describe", json!([]), scope);
-        // The program's file tells as much as its process would.
-        let machine: Machine =
-            if is_at_rest { describe.await? } else { paused(&debugger, describe, scope).await? };
+        let machine: Machine = match is_at_rest && !may_start {
+            true => Machine::of_file(&debugger, scope).await?,
+            false => paused(&debugger, debugger.hooks("describe", json!([]), scope), scope).await?,
+        };
         let path = debugger.local_executable();
         let read = move || Image::parse(&files::read(path?.as_ref()).ok()?).ok();
         let image = tokio::task::spawn_blocking(read).await?;

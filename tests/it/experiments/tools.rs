@@ -203,8 +203,8 @@ fn an_ended_program_that_needs_approval_is_not_started_by_a_read() {
     let mut session = Session::start(&sandbox, &[], &[]);
     session.call("gdb_start_session_run", json!({"binary": sandbox.compile("gdb/walk.c", &[])}));
     session.call("gdb_run", json!({})).says("exited");
-    session.fails("snapshot", json!({"PLACEARG": "ticks"}), "restart_target");
+    session.fails("snapshot", json!({"addr": "ticks"}), "restart_target");
     session.call("restart_target", json!({}));
-    session.call("snapshot", json!({"PLACEARG": "ticks"}));
+    session.call("snapshot", json!({"addr": "ticks"}));
     session.end();
 }
