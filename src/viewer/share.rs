@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::{SinkExt, StreamExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -18,7 +19,8 @@ use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, Response};
 use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
-use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
 use tokio_util::sync::CancellationToken;
 
@@ -62,7 +64,16 @@ struct Feed {
 struct Batch {
     from: Cursor,
     to: Cursor,
-    events: Vec<(Seq, Vec<BlobId>, Message)>,
+    /// The events as WebSocket frames. A server masks none, so they are the same for every viewer.
+    frames: Vec<u8>,
+    events: Vec<Framed>,
+}
+
+struct Framed {
+    seq: Seq,
+    /// In `Batch::frames`.
+    start: usize,
+    blobs: Vec<BlobId>,
 }
 
 impl Share {
@@ -178,14 +189,16 @@ impl Feed {
         loop {
             let (has_ended, end) = (self.ended.is_cancelled(), *length.borrow_and_update());
             let batch = self.batch(cursor)?;
-            for (_, blobs, event) in batch.events.iter().filter(|(seq, ..)| *seq > after) {
-                for blob in blobs.iter().filter(|&id| sent.insert(id.clone())).filter_map(|id| self.blob(id))
-                {
-                    timeout(STALL_LIMIT, socket.feed(blob)).await??;
-                }
-                timeout(STALL_LIMIT, socket.feed(event.clone())).await??;
+            let wanted = &batch.events[batch.events.partition_point(|event| event.seq <= after)..];
+            let blobs = wanted.iter().flat_map(|event| &event.blobs);
+            for blob in blobs.filter(|&id| sent.insert(id.clone())).filter_map(|id| self.blob(id)) {
+                timeout(STALL_LIMIT, socket.feed(blob)).await??;
             }
+            // No frame may be half sent when these bytes go past the library.
             timeout(STALL_LIMIT, socket.flush()).await??;
+            if let Some(first) = wanted.first() {
+                timeout(STALL_LIMIT, socket.get_mut().write_all(&batch.frames[first.start..])).await??;
+            }
             cursor = batch.to;
             if !batch.events.is_empty() && (has_ended || cursor.offset < end) {
                 tokio::task::yield_now().await;
@@ -215,17 +228,18 @@ impl Feed {
         if let Some(batch) = newest.as_ref().filter(|batch| batch.from == from) {
             return Ok(batch.clone());
         }
-        let (mut source, mut events) = (self.recording.events_from(from)?, Vec::new());
+        let (mut source, mut frames, mut events) =
+            (self.recording.events_from(from)?, Vec::new(), Vec::new());
         while source.cursor().offset - from.offset < BATCH_BYTES
             && let Some(event) = source.next()
         {
-            events.push((
-                event.seq,
-                event.blobs().into_iter().cloned().collect(),
-                Message::text(source.last_line()),
-            ));
+            let (blobs, line) = (event.blobs().into_iter().cloned().collect(), source.last_line());
+            events.push(Framed { seq: event.seq, start: frames.len(), blobs });
+            FrameHeader { opcode: OpCode::Data(Data::Text), ..FrameHeader::default() }
+                .format(line.len() as u64, &mut frames)?;
+            frames.extend_from_slice(line.as_bytes());
         }
-        let batch = Arc::new(Batch { from, to: source.cursor(), events });
+        let batch = Arc::new(Batch { from, to: source.cursor(), frames, events });
         if !batch.events.is_empty() && newest.as_ref().is_none_or(|it| it.from.offset <= from.offset) {
             *newest = Some(batch.clone());
         }

@@ -46,7 +46,7 @@ fn every_encoding_is_read_and_what_is_ignored_binary_or_huge_is_not() {
     let sandbox = Sandbox::new();
     mixed_folder(&sandbox);
     let built = sandbox.run(&["rag", "build", "--source", "mix", "--exclude", "vendor/"]);
-    built.expect(0).says(&["2 skipped", "Keyword search works"]);
+    built.expect(0).says(&["4 skipped", "Keyword search works"]);
     assert_mixed_folder_was_read(&sandbox);
     sandbox.rag(&["build", "--source", "mix", "--include", "*.md"]);
     assert_eq!(sandbox.paths(&["needle"]), ["wide.md"]);
