@@ -110,7 +110,7 @@ fn contradictions(prose: &str, conclusion: Option<&Conclusion>, report: &Report)
 }
 
 fn is_at(place: &Place, site: &Site) -> bool {
-    site.line == Some(place.line) && site.file.as_deref().map(shown::file_name) == Some(&place.file)
+    site.line == Some(place.line) && site.file.as_deref().map(file_name) == Some(&place.file)
 }
 
 #[cfg(test)]

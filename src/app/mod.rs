@@ -7,6 +7,7 @@ mod past;
 mod printer;
 mod prompts;
 pub mod signals;
+pub mod stdout;
 pub mod terminal_prompt;
 
 pub use printer::{Detail, Printer};

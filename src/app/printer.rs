@@ -121,7 +121,7 @@ impl Output {
             Body::Chat(ChatEvent::Answer { text }) if self.detail.words => {
                 self.begin(Line::Words);
                 self.last_words += text;
-                to_stdout(&printable(text));
+                super::stdout::write(&printable(text));
             }
             Body::Tool(ToolEvent::Called { name, arguments }) if work => {
                 self.say(&format!("→ {name} {arguments}").chars().take(CALL_CHARS).collect::<String>());
@@ -168,7 +168,7 @@ impl Output {
             Line::Fresh => {}
             Line::Progress => to_stderr("\r\x1b[K"),
             Line::Reasoning => to_stderr("\n"),
-            Line::Words => to_stdout("\n"),
+            Line::Words => super::stdout::write("\n"),
         }
     }
 }
@@ -179,9 +179,4 @@ fn bar(percent: u64) -> String {
 
 fn to_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
-}
-
-fn to_stdout(text: &str) {
-    let mut stdout = std::io::stdout();
-    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
 }

@@ -60,7 +60,7 @@ impl Exit {
 pub fn main() -> ExitCode {
     let given: Vec<_> = std::env::args_os().collect();
     match plugins::hand_over(&given).and_then(|()| run(Cli::parse_from(share::arguments()))) {
-        Ok(_) if output::is_lost() => ExitCode::from(2),
+        Ok(_) if crate::app::stdout::is_lost() => ExitCode::from(2),
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             output::warn(&format!("{error:#}"));

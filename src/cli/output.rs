@@ -1,40 +1,21 @@
 //! Writes to stdout and stderr. A closed pipe is no reason to panic, and foreign text is made harmless.
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use crate::app::App;
+use crate::app::{App, stdout};
 use crate::parse::text::printable;
 
-static IS_LOST: AtomicBool = AtomicBool::new(false);
-
-/// As it is. A failure is told once, and decides the exit status.
-pub fn raw(text: &str) {
-    let mut stdout = std::io::stdout().lock();
-    if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
-        && error.kind() != ErrorKind::BrokenPipe
-        && !IS_LOST.swap(true, Relaxed)
-    {
-        warn(&format!("cannot write the output: {error}"));
-    }
-}
-
-/// Whether some of stdout could not be written, although its reader had not left.
-pub fn is_lost() -> bool {
-    IS_LOST.load(Relaxed)
-}
-
 pub fn line(text: &str) {
-    raw(&format!("{}\n", printable(text)));
+    stdout::write(&format!("{}\n", printable(text)));
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    raw(&format!("{}\n", serde_json::to_string_pretty(value)?));
+    stdout::write(&format!("{}\n", serde_json::to_string_pretty(value)?));
     Ok(())
 }
 

@@ -125,7 +125,7 @@ fn export(args: &ExportArgs, settings: &Settings) -> Result<()> {
                 .with_context(|| format!("cannot write {}", path.display()))
         }
         None => {
-            output::raw(&text);
+            crate::app::stdout::write(&text);
             Ok(())
         }
     }

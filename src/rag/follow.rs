@@ -79,7 +79,7 @@ impl Knowledge {
             (None, unit) => unit.as_ref().map_or("journal".into(), |unit| format!("journal/{unit}")),
         };
         let store = Store::create(&self.path()).await?;
-        let name = file_name(path).to_owned();
+        let name = file_name(&path).to_owned();
         let location = format!("{} on {}", path, target.name());
         let source = store.write(move |db| db.ensure_source(&name, &location, None)).await?;
         let (name, cursor, cap) = (source.name, source.cursor, self.settings.knowledge.log_lines);

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::probe::{Probe, console, line_location};
 use super::scene::{Scene, innermost_own};
 use crate::exec::quote;
-use crate::gdb::frames::is_own_code;
+use crate::gdb::frames::{is_own_code, is_own_file};
 use crate::parse::fault::between;
 use crate::parse::fault::sanitizer::{self, Finding, Stack};
 use crate::protocol::debug::Frame;
@@ -182,9 +182,7 @@ pub async fn rebuild(
         .ask("-file-list-exec-source-files --basename -- \"\\\\.\\\\(c\\\\|cc\\\\|cpp\\\\|cxx\\\\)$\"")
         .await?;
     let files = listed["files"].items().iter().filter_map(|file| file["fullname"].text());
-    let is_own = |file: &&str| {
-        file.starts_with('/') && is_own_code(&Frame { file: Some((*file).into()), ..Frame::default() })
-    };
+    let is_own = |file: &&str| file.starts_with('/') && is_own_file(file);
     let mut sources: Vec<_> = files
         .filter(is_own)
         .map(|file| quote(file.strip_prefix(&format!("{folder}/")).unwrap_or(file)))

@@ -11,7 +11,6 @@ use super::topic::{Topic, Topics};
 use crate::bus::Scope;
 use crate::gdb::{Phase, frames};
 use crate::parse::fault::plain_name;
-use crate::protocol::debug::Frame;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report, Site, Trail};
 use crate::tools::{Registry, Services};
@@ -200,9 +199,7 @@ impl Inquiry<'_> {
                 continue;
             };
             let share = line["percent"].as_f64().unwrap_or(0.0);
-            if share < MIN_HOT_PERCENT
-                || !frames::is_own_code(&Frame { file: site.file.clone(), ..Frame::default() })
-            {
+            if share < MIN_HOT_PERCENT || !site.file.as_deref().is_some_and(frames::is_own_file) {
                 continue;
             }
             hot_lines += &format!("slow: {share:.0}% of the time is spent at {site}.\n    {code}\n");

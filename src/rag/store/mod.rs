@@ -58,21 +58,7 @@ impl Store {
         Self::connect(path, true).await
     }
 
-    async fn remedy(error: &rusqlite::Error) -> &'static str {
-        use rusqlite::ErrorCode::{
-            DatabaseBusy, DatabaseLocked, DiskFull, PermissionDenied, ReadOnly, SystemIoFailure,
-        };
-        match error.sqlite_error_code() {
-            Some(DatabaseBusy | DatabaseLocked) => {
-                "Another program is writing to it. Try again when that has ended."
-            }
-            Some(DiskFull | SystemIoFailure) => "Free some space on its disk, and try again.",
-            Some(ReadOnly | PermissionDenied) => "Make it and its folder writable, or name another store.",
-            _ => "If it is damaged, delete it and build it again.",
-        }
-    }
-
-    fn connect(path: &Path, may_create: bool) -> Result<Self> {
+    async fn connect(path: &Path, may_create: bool) -> Result<Self> {
         let path = std::path::absolute(path).context("the store's path is empty")?;
         let opening = tokio::task::spawn_blocking(move || match connect(&path, may_create) {
             Ok(connection) => Ok(Self { path, connection: Arc::new(Mutex::new(connection)) }),
@@ -129,6 +115,20 @@ impl Store {
     /// Gives the pages of what was deleted back to the file system.
     pub async fn shrink(&self) -> Result<()> {
         self.write(|db| db.all("PRAGMA incremental_vacuum", [], |_| Ok(())).map(drop)).await
+    }
+}
+
+fn remedy(error: &rusqlite::Error) -> &'static str {
+    use rusqlite::ErrorCode::{
+        DatabaseBusy, DatabaseLocked, DiskFull, PermissionDenied, ReadOnly, SystemIoFailure,
+    };
+    match error.sqlite_error_code() {
+        Some(DatabaseBusy | DatabaseLocked) => {
+            "Another program is writing to it. Try again when that has ended."
+        }
+        Some(DiskFull | SystemIoFailure) => "Free some space on its disk, and try again.",
+        Some(ReadOnly | PermissionDenied) => "Make it and its folder writable, or name another store.",
+        _ => "If it is damaged, delete it and build it again.",
     }
 }
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::{Trigger, Written, stopped_thread};
-use crate::bus::Scope;
 use crate::gdb::Phase;
 use crate::parse::fault::between;
 use crate::triage::probe::{At, Probe, console, line_location, word_at};

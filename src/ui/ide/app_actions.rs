@@ -12,7 +12,6 @@ use crate::ui::layers::help::Help;
 use crate::ui::layers::picker::{Item, Picker};
 use crate::ui::look::key::spell;
 use crate::ui::panes::input::Input;
-use crate::ui::widgets::text;
 
 /// Of a selection that goes into a question.
 const MAX_QUOTE_BYTES: usize = 4000;

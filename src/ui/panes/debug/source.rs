@@ -208,7 +208,7 @@ impl Pane for Source {
     fn detail(&self, cx: &Cx) -> String {
         match self.shows_instructions {
             true => self.instructions.detail(cx),
-            false => self.file.as_deref().map(text::file_name).unwrap_or_default().into(),
+            false => self.file.as_deref().map(file_name).unwrap_or_default().into(),
         }
     }
 
