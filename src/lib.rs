@@ -31,6 +31,8 @@ mod triage;
 mod ui;
 mod viewer;
 
+// Without it, the fuzzer's build leaves out all but the parsers.
+#[cfg(not(fuzzing))]
 pub use cli::main;
 
 /// The unit tests use the same real parts as the integration tests.
