@@ -82,7 +82,7 @@ def measure(what: str, returns: bool, bench: Bench) -> None:
     sides = partial(with_backtrail, bench.binary, elf, calls, returns), partial(with_mi, elf, calls, returns)
     # The long run is its own average.
     ours, peer = in_turns(3 if bench.scale == 1 else 1, *sides)
-    row(f"Hooked call in QEMU, {what}, {calls:,} calls", ours, "ms", "MI round trips", peer, 0.33)
+    row(f"hooked call in QEMU, {what}, {calls:,} calls", ours, "ms", "MI round trips", peer, 0.33)
 
 
 if __name__ == "__main__":

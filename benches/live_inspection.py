@@ -12,7 +12,7 @@ from pathlib import Path
 
 from common import Bench, Server, in_turns, row, run, timed
 
-ROUNDS = 200
+ROUNDS, TURNS = 200, 5
 SOURCE = Path(__file__).parent.parent / "tests/programs/gdb/containers.cpp"
 WALK = """\
 import time
@@ -121,7 +121,7 @@ def pause_ms(
             read, detach = attach(process.pid)
             read()
             spans = []
-            for _ in range(ROUNDS):
+            for _ in range(ROUNDS // TURNS):
                 time.sleep(0.01)
                 began = time.monotonic()
                 read()
@@ -138,7 +138,8 @@ def pause_ms(
 
 def pause(bench: Bench) -> None:
     program = bench.build("stopwatch.c", STOPWATCH, f"-DTHREADS={bench.scale}")
-    ours, bare = pause_ms(program, partial(through_backtrail, bench.binary)), pause_ms(program, bare_mi)
+    sides = (partial(pause_ms, program, way) for way in (partial(through_backtrail, bench.binary), bare_mi))
+    ours, bare = in_turns(TURNS, *sides)
     row(f"pause of a read, threads: {bench.scale}", ours, "ms", "bare MI", bare, 1.5)
 
 

@@ -69,12 +69,14 @@ def make_folded(path: Path, usual_call: float) -> int:
     return len(stacks)
 
 
-def peak_mb(pid: int) -> float:
-    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) / 1024 if found else 0.0
+def peaks_mb(pid: int) -> tuple[float, float]:
+    """With and without the pages of the program's own files, which are shared and can be dropped."""
+    status = dict(re.findall(r"(\w+):\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))
+    peak, mapped = (int(status[name]) * 1024 / 1e6 for name in ("VmHWM", "RssFile"))
+    return peak, peak - mapped
 
 
-def first_picture(command: list[str], work: Path) -> tuple[float, float]:
+def first_picture(command: list[str], work: Path) -> tuple[float, float, float]:
     """Milliseconds and megabytes until frames are on a 160x50 terminal."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 160, 0, 0))
@@ -87,12 +89,12 @@ def first_picture(command: list[str], work: Path) -> tuple[float, float]:
                 if not select.select([ours], [], [], 120)[0]:
                     raise SystemExit(f"{command} drew nothing")
                 screen += os.read(ours, 1 << 16)
-            elapsed, peak = time.perf_counter() - started, peak_mb(child.pid)
+            elapsed, peaks = time.perf_counter() - started, peaks_mb(child.pid)
         finally:
             child.kill()
             os.close(ours)
             os.close(theirs)
-    return elapsed * 1000, peak
+    return elapsed * 1000, *peaks
 
 
 def fold(bench: Bench) -> None:
@@ -115,6 +117,7 @@ def opening(bench: Bench) -> None:
     ours, theirs = (sorted(side)[RUNS // 2] for side in zip(*runs, strict=True))
     row(f"opening {what}", ours[0], "ms", "flamelens", theirs[0], 1)
     row(f"opening {what}, memory", ours[1], "MB", "flamelens", theirs[1], 1)
+    row(f"opening {what}, memory without code", ours[2], "MB", "flamelens", theirs[2], None)
 
 
 if __name__ == "__main__":
