@@ -11,13 +11,19 @@ use crate::protocol::chat::{ChatEvent, Outcome, Usage};
 use crate::protocol::event::{Actor, Body, Event, Seq};
 use crate::protocol::finding::{Finding, FindingEvent};
 use crate::protocol::run::{Level, RunEvent};
-use crate::protocol::tool::{CallId, ToolEvent};
+use crate::protocol::tool::{CallId, ToolEvent, ToolResult};
 use crate::protocol::triage::{Report, TriageEvent};
 
 /// Older entries stay in the recording only.
 const MAX_ENTRIES: usize = 2000;
 /// The same goes for the middle of a long result.
 const MAX_RESULT_BYTES: usize = 32 * 1024;
+/// And for all but the first line of the results that are older than this much of others.
+const MAX_RESULTS_WEIGHT: usize = 4 << 20;
+/// What a pane needs to lay out a line, beside its text.
+const LINE_WEIGHT: usize = 160;
+const LIGHT_RESULT: usize = 1024;
+const SHORTENED_BYTES: usize = 200;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Transcript {
@@ -66,6 +72,22 @@ pub struct CallEnd {
     pub ok: bool,
     pub text: String,
     pub micros: u64,
+    /// Nothing for a short result.
+    weight: usize,
+}
+
+impl CallEnd {
+    fn new(result: &ToolResult, micros: u64) -> Self {
+        let text: String = head_and_tail(&result.text, MAX_RESULT_BYTES).into();
+        let weight = text.len() + LINE_WEIGHT * memchr::memchr_iter(b'\n', text.as_bytes()).count();
+        Self { ok: result.ok, text, micros, weight: if weight > LIGHT_RESULT { weight } else { 0 } }
+    }
+
+    fn shorten(&mut self) {
+        let first = self.text.lines().next().unwrap_or_default();
+        let first = &first[..first.floor_char_boundary(SHORTENED_BYTES)];
+        (self.text, self.weight) = (format!("{first}\n[… the rest is in the recording …]"), 0);
+    }
 }
 
 impl Transcript {
@@ -164,15 +186,28 @@ impl Transcript {
                     if let Content::Call(call) = &mut entry.content
                         && call.id == id
                     {
-                        let micros = event.t.saturating_sub(call.started);
-                        let text = head_and_tail(&result.text, MAX_RESULT_BYTES).into();
-                        call.end = Some(CallEnd { ok: result.ok, text, micros });
+                        let end = call.end.insert(CallEnd::new(result, event.t.saturating_sub(call.started)));
                         entry.changed = event.seq;
+                        if end.weight > 0 {
+                            self.shorten_old_results(event.seq);
+                        }
                         return;
                     }
                 }
             }
             ToolEvent::Decided { .. } => {}
+        }
+    }
+
+    fn shorten_old_results(&mut self, seq: Seq) {
+        let mut newer = 0;
+        for entry in self.entries.iter_mut().rev() {
+            let Content::Call(Call { end: Some(end), .. }) = &mut entry.content else { continue };
+            if newer > MAX_RESULTS_WEIGHT && end.weight > 0 {
+                end.shorten();
+                entry.changed = seq;
+            }
+            newer += end.weight;
         }
     }
 
@@ -207,5 +242,32 @@ impl Transcript {
             self.entries.pop_front();
         }
         self.entries.push_back(Entry { seq, changed: seq, content });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::event::Origin;
+
+    #[test]
+    fn old_long_results_shrink_to_their_first_line_and_short_ones_stay() {
+        let mut transcript = Transcript::default();
+        let long = format!("first\n{}", "more\n".repeat(2000));
+        for id in 1..=300 {
+            let text = if id == 2 { "a\nb".into() } else { long.clone() };
+            let called = ToolEvent::Called { name: "tool".into(), arguments: Value::Null };
+            for body in [called, ToolEvent::Finished(ToolResult { ok: true, text, data: Value::Null })] {
+                let origin = Origin { call: Some(id), ..Origin::default() };
+                transcript.apply(&Event { seq: id, t: 0, body: body.into(), origin });
+            }
+        }
+        let results = Vec::from_iter(transcript.entries.iter().filter_map(|entry| match &entry.content {
+            Content::Call(call) => Some(call.end.as_ref()?.text.as_str()),
+            _ => None,
+        }));
+        assert_eq!(results[..2], ["first\n[… the rest is in the recording …]", "a\nb"]);
+        assert_eq!(results[299], long);
+        assert_eq!(results.iter().filter(|text| **text == long).count(), 13);
     }
 }
