@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
@@ -154,7 +156,9 @@ impl Debugger {
         tokio::spawn(listen(Arc::downgrade(&debugger), incoming));
         tokio::spawn(follower::run(Arc::downgrade(&debugger), debugger.follower.clone()));
         debugger.draw_plain_prompt();
-        debugger.set_up(limit, caller).await?;
+        // The load needs a shell and the account's folder, which are got ready while gdb starts.
+        let (set_up, _) = tokio::join!(debugger.set_up(limit, caller), debugger.target().account(caller));
+        set_up?;
         Ok(debugger)
     }
 
@@ -282,6 +286,9 @@ impl Debugger {
                 .await
                 .is_ok()
         };
+        if self.is_disposable() && self.kill(&scope).await.is_ok() && ended(&mut status).await {
+            return;
+        }
         self.leave_simulator(&scope).await;
         if !status.borrow().is_link_down {
             self.unblock(&scope).await;
@@ -296,6 +303,26 @@ impl Debugger {
         }
         self.send(Outgoing::Terminate);
         ended(&mut status).await;
+    }
+
+    /// Such a gdb has nothing to save or to let go of: the kernel ends what it started with it.
+    fn is_disposable(&self) -> bool {
+        let is_own_child =
+            self.target().is_local() && !self.has_sudo() && self.placement.route == Route::Native;
+        let holds_nothing_foreign =
+            matches!(self.subject(), Some(Subject::Program { .. })) && self.hold() == Some(Hold::Started);
+        !self.is_shared && is_own_child && holds_nothing_foreign
+    }
+
+    /// Quitting would first free all that gdb has read, which takes a tenth of a triage.
+    async fn kill(&self, scope: &Scope) -> Result<()> {
+        if !self.phase().is_running() {
+            // So that the process is reaped, and gone by the time that gdb is.
+            self.mi_within(&console_command("kill"), QUIT_TIMEOUT, scope).await?;
+        }
+        self.emit(DebugEvent::Closed { reason: "it quit.".into() });
+        self.mute();
+        Ok(nix::sys::signal::kill(Pid::from_raw(self.gdb_pid.try_into()?), Signal::SIGKILL)?)
     }
 
     /// From now on nothing that this debugger does changes a pane.

@@ -38,17 +38,22 @@ pub async fn start(launch: &Launch, options: &str, scope: &Scope) -> Result<Tran
 
     let process = control.clone();
     tokio::spawn(async move {
+        let mut signals = vec!["TERM", "KILL"];
         while let Some(request) = requests.recv().await {
             match request {
                 Outgoing::Mi(lines) => drop(stdin.write_all(lines.as_bytes()).await),
                 Outgoing::Attached(pid) => drop(attached.send_replace(pid)),
                 Outgoing::Console(_) => {}
-                Outgoing::Terminate => break,
+                // gdb has had its time, and backtrail will not wait for two more time-outs.
+                Outgoing::Terminate => {
+                    let _ = process.signal(signals.remove(0)).await;
+                    break;
+                }
             }
         }
         let _ = stdin.shutdown().await;
         drop((stdin, attached));
-        for signal in ["TERM", "KILL"] {
+        for signal in signals {
             if tokio::time::timeout(EXIT_TIMEOUT, process.wait()).await.is_err() {
                 let _ = process.signal(signal).await;
             }

@@ -16,7 +16,8 @@ grace=$4 link=$5
 umask "$umask_was"
 unset TMUX TMUX_PANE
 
-private() { tmux -u -S "$dir/tmux" -f /dev/null "$@"; }
+# Whoever holds descriptor 9 keeps backtrail's shell from its next command.
+private() { tmux -u -S "$dir/tmux" -f /dev/null "$@" 9>&-; }
 trap 'private kill-server 2>/dev/null; rm -rf "$dir"' EXIT
 set -f
 # shellcheck disable=SC2046 # The words are the fields that the formats ask for.
