@@ -91,7 +91,9 @@ def register_hooks() -> list[points.RegisterHook]:
 def plan_skips() -> None:
     """Not where another breakpoint is, at the instruction or after it: gdb would misplace or miss its stop."""
     table = gdb.execute("maint info breakpoints", to_string=True)
-    uses = Counter(int(address, 16) for address in re.findall(r" y +(0x[0-9a-f]+)", table))
+    # gdb 13 lists a breakpoint's only location a second time, as `N.1`.
+    places = set(re.findall(r"(?m)^(-?\d+)\b.*? y +(0x[0-9a-f]+)", table))
+    uses = Counter(int(address, 16) for _, address in places)
     for hook in register_hooks():
         first = hook_riscv.decode(values.read(hook.start, 4), hook.start)
         if first and uses[hook.start] == 1 and not uses[hook.start + first.length]:

@@ -208,3 +208,16 @@ fn an_ended_program_that_needs_approval_is_not_started_by_a_read() {
     session.call("snapshot", json!({"addr": "ticks"}));
     session.end();
 }
+
+#[test]
+fn a_hook_carries_out_the_first_instruction_unless_a_breakpoint_is_beside_it() {
+    let Some(sandbox) = firmware() else { return };
+    let mut lab = idle_session(&sandbox, &[]);
+    lab.call("set_breakpoint", json!({"target": "pulse"}));
+    let plan = "python import hook_service as it; it.plan_skips(); \
+        print('skips', [bool(hook.first) for hook in it.register_hooks()]); it.end()";
+    lab.call("gdb_send_command", json!({"command": plan})).says("skips [True]");
+    lab.call("gdb_send_command", json!({"command": "break *pulse+4"}));
+    lab.call("gdb_send_command", json!({"command": plan})).says("skips [False]");
+    lab.end();
+}
