@@ -112,11 +112,11 @@ impl Index {
         Ok(())
     }
 
-    /// A large state is saved less often, so that the cache stays under the size of the events.
+    /// A large state is saved less often, so that the cache stays under a third of the size of the events.
     fn next_checkpoint(&self) -> u64 {
         let Some(last) = self.table.segments.last() else { return 0 };
         let size = last.checkpoint.filter(|_| !cfg!(test)).map_or(0, |record| record.length);
-        last.start.offset + SPACING.max(size + size / 2)
+        last.start.offset + SPACING.max(3 * size)
     }
 
     fn checkpoint(&mut self, start: Cursor) {
