@@ -15,6 +15,7 @@ pub(super) struct Folded {
     path: Vec<(usize, NodeId)>,
     lines: u64,
     has_callers: bool,
+    has_lone_count: bool,
 }
 
 impl Folded {
@@ -24,6 +25,7 @@ impl Folded {
         }
         let Some((stack, count)) = split(line) else { return Verdict::Unreadable };
         self.lines += 1;
+        self.has_lone_count = self.has_lone_count || split(stack).is_none();
         if count == 0 {
             return Verdict::Taken;
         }
@@ -59,6 +61,12 @@ impl Folded {
         let function = builder.function(symbol::demangle(name_text(name)), library.into());
         self.functions.insert(name.into(), function);
         function
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let two_counts = "Every line ends in two numbers, as in a comparison, and the first is read as part of a name. \
+                          Give the two profiles themselves, the older with --diff.";
+        Vec::from_iter((self.lines > 1 && !self.has_lone_count).then(|| two_counts.into()))
     }
 
     /// How many lines speak for this being folded stacks. Prose can end in a number too, so without a

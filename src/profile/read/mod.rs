@@ -254,7 +254,10 @@ impl Reader {
                 (event, sites, mappings) = script.into_parts();
                 self.line_number - self.unreadable
             }
-            Format::Folded(folded) => folded.vouched_lines(self.unreadable),
+            Format::Folded(folded) => {
+                warnings = folded.warnings();
+                folded.vouched_lines(self.unreadable)
+            }
             Format::Undecided => 0,
         };
         if self.builder.so_far().total().is_zero() || self.unreadable > good_lines {

@@ -142,3 +142,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_folded_comparison_is_not_taken_for_a_profile_in_silence() {
+    assert!(fold("a;b 100 200\na;c 0 5\n").unwrap().warnings[0].contains("--diff"));
+    assert!(fold("a;worker 1 200\na;c 5\n").unwrap().warnings.is_empty());
+}
