@@ -22,6 +22,7 @@ const MAX_NOTED: usize = 100;
 const NOTE_POINTS: [&str; 3] = ["rust_panic", "-f __cxa_throw", "-f _exit"];
 /// How often the program is sampled in vain once its time is up.
 const MAX_SAMPLINGS: usize = 4;
+const FORK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Under gdb the program leads a session, so its end hangs up on its children. Under a shell it would not.
 pub const KEEP_ORPHANS: &str = "handle SIGHUP nostop noprint nopass";
@@ -55,6 +56,8 @@ struct Watch<'a> {
     has_leak_checker: bool,
     /// For each child, by its id, which of its parent's forks made it, after the same for its ancestors.
     lineages: HashMap<u32, Vec<u32>>,
+    forked_at: Option<Instant>,
+    is_in_vfork: bool,
     /// Commands that leave gdb as it was found.
     undo: Vec<String>,
 }
@@ -86,6 +89,8 @@ pub async fn until_verdict(probe: &Probe, timeout: Duration, purpose: Purpose) -
         end: None,
         has_leak_checker: false,
         lineages: HashMap::new(),
+        forked_at: None,
+        is_in_vfork: false,
         undo: Vec::new(),
     };
     let diagnosis = async {
@@ -132,10 +137,10 @@ impl Watch<'_> {
         if is_ours {
             self.borrow_setting("detach-on-fork", "off").await?;
             self.borrow_setting("schedule-multiple", "on").await?;
+            self.borrow_setting("follow-fork-mode", "parent").await?;
             self.undo.push(console("handle SIGHUP stop print pass"));
         }
-        // Only reruns need to know which fork made which child.
-        for event in ["fork", "vfork"].into_iter().filter(|_| is_ours) {
+        for event in ["fork", "vfork", "exec"].into_iter().filter(|_| is_ours) {
             let made = probe.ask(console(&format!("catch {event}"))).await?;
             self.undo.extend(
                 between(made.str(), "Catchpoint ", " ").map(|number| format!("-break-delete {number}")),
@@ -159,16 +164,24 @@ impl Watch<'_> {
         let mut motion = if gdb.phase().is_live() { Move::Continue } else { Move::Run };
         let (mut left, mut failed_samplings) = (self.timeout, 0);
         loop {
+            self.steer_vfork().await?;
             gdb.resume(std::mem::replace(&mut motion, Move::Continue), scope).await?;
             self.pid = self.pid.or(gdb.pid());
             let resumed = Instant::now();
-            let mut phase = gdb.wait(left, scope).await?;
+            let mut phase = gdb.wait(left.max(self.forks_on_for()), scope).await?;
             left = left.saturating_sub(resumed.elapsed());
             if phase.is_running() {
                 phase = gdb.interrupt(scope).await?;
             }
             if let Phase::Stopped(halt) = &phase
-                && (left.is_zero() || halt.stop.reason == "interrupted")
+                && left.is_zero()
+                && halt.record["newpid"].is_present()
+                && self.purpose != Purpose::AwaitCrash
+            {
+                return self.restless(halt.stop.thread).await;
+            }
+            if let Phase::Stopped(halt) = &phase
+                && (left.is_zero() && self.forks_on_for().is_zero() || halt.stop.reason == "interrupted")
                 && !is_at_fault(&phase)
             {
                 if self.purpose == Purpose::AwaitCrash {
@@ -186,9 +199,11 @@ impl Watch<'_> {
                     None => phase = gdb.phase(),
                 }
                 failed_samplings += 1;
-                if failed_samplings >= MAX_SAMPLINGS && phase.is_live() && !is_at_fault(&phase) {
-                    let diagnosis = self.restless().await?;
-                    return self.overstayed(diagnosis).await;
+                if let Phase::Stopped(halt) = &phase
+                    && failed_samplings >= MAX_SAMPLINGS
+                    && !is_at_fault(&phase)
+                {
+                    return self.restless(halt.stop.thread).await;
                 }
                 // Whatever cut the sampling short may come again and again.
                 self.silence().await?;
@@ -199,17 +214,34 @@ impl Watch<'_> {
         }
     }
 
+    /// A parent that waits in `vfork` cannot be stopped, and gdb 13 would wait for it for ever. So its child runs
+    /// alone until its next stop, which is its `exec` or its end.
+    async fn steer_vfork(&mut self) -> Result<()> {
+        let is_at_vfork =
+            matches!(self.probe.gdb.phase(), Phase::Stopped(halt) if halt.stop.reason == "vfork");
+        if std::mem::replace(&mut self.is_in_vfork, is_at_vfork) != is_at_vfork {
+            let (all, follow) = if is_at_vfork { ("off", "child") } else { ("on", "parent") };
+            let commands =
+                [format!("-gdb-set schedule-multiple {all}"), format!("-gdb-set follow-fork-mode {follow}")];
+            self.probe.ask_all(&commands).await?;
+        }
+        Ok(())
+    }
+
+    /// A program that forks is left to stop at its next fork, since its children come and go under a sampling.
+    fn forks_on_for(&self) -> Duration {
+        self.forked_at.map_or(Duration::ZERO, |at| FORK_PATIENCE.saturating_sub(at.elapsed()))
+    }
+
     /// It forks, panics or meets a breakpoint too often to be sampled.
-    async fn restless(&self) -> Result<Diagnosis> {
+    async fn restless(&mut self, thread: Option<u32>) -> Result<Diagnosis> {
         let (seconds, forks) = (self.timeout.as_secs_f32(), self.lineages.len() as u64);
         let forked =
             if forks > 0 { format!(", and has forked {}", plural(forks, "time")) } else { String::new() };
         let report = Report::new(Kind::BusyLoop, format!("the program still runs after {seconds} s{forked}"));
-        let threads = hang::threads(self.probe).await?;
-        let first = threads.iter().min_by_key(|thread| thread.scene.thread);
-        let first =
-            first.ok_or_else(|| anyhow::anyhow!("The process went away while it was being watched."))?;
-        Diagnosis::at(self.probe, &first.scene, report, None).await
+        let scene = Scene::take(self.probe, thread.unwrap_or(1)).await?;
+        let diagnosis = Diagnosis::at(self.probe, &scene, report, None).await?;
+        self.overstayed(diagnosis).await
     }
 
     /// The time that gdb takes to read the symbols of libraries is not the program's.
@@ -250,6 +282,7 @@ impl Watch<'_> {
             .iter()
             .position(|number| number.is_some() && number.as_deref() == halt.record["bkptno"].text());
         if let Some(child) = halt.record["newpid"].number() {
+            self.forked_at = Some(Instant::now());
             let parent = self.process_of(thread).await?.1.and_then(|parent| self.lineages.get(&parent));
             let parent = parent.cloned().unwrap_or_default();
             let elders = self.lineages.values().filter(|other| other[..other.len() - 1] == parent).count();
