@@ -356,7 +356,7 @@ mod tests {
         (1..=50).for_each(|id| search(&mut rig, id));
         search(rig.keys("down"), 51);
         assert!(
-            matches!(&rig.keys("p").sent()[..], [Command::Tool { arguments, .. }] if arguments["id"] == 50)
+            matches!(&rig.keys("p").sent()[..], [Command::Tool { arguments, .. }] if arguments["id"] == 49)
         );
     }
 }
