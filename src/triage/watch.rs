@@ -57,7 +57,9 @@ struct Watch<'a> {
     /// For each child, by its id, which of its parent's forks made it, after the same for its ancestors.
     lineages: HashMap<u32, Vec<u32>>,
     forked_at: Option<Instant>,
-    is_in_vfork: bool,
+    /// The child of a `vfork`, until its `exec` or its end.
+    vforked: Option<u32>,
+    runs_alone: bool,
     /// Commands that leave gdb as it was found.
     undo: Vec<String>,
 }
@@ -90,7 +92,8 @@ pub async fn until_verdict(probe: &Probe, timeout: Duration, purpose: Purpose) -
         has_leak_checker: false,
         lineages: HashMap::new(),
         forked_at: None,
-        is_in_vfork: false,
+        vforked: None,
+        runs_alone: false,
         undo: Vec::new(),
     };
     let diagnosis = async {
@@ -215,12 +218,18 @@ impl Watch<'_> {
     }
 
     /// A parent that waits in `vfork` cannot be stopped, and gdb 13 would wait for it for ever. So its child runs
-    /// alone until its next stop, which is its `exec` or its end.
+    /// alone.
     async fn steer_vfork(&mut self) -> Result<()> {
-        let is_at_vfork =
-            matches!(self.probe.gdb.phase(), Phase::Stopped(halt) if halt.stop.reason == "vfork");
-        if std::mem::replace(&mut self.is_in_vfork, is_at_vfork) != is_at_vfork {
-            let (all, follow) = if is_at_vfork { ("off", "child") } else { ("on", "parent") };
+        match self.probe.gdb.phase() {
+            Phase::Stopped(halt) if halt.stop.reason == "vfork" => {
+                self.vforked = halt.record["newpid"].number()
+            }
+            Phase::Stopped(halt) if halt.stop.reason == "exec" => self.vforked = None,
+            _ => {}
+        }
+        if self.runs_alone != self.vforked.is_some() {
+            self.runs_alone = self.vforked.is_some();
+            let (all, follow) = if self.runs_alone { ("off", "child") } else { ("on", "parent") };
             let commands =
                 [format!("-gdb-set schedule-multiple {all}"), format!("-gdb-set follow-fork-mode {follow}")];
             self.probe.ask_all(&commands).await?;
@@ -396,14 +405,29 @@ impl Watch<'_> {
     }
 
     async fn exited(&mut self, code: Option<i32>, signal: Option<String>) -> Result<Option<Diagnosis>> {
-        let answers = self.probe.ask_all(&["-list-thread-groups".into(), "-thread-info".into()]).await?;
-        let is_first_alive =
-            answers[0]["groups"].items().first().is_some_and(|group: &Value| group["pid"].is_present());
+        // `-thread-info` fails while another process has ended and gdb has not yet told.
+        let answers = self.probe.ask_all(&["-list-thread-groups".into(), "-thread-list-ids".into()]).await?;
+        let groups = answers[0]["groups"].items();
+        let is_first_alive = groups.first().is_some_and(|group: &Value| group["pid"].is_present());
         if !is_first_alive && self.end.is_none() {
             self.end = Some((code, signal));
         }
-        if let Some(thread) = answers[1]["threads"].items().first() {
-            self.probe.ask(format!("-thread-select {}", thread["id"].str())).await?;
+        let vforked = self.vforked.and_then(|pid| groups.iter().find(|it| it["pid"].number() == Some(pid)));
+        if let Some(group) = vforked {
+            self.probe
+                .ask(console(&format!("inferior {}", group["id"].str().trim_start_matches('i'))))
+                .await?;
+            return Ok(None);
+        }
+        self.vforked = None;
+        let mut threads: Vec<u32> = answers[1]["thread-ids"].values().filter_map(|id| id.number()).collect();
+        threads.sort_unstable();
+        for thread in &threads {
+            if self.probe.ask(format!("-thread-select {thread}")).await?["new-thread-id"].is_present() {
+                break;
+            }
+        }
+        if !threads.is_empty() {
             return Ok(None);
         }
         // The next run must start the program again, and not its last child.
