@@ -141,6 +141,8 @@ impl Watch<'_> {
             self.borrow_setting("detach-on-fork", "off").await?;
             self.borrow_setting("schedule-multiple", "on").await?;
             self.borrow_setting("follow-fork-mode", "parent").await?;
+            // Else gdb puts breakpoints back into a child whose `exec` it has not yet seen, and that crashes.
+            self.borrow_setting("breakpoint always-inserted", "on").await?;
             self.undo.push(console("handle SIGHUP stop print pass"));
         }
         for event in ["fork", "vfork", "exec"].into_iter().filter(|_| is_ours) {

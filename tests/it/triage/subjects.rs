@@ -138,3 +138,10 @@ fn a_program_that_forks_without_end_gets_a_verdict() {
     let report = report(&Sandbox::new(), &script);
     assert!(report["summary"].as_str().unwrap().contains("after 1 s"), "{report}");
 }
+
+#[test]
+fn children_that_start_programs_at_once_are_not_made_to_crash() {
+    require!("gdb");
+    let report = report(&Sandbox::new(), &["--", "/bin/sh", "-c", "ls | cat | sort | cat; ls | cat"]);
+    assert_eq!(report["kind"], "none", "{report}");
+}
