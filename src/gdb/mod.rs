@@ -42,7 +42,7 @@ pub use debuggers::{Debuggers, Rejoined};
 pub use motion::Move;
 pub use report::{Report, fold};
 pub use requests::{Calls, Overdue};
-pub use status::{Hold, Phase};
+pub use status::{Halt, Hold, Phase};
 pub use transport::gdbserver::private_folder;
 
 use crate::exec::lock;

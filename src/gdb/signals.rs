@@ -1,11 +1,16 @@
 //! Signals to gdb and to its process. They get through when gdb reads no command.
 
+use std::convert::Infallible;
+use std::time::Duration;
+
 use anyhow::{Context, Result};
-use nix::sys::signal::{SIGINT, SIGSTOP, Signal};
+use nix::sys::signal::{SIGCHLD, SIGINT, SIGSTOP, Signal};
 
 use super::Debugger;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor};
+
+const WAKE_EVERY: Duration = Duration::from_millis(50);
 
 impl Debugger {
     /// Sends a signal to a process on the target.
@@ -14,8 +19,23 @@ impl Debugger {
     }
 
     pub(super) async fn interrupt_gdb(&self, scope: &Scope) -> Result<()> {
+        self.signal_gdb(SIGINT, scope).await
+    }
+
+    /// gdb 13 asks one process, picked by chance, for an event. If that is one whose end it has missed, it sleeps
+    /// on the events of the others. SIGCHLD makes it pick again.
+    pub async fn keep_awake(&self, scope: &Scope) -> Infallible {
+        loop {
+            tokio::time::sleep(WAKE_EVERY).await;
+            if self.phase().is_running() && self.lists_a_process_without_threads() {
+                let _ = self.signal_gdb(SIGCHLD, scope).await;
+            }
+        }
+    }
+
+    async fn signal_gdb(&self, signal: Signal, scope: &Scope) -> Result<()> {
         let launch = &self.placement.launch;
-        send_signal(&launch.machine, launch.sudo, self.gdb_pid, SIGINT, scope).await
+        send_signal(&launch.machine, launch.sudo, self.gdb_pid, signal, scope).await
     }
 }
 

@@ -194,7 +194,11 @@ impl Job<'_> {
                 probe.gdb.invalidate();
             }
         }
-        if diagnosis.lead.is_some() && self.origin {
+        // After an `exec`, gdb would start the new program again, with the old one's arguments.
+        if diagnosis.lead.is_some() && diagnosis.is_after_exec {
+            let advice = "another program started this one. To trace the value, run triage on it directly.";
+            diagnosis.report.advice.insert(0, advice.into());
+        } else if diagnosis.lead.is_some() && self.origin {
             self.publish(&diagnosis.report);
             let _progress = self.scope.progress("Tracing the bad value");
             if let Err(error) =

@@ -5,6 +5,7 @@
 
 mod abort;
 mod datum;
+mod family;
 mod hang;
 mod heap;
 mod input;
@@ -46,6 +47,8 @@ struct Diagnosis {
     scene: Option<Scene>,
     /// For a fault in a child: which fork to follow in each generation, counted from 1.
     lineage: Vec<u32>,
+    /// The process, or an ancestor, has replaced its program.
+    is_after_exec: bool,
 }
 
 /// What to follow back to find the cause.
@@ -70,7 +73,7 @@ enum Lead {
 
 impl From<Report> for Diagnosis {
     fn from(report: Report) -> Self {
-        Self { report, lead: None, scene: None, lineage: Vec::new() }
+        Self { report, lead: None, scene: None, lineage: Vec::new(), is_after_exec: false }
     }
 }
 

@@ -1,18 +1,17 @@
 //! Lets a program run until it faults, ends or overstays, and notes on the way what would be lost by then.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::probe::{At, Probe, console};
+use super::family::{Family, process_of};
+use super::probe::{Probe, console};
 use super::scene::Scene;
 use super::signal::{self, FATAL};
 use super::{Diagnosis, abort, hang, remains, sanitizer};
 use crate::gdb::{Hold, Move, Phase};
 use crate::parse::fault::between;
 use crate::parse::fault::last_words::{self, Panic};
-use crate::parse::mi::Value;
 use crate::parse::words::plural;
 use crate::protocol::triage::{Kind, Report};
 
@@ -22,7 +21,6 @@ const MAX_NOTED: usize = 100;
 const NOTE_POINTS: [&str; 3] = ["rust_panic", "-f __cxa_throw", "-f _exit"];
 /// How often the program is sampled in vain once its time is up.
 const MAX_SAMPLINGS: usize = 4;
-const FORK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Under gdb the program leads a session, so its end hangs up on its children. Under a shell it would not.
 pub const KEEP_ORPHANS: &str = "handle SIGHUP nostop noprint nopass";
@@ -54,12 +52,7 @@ struct Watch<'a> {
     /// How the first process ended: its status, or a signal.
     end: Option<(Option<i32>, Option<String>)>,
     has_leak_checker: bool,
-    /// For each child, by its id, which of its parent's forks made it, after the same for its ancestors.
-    lineages: HashMap<u32, Vec<u32>>,
-    forked_at: Option<Instant>,
-    /// The child of a `vfork`, until its `exec` or its end.
-    vforked: Option<u32>,
-    runs_alone: bool,
+    family: Family,
     /// Commands that leave gdb as it was found.
     undo: Vec<String>,
 }
@@ -90,10 +83,7 @@ pub async fn until_verdict(probe: &Probe, timeout: Duration, purpose: Purpose) -
         pid: probe.gdb.pid(),
         end: None,
         has_leak_checker: false,
-        lineages: HashMap::new(),
-        forked_at: None,
-        vforked: None,
-        runs_alone: false,
+        family: Family::default(),
         undo: Vec::new(),
     };
     let diagnosis = async {
@@ -106,7 +96,10 @@ pub async fn until_verdict(probe: &Probe, timeout: Duration, purpose: Purpose) -
         watch.prepare().await?;
         watch.run().await
     };
-    let diagnosis = diagnosis.await;
+    let diagnosis = tokio::select! {
+        diagnosis = diagnosis => diagnosis,
+        never = probe.gdb.keep_awake(&probe.scope) => match never {},
+    };
     probe.restore(&watch.undo).await;
     let diagnosis = diagnosis?;
     Ok(Verdict { may_leak: watch.has_leak_checker && diagnosis.report.kind == Kind::None, diagnosis })
@@ -169,11 +162,11 @@ impl Watch<'_> {
         let mut motion = if gdb.phase().is_live() { Move::Continue } else { Move::Run };
         let (mut left, mut failed_samplings) = (self.timeout, 0);
         loop {
-            self.steer_vfork().await?;
+            self.family.steer(self.probe).await?;
             gdb.resume(std::mem::replace(&mut motion, Move::Continue), scope).await?;
             self.pid = self.pid.or(gdb.pid());
             let resumed = Instant::now();
-            let mut phase = gdb.wait(left.max(self.forks_on_for()), scope).await?;
+            let mut phase = gdb.wait(left.max(self.family.forks_on_for()), scope).await?;
             left = left.saturating_sub(resumed.elapsed());
             if phase.is_running() {
                 phase = gdb.interrupt(scope).await?;
@@ -186,7 +179,8 @@ impl Watch<'_> {
                 return self.restless(halt.stop.thread).await;
             }
             if let Phase::Stopped(halt) = &phase
-                && (left.is_zero() && self.forks_on_for().is_zero() || halt.stop.reason == "interrupted")
+                && (left.is_zero() && self.family.forks_on_for().is_zero()
+                    || halt.stop.reason == "interrupted")
                 && !is_at_fault(&phase)
             {
                 if self.purpose == Purpose::AwaitCrash {
@@ -219,34 +213,9 @@ impl Watch<'_> {
         }
     }
 
-    /// A parent that waits in `vfork` cannot be stopped, and gdb 13 would wait for it for ever. So its child runs
-    /// alone.
-    async fn steer_vfork(&mut self) -> Result<()> {
-        match self.probe.gdb.phase() {
-            Phase::Stopped(halt) if halt.stop.reason == "vfork" => {
-                self.vforked = halt.record["newpid"].number()
-            }
-            Phase::Stopped(halt) if halt.stop.reason == "exec" => self.vforked = None,
-            _ => {}
-        }
-        if self.runs_alone != self.vforked.is_some() {
-            self.runs_alone = self.vforked.is_some();
-            let (all, follow) = if self.runs_alone { ("off", "child") } else { ("on", "parent") };
-            let commands =
-                [format!("-gdb-set schedule-multiple {all}"), format!("-gdb-set follow-fork-mode {follow}")];
-            self.probe.ask_all(&commands).await?;
-        }
-        Ok(())
-    }
-
-    /// A program that forks is left to stop at its next fork, since its children come and go under a sampling.
-    fn forks_on_for(&self) -> Duration {
-        self.forked_at.map_or(Duration::ZERO, |at| FORK_PATIENCE.saturating_sub(at.elapsed()))
-    }
-
     /// It forks, panics or meets a breakpoint too often to be sampled.
     async fn restless(&mut self, thread: Option<u32>) -> Result<Diagnosis> {
-        let (seconds, forks) = (self.timeout.as_secs_f32(), self.lineages.len() as u64);
+        let (seconds, forks) = (self.timeout.as_secs_f32(), self.family.forks());
         let forked =
             if forks > 0 { format!(", and has forked {}", plural(forks, "time")) } else { String::new() };
         let report = Report::new(Kind::BusyLoop, format!("the program still runs after {seconds} s{forked}"));
@@ -292,13 +261,7 @@ impl Watch<'_> {
             .points
             .iter()
             .position(|number| number.is_some() && number.as_deref() == halt.record["bkptno"].text());
-        if let Some(child) = halt.record["newpid"].number() {
-            self.forked_at = Some(Instant::now());
-            let parent = self.process_of(thread).await?.1.and_then(|parent| self.lineages.get(&parent));
-            let parent = parent.cloned().unwrap_or_default();
-            let elders = self.lineages.values().filter(|other| other[..other.len() - 1] == parent).count();
-            self.lineages.insert(child, [parent, vec![elders as u32 + 1]].concat());
-        }
+        self.family.note(self.probe, halt).await?;
         if point.is_none() && halt.stop.signal.is_none() {
             return Ok(None);
         }
@@ -308,12 +271,12 @@ impl Watch<'_> {
             (_, Some(signal)) if is_at_fault(&phase) => return self.faulted(scene, signal).await,
             (Some(0), _) => self.panics.push(scene),
             (Some(1), _) => self.thrown = Some(scene),
-            (Some(_), _) if self.process_of(thread).await?.0 > 1 => self.noted -= 1,
+            (Some(_), _) if process_of(self.probe, thread).await?.0 > 1 => self.noted -= 1,
             (Some(_), _) => {
                 let linked = self.probe.ask(scene.at(0).evaluate_c("&__lsan_do_leak_check")).await?;
                 self.has_leak_checker = linked.is_present();
                 self.exiting = Some(scene);
-                if !self.lineages.is_empty() {
+                if self.family.forks() > 0 {
                     self.probe.ask(console(KEEP_ORPHANS)).await?;
                 }
             }
@@ -323,14 +286,6 @@ impl Watch<'_> {
             self.silence().await?;
         }
         Ok(None)
-    }
-
-    /// gdb's number for the thread's process, which counts the forks, and its id.
-    async fn process_of(&self, thread: u32) -> Result<(u32, Option<u32>)> {
-        let number = self.probe.number(At { thread, level: 0 }, "$_inferior").await?.unwrap_or(1) as u32;
-        let groups = self.probe.ask("-list-thread-groups").await?;
-        let group = groups["groups"].items().iter().find(|group| group["id"].str() == format!("i{number}"));
-        Ok((number, group.and_then(|group| group["pid"].number())))
     }
 
     async fn faulted(&mut self, scene: Scene, signal: &str) -> Result<Option<Diagnosis>> {
@@ -344,11 +299,11 @@ impl Watch<'_> {
         let output = self.probe.output().await?;
         let mut diagnosis = signal::diagnose(probe, &scene, signal, &output).await?;
         let report = &mut diagnosis.report;
-        let (process, pid) = self.process_of(scene.thread).await?;
+        let (process, pid) = process_of(self.probe, scene.thread).await?;
         if process > 1 {
             report.facts.push(format!("This is a forked child, process {}.", pid.unwrap_or(0)));
         }
-        diagnosis.lineage = pid.and_then(|pid| self.lineages.get(&pid)).cloned().unwrap_or_default();
+        (diagnosis.lineage, diagnosis.is_after_exec) = self.family.descent(pid.unwrap_or(0));
         if let Some(thrown) = self
             .thrown
             .as_ref()
@@ -407,29 +362,12 @@ impl Watch<'_> {
     }
 
     async fn exited(&mut self, code: Option<i32>, signal: Option<String>) -> Result<Option<Diagnosis>> {
-        // `-thread-info` fails while another process has ended and gdb has not yet told.
-        let answers = self.probe.ask_all(&["-list-thread-groups".into(), "-thread-list-ids".into()]).await?;
-        let groups = answers[0]["groups"].items();
-        let is_first_alive = groups.first().is_some_and(|group: &Value| group["pid"].is_present());
-        if !is_first_alive && self.end.is_none() {
+        let groups = self.probe.ask("-list-thread-groups").await?;
+        let groups = groups["groups"].items();
+        if !groups.first().is_some_and(|group| group["pid"].is_present()) && self.end.is_none() {
             self.end = Some((code, signal));
         }
-        let vforked = self.vforked.and_then(|pid| groups.iter().find(|it| it["pid"].number() == Some(pid)));
-        if let Some(group) = vforked {
-            self.probe
-                .ask(console(&format!("inferior {}", group["id"].str().trim_start_matches('i'))))
-                .await?;
-            return Ok(None);
-        }
-        self.vforked = None;
-        let mut threads: Vec<u32> = answers[1]["thread-ids"].values().filter_map(|id| id.number()).collect();
-        threads.sort_unstable();
-        for thread in &threads {
-            if self.probe.ask(format!("-thread-select {thread}")).await?["new-thread-id"].is_present() {
-                break;
-            }
-        }
-        if !threads.is_empty() {
+        if self.family.select_survivor(self.probe, groups).await? {
             return Ok(None);
         }
         // The next run must start the program again, and not its last child.

@@ -1,6 +1,6 @@
 //! Pages of frames and of threads, and the choice among them.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
@@ -20,7 +20,8 @@ const CURRENT_THREAD: &str = "-data-evaluate-expression $_gthread";
 /// Kept from gdb's announcements, since it takes long to list thousands.
 #[derive(Default)]
 pub(super) struct Ids {
-    announced: BTreeSet<u32>,
+    /// Each with the id of its thread group.
+    announced: BTreeMap<u32, String>,
     has_gaps: bool,
 }
 
@@ -36,10 +37,17 @@ impl Debugger {
     pub(in crate::gdb) fn track_thread(&self, fields: &Value, is_born: bool) {
         let announced = &mut lock(&self.ide.thread_ids).announced;
         match fields["id"].number() {
-            Some(id) if is_born => _ = announced.insert(id),
+            Some(id) if is_born => _ = announced.insert(id, fields["group-id"].str().into()),
             Some(id) => _ = announced.remove(&id),
             None => {}
         }
+    }
+
+    /// gdb misses a process's end if it comes while gdb stops all the others.
+    pub(in crate::gdb) fn lists_a_process_without_threads(&self) -> bool {
+        let processes = self.status.borrow().processes.clone();
+        let announced = &lock(&self.ide.thread_ids).announced;
+        processes.len() > 1 && processes.iter().any(|(group, _)| !announced.values().any(|it| it == group))
     }
 
     /// Announcements may have been missed.
@@ -49,7 +57,7 @@ impl Debugger {
 
     async fn thread_ids(&self, scope: &Scope) -> Result<Vec<u32>> {
         if let Ids { announced, has_gaps: false } = &*lock(&self.ide.thread_ids) {
-            return Ok(announced.iter().copied().collect());
+            return Ok(announced.keys().copied().collect());
         }
         let listed = self.mi("-thread-list-ids", scope).await?.fields;
         let mut ids: Vec<u32> = listed["thread-ids"].values().filter_map(|id| id.number()).collect();

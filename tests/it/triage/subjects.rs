@@ -142,6 +142,22 @@ fn a_program_that_forks_without_end_gets_a_verdict() {
 #[test]
 fn children_that_start_programs_at_once_are_not_made_to_crash() {
     require!("gdb");
-    let report = report(&Sandbox::new(), &["--", "/bin/sh", "-c", "ls | cat | sort | cat; ls | cat"]);
-    assert_eq!(report["kind"], "none", "{report}");
+    let script = "ls | cat | sort | cat; ls | cat";
+    assert_eq!(
+        Sandbox::new().run(&["triage", "--json", "--", "/bin/sh", "-c", script]).json()["kind"],
+        "none"
+    );
+}
+
+#[test]
+fn a_fault_behind_a_script_is_found_and_the_way_to_its_origin_is_named() {
+    require!("gdb", "gcc");
+    let sandbox = Sandbox::new();
+    let script = format!("ls | cat; {}; true", sandbox.compile("faults/null_field.c", &[]));
+    let report = report(&sandbox, &["--origin", "--", "/bin/sh", "-c", &script]);
+    assert_eq!(verdict(&report), ("null-dereference", "port_of"));
+    assert!(
+        report["origin"].is_null() && report["advice"].to_string().contains("on it directly"),
+        "{report}"
+    );
 }
