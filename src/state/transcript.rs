@@ -211,6 +211,13 @@ impl Transcript {
         }
     }
 
+    pub fn newest_report(&self) -> Option<&Report> {
+        self.entries.iter().rev().find_map(|entry| match &entry.content {
+            Content::Triage(report) => Some(&**report),
+            _ => None,
+        })
+    }
+
     fn report(&mut self, seq: Seq, report: &Arc<Report>, revised: bool) {
         let content = Content::Triage(report.clone());
         let earlier = self.entries.iter_mut().rev().find(|entry| matches!(entry.content, Content::Triage(_)));

@@ -161,3 +161,13 @@ fn a_fault_behind_a_script_is_found_and_the_way_to_its_origin_is_named() {
         "{report}"
     );
 }
+
+#[test]
+fn a_replay_opens_the_source_at_the_fault_and_cites_no_rerun() {
+    require!("gdb", "gcc");
+    let sandbox = Sandbox::new();
+    report(&sandbox, &["--origin", "--", &sandbox.compile("faults/null_field.c", &[])]);
+    let screen = sandbox.run(&["replay", "last", "--at", "end", "--screen", "160x30"]).expect(0).stdout;
+    assert!(screen.contains(" 17      return peer->port;"), "{screen}");
+    assert!(screen.contains("Finding:") && !screen.contains("killed"), "{screen}");
+}

@@ -13,6 +13,7 @@ use crate::protocol::debug::{DebugCommand, Frame, SourceText};
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::{Spot, Want};
 use crate::protocol::payload::BlobId;
+use crate::state::State;
 use crate::state::debug::DebugState;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
@@ -66,14 +67,19 @@ pub fn resolve<'a>(name: &str, debug: &'a DebugState) -> Option<(&'a String, &'a
 }
 
 /// A function of the state alone, so that a replay that opens here shows the same.
-fn point_of_interest(debug: &DebugState) -> Option<Location> {
+fn point_of_interest(state: &State) -> Option<Location> {
+    let debug = &state.debug;
     if let Some(frame) = &debug.frame {
         return location_of(frame);
     }
     let is_stored = |file: &String| matches!(debug.sources.get(file), Some(SourceText::Stored(_)));
-    let places = debug.breakpoints.iter().flat_map(|breakpoint| &breakpoint.places);
-    let mut places =
-        places.map(|place| (&place.file, place.line)).chain(debug.sources.keys().map(|file| (file, 1)));
+    let fault = state.transcript.newest_report().and_then(|report| report.location.as_ref());
+    let fault = fault.and_then(|site| site.file.as_ref().zip(site.line));
+    let breakpoints = debug.breakpoints.iter().flat_map(|breakpoint| &breakpoint.places);
+    let mut places = fault
+        .into_iter()
+        .chain(breakpoints.map(|place| (&place.file, place.line)))
+        .chain(debug.sources.keys().map(|file| (file, 1)));
     places.find(|(file, _)| is_stored(file)).map(|(file, line)| Location { file: file.clone(), line })
 }
 
@@ -87,7 +93,7 @@ fn caution(message: &str, max_rows: u16, area: Rect, buf: &mut Buffer, cx: &Cx) 
 
 impl Source {
     pub fn show(&mut self, location: Location, cx: &mut Cx) {
-        self.follow(&cx.state.debug);
+        self.follow(cx.state);
         if cx.is_live()
             && !matches!(resolve(&location.file, &cx.state.debug), Some((_, SourceText::Stored(_))))
         {
@@ -101,8 +107,9 @@ impl Source {
         self.view.reveal(line.saturating_sub(1) as usize);
     }
 
-    fn follow(&mut self, debug: &DebugState) {
-        let now = (debug.frame_seq, point_of_interest(debug));
+    fn follow(&mut self, state: &State) {
+        let debug = &state.debug;
+        let now = (debug.frame_seq, point_of_interest(state));
         if now == self.followed {
             return;
         }
@@ -117,7 +124,7 @@ impl Source {
     }
 
     pub(super) fn spot(&mut self, cx: &Cx) -> Option<Spot> {
-        self.follow(&cx.state.debug);
+        self.follow(cx.state);
         match self.shows_instructions {
             true => self.instructions.spot(cx),
             false => self.location(cx).map(|Location { file, line }| Spot::Line { file, line }),
@@ -170,7 +177,7 @@ impl Source {
 impl Pane for Source {
     fn draw(&mut self, mut area: Rect, buf: &mut Buffer, cx: &mut Cx) {
         let (debug, theme) = (&cx.state.debug, cx.theme);
-        self.follow(debug);
+        self.follow(cx.state);
         let lack = self.lack(debug);
         self.shows_instructions = lack.is_some();
         if let Some(why) = lack {
