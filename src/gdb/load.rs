@@ -243,14 +243,15 @@ impl Debugger {
         self.sources.forget();
 
         let line = file.map_or("file".into(), |file| format!("file {}", quote_path(file)));
-        let mut output = self.run_loudly(&line, scope).await.map_err(|error| match error.to_string() {
+        let output = self.run_loudly(&line, scope).await.map_err(|error| match error.to_string() {
             message if message.contains("not in executable format") => anyhow!(
                 "{message}. gdb needs the compiled program, built for this machine: not a script or a source file."
             ),
             _ => error,
         })?;
-        if output.contains(RUST_PRINTERS_MISSING) && self.find_rust_printers(scope).await.is_ok() {
-            output = self.console(&line, scope).await?;
+        if output.contains(RUST_PRINTERS_MISSING) {
+            // Without them, values are shown raw.
+            let _ = self.find_rust_printers(scope).await;
         }
         lock(&self.program).lacks_debug_info = output.contains("No debugging symbols found");
         self.learn_program(scope).await
@@ -285,7 +286,7 @@ impl Debugger {
         Ok(())
     }
 
-    /// Does what `rust-gdb` does.
+    /// Does what `rust-gdb` does, and spares gdb a second reading of the program.
     async fn find_rust_printers(&self, scope: &Scope) -> Result<()> {
         let ask = Command::shell(r#"PATH=$PATH:$HOME/.cargo/bin rustc --print sysroot"#).quiet();
         let sysroot = self.placement.launch.machine.run(ask, scope).await?.checked()?;
@@ -294,6 +295,7 @@ impl Debugger {
             format!("python import sys; sys.path.append({})", serde_json::to_string(&folder)?),
             format!("add-auto-load-safe-path {folder}"),
             format!("directory {}", quote_path(&folder)),
+            "python import gdb_lookup; gdb_lookup.register_printers(gdb.objfiles()[0])".into(),
         ];
         self.mi_all(&lines.map(|line| console_command(&line)), scope).await.map(drop)
     }
