@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, anyhow};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use super::{Debugger, frames, lock};
 use crate::bus::{Cancelled, Scope};
@@ -12,10 +15,12 @@ use crate::parse::text;
 use crate::protocol::debug::{DebugEvent, Frame, SourceText};
 
 const MAX_SOURCE_BYTES: usize = 16 << 20;
+const LOCAL_READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Source {
     text: String,
-    line_starts: Vec<usize>,
+    /// Half the size of `usize`, which counts in a file of a million lines.
+    line_starts: Vec<u32>,
     /// In seconds since 1970.
     pub modified: Option<u64>,
 }
@@ -23,7 +28,8 @@ pub struct Source {
 impl Source {
     fn new(text: String, modified: Option<u64>) -> Self {
         let starts = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
-        let line_starts = std::iter::once(0).chain(starts).filter(|&at| at < text.len()).collect();
+        let line_starts =
+            std::iter::once(0).chain(starts).filter(|&at| at < text.len()).map(|at| at as u32).collect();
         Self { text, line_starts, modified }
     }
 
@@ -34,7 +40,7 @@ impl Source {
     /// Counted from 1.
     pub fn line(&self, number: u32) -> Option<&str> {
         let start = *self.line_starts.get((number as usize).checked_sub(1)?)?;
-        self.text[start..].lines().next()
+        self.text[start as usize..].lines().next()
     }
 }
 
@@ -121,10 +127,27 @@ impl Debugger {
 }
 
 async fn read(machine: &Executor, path: &str, scope: &Scope) -> Result<Source> {
-    let limit = MAX_SOURCE_BYTES + 1;
+    let (path, limit) = (machine.absolute(path, scope).await?, MAX_SOURCE_BYTES + 1);
+    if machine.is_local() {
+        let path = path.clone();
+        let reading = timeout(LOCAL_READ_TIMEOUT, spawn_blocking(move || read_here(&path)));
+        // After a failure, the shell words the reason.
+        if let Ok(Ok(Some(source))) = scope.cancellable(reading).await? {
+            return Ok(source);
+        }
+    }
     let script = format!(r#"stat -L -c %Y "$1" 2>/dev/null || echo; head -c {limit} "$1""#);
-    let command = Command::reading(&machine.absolute(path, scope).await?, &script);
+    let command = Command::reading(&path, &script);
     let output = machine.run(command.max_output(limit + 32).quiet(), scope).await?.checked()?.stdout;
     let (time, bytes) = output.split_at(memchr::memchr(b'\n', &output).map_or(0, |end| end + 1));
     Ok(Source::new(text::decode(bytes), String::from_utf8_lossy(time).trim().parse().ok()))
+}
+
+fn read_here(path: &str) -> Option<Source> {
+    let facts = std::fs::metadata(path).ok()?;
+    // Files under /proc claim to be empty.
+    let is_plain = facts.is_file() && (1..=MAX_SOURCE_BYTES as u64).contains(&facts.len());
+    let bytes = is_plain.then(|| std::fs::read(path))?.ok()?;
+    let modified = facts.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    Some(Source::new(text::decode_owned(bytes), Some(modified.as_secs())))
 }

@@ -70,10 +70,11 @@ fn open_regular(path: &Path) -> io::Result<File> {
 
 fn read_regular(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let file = open_regular(path)?;
-    if file.metadata()?.len() > max_bytes {
+    let length = file.metadata()?.len();
+    if length > max_bytes {
         return Err(io::Error::other(format!("it is over {max_bytes} bytes")));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(length as usize);
     file.take(max_bytes).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -29,6 +29,17 @@ pub fn decode(bytes: &[u8]) -> String {
     }
 }
 
+/// Like `decode`, with no copy where the bytes are already the text.
+pub fn decode_owned(bytes: Vec<u8>) -> String {
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.starts_with('\u{feff}') && memchr::memchr2(b'\r', 0, text.as_bytes()).is_none() => {
+            text
+        }
+        Ok(text) => decode(text.as_bytes()),
+        Err(error) => decode(error.as_bytes()),
+    }
+}
+
 /// Drops escape sequences, and replaces other control characters but newline and tab.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_harmful = |c: char| c.is_control() && c != '\n' && c != '\t';
@@ -96,6 +107,7 @@ mod tests {
         for bytes in ["café\n".as_bytes(), "\u{feff}café\r\n".as_bytes(), b"caf\xe9\r", &utf16, &utf16[2..]]
         {
             assert_eq!(decode(bytes), "café\n");
+            assert_eq!(decode_owned(bytes.into()), "café\n");
         }
     }
 

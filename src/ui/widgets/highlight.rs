@@ -1,7 +1,6 @@
 //! Syntax highlighting. A file is coloured in chunks, on another thread, and only where it is looked at.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use ratatui::style::Style;
@@ -131,7 +130,7 @@ pub struct Code(Arc<File>);
 struct File {
     language: String,
     text: String,
-    lines: Vec<Range<usize>>,
+    line_ends: Vec<u32>,
     work: Mutex<Work>,
 }
 
@@ -152,17 +151,19 @@ impl Code {
         };
         let unended = (!text.is_empty() && !text.ends_with('\n')).then_some(text.len());
         let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain(unended);
-        let lines = ends.scan(0, |start, end| Some(std::mem::replace(start, end + 1)..end)).collect();
-        Self(Arc::new(File { language: language.into(), text, lines, work: Mutex::default() }))
+        let line_ends = ends.map_while(|end| end.try_into().ok()).collect();
+        Self(Arc::new(File { language: language.into(), text, line_ends, work: Mutex::default() }))
     }
 
     pub fn len(&self) -> usize {
-        self.0.lines.len()
+        self.0.line_ends.len()
     }
 
     /// A line, counted from 0, with no tabs or control characters.
     pub fn text(&self, index: usize) -> String {
-        let raw = self.0.lines.get(index).map_or("", |range| &self.0.text[range.clone()]);
+        let end_of = |index| self.0.line_ends.get(index).map(|&end: &u32| end as usize);
+        let start = index.checked_sub(1).and_then(end_of).map_or(0, |end| end + 1);
+        let raw = end_of(index).map_or("", |end| &self.0.text[start..end]);
         text::expand_tabs(raw).replace(['\r', '\x0c'], "").replace(char::is_control, "\u{fffd}")
     }
 
