@@ -204,7 +204,9 @@ fn the_link_drops_for_good() {
 fn the_target_reboots() {
     at_each_moment(true, |scene| {
         scene.cable().unplug();
-        processes(&scene.target_home()).into_iter().for_each(|(pid, _)| _ = kill(pid, Signal::SIGKILL));
+        // gdb goes first: if it saw the others go, it would begin to detach, for which a reboot leaves no time.
+        let others = processes(&scene.target_home()).into_iter().map(|(pid, _)| pid);
+        std::iter::once(scene.gdb()).chain(others).for_each(|pid| _ = kill(pid, Signal::SIGKILL));
         scene.ide().wait_for("The link dropped");
         scene.cable().plug();
         scene.ide().wait_for("gdb has ended").enter("!echo up-$((6 * 7))").wait_for("up-42");

@@ -235,7 +235,10 @@ fn a_wrong_result_is_traced_from_the_line_that_printed_it_before_the_model_is_as
 
 #[test]
 fn a_slow_program_is_profiled_before_the_model_is_asked() {
-    require!("gcc", "gdb", "perf");
+    require!("gcc", "gdb");
+    if !crate::perf::perf_works() {
+        return;
+    }
     let source = "int main(void)\n{\n    for (volatile long i = 0; i < 200000000; i++);\n}\n";
     let model = ScriptedModel::start(vec![Step::say(".")]);
     ask(&build(source), &model, &["why is it slow?"]);

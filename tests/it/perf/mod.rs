@@ -13,7 +13,7 @@ use crate::support::run::{Ran, Sandbox};
 use crate::support::sshd::Sshd;
 
 /// Whether perf is there, and the kernel lets this user record.
-fn perf_works() -> bool {
+pub fn perf_works() -> bool {
     let counts = || Command::new("perf").args(["stat", "-e", "task-clock", "true"]).output().unwrap();
     parts::present("perf") && (counts().status.success() || parts::lacking("permission to use perf"))
 }

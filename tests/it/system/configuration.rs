@@ -55,10 +55,11 @@ fn the_ide_asks_about_a_new_host_and_for_its_password() {
     let Some(server) = machines::with_accounts("PasswordAuthentication yes") else { return };
     let (sandbox, target) = (Sandbox::new(), format!("ann@127.0.0.1:{}", server.port));
     let ide = Terminal::start(&sandbox, &["--target", &target, "--session-dir", "session"], (80, 24));
-    ide.wait_for("F1").enter("!echo I am $(id -un)").wait_for("Trust the new host").wait_for("SHA256:");
+    ide.wait_for("Trust the new host").wait_for("SHA256:");
     ide.answer('y').wait_for("Password for ann@").keys("C-g").type_text(PASSWORD);
     assert!(!ide.screen().contains("sesame"));
-    ide.keys("Enter").wait_for("I am ann");
+    ide.keys("Enter").wait_until("the question to go", |screen| !screen.contains("Password for"));
+    ide.enter("!echo I am $(id -un)").wait_for("I am ann");
     ide.quit();
     assert!(std::fs::read_to_string(sandbox.path(".ssh/known_hosts")).unwrap().contains("ssh-ed25519"));
     assert!(!std::fs::read_to_string(sandbox.path("session/events.jsonl")).unwrap().contains("sesame"));
