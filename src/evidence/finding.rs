@@ -124,12 +124,11 @@ fn cite(events: impl Iterator<Item = Event>, references: &[Reference]) -> Result
     gather(references, found, &offers)
 }
 
-/// The stops that a rerun makes on its way tell nothing, and nor does its being killed afterwards.
+/// The stops that a rerun makes on its way tell nothing.
 fn tells_outcome(event: &Event) -> bool {
     match &event.body {
         Body::Debug(DebugEvent::Stopped(stop)) => stop.signal.is_some(),
-        Body::Debug(DebugEvent::Exited { summary }) => summary != "killed",
-        Body::Triage(_) => true,
+        Body::Debug(DebugEvent::Exited { .. }) | Body::Triage(_) => true,
         _ => false,
     }
 }

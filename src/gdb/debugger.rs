@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
-use nix::sys::signal::Signal;
-use nix::unistd::Pid;
+use nix::sys::signal::SIGKILL;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
@@ -316,13 +315,14 @@ impl Debugger {
 
     /// Quitting would first free all that gdb has read, which takes a tenth of a triage.
     async fn kill(&self, scope: &Scope) -> Result<()> {
+        self.emit(DebugEvent::Closed { reason: "it quit.".into() });
+        // First, or the end of the process would be recorded as if it were the program's own.
+        self.mute();
         if !self.phase().is_running() {
             // So that the process is reaped, and gone by the time that gdb is.
             self.mi_within(&console_command("kill"), QUIT_TIMEOUT, scope).await?;
         }
-        self.emit(DebugEvent::Closed { reason: "it quit.".into() });
-        self.mute();
-        Ok(nix::sys::signal::kill(Pid::from_raw(self.gdb_pid.try_into()?), Signal::SIGKILL)?)
+        self.signal_gdb(SIGKILL, scope).await
     }
 
     /// From now on nothing that this debugger does changes a pane.

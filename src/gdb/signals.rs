@@ -33,7 +33,7 @@ impl Debugger {
         }
     }
 
-    async fn signal_gdb(&self, signal: Signal, scope: &Scope) -> Result<()> {
+    pub(super) async fn signal_gdb(&self, signal: Signal, scope: &Scope) -> Result<()> {
         let launch = &self.placement.launch;
         send_signal(&launch.machine, launch.sudo, self.gdb_pid, signal, scope).await
     }

@@ -89,7 +89,7 @@ async fn pause_after(probe: &Probe, time: Duration) -> Result<bool> {
     )
 }
 
-pub async fn threads(probe: &Probe) -> Result<Vec<Thread>> {
+async fn threads(probe: &Probe) -> Result<Vec<Thread>> {
     let mut listed = probe.ask("-thread-info").await?["threads"].items().to_vec();
     listed.truncate(MAX_THREADS);
     let has_children = probe.ask("-list-thread-groups").await?["groups"].items().len() > 1;

@@ -136,6 +136,7 @@ fn a_program_that_forks_without_end_gets_a_verdict() {
     require!("gdb");
     let script = ["--timeout", "1", "--", "/bin/sh", "-c", "while :; do /bin/true; done"];
     let report = report(&Sandbox::new(), &script);
+    assert!(matches!(report["kind"].as_str(), Some("busy-loop" | "blocked")), "{report}");
     assert!(report["summary"].as_str().unwrap().contains("after 1 s"), "{report}");
 }
 
