@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::App;
 use crate::bus::{Cancelled, Scope};
+use crate::parse::lines::Lines;
 use crate::protocol::command::{Command, Completion, Interrupt};
 use crate::protocol::debug::{DebugCommand, Place};
 use crate::protocol::event::Actor;
@@ -135,6 +136,10 @@ impl Host for LiveHost {
 
     fn blob(&self, id: &BlobId) -> Option<Vec<u8>> {
         self.player.blob(id)
+    }
+
+    fn lines(&self, id: &BlobId) -> Option<Arc<Lines>> {
+        self.app.bus.blobs().in_memory(id).or_else(|| self.player.lines(id))
     }
 
     fn playback(&self) -> Option<Playback> {

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::{Debugger, frames, lock};
 use crate::bus::{Cancelled, Scope};
 use crate::exec::{Command, Executor};
+use crate::parse::lines::Lines;
 use crate::parse::text;
 use crate::protocol::debug::{DebugEvent, Frame, SourceText};
 
@@ -18,29 +19,23 @@ const MAX_SOURCE_BYTES: usize = 16 << 20;
 const LOCAL_READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Source {
-    text: String,
-    /// Half the size of `usize`, which counts in a file of a million lines.
-    line_starts: Vec<u32>,
+    lines: Arc<Lines>,
     /// In seconds since 1970.
     pub modified: Option<u64>,
 }
 
 impl Source {
     fn new(text: String, modified: Option<u64>) -> Self {
-        let starts = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
-        let line_starts =
-            std::iter::once(0).chain(starts).filter(|&at| at < text.len()).map(|at| at as u32).collect();
-        Self { text, line_starts, modified }
+        Self { lines: Arc::new(Lines::new(text)), modified }
     }
 
     pub fn text(&self) -> &str {
-        &self.text
+        self.lines.text()
     }
 
     /// Counted from 1.
     pub fn line(&self, number: u32) -> Option<&str> {
-        let start = *self.line_starts.get((number as usize).checked_sub(1)?)?;
-        self.text[start as usize..].lines().next()
+        self.lines.get((number as usize).checked_sub(1)?)
     }
 }
 
@@ -77,7 +72,7 @@ impl Debugger {
         let is_missed = source.is_ok() && !self.scope.bus.state().read().debug.sources.contains_key(path);
         if self.is_shared || is_missed {
             let stored = source.clone().and_then(|source| {
-                self.scope.bus.blobs().store(source.text.as_bytes()).map_err(|error| format!("{error:#}"))
+                self.scope.bus.blobs().store_lines(&source.lines).map_err(|error| format!("{error:#}"))
             });
             let text = stored.map_or_else(SourceText::Missing, SourceText::Stored);
             self.emit(DebugEvent::Source { path: path.into(), text });
@@ -111,7 +106,7 @@ impl Debugger {
         let mut first_error = None;
         for place in places {
             match read(place, path, scope).await {
-                Ok(source) if source.text.len() > MAX_SOURCE_BYTES => {
+                Ok(source) if source.text().len() > MAX_SOURCE_BYTES => {
                     return Err(anyhow!(
                         "{path} is over the limit of {} MiB for a source file.",
                         MAX_SOURCE_BYTES >> 20

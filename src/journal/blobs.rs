@@ -1,11 +1,14 @@
 //! Large or binary payloads, each in a file named by its SHA-256.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
+use crate::parse::lines::Lines;
 use crate::protocol::payload::BlobId;
 
 const MAX_READ_BYTES: u64 = 1 << 30;
@@ -13,11 +16,12 @@ const MAX_READ_BYTES: u64 = 1 << 30;
 #[derive(Clone)]
 pub struct Blobs {
     dir: PathBuf,
+    texts: Arc<Mutex<HashMap<BlobId, Weak<Lines>>>>,
 }
 
 impl Blobs {
     pub(super) fn of(recording: &Path) -> Self {
-        Self { dir: recording.join(super::BLOBS_DIR) }
+        Self { dir: recording.join(super::BLOBS_DIR), texts: Arc::default() }
     }
 
     pub fn path(&self, id: &BlobId) -> PathBuf {
@@ -41,6 +45,19 @@ impl Blobs {
         let mut spool = self.spool(u64::MAX)?;
         spool.write(bytes)?;
         spool.finish()
+    }
+
+    /// Like `store`. While the caller keeps the text, `in_memory` spares a reader the disk and the check.
+    pub fn store_lines(&self, lines: &Arc<Lines>) -> io::Result<BlobId> {
+        let id = self.store(lines.text().as_bytes())?;
+        let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
+        texts.retain(|_, text| text.strong_count() > 0);
+        texts.insert(id.clone(), Arc::downgrade(lines));
+        Ok(id)
+    }
+
+    pub fn in_memory(&self, id: &BlobId) -> Option<Arc<Lines>> {
+        self.texts.lock().unwrap_or_else(PoisonError::into_inner).get(id)?.upgrade()
     }
 
     /// A blob that is written piece by piece, and keeps the first `cap` bytes.
@@ -70,5 +87,21 @@ impl Spool {
         let id = BlobId::from_digest(&self.hash.finalize().into());
         self.file.persist(self.blobs.path(&id))?;
         Ok(id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_text_is_shared_while_it_is_kept_and_then_only_on_disk() {
+        let folder = tempfile::tempdir().unwrap();
+        let (blobs, lines) = (Blobs::of(folder.path()), Arc::new(Lines::new("int x;\n".into())));
+        let id = blobs.store_lines(&lines).unwrap();
+        assert!(Arc::ptr_eq(&blobs.in_memory(&id).unwrap(), &lines));
+        drop(lines);
+        assert!(blobs.in_memory(&id).is_none());
+        assert_eq!(blobs.read(&id).unwrap(), b"int x;\n");
     }
 }

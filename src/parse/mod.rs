@@ -5,6 +5,7 @@ pub mod drastic;
 pub mod fault;
 pub mod firmware;
 pub mod input;
+pub mod lines;
 pub mod mi;
 pub mod names;
 pub mod secrets;

@@ -1,5 +1,7 @@
 //! Traits for the calls that go upwards. `app` wires them.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -10,6 +12,8 @@ use super::payload::BlobId;
 use super::playback::{Match, Playback, Query};
 use super::prompt::{Prompt, Reply};
 use super::tool::ToolSpec;
+use crate::parse::lines::Lines;
+use crate::parse::text::decode_owned;
 use crate::state::SharedState;
 
 /// What stands behind the screen: the live application, or a replay. No method waits.
@@ -18,6 +22,10 @@ pub trait Host: Send + Sync {
     /// Bypasses the queue of commands, so that no backlog can delay it.
     fn interrupt(&self, what: Interrupt);
     fn blob(&self, id: &BlobId) -> Option<Vec<u8>>;
+    /// A blob that is text.
+    fn lines(&self, id: &BlobId) -> Option<Arc<Lines>> {
+        self.blob(id).map(|bytes| Arc::new(Lines::new(decode_owned(bytes))))
+    }
     /// `None` while live.
     fn playback(&self) -> Option<Playback>;
     /// In a live run, the state to show while there is a playback.

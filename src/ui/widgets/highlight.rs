@@ -9,6 +9,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 use tokio::sync::Notify;
 
 use super::text;
+use crate::parse::lines::Lines;
 use crate::parse::words::file_name;
 use crate::ui::look::theme::Theme;
 
@@ -123,14 +124,13 @@ pub fn snippet(language: &str, code: &str, theme: &Theme) -> Vec<Line<'static>> 
     text::clean_lines(code).iter().enumerate().map(line).collect()
 }
 
-/// The lines of a source file. Opening one costs a scan for its line ends.
+/// The lines of a source file.
 #[derive(Clone)]
 pub struct Code(Arc<File>);
 
 struct File {
     language: String,
-    text: String,
-    line_ends: Vec<u32>,
+    lines: Arc<Lines>,
     work: Mutex<Work>,
 }
 
@@ -144,26 +144,25 @@ struct Work {
 
 impl Code {
     pub fn new(path: &str, text: String) -> Self {
+        Self::of(path, Arc::new(Lines::new(text)))
+    }
+
+    pub fn of(path: &str, lines: Arc<Lines>) -> Self {
         let language = match file_name(path).rsplit_once('.') {
             Some((_, ending)) => ending,
             // The headers of the C++ library have no ending.
             None => "cpp",
         };
-        let unended = (!text.is_empty() && !text.ends_with('\n')).then_some(text.len());
-        let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain(unended);
-        let line_ends = ends.map_while(|end| end.try_into().ok()).collect();
-        Self(Arc::new(File { language: language.into(), text, line_ends, work: Mutex::default() }))
+        Self(Arc::new(File { language: language.into(), lines, work: Mutex::default() }))
     }
 
     pub fn len(&self) -> usize {
-        self.0.line_ends.len()
+        self.0.lines.count()
     }
 
     /// A line, counted from 0, with no tabs or control characters.
     pub fn text(&self, index: usize) -> String {
-        let end_of = |index| self.0.line_ends.get(index).map(|&end: &u32| end as usize);
-        let start = index.checked_sub(1).and_then(end_of).map_or(0, |end| end + 1);
-        let raw = end_of(index).map_or("", |end| &self.0.text[start..end]);
+        let raw = self.0.lines.get(index).unwrap_or_default();
         text::expand_tabs(raw).replace(['\r', '\x0c'], "").replace(char::is_control, "\u{fffd}")
     }
 

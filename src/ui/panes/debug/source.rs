@@ -7,7 +7,6 @@ use ratatui::text::{Line, Span};
 
 use super::disassembly::Disassembly;
 use super::{break_actions, breakpoints, location_of, move_hints, opener};
-use crate::parse::text::decode;
 use crate::parse::words::file_name;
 use crate::protocol::debug::{DebugCommand, Frame, SourceText};
 use crate::protocol::event::Seq;
@@ -162,8 +161,8 @@ impl Source {
         if let Some(code) = self.code(cx) {
             return Ok((path, code.clone()));
         }
-        let bytes = cx.host.blob(id).ok_or_else(|| format!("The recording has lost the text of {path}."))?;
-        let code = Code::new(path, String::from_utf8(bytes).unwrap_or_else(|error| decode(error.as_bytes())));
+        let lines = cx.host.lines(id).ok_or_else(|| format!("The recording has lost the text of {path}."))?;
+        let code = Code::of(path, lines);
         self.opened.drain(..self.opened.len().saturating_sub(KEPT_FILES));
         self.opened.push((id.clone(), code.clone()));
         Ok((path, code))
