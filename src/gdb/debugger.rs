@@ -279,6 +279,7 @@ impl Debugger {
     /// Ends gdb. A process that it started ends too, and one that it attached to runs on.
     pub async fn close(&self) {
         let scope = self.scope.bus.scope(Actor::System);
+        self.status.send_modify(|status| status.is_closing |= !matches!(status.phase, Phase::Ended(_)));
         let mut status = self.status.subscribe();
         let ended = async |status: &mut watch::Receiver<Status>| {
             timeout(QUIT_TIMEOUT, status.wait_for(|status| matches!(status.phase, Phase::Ended(_))))
@@ -348,12 +349,14 @@ impl Debugger {
                 self.follower.notify_one();
             }
             Incoming::Ended(reason) => {
-                self.engine.fail(&Failure::Ended(reason.clone()));
+                let reason = self.engine.internal_error().map_or(reason, |it| format!("it crashed at {it}"));
                 self.terminal.flush();
                 self.console.set_prompt("");
                 self.console.add(&format!("[gdb has ended: {reason} Type here to start another.]"));
                 *lock(&self.remote) = Remote::default();
-                self.enter(Phase::Ended(reason));
+                self.enter(Phase::Ended(reason.clone()));
+                // Only now, so that a caller's next call does not take this gdb for a live one.
+                self.engine.fail(&Failure::Ended(reason));
                 self.scope.cancel.cancel();
             }
         }

@@ -238,7 +238,14 @@ impl Debuggers {
             return Ok((debugger, false));
         }
         match named.filter(|_| self.is_on_first_target()) {
-            Some(subject) => Ok((self.load_alone(subject, false, scope).await?, true)),
+            Some(subject) => {
+                let old = lock(&self.state).shared.clone();
+                let debugger = self.load_alone(subject, false, scope).await?;
+                if let Some(old) = old {
+                    Box::pin(debugger.succeed(&old, scope)).await;
+                }
+                Ok((debugger, true))
+            }
             None => Ok((self.shared(scope).await?, false)),
         }
     }

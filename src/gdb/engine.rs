@@ -7,6 +7,8 @@ use tokio::sync::oneshot;
 
 use super::lock;
 use crate::parse::mi::{self, Record, StreamKind, Value};
+use crate::parse::text::printable;
+use crate::parse::words::file_name;
 
 /// A longer record is dropped, and its command fails.
 const MAX_RECORD_BYTES: usize = 64 << 20;
@@ -199,6 +201,13 @@ impl Engine {
             (_, None) => {}
         }
         done.into_iter().for_each(|pending| drop(pending.answer.send(Err(Failure::LinkLost))));
+    }
+
+    /// What gdb has said, since its last answer, of a fault in itself.
+    pub fn internal_error(&self) -> Option<String> {
+        let state = lock(&self.state);
+        let (place, what) = state.warnings.lines().find_map(|line| line.split_once(": internal-error: "))?;
+        Some(printable(&format!("{}: {what}", file_name(place))).into())
     }
 
     /// Fails every command that waits. After `Failure::Ended`, later ones fail too.

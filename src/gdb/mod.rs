@@ -29,6 +29,7 @@ mod signals;
 mod simulator;
 mod source;
 mod status;
+mod succession;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]

@@ -75,6 +75,9 @@ pub(super) struct Status {
     pub is_recording: bool,
     /// The process is paused for a live read, which nobody else is to notice.
     pub is_hushed: bool,
+    /// backtrail has asked gdb to end, while it still lived.
+    pub is_closing: bool,
+    pub has_ended_with_process: bool,
 }
 
 impl Status {

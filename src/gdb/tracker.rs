@@ -61,7 +61,10 @@ impl Debugger {
             match &phase {
                 Phase::Running => (status.moves, status.aborted) = (status.moves + 1, None),
                 Phase::Stopped(halt) => status.last_halt = Some(halt.clone()),
-                Phase::Ended(_) => status.processes.clear(),
+                Phase::Ended(_) => {
+                    status.has_ended_with_process = status.phase.is_live();
+                    status.processes.clear();
+                }
                 _ => (status.last_halt, status.moves) = (None, status.moves + 1),
             }
             status.phase = phase;

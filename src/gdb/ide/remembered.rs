@@ -51,6 +51,12 @@ struct Point {
     disabled: bool,
 }
 
+impl Point {
+    fn is_twin_of(&self, breakpoint: &Breakpoint) -> bool {
+        breakpoint.kind == self.kind && what_of(breakpoint) == Some(self.what.as_str())
+    }
+}
+
 fn what_of(breakpoint: &Breakpoint) -> Option<&str> {
     match breakpoint.kind {
         BreakpointKind::Break | BreakpointKind::Log => Some(&breakpoint.location),
@@ -169,7 +175,7 @@ impl Debugger {
                 (Program::default(), None)
             }
         };
-        let mut table = self.breakpoints();
+        let table = self.breakpoints();
         {
             let mut remembered = lock(&self.ide.remembered);
             let is_users = table
@@ -184,10 +190,29 @@ impl Debugger {
                 ..Remembered::default()
             };
         }
+        self.restore_all(&program.breakpoints, scope).await;
+        lock(&self.ide.remembered).is_recalling = false;
+        self.inspected(Inspected::Build(match program.build {
+            Some(command) => Build { command, is_guess: false },
+            None => Build { command: self.guess_build(&executable, scope).await, is_guess: true },
+        }));
+        Ok(())
+    }
+
+    /// Sets those of `old` that `recall` has not. They do not count as the person's.
+    pub(in crate::gdb) async fn inherit_breakpoints(&self, old: &Self, scope: &Scope) {
+        let skips = lock(&old.ide.remembered).skips.clone();
+        let (theirs, own) = (old.breakpoints(), self.breakpoints());
+        let points = theirs.iter().filter_map(|it| old.point(it, skips.get(&it.number).copied()));
+        let lacking: Vec<_> = points.filter(|point| !own.iter().any(|it| point.is_twin_of(it))).collect();
+        self.restore_all(&lacking, scope).await;
+    }
+
+    async fn restore_all(&self, points: &[Point], scope: &Scope) {
         let scope = &Scope { origin: scope.bus.scope(Actor::System).origin, ..scope.clone() };
-        for point in &program.breakpoints {
-            let twin =
-                table.iter().position(|it| it.kind == point.kind && what_of(it) == Some(point.what.as_str()));
+        let mut table = self.breakpoints();
+        for point in points {
+            let twin = table.iter().position(|it| point.is_twin_of(it));
             match self.restore(point, twin.map(|at| table.remove(at).number), scope).await {
                 // One on a local variable ended with its frame.
                 Err(error) if !matches!(point.kind, BreakpointKind::Watch(_)) => {
@@ -199,12 +224,6 @@ impl Debugger {
                 _ => {}
             }
         }
-        lock(&self.ide.remembered).is_recalling = false;
-        self.inspected(Inspected::Build(match program.build {
-            Some(command) => Build { command, is_guess: false },
-            None => Build { command: self.guess_build(&executable, scope).await, is_guess: true },
-        }));
-        Ok(())
     }
 
     /// `twin` is the number under which gdb has it already.

@@ -264,7 +264,7 @@ impl Relay {
             Some(words) => {
                 format!("it ended as it started. {}", text::printable(&String::from_utf8_lossy(words)).trim())
             }
-            None => "it quit.".into(),
+            None => "it quit or was killed.".into(),
         })
     }
 

@@ -35,6 +35,32 @@ fn a_link_that_is_cut_in_mid_step_rejoins_the_same_gdb() {
 }
 
 #[test]
+fn a_gdb_that_crashes_is_named_and_another_takes_its_breakpoints() {
+    require!("gdb", "gcc", "tmux");
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("gdb/walk.c", &[]);
+    for transport in ["tmux", "plain"] {
+        let flags = configured(&sandbox, &format!("transport = '{transport}'"));
+        let mut gdb = Session::start(&sandbox, &flags, &["--", &program]);
+        gdb.call("gdb_break", json!({"location": "add if a == 2"}));
+        assert_eq!(gdb.go("gdb_run"), at("add", 17));
+        gdb.fails(
+            "gdb_send_command",
+            json!({"command": "maint internal-error forced"}),
+            "it crashed at maint.c",
+        );
+        gdb.fails("gdb_backtrace", json!({}), "lost when gdb ended: it crashed");
+        gdb.call("gdb_list_breakpoints", json!({})).says("a == 2");
+        assert_eq!(gdb.go("gdb_run"), at("add", 17));
+
+        gdb.call("gdb_quit", json!({}));
+        gdb.fails("gdb_backtrace", json!({}), "has not been started");
+        assert_eq!(gdb.call("gdb_run", json!({})).data["state"], "exited");
+        gdb.end();
+    }
+}
+
+#[test]
 fn switching_the_target_lets_go_and_starts_afresh() {
     require!("gdb", "gcc", "tmux", "sshd");
     let (sandbox, sshd) = (Sandbox::new(), Sshd::start());
