@@ -1,19 +1,24 @@
 //! A text whose lines are found by number.
 
-/// What lies past 4 GiB has no number.
+use memchr::{memchr, memchr_iter};
+
+/// Counting the breaks of a block is over ten times as fast as listing them.
+const BLOCK_BYTES: usize = 1024;
+
 pub struct Lines {
     text: String,
-    /// Half the size of `usize`, which counts in a file of a million lines.
-    ends: Vec<u32>,
+    /// How many line breaks there are up to the end of each block.
+    breaks: Vec<usize>,
 }
 
 impl Lines {
     pub fn new(text: String) -> Self {
-        let breaks = || memchr::memchr_iter(b'\n', text.as_bytes());
-        let unended = (!text.is_empty() && !text.ends_with('\n')).then_some(text.len());
-        let mut ends = Vec::with_capacity(breaks().count() + 1);
-        ends.extend(breaks().chain(unended).map_while(|end| u32::try_from(end).ok()));
-        Self { text, ends }
+        let mut total = 0;
+        let count = |block| {
+            total += memchr_iter(b'\n', block).count();
+            total
+        };
+        Self { breaks: text.as_bytes().chunks(BLOCK_BYTES).map(count).collect(), text }
     }
 
     pub fn text(&self) -> &str {
@@ -21,15 +26,23 @@ impl Lines {
     }
 
     pub fn count(&self) -> usize {
-        self.ends.len()
+        self.breaks.last().map_or(0, |total| total + usize::from(!self.text.ends_with('\n')))
     }
 
     /// Counted from 0, and without its line break.
     pub fn get(&self, index: usize) -> Option<&str> {
-        let end = *self.ends.get(index)? as usize;
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before] as usize + 1);
-        let line = &self.text[start..end];
-        Some(line.strip_suffix('\r').unwrap_or(line))
+        let start = if index == 0 { 0 } else { self.break_after(index - 1)? + 1 };
+        let rest = Some(&self.text[start..]).filter(|rest| !rest.is_empty())?;
+        let Some(end) = memchr(b'\n', rest.as_bytes()) else { return Some(rest) };
+        Some(rest[..end].strip_suffix('\r').unwrap_or(&rest[..end]))
+    }
+
+    fn break_after(&self, index: usize) -> Option<usize> {
+        let block = self.breaks.partition_point(|&total| total <= index);
+        let earlier = block.checked_sub(1).map_or(0, |before| self.breaks[before]);
+        let start = block * BLOCK_BYTES;
+        let bytes = self.text.as_bytes().get(start..)?;
+        Some(start + memchr_iter(b'\n', bytes).nth(index - earlier)?)
     }
 }
 
@@ -39,11 +52,15 @@ mod tests {
 
     #[test]
     fn the_lines_are_those_of_the_standard_library() {
-        for text in ["", "\n", "a", "a\n", "\n\né\n\nlast", "one\r\ntwo\n\n"] {
-            let lines = Lines::new(text.into());
+        let short = ["", "\n", "a", "a\n", "\n\né\n\nlast", "one\r\ntwo\n\n"].map(String::from);
+        let around_blocks = (BLOCK_BYTES - 3..BLOCK_BYTES + 3).flat_map(|size| {
+            ["\n".repeat(size), format!("{}\né\n", "x".repeat(size)).repeat(3), "é\n".repeat(size) + "last"]
+        });
+        for text in short.into_iter().chain(around_blocks).chain(["x".repeat(3 * BLOCK_BYTES) + "\ny"]) {
+            let lines = Lines::new(text.clone());
             let found: Vec<_> = (0..).map_while(|index| lines.get(index)).collect();
             assert_eq!(found, text.lines().collect::<Vec<_>>());
-            assert_eq!(lines.count(), found.len());
+            assert_eq!((lines.count(), lines.get(usize::MAX)), (found.len(), None));
         }
     }
 }
