@@ -91,8 +91,20 @@ impl Scene {
         remote.unwrap_or_else(|| self.sandbox.path(""))
     }
 
+    /// A process without a tracer names 0, and an orphan's parent is init. Neither may get a signal.
+    #[track_caller]
+    fn own(&self, pid: Pid) -> Pid {
+        let own = processes(&self.target_home());
+        assert!(own.iter().any(|(it, _)| *it == pid), "{pid} is not among this test's processes: {own:?}");
+        pid
+    }
+
     fn gdb(&self) -> Pid {
-        Pid::from_raw(self.process.tracer().parse().unwrap())
+        self.own(Pid::from_raw(self.process.tracer().parse().unwrap()))
+    }
+
+    fn tmux(&self) -> Pid {
+        self.own(parent(self.gdb()))
     }
 
     /// The process of sshd that serves backtrail's connection.
@@ -158,7 +170,7 @@ fn gdb_stalls() {
 #[test]
 fn tmux_is_killed() {
     at_each_moment(false, |scene| {
-        kill(parent(scene.gdb()), Signal::SIGKILL).unwrap();
+        kill(scene.tmux(), Signal::SIGKILL).unwrap();
         scene.ide().wait_for("tmux session is gone");
         scene.process.expect_free();
     });
@@ -167,7 +179,7 @@ fn tmux_is_killed() {
 #[test]
 fn tmux_stalls() {
     at_each_moment(false, |scene| {
-        kill(parent(scene.gdb()), Signal::SIGSTOP).unwrap();
+        kill(scene.tmux(), Signal::SIGSTOP).unwrap();
         scene.poke().wait_for("gdb has not answered");
     });
 }
