@@ -3,6 +3,7 @@
 mod files;
 mod find;
 mod logs;
+mod opening;
 mod vectors;
 
 pub use files::{Content, Known, Prepared};
@@ -10,20 +11,16 @@ pub use find::Filter;
 pub use logs::LogLine;
 pub use vectors::{Identity, Space};
 
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Once, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, bail};
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, TransactionBehavior};
+use anyhow::{Context, Result, anyhow, bail};
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
 
 use crate::parse::names;
 use crate::protocol::knowledge::{SourceInfo, StoreInfo};
 
 const FORMAT: &str = "backtrail-knowledge/1";
-const SCHEMA: &str = include_str!("schema.sql");
-const BUSY_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Store {
@@ -45,27 +42,28 @@ pub struct Source {
 
 impl Store {
     pub async fn open(path: &Path) -> Result<Self> {
-        if !path.metadata().is_ok_and(|it| it.len() > 0) {
-            bail!(
+        let exists = path.metadata().is_ok_and(|it| it.len() > 0);
+        let store = if exists { Self::connect(path, opening::existing).await? } else { None };
+        store.ok_or_else(|| {
+            anyhow!(
                 "There is no knowledge store at {}. Make one with `backtrail rag build --source FOLDER|URL`.",
                 path.display()
-            );
-        }
-        Self::connect(path, false).await
+            )
+        })
     }
 
     pub async fn create(path: &Path) -> Result<Self> {
-        Self::connect(path, true).await
+        Self::connect(path, opening::existing_or_new).await?.context("the store was not made")
     }
 
-    async fn connect(path: &Path, may_create: bool) -> Result<Self> {
+    async fn connect(path: &Path, open: fn(&Path) -> Result<Option<Connection>>) -> Result<Option<Self>> {
         let path = std::path::absolute(path).context("the store's path is empty")?;
-        let opening = tokio::task::spawn_blocking(move || match connect(&path, may_create) {
-            Ok(connection) => Ok(Self { path, connection: Arc::new(Mutex::new(connection)) }),
-            Err(error) => bail!(
-                "{} cannot be used as a knowledge store: {error}. Name another file with --db.",
-                path.display()
-            ),
+        let opening = tokio::task::spawn_blocking(move || match open(&path) {
+            Ok(connection) => Ok(connection.map(|it| Self { path, connection: Arc::new(Mutex::new(it)) })),
+            Err(error) => {
+                let remedy = error.downcast_ref().and_then(remedy).unwrap_or("Name another file with --db.");
+                bail!("{} cannot be used as a knowledge store: {error}. {remedy}", path.display())
+            }
         });
         opening.await?
     }
@@ -101,7 +99,8 @@ impl Store {
         });
         outcome.await?.map_err(|error: anyhow::Error| match error.downcast_ref() {
             Some(cause) => {
-                anyhow::anyhow!("The store {} failed: {error}. {}", self.path.display(), remedy(cause))
+                let remedy = remedy(cause).unwrap_or("If it is damaged, delete it and build it again.");
+                anyhow!("The store {} failed: {error}. {remedy}", self.path.display())
             }
             None => error,
         })
@@ -118,67 +117,16 @@ impl Store {
     }
 }
 
-fn remedy(error: &rusqlite::Error) -> &'static str {
+fn remedy(error: &rusqlite::Error) -> Option<&'static str> {
     use rusqlite::ErrorCode::{
         DatabaseBusy, DatabaseLocked, DiskFull, PermissionDenied, ReadOnly, SystemIoFailure,
     };
-    match error.sqlite_error_code() {
-        Some(DatabaseBusy | DatabaseLocked) => {
-            "Another program is writing to it. Try again when that has ended."
-        }
-        Some(DiskFull | SystemIoFailure) => "Free some space on its disk, and try again.",
-        Some(ReadOnly | PermissionDenied) => "Make it and its folder writable, or name another store.",
-        _ => "If it is damaged, delete it and build it again.",
-    }
-}
-
-fn connect(path: &Path, may_create: bool) -> Result<Connection> {
-    load_sqlite_vec();
-    let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    if may_create {
-        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-        // Like a recording, it may hold what only this account can read. SQLite's other files get the same mode.
-        let _ = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-        flags |= OpenFlags::SQLITE_OPEN_CREATE;
-    }
-    let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(BUSY_LIMIT)?;
-    let is_empty =
-        |it: &Connection| it.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0));
-    if may_create && is_empty(&connection)? {
-        connection.execute_batch(
-            "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
-        )?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if is_empty(&transaction)? {
-            transaction.execute_batch(SCHEMA)?;
-            transaction.execute("INSERT INTO meta VALUES ('format', ?)", [FORMAT])?;
-        }
-        transaction.commit()?;
-    }
-    is_empty(&connection)?;
-    let format = connection
-        .query_row("SELECT value FROM meta WHERE key = 'format'", [], |row| row.get::<_, String>(0));
-    match format {
-        Ok(format) if format == FORMAT => {}
-        Ok(format) => bail!("it has the format {format}, and this backtrail reads {FORMAT}"),
-        Err(_) => bail!("it is another program's database"),
-    }
-    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA mmap_size = 2147418112")?;
-    Ok(connection)
-}
-
-#[expect(unsafe_code, reason = "sqlite-vec offers only its C entry point")]
-fn load_sqlite_vec() {
-    use rusqlite::auto_extension::{RawAutoExtension, register_auto_extension};
-    static LOADED: Once = Once::new();
-    LOADED.call_once(|| {
-        // SAFETY: the function has SQLite's signature for an extension; the crate only declares it without.
-        let _ = unsafe {
-            let entry = sqlite_vec::sqlite3_vec_init as *const ();
-            register_auto_extension(std::mem::transmute::<*const (), RawAutoExtension>(entry))
-        };
-    });
+    Some(match error.sqlite_error_code()? {
+        DatabaseBusy | DatabaseLocked => "Another program is writing to it. Try again when that has ended.",
+        DiskFull | SystemIoFailure => "Free some space on its disk, and try again.",
+        ReadOnly | PermissionDenied => "Make it and its folder writable, or name another store.",
+        _ => return None,
+    })
 }
 
 impl Db<'_> {
