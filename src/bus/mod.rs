@@ -1,5 +1,6 @@
 //! One ordered log: each event is numbered, recorded, reduced and published, in that order.
 
+mod cache_lock;
 mod scope;
 mod secrets;
 mod sequencer;
@@ -9,6 +10,7 @@ pub mod testing;
 mod tests;
 mod token;
 
+pub use cache_lock::CacheLock;
 pub use scope::{Cancelled, Progress, Scope};
 pub use secrets::Secrets;
 pub use token::Token;

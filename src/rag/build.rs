@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::embedding::{Embedding, Mixed};
 use super::meter::Meter;
-use super::source::{Entry, MAX_FILE_BYTES, Recipe, Tree};
+use super::source::{Clones, Entry, MAX_FILE_BYTES, Recipe, Tree};
 use super::store::{Content, Known, Prepared, Source, Store};
 use super::{Knowledge, words};
 use crate::bus::{Cancelled, Scope};
@@ -64,7 +64,8 @@ impl Knowledge {
     }
 
     async fn build_all(&self, recipes: Vec<Recipe>, replace: bool, scope: &Scope) -> Result<Report> {
-        let trees = self.open_sources(recipes, scope).await?;
+        let mut clones = Clones::default();
+        let trees = self.open_sources(recipes, &mut clones, scope).await?;
         let store = Store::create(&self.path()).await?;
         let mut report = Report::default();
         let mut embedding = match self.embedding(&store, replace, true, scope).await {
@@ -90,6 +91,7 @@ impl Knowledge {
             for tree in &trees {
                 indexer.index(tree).await?;
             }
+            drop(clones);
             anyhow::Ok(())
         };
         let mut filled = 0;
@@ -107,7 +109,12 @@ impl Knowledge {
     }
 
     /// A source that the store has may be named by its name, and keeps its patterns unless new ones are given.
-    async fn open_sources(&self, mut recipes: Vec<Recipe>, scope: &Scope) -> Result<Vec<Tree>> {
+    async fn open_sources(
+        &self,
+        mut recipes: Vec<Recipe>,
+        clones: &mut Clones,
+        scope: &Scope,
+    ) -> Result<Vec<Tree>> {
         let sources = match Store::open(&self.path()).await {
             Ok(store) => store.read(|db| db.sources()).await?,
             Err(error) if recipes.is_empty() => return Err(error),
@@ -135,7 +142,7 @@ impl Knowledge {
                     ..if has_patterns { recipe } else { old }
                 };
             }
-            match self.open_source(recipe, known.map(|(source, _)| *source), scope).await {
+            match self.open_source(recipe, known.map(|(source, _)| *source), clones, scope).await {
                 Ok(tree) => trees.push(tree),
                 // One source that is out of reach does not keep the others, or their vectors, waiting.
                 Err(error) if is_all => scope.notice(Level::Warning, format!("{error:#}")),
@@ -145,8 +152,14 @@ impl Knowledge {
         Ok(trees)
     }
 
-    async fn open_source(&self, recipe: Recipe, known: Option<&Source>, scope: &Scope) -> Result<Tree> {
-        let tree = Tree::open(recipe, &self.targets, &self.settings.dirs, scope).await?;
+    async fn open_source(
+        &self,
+        recipe: Recipe,
+        known: Option<&Source>,
+        clones: &mut Clones,
+        scope: &Scope,
+    ) -> Result<Tree> {
+        let tree = Tree::open(recipe, &self.targets, &self.settings.dirs, clones, scope).await?;
         if let Some(source) = known.filter(|source| source.location != tree.location) {
             bail!("The source {} is at {}. Name that machine with --target.", source.name, source.location);
         }

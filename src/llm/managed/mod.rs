@@ -11,13 +11,11 @@ mod tether;
 pub use catalog::{CATALOG, Purpose, Weights};
 pub use server::Server;
 
-use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 
-use crate::bus::Scope;
+use crate::bus::{CacheLock, Scope};
 use crate::config::Settings;
 use crate::parse::names;
 use crate::protocol::ports::Prompter;
@@ -77,7 +75,7 @@ impl<'a> Managed<'a> {
         if let Some(installed) = self.installed()? {
             return Ok(installed);
         }
-        let _lock = lock(&self.settings.dirs.cache, scope).await?;
+        let _lock = CacheLock::take(&self.settings.dirs.cache, "setup.lock", "download", scope).await?;
         let program = match install::find(self.settings)? {
             Some(program) => program,
             None => install::install(self.settings, scope).await?,
@@ -163,16 +161,4 @@ impl<'a> Managed<'a> {
         lines.push("The server listens on 127.0.0.1 only, and ends with backtrail.".into());
         Ok(lines.join("\n"))
     }
-}
-
-/// Keeps two runs from writing the same files. It lasts until the file is dropped.
-async fn lock(cache: &Path, scope: &Scope) -> Result<File> {
-    let file = std::fs::create_dir_all(cache).and_then(|()| File::create(cache.join("setup.lock")));
-    let file = file.with_context(|| format!("cannot write in {}. Set XDG_CACHE_HOME", cache.display()))?;
-    let mut waiting = None;
-    while let Err(TryLockError::WouldBlock) = file.try_lock() {
-        waiting.get_or_insert_with(|| scope.progress("Waiting for another backtrail's download"));
-        tokio::time::sleep(Duration::from_millis(250)).await;
-    }
-    Ok(file)
 }

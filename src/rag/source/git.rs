@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::{Recipe, rooted};
-use crate::bus::Scope;
+use crate::bus::{CacheLock, Scope};
 use crate::exec::{Command, Executor};
 use crate::protocol::payload::hex;
 
@@ -30,6 +30,11 @@ git fetch -q --depth 1 --filter=blob:none --no-tags -- origin "$3"
 git checkout -q -f --detach FETCH_HEAD
 git read-tree -mu HEAD"#;
 
+/// One build's hold on the clones, from its first checkout until it has read them. It is one lock for all of
+/// them, so two builds never wait for each other.
+#[derive(Default)]
+pub struct Clones(Option<CacheLock>);
+
 pub(super) fn is_url(source: &str) -> bool {
     let is_scp = source.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
     let has_scheme =
@@ -50,10 +55,14 @@ pub(super) fn without_login(url: &str) -> String {
 pub(super) async fn check_out(
     recipe: &Recipe,
     cache: &Path,
+    clones: &mut Clones,
     host: &Executor,
     scope: &Scope,
 ) -> Result<PathBuf> {
     ensure!(host.which("git", scope).await?.is_some(), "A git URL needs git. Install it, or name a folder.");
+    if clones.0.is_none() {
+        clones.0 = Some(CacheLock::take(cache, "sources.lock", "build from git", scope).await?);
+    }
     let shown = without_login(&recipe.source);
     let _progress = scope.progress(format!("Fetching {shown}"));
     let folder = std::path::absolute(cache)?.join("sources").join(&hex(&Sha256::digest(&shown))[..16]);

@@ -4,6 +4,8 @@ mod git;
 mod host;
 mod target;
 
+pub use git::Clones;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -77,7 +79,13 @@ enum Place {
 }
 
 impl Tree {
-    pub async fn open(mut recipe: Recipe, targets: &Targets, dirs: &Dirs, scope: &Scope) -> Result<Self> {
+    pub async fn open(
+        mut recipe: Recipe,
+        targets: &Targets,
+        dirs: &Dirs,
+        clones: &mut Clones,
+        scope: &Scope,
+    ) -> Result<Self> {
         if let Some(preset) = PRESETS.iter().find(|preset| preset.name == recipe.source) {
             recipe.source = preset.url.into();
             if recipe.include.is_empty() {
@@ -92,7 +100,9 @@ impl Tree {
             None => Path::new(&recipe.source).canonicalize(),
         };
         let root = match on_host {
-            _ if git::is_url(&recipe.source) => git::check_out(&recipe, &dirs.cache, &host, scope).await?,
+            _ if git::is_url(&recipe.source) => {
+                git::check_out(&recipe, &dirs.cache, clones, &host, scope).await?
+            }
             _ if recipe.revision.is_some() => {
                 bail!("--ref is for a git URL. In a clone, check the commit out.")
             }

@@ -65,6 +65,35 @@ fn a_folder_on_the_target_is_read_the_same() {
     assert_eq!(sandbox.rag(&build)["build"]["unchanged"], 4);
 }
 
+fn commit_all(folder: &str) -> String {
+    let script = "git init -q . && git add -A && git -c user.name=t -c user.email=t@t commit -qm x && git rev-parse HEAD";
+    Ran::of(Command::new("sh").args(["-c", script]).current_dir(folder)).expect(0).stdout.trim().to_owned()
+}
+
+#[test]
+fn builds_from_one_git_url_at_once_each_get_the_files_that_they_asked_for() {
+    require!("git");
+    let sandbox = Sandbox::new();
+    let parts = ["pump", "valve", "motor", "fan"];
+    for (part, page) in parts.into_iter().flat_map(|it| (0..20).map(move |page| (it, page))) {
+        sandbox.write(&format!("origin/{part}/{page}.md"), format!("{part} page {page}"));
+    }
+    let origin = sandbox.path("origin");
+    commit_all(&origin);
+    let url = format!("file://{origin}");
+    std::thread::scope(|threads| {
+        for part in parts {
+            let (sandbox, url, store) = (&sandbox, &url, format!("{part}.db"));
+            threads.spawn(move || {
+                let built = sandbox.rag(&["build", "--source", url, "--include", part, "--db", &store]);
+                assert_eq!([&built["build"]["added"], &built["build"]["skipped"]], [20, 0], "{built}");
+                let found = sandbox.paths(&["page", "--db", &store]);
+                assert!(!found.is_empty() && found.iter().all(|it| it.starts_with(part)), "{found:?}");
+            });
+        }
+    });
+}
+
 #[test]
 fn the_preset_is_a_sparse_clone_that_names_its_commit_and_follows_it() {
     require!("git");
@@ -72,12 +101,7 @@ fn the_preset_is_a_sparse_clone_that_names_its_commit_and_follows_it() {
     let origin = sandbox.path("origin");
     let commit = |files: &[&str]| {
         files.iter().for_each(|file| drop(sandbox.write(&format!("origin/{file}"), "needle")));
-        let script = "git init -q . && git add -A && git -c user.name=t -c user.email=t@t commit -qm x && git rev-parse HEAD";
-        Ran::of(Command::new("sh").args(["-c", script]).current_dir(&origin))
-            .expect(0)
-            .stdout
-            .trim()
-            .to_owned()
+        commit_all(&origin)
     };
     sandbox.write(
         ".gitconfig",
