@@ -158,7 +158,6 @@ impl App {
             )
         };
         let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, all).await;
-        self.bus.scope(Actor::System).emit(RunEvent::Ended);
         self.bus.close().await;
         let (recording, library) = (self.bus.recording().clone(), self.library.clone());
         let concluded = tokio::task::spawn_blocking(move || evidence::conclude(&recording, &library));

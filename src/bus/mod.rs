@@ -112,7 +112,7 @@ impl Bus {
         self.post_and_wait(Message::Flush).await;
     }
 
-    /// Finishes the recording and ends the subscriptions. Later events go nowhere.
+    /// Finishes the recording with `run.ended`, and ends the subscriptions. Later events go nowhere.
     pub async fn close(&self) {
         self.post_and_wait(Message::Close).await;
     }

@@ -82,7 +82,11 @@ impl Sequencer {
                     self.commit();
                     let _ = done.send(());
                 }
-                Ok(Message::Close(done)) => break Some(done),
+                Ok(Message::Close(done)) => {
+                    // Made here, so that no other event can come after it.
+                    self.number(Origin::default(), RunEvent::Ended.into());
+                    break Some(done);
+                }
                 Err(_) => break None,
             }
         };

@@ -40,8 +40,8 @@ async fn a_recording_cut_at_any_byte_opens_with_its_whole_events() {
     scope.emit(note("naïve ✓"));
     scope.emit(WireEvent::Started { id: 1, command: "cat".into() });
     scope.emit(WireEvent::Output { id: 1, stream: Stream::Stdout, data: Payload(vec![0xff, b'\n']) });
-    let events = test.events().await;
     test.bus.close().await;
+    let events = test.events().await;
 
     let path = test.dir.path().join("events.jsonl");
     let whole = std::fs::read(&path).unwrap();
@@ -62,5 +62,22 @@ async fn a_subscriber_gets_what_it_picks_until_the_close() {
     test.scope().emit(note("after"));
     test.bus.close().await;
     assert_eq!(notes.recv().await.unwrap().body, note("after").into());
+    assert_eq!(notes.recv().await.unwrap().body, RunEvent::Ended.into());
     assert!(notes.recv().await.is_none());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_end_is_the_last_event_though_others_still_come() {
+    let test = TestBus::start();
+    let (scope, mut notes) = (test.scope(), test.bus.subscribe(|_| true));
+    let producer = tokio::spawn(async move {
+        loop {
+            scope.emit_bulk(note("late"), 1 << 16).await;
+            tokio::task::yield_now().await;
+        }
+    });
+    notes.recv().await.unwrap();
+    test.bus.close().await;
+    producer.abort();
+    assert_eq!(test.events().await.pop().unwrap().body, RunEvent::Ended.into());
 }

@@ -73,7 +73,7 @@ async fn the_person_and_the_agent_see_each_other(transport: Transport) {
     rig.until("the typed step", is_at(17)).await;
     moves.changed().await.unwrap();
     type_in(&rig, Terminal::Console, "print a * 21\r").await;
-    rig.until("the answer", console_has("$1 = 42")).await;
+    rig.until("the whole line of the answer", console_has("$1 = 42\n(gdb)")).await;
     let activity = debuggers.take_user_activity().unwrap();
     assert!(
         activity.starts_with("(gdb) step\n") && activity.contains("(gdb) print a * 21\n$1 = 42"),
