@@ -189,9 +189,7 @@ impl Executor {
             }
         }
         let Some(ssh) = &self.0.ssh else { return Shell::start(local::open()?).await };
-        // Whatever the account's shell is, it can run this.
-        start_persistently(|| async { Shell::start(ssh.open("exec sh", false, scope).await?).await }, || true)
-            .await
+        start_persistently(|| async { Shell::start(ssh.open(None, scope).await?).await }, || true).await
     }
 
     /// Takes back a shell whose command has ended.

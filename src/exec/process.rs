@@ -125,7 +125,7 @@ impl Executor {
                     "sudo cannot run on a terminal, which would echo its password."
                 );
                 let scope = &scope;
-                let open = |line: String| async move { ssh.open(&line, true, scope).await };
+                let open = |code: String| async move { ssh.open(Some(&code), scope).await };
                 // Had it begun, its mark would have come over a connection that lives.
                 ssh.connect(scope).await?;
                 let link = *self.link().borrow();

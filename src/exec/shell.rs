@@ -8,14 +8,15 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::DropGuard;
 
+use super::Writer;
 use super::channel::{Channel, Piece};
-use super::{Writer, quote};
 use crate::parse::text;
 use crate::protocol::wire::{Status, Stream};
 
 /// For the account's start-up files, on a slow board.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-const START_ATTEMPTS: usize = 8;
+/// In a burst of commands on a slow link, several in a row can fail.
+const START_ATTEMPTS: usize = 32;
 const MAX_GREETING_BYTES: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +64,7 @@ impl Shell {
     {
         let nonce = super::nonce()?;
         let script = format!(r"printf '\001{nonce}%d\n' $$; {code}");
-        let mut shell = Self::new(open(format!("exec sh -c {}", quote(&script))).await?, nonce);
+        let mut shell = Self::new(open(script).await?, nonce);
         // A terminal has no separate standard error.
         shell.output.lanes[1].reached = Some(0);
         shell.greeted().await

@@ -197,9 +197,27 @@ async fn processes(rig: &Rig) {
 #[tokio::test]
 async fn channels_open_on_dropbear_while_others_close() {
     let Some(board) = machines::board() else { return };
-    let rig = Rig::over(&board);
-    let echo = async |_| assert_eq!(rig.run(Command::program(["cat"]).stdin("x")).await.stdout, b"x");
-    futures::future::join_all((0..100).map(echo)).await;
+    let (cable, script) = (board.cable(), r#"read -r line; echo "got $line"; echo >>"$1""#);
+    // On a slow link, the request for a command crosses dropbear's close of its channel.
+    cable.lag(Duration::from_millis(10));
+    let rig = Rig::new(settings_for(&board, &cable.target(), ""));
+    let on_terminal = async {
+        for _ in 0..10 {
+            let command = Command::script(script, &["runs"]).pty();
+            let (mut process, mut shown) =
+                (rig.target.spawn(command, &rig.scope).await.unwrap(), String::new());
+            process.stdin.write_all(b"x\n").await.unwrap();
+            process.stdout.read_to_string(&mut shown).await.unwrap();
+            assert_eq!(shown, "x\r\ngot x\r\n", "{}", board.log());
+        }
+    };
+    let echo = async |_| {
+        let echoed = rig.run(Command::program(["cat"]).stdin("x")).await;
+        assert_eq!((echoed.status, echoed.stdout), (Status::Exited(0), b"x".into()), "{}", board.log());
+    };
+    tokio::join!(on_terminal, futures::future::join_all((0..60).map(echo)));
+    assert_eq!(rig.sh("cat runs").await, "\n".repeat(10));
+    assert_eq!(board.log().matches("auth succeeded").count(), 1, "{}", board.log());
 }
 
 #[tokio::test]

@@ -8,32 +8,47 @@ use bytes::Bytes;
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 use tokio::io::{AsyncRead, AsyncWriteExt, DuplexStream};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::dial::Session;
 use crate::exec::channel::{Channel, Piece, QUEUE_PIECES};
+use crate::exec::quote;
 use crate::protocol::wire::{Status, Stream};
 
 const PIPE_BYTES: usize = 256 * 1024;
 /// A forwarded connection whose reader is this far behind is closed.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
-/// Runs `command` through the account's shell.
-pub(super) async fn exec(session: &Arc<Session>, command: &str, pty: bool) -> Result<Channel, russh::Error> {
+/// dropbear closes a channel that is still opening if another channel's process ends just then. It runs the
+/// command all the same, and aborts the whole connection if that prints or ends before our own close arrives.
+/// So the command waits for a line that only an open channel gets, and without it stays silent for a while.
+const DROPBEAR_GATE: &str = "read -r _ || exec sleep 5";
+
+/// Starts `sh`, which runs the given code on a terminal, or else reads its commands from the channel.
+pub(super) async fn exec(session: &Arc<Session>, on_terminal: Option<&str>) -> Result<Channel, russh::Error> {
+    let is_gated = session.is_dropbear;
     let (reader, writer) = session.handle.channel_open_session().await?.split();
-    if pty {
+    if on_terminal.is_some() {
         writer.request_pty(false, "xterm", 80, 24, 0, 0, &[]).await?;
     }
-    writer.exec(true, command).await?;
+    writer.exec(true, command_line(on_terminal, is_gated)).await?;
     let (input, typed) = tokio::io::duplex(PIPE_BYTES);
     let (sender, output) = mpsc::channel(QUEUE_PIECES);
     let (session, closed) = (session.clone(), CancellationToken::new());
     let open = closed.clone().drop_guard();
     tokio::spawn(async move {
+        let accepted = Notify::new();
+        let feed = async {
+            if is_gated {
+                accepted.notified().await;
+                let _ = writer.data(&b"\n"[..]).await;
+            }
+            send(typed, &writer).await;
+        };
         tokio::select! {
-            () = receive(reader, sender) => {}
-            () = send(typed, &writer) => {}
+            () = receive(reader, sender, &accepted) => {}
+            () = feed => {}
             () = closed.cancelled() => {}
         }
         // Dropping a channel does not free its slot on the server.
@@ -41,6 +56,17 @@ pub(super) async fn exec(session: &Arc<Session>, command: &str, pty: bool) -> Re
         drop(session);
     });
     Ok(Channel { input: Box::new(input), output, open })
+}
+
+/// Whatever the account's shell is, it can run this.
+fn command_line(code: Option<&str>, is_gated: bool) -> String {
+    const SHELL: &str = "exec sh";
+    let code = match code {
+        code if is_gated => format!("{DROPBEAR_GATE}; {}", code.unwrap_or(SHELL)),
+        Some(code) => code.into(),
+        None => return SHELL.into(),
+    };
+    format!("{SHELL} -c {}", quote(&code))
 }
 
 /// Never returns: output can follow the end of the input.
@@ -51,7 +77,7 @@ async fn send(source: impl AsyncRead + Unpin, writer: &ChannelWriteHalf<Msg>) {
 }
 
 /// Output can also follow the exit status, so this reads until the channel closes.
-async fn receive(mut reader: ChannelReadHalf, sender: mpsc::Sender<Piece>) {
+async fn receive(mut reader: ChannelReadHalf, sender: mpsc::Sender<Piece>, accepted: &Notify) {
     let mut status = Status::Lost;
     while let Some(message) = reader.wait().await {
         match message {
@@ -62,6 +88,7 @@ async fn receive(mut reader: ChannelReadHalf, sender: mpsc::Sender<Piece>) {
             ChannelMsg::ExitStatus { exit_status } => status = Status::Exited(exit_status.cast_signed()),
             ChannelMsg::ExitSignal { signal_name: Sig::Custom(name), .. } => status = killed(&name),
             ChannelMsg::ExitSignal { signal_name, .. } => status = killed(&format!("{signal_name:?}")),
+            ChannelMsg::Success => accepted.notify_one(),
             ChannelMsg::Failure => {
                 let words = Bytes::from_static(b"The server refused to run a command.");
                 drop(sender.send(Piece::Data(Stream::Stderr, words)).await);

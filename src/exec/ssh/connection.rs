@@ -132,15 +132,15 @@ impl Connection {
     }
 
     /// Nothing has run when this fails, so it is safe to try again on a new connection.
-    pub async fn open(self: &Arc<Self>, command: &str, pty: bool, scope: &Scope) -> Result<Channel> {
+    pub async fn open(self: &Arc<Self>, on_terminal: Option<&str>, scope: &Scope) -> Result<Channel> {
         let (mut deadline, mut may_add) = (None, true);
         loop {
             let sessions = self.sessions(scope).await?;
             let mut is_full = true;
             for session in &sessions {
-                let (session, command) = (session.clone(), command.to_owned());
+                let (session, code) = (session.clone(), on_terminal.map(String::from));
                 // In a task, so that a channel that opens after the caller has gone is still closed.
-                let opening = tokio::spawn(async move { channels::exec(&session, &command, pty).await });
+                let opening = tokio::spawn(async move { channels::exec(&session, code.as_deref()).await });
                 let late = |_| anyhow!("{} opened no channel in 30 s. Is it overloaded?", self.address());
                 match tokio::time::timeout(OPEN_TIMEOUT, opening).await.map_err(late)?? {
                     Ok(channel) => return Ok(channel),

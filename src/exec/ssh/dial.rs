@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -54,6 +55,7 @@ pub(super) struct Session {
     pub handle: Handle<Client>,
     /// Fires when the connection has ended, for whatever reason.
     pub ended: CancellationToken,
+    pub is_dropbear: bool,
     _proxy: Option<Child>,
     _jump: Option<Arc<Session>>,
 }
@@ -62,6 +64,7 @@ pub(super) struct Client {
     known: KnownHost,
     accepted: Option<PublicKey>,
     verdict: Arc<Mutex<Option<Result<Verdict>>>>,
+    is_dropbear: Arc<AtomicBool>,
     _ended: DropGuard,
 }
 
@@ -82,6 +85,16 @@ impl client::Handler for Client {
         let is_trusted = matches!(verdict, Ok(Verdict::Trusted));
         *lock(&self.verdict) = Some(verdict);
         Ok(is_trusted)
+    }
+
+    async fn kex_done(
+        &mut self,
+        _: Option<&[u8]>,
+        _: &russh::Names,
+        session: &mut client::Session,
+    ) -> Result<(), Self::Error> {
+        self.is_dropbear.store(session.remote_sshid().starts_with(b"SSH-2.0-dropbear"), Ordering::Relaxed);
+        Ok(())
     }
 }
 
@@ -154,12 +167,20 @@ impl Dialer {
         let (stream, proxy) = open_stream(hop, jump.as_deref(), said).await?;
         let (ended, verdict) = (CancellationToken::new(), Arc::new(Mutex::default()));
         let accepted = self.accepted.get(&hop.key_name).cloned();
-        let client = Client { known, accepted, verdict: verdict.clone(), _ended: ended.clone().drop_guard() };
+        let is_dropbear = Arc::<AtomicBool>::default();
+        let client = Client {
+            known,
+            accepted,
+            verdict: verdict.clone(),
+            is_dropbear: is_dropbear.clone(),
+            _ended: ended.clone().drop_guard(),
+        };
         let connected = client::connect_stream(config, stream, client).await;
         let verdict = lock(&verdict).take().transpose()?;
+        let is_dropbear = is_dropbear.load(Ordering::Relaxed);
         match (connected, verdict) {
             (_, Some(Verdict::Unknown(key))) => Ok(Err(key)),
-            (Ok(handle), _) => Ok(Ok(Session { handle, ended, _proxy: proxy, _jump: jump })),
+            (Ok(handle), _) => Ok(Ok(Session { handle, ended, is_dropbear, _proxy: proxy, _jump: jump })),
             (Err(error @ russh::Error::NoCommonAlgo { .. }), _) => {
                 bail!(
                     "{} shares no algorithm with backtrail ({error}). Update its SSH server.",

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -149,7 +150,7 @@ pub fn append(path: &Path, text: &str) {
 fn greets(port: u16) -> bool {
     let mut greeting = [0; 4];
     let read = TcpStream::connect(("127.0.0.1", port)).and_then(|mut socket| {
-        socket.set_read_timeout(Some(std::time::Duration::from_secs(5)))?;
+        socket.set_read_timeout(Some(Duration::from_secs(5)))?;
         socket.read_exact(&mut greeting)
     });
     read.is_ok() && greeting == *b"SSH-"
@@ -164,6 +165,7 @@ pub struct Cable {
 #[derive(Default)]
 struct CableState {
     connections: Mutex<Vec<(TcpStream, TcpStream, Arc<AtomicBool>)>>,
+    lag: Mutex<Duration>,
     is_unplugged: AtomicBool,
     is_dropped: AtomicBool,
 }
@@ -181,8 +183,9 @@ impl Cable {
                 {
                     let is_mute = Arc::<AtomicBool>::default();
                     let mut connections = state.connections.lock().unwrap();
-                    relay(&near, &far, &is_mute);
-                    relay(&far, &near, &is_mute);
+                    let lag = *state.lag.lock().unwrap();
+                    relay(&near, &far, lag, &is_mute);
+                    relay(&far, &near, lag, &is_mute);
                     connections.push((near, far, is_mute));
                 }
             }
@@ -192,6 +195,11 @@ impl Cable {
 
     pub fn target(&self) -> String {
         format!("{}@127.0.0.1:{}", user(), self.port)
+    }
+
+    /// New connections hold all data back this long, in each direction.
+    pub fn lag(&self, lag: Duration) {
+        *self.state.lag.lock().unwrap() = lag;
     }
 
     /// Closes the connections that exist. New ones work.
@@ -228,12 +236,13 @@ impl Drop for Cable {
     }
 }
 
-fn relay(from: &TcpStream, to: &TcpStream, is_mute: &Arc<AtomicBool>) {
+fn relay(from: &TcpStream, to: &TcpStream, lag: Duration, is_mute: &Arc<AtomicBool>) {
     let (mut from, mut to, is_mute) = (from.try_clone().unwrap(), to.try_clone().unwrap(), is_mute.clone());
     to.set_nodelay(true).unwrap();
     std::thread::spawn(move || {
         let mut buffer = vec![0; 64 * 1024];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
+            std::thread::sleep(lag);
             if !is_mute.load(Ordering::SeqCst) && to.write_all(&buffer[..count]).is_err() {
                 break;
             }
