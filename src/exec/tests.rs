@@ -215,7 +215,7 @@ async fn channels_open_on_dropbear_while_others_close() {
         let echoed = rig.run(Command::program(["cat"]).stdin("x")).await;
         assert_eq!((echoed.status, echoed.stdout), (Status::Exited(0), b"x".into()), "{}", board.log());
     };
-    tokio::join!(on_terminal, futures::future::join_all((0..60).map(echo)));
+    tokio::join!(on_terminal, futures::future::join_all((0..100).map(echo)));
     assert_eq!(rig.sh("cat runs").await, "\n".repeat(10));
     assert_eq!(board.log().matches("auth succeeded").count(), 1, "{}", board.log());
 }

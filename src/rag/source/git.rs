@@ -31,7 +31,7 @@ git checkout -q -f --detach FETCH_HEAD
 git read-tree -mu HEAD"#;
 
 /// One build's hold on the clones, from its first checkout until it has read them. It is one lock for all of
-/// them, so two builds never wait for each other.
+/// them, so builds that name their sources in different orders cannot deadlock.
 #[derive(Default)]
 pub struct Clones(Option<CacheLock>);
 
