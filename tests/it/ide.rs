@@ -117,6 +117,8 @@ fn hostile_output_stays_in_its_pane() {
     let sandbox = Sandbox::new();
     let terminal = Terminal::start(&sandbox, &["--", &sandbox.compile("hostile_output.c", &[])], LARGE);
     terminal.wait_for("7▶").keys("c C-g v").enter("program").wait_for("日本").wait_for("name?");
+    // The output and the news that the program runs come by different ways, in either order.
+    wait_for_status(&terminal, "RUNNING");
     let screen = terminal.screen();
     assert!(screen.starts_with("─ Source") && status_line(&screen).contains("RUNNING"), "{screen}");
     let outer = terminal.tmux(&[
