@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 
 use crate::journal::Recording;
 use crate::parse::fault::{kernel, last_words, maps, sanitizer};
-use crate::parse::{diagnostics, mi, text, tmux};
+use crate::parse::mi;
+use crate::parse::tmux;
 use crate::profile::read::Reader;
 use crate::profile::tree::CallTree;
 use crate::profile::{folded, table};
@@ -16,6 +17,8 @@ use crate::protocol::payload::BlobId;
 use crate::protocol::playback::Playback;
 use crate::protocol::ports::Host;
 use crate::state::State;
+use crate::text;
+use crate::tools::diagnostics;
 use crate::{llm, ui};
 
 pub type Target = fn(&[u8]);

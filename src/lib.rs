@@ -9,7 +9,6 @@ mod bridge;
 mod bus;
 mod cli;
 mod config;
-mod evidence;
 mod exec;
 #[cfg(any(test, feature = "fuzz"))]
 #[doc(hidden)]
@@ -25,7 +24,10 @@ mod plugins;
 mod profile;
 mod protocol;
 mod rag;
+mod reports;
+mod secrets;
 mod state;
+mod text;
 mod tools;
 mod triage;
 mod ui;

@@ -11,10 +11,10 @@ use tokio::time::{Instant, timeout};
 
 use crate::bus::{Bus, Cancelled, Scope};
 use crate::gdb::Debuggers;
-use crate::parse::text::head_and_tail;
 use crate::protocol::event::{Actor, Body, Event};
 use crate::protocol::knowledge::KnowledgeEvent;
 use crate::protocol::tool::{CallId, ToolEvent, group_of};
+use crate::text::head_and_tail;
 
 const MAX_NOTES: usize = 8;
 const NOTE_BYTES: usize = 1200;

@@ -4,10 +4,9 @@ use serde_json::{Value, json};
 
 use super::facts::Facts;
 use super::shown::{self, Shown};
-use crate::parse::text::printable;
-use crate::parse::words::file_name;
-use crate::protocol::chat::{Conclusion, Place};
+use crate::protocol::chat::{CitedLine, Conclusion};
 use crate::protocol::triage::Site;
+use crate::text::{file_name, printable};
 
 const REQUEST: &str = include_str!("../../assets/prompts/conclude.md");
 /// With more lines to choose from, the model writes the place freely.
@@ -65,7 +64,7 @@ pub(super) fn read(reply: &str, shown: &Shown) -> Option<Conclusion> {
     Some(Conclusion { fault, cause, why: text("why"), fix })
 }
 
-fn one_place(text: &str) -> Option<Place> {
+fn one_place(text: &str) -> Option<CitedLine> {
     let mut places = shown::places(text);
     places.next().filter(|_| places.next().is_none())
 }
@@ -73,7 +72,7 @@ fn one_place(text: &str) -> Option<Place> {
 pub(super) fn markdown(conclusion: &Conclusion, shown: &Shown) -> String {
     let Conclusion { fault, cause, why, fix } = conclusion;
     let quoted = |code: &str| if code.contains('`') { format!("`` {code} ``") } else { format!("`{code}`") };
-    let line = |place: &Place| match shown.code(place).filter(|code| !code.is_empty()) {
+    let line = |place: &CitedLine| match shown.code(place).filter(|code| !code.is_empty()) {
         Some(code) => format!("{place} {}", quoted(code)),
         None => place.to_string(),
     };

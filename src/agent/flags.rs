@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::shown::{self, Shown};
-use crate::parse::words::file_name;
-use crate::protocol::chat::{Conclusion, Place};
+use crate::protocol::chat::{CitedLine, Conclusion};
 use crate::protocol::triage::{Kind, Report, Site};
+use crate::text::file_name;
 
 /// Symptoms that rule each other out, and the words that name them.
 const SYMPTOMS: [(Kind, &[&str]); 7] = [
@@ -109,7 +109,7 @@ fn contradictions(prose: &str, conclusion: Option<&Conclusion>, report: &Report)
     found
 }
 
-fn is_at(place: &Place, site: &Site) -> bool {
+fn is_at(place: &CitedLine, site: &Site) -> bool {
     site.line == Some(place.line) && site.file.as_deref().map(file_name) == Some(&place.file)
 }
 

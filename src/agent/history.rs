@@ -6,8 +6,8 @@ use super::notebook;
 use super::results::Results;
 use crate::bus::Scope;
 use crate::llm::{Message, Reply};
-use crate::parse::text::head_and_tail;
 use crate::protocol::chat::ChatEvent;
+use crate::text::head_and_tail;
 
 /// Code and addresses take more tokens than prose does.
 const USUAL_BYTES_PER_TOKEN: f64 = 3.0;

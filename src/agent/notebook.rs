@@ -26,7 +26,7 @@ impl Kind {
     pub const NAMES: [&str; 3] = ["hypothesis", "ruled_out", "finding"];
 
     pub fn named(name: &str) -> Option<Self> {
-        let name = crate::parse::names::nearest(name, Self::NAMES)?;
+        let name = crate::text::nearest(name, Self::NAMES)?;
         Self::NAMES
             .into_iter()
             .zip([Self::Hypothesis, Self::RuledOut, Self::Finding])

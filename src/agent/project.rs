@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::bus::Scope;
-use crate::parse::text;
 use crate::protocol::run::Level;
+use crate::text;
 
 const NAME: &str = "AGENTS.md";
 /// About 1,200 tokens, which every first request pays for.

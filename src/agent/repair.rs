@@ -3,8 +3,8 @@
 use serde_json::{Map, Value};
 
 use crate::llm::ToolCall;
-use crate::parse::names;
 use crate::protocol::tool::{Class, ToolSpec};
+use crate::text;
 
 /// A short name is two slips away from many others, so only one that changes nothing is taken so.
 const MIN_LENGTH_FOR_SLIPS: usize = 12;
@@ -68,7 +68,7 @@ fn arguments(mut given: Map<String, Value>, spec: &ToolSpec) -> Map<String, Valu
         let name = match (known.contains_key(key), &missing[..]) {
             (true, _) => key,
             (false, [only]) if strangers == 1 => *only,
-            _ => names::nearest(key, free).filter(is_slip).unwrap_or(key),
+            _ => text::nearest(key, free).filter(is_slip).unwrap_or(key),
         };
         mended.insert(name.into(), typed(value, known.get(name).and_then(|schema| schema["type"].as_str())));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::parse::text::head_and_tail;
+use crate::text::head_and_tail;
 
 const MAX_KEPT_BYTES: usize = 8 << 20;
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::toolbox;
 use crate::config::Dirs;
 use crate::config::toml_file::TomlFile;
-use crate::parse::{names, text};
+use crate::text;
 use crate::tools::Catalog;
 
 const MAX_BYTES: u64 = 64 << 10;
@@ -54,7 +54,7 @@ impl Role {
         let found = match (known.iter().find(|it| **it == name || **it == typed), &started[..]) {
             (Some(found), _) | (None, &[found]) => found,
             _ => {
-                let hint = names::did_you_mean(name, known.iter().map(String::as_str));
+                let hint = text::did_you_mean(name, known.iter().map(String::as_str));
                 bail!("There is no role `{name}`.{hint} The roles are: {}.", known.join(", "));
             }
         };

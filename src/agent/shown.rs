@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::citations;
-use crate::parse::words::file_name;
-use crate::protocol::chat::Place;
+use crate::protocol::chat::CitedLine;
+use crate::text::file_name;
 
 /// Past this many, it starts afresh.
 const MAX_VALUES: usize = 1 << 20;
@@ -20,7 +20,7 @@ static PLACE: LazyLock<Option<Regex>> =
 #[derive(Default)]
 pub(super) struct Shown {
     /// By the file's name without its folder, with the line's code where that was shown.
-    lines: BTreeMap<Place, String>,
+    lines: BTreeMap<CitedLine, String>,
     numbers: HashSet<u64>,
     /// The paths of each name: without `.` and `..`, and as they were shown.
     paths: BTreeMap<String, BTreeMap<PathBuf, String>>,
@@ -38,7 +38,7 @@ impl Shown {
             let numbered = row.trim_start_matches(['>', ' ']).split_once([' ', '\t']);
             match (numbered.and_then(|(number, code)| Some((number.parse().ok()?, code))), &file) {
                 (Some((line, code)), Some(file)) => {
-                    self.lines.insert(Place { file: file.clone(), line }, code.trim().into());
+                    self.lines.insert(CitedLine { file: file.clone(), line }, code.trim().into());
                 }
                 _ => file = self.last_file(row).or(file),
             }
@@ -58,11 +58,11 @@ impl Shown {
         last.map(String::from)
     }
 
-    pub fn code(&self, place: &Place) -> Option<&str> {
+    pub fn code(&self, place: &CitedLine) -> Option<&str> {
         self.lines.get(place).map(String::as_str)
     }
 
-    pub fn lines(&self) -> impl Iterator<Item = (&Place, &str)> {
+    pub fn lines(&self) -> impl Iterator<Item = (&CitedLine, &str)> {
         self.lines.iter().map(|(place, code)| (place, code.as_str()))
     }
 
@@ -102,9 +102,11 @@ fn without_dots(path: &str) -> PathBuf {
 }
 
 /// Each `FILE:LINE` in `text`.
-pub(super) fn places(text: &str) -> impl Iterator<Item = Place> {
+pub(super) fn places(text: &str) -> impl Iterator<Item = CitedLine> {
     let found = PLACE.iter().flat_map(move |place| place.captures_iter(text));
-    found.filter_map(|found| Some(Place { file: file_name(&found[1]).into(), line: found[2].parse().ok()? }))
+    found.filter_map(|found| {
+        Some(CitedLine { file: file_name(&found[1]).into(), line: found[2].parse().ok()? })
+    })
 }
 
 pub(super) fn number(word: &str) -> Option<u64> {

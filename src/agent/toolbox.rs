@@ -9,8 +9,8 @@ use super::results::Results;
 use super::{Role, repair};
 use crate::bus::Scope;
 use crate::llm::ToolCall;
-use crate::parse::names;
 use crate::protocol::tool::{Class, ToolEvent, ToolResult, ToolSpec, group_of};
+use crate::text;
 use crate::tools::{Catalog, Registry, signature};
 
 /// Each tool that is offered costs a slow model seconds on its first request.
@@ -171,7 +171,7 @@ fn groups(catalog: &Catalog) -> BTreeMap<&str, Vec<&ToolSpec>> {
 
 fn describe_group(catalog: &Catalog, group: &str) -> Result<String, String> {
     let groups = groups(catalog);
-    let Some(specs) = names::nearest(group, groups.keys().copied()).and_then(|name| groups.get(name)) else {
+    let Some(specs) = text::nearest(group, groups.keys().copied()).and_then(|name| groups.get(name)) else {
         return Err(format!("`group` must be one of: {}.", Vec::from_iter(groups.into_keys()).join(", ")));
     };
     Ok(describe(specs.iter().copied()).unwrap_or_default())

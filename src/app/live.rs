@@ -9,9 +9,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::App;
 use crate::bus::{Cancelled, Scope};
-use crate::parse::lines::Lines;
 use crate::protocol::command::{Command, Completion, Interrupt};
-use crate::protocol::debug::{DebugCommand, Place};
+use crate::protocol::debug::{CodeLocation, DebugCommand};
 use crate::protocol::event::Actor;
 use crate::protocol::inspect::PaneCommand;
 use crate::protocol::payload::BlobId;
@@ -20,6 +19,7 @@ use crate::protocol::ports::Host;
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::ToolSpec;
 use crate::state::SharedState;
+use crate::text::Lines;
 use crate::viewer::Player;
 
 pub struct LiveHost {
@@ -162,7 +162,7 @@ impl Host for LiveHost {
         self.app.registry.catalog.specs().cloned().collect()
     }
 
-    fn places(&self) -> BoxFuture<'static, Vec<Place>> {
+    fn places(&self) -> BoxFuture<'static, Vec<CodeLocation>> {
         let (app, scope) = (self.app.clone(), self.user_scope());
         let listed = tokio::spawn(async move { app.services().debuggers.places(&scope).await });
         Box::pin(async { listed.await.ok().and_then(Result::ok).unwrap_or_default() })

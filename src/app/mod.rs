@@ -25,13 +25,13 @@ use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::config::gate::Approve;
 use crate::config::plugins::Server;
-use crate::evidence::{self, library::Library};
 use crate::journal::{Header, Recording, Writer};
 use crate::llm::Models;
 use crate::plugins::Plugins;
 use crate::protocol::event::Actor;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
+use crate::reports::{self, library::Library};
 use crate::tools::{self, Catalog, Gate, Grants, Registry, Services};
 use crate::viewer::Share;
 use prompts::Prompts;
@@ -160,7 +160,7 @@ impl App {
         let _ = tokio::time::timeout(SHUT_DOWN_LIMIT, all).await;
         self.bus.close().await;
         let (recording, library) = (self.bus.recording().clone(), self.library.clone());
-        let concluded = tokio::task::spawn_blocking(move || evidence::conclude(&recording, &library));
+        let concluded = tokio::task::spawn_blocking(move || reports::conclude(&recording, &library));
         if let Some(share) = &self.share {
             share.finish().await;
         }

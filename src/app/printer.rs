@@ -7,11 +7,11 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::bus::Bus;
-use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::event::{Actor, Body, Event};
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::ToolEvent;
+use crate::text::{head_and_tail, printable};
 
 const RESULT_BYTES: usize = 1200;
 const CALL_CHARS: usize = 200;

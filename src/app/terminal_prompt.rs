@@ -8,8 +8,8 @@ use crossterm::terminal;
 use futures::StreamExt;
 use tokio::sync::Mutex;
 
-use crate::parse::text::printable;
 use crate::protocol::prompt::{Choice, Input, Prompt, Reply};
+use crate::text::printable;
 
 static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
 

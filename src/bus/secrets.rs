@@ -6,12 +6,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
-use crate::parse::secrets::{StreamMask, typed_secrets};
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::debug::{DebugEvent, Terminal};
 use crate::protocol::event::{Body, DebuggerId, Origin};
 use crate::protocol::payload::Payload;
 use crate::protocol::wire::{CommandId, Stream, WireEvent};
+use crate::secrets::{StreamMask, typed_secrets};
 
 const HANDLE_PREFIX: &str = "@secret";
 const SHORTEST_MASKED: usize = 12;

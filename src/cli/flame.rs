@@ -11,7 +11,6 @@ use crate::app::{App, Launch};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::exec::Executor;
-use crate::parse::words::file_name;
 use crate::perf::{account, export, load, notes};
 use crate::profile::picture::heatmap;
 use crate::profile::read::Folding;
@@ -20,6 +19,7 @@ use crate::profile::{Profile, diff, table};
 use crate::protocol::event::Actor;
 use crate::protocol::perf::{PerfEvent, StoredProfile};
 use crate::protocol::run::Level;
+use crate::text::file_name;
 
 const USUAL_TOP: usize = 20;
 

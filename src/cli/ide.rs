@@ -16,10 +16,10 @@ use crate::bus::{Scope, Token};
 use crate::config::Settings;
 use crate::llm::programs::is_executable;
 use crate::mcp::HttpServer;
-use crate::parse::names;
 use crate::protocol::event::Actor;
 use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
+use crate::text;
 use crate::ui;
 
 #[derive(clap::Args)]
@@ -112,7 +112,7 @@ fn refuse_a_slip(question: &str, has_subject: bool) -> Result<()> {
         bail!("`{question}` is a program. To debug it, write `backtrail -- {question}`.");
     }
     let cli = Cli::command();
-    if let Some(command) = names::nearest(question, cli.get_subcommands().map(clap::Command::get_name)) {
+    if let Some(command) = text::nearest(question, cli.get_subcommands().map(clap::Command::get_name)) {
         bail!("There is no command `{question}`. Did you mean `{command}`? To ask it, end it with a `?`.");
     }
     Ok(())

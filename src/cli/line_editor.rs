@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::app::App;
-use crate::parse::input;
+use crate::protocol::input;
 
 type Answer = oneshot::Sender<rustyline::Result<Option<String>>>;
 

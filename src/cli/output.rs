@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::app::{App, stdout};
-use crate::parse::text::printable;
+use crate::text::printable;
 
 pub fn line(text: &str) {
     stdout::write(&format!("{}\n", printable(text)));

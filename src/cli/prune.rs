@@ -8,9 +8,9 @@ use jiff::Timestamp;
 
 use super::{output, recordings};
 use crate::config::Settings;
-use crate::evidence::library::{Library, Session};
 use crate::journal::Recording;
-use crate::parse::words::plural;
+use crate::reports::library::{Library, Session};
+use crate::text::plural;
 
 #[derive(clap::Args)]
 #[command(arg_required_else_help = true)]

@@ -14,9 +14,9 @@ use super::{output, share};
 use crate::app::terminal_prompt;
 use crate::config::Settings;
 use crate::config::gate::Approve;
-use crate::evidence::library::Library;
 use crate::journal::Recording;
 use crate::protocol::prompt::{Prompt, Reply};
+use crate::reports::library::Library;
 
 /// Less than this is indexed in a blink.
 const SLOW_BYTES: u64 = 8 << 20;

@@ -12,8 +12,8 @@ use crate::app::live::tell;
 use crate::app::signals::Interrupts;
 use crate::app::{App, Detail, Launch, Printer};
 use crate::config::Settings;
-use crate::parse::input::{self, Line, Slash};
 use crate::protocol::event::Actor;
+use crate::protocol::input::{self, Line, Slash};
 use crate::protocol::run::RunEvent;
 use crate::protocol::tool::ToolSpec;
 

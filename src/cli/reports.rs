@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::{Exit, output, recordings};
 use crate::config::Settings;
-use crate::evidence::{self, Report};
 use crate::lab::files;
+use crate::reports::{self, Analysis};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  backtrail analyze last")]
@@ -38,8 +38,8 @@ pub struct CompareArgs {
 
 pub fn analyze(args: &AnalyzeArgs, settings: &Settings) -> Result<Exit> {
     let recording = recordings::open(&args.recording, settings)?;
-    let report = Report::of(&recording)?;
-    let summary = evidence::summary(&report);
+    let report = Analysis::of(&recording)?;
+    let summary = reports::summary(&report);
     if !recording.has_summary() && !recording.is_live() {
         // A killed run left none. The folder may well be read-only.
         let _ = recording.save_summary(&summary.markdown());
@@ -55,7 +55,7 @@ pub fn compare(args: &CompareArgs, settings: &Settings) -> Result<Exit> {
     let (a, b) = (recordings::open(&args.a, settings)?, recordings::open(&args.b, settings)?);
     let schemas =
         settings.experiments.schemas.iter().map(|path| files::schema(path)).collect::<Result<Vec<_>>>()?;
-    let comparison = evidence::compare::compare(&a, &b, &args.symbols, &schemas)?;
+    let comparison = reports::compare::compare(&a, &b, &args.symbols, &schemas)?;
     match args.json {
         true => output::json(&comparison)?,
         false => output::line(&comparison.to_string()),

@@ -9,13 +9,13 @@ use super::{Exit, ask, ide, output, recordings};
 use crate::app::{App, Launch};
 use crate::bus::Scope;
 use crate::config::Settings;
-use crate::evidence::library::Library;
-use crate::evidence::{Report, describe};
 use crate::gdb::Rejoined;
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Actor, Body};
 use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
+use crate::reports::library::Library;
+use crate::reports::{Analysis, describe};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -50,7 +50,7 @@ pub async fn run(args: ResumeArgs, mut settings: Settings) -> Result<Exit> {
         !is_plain || args.question.is_some(),
         "The IDE needs a terminal. Without one, add the next question."
     );
-    let report = Report::of(&recording)?;
+    let report = Analysis::of(&recording)?;
     report.damage.iter().for_each(|sentence| output::warn(sentence));
     if !settings.is_target_named && !report.target.is_empty() {
         settings.target.host = report.target;

@@ -6,11 +6,12 @@ use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
 
 use super::recordings::{self, Size};
-use super::{Exit, cast, output, prune, reports};
+use super::reports::{AnalyzeArgs, analyze};
+use super::{Exit, cast, output, prune};
 use crate::config::Settings;
-use crate::evidence::library::{Library, Session};
-use crate::evidence::{self, Report};
 use crate::journal::{self, Recording, pack};
+use crate::reports::library::{Library, Session};
+use crate::reports::{Analysis, whole_story};
 
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
@@ -32,7 +33,7 @@ pub enum Command {
     },
     /// Print a recording's report
     #[command(after_help = "Example:\n  backtrail sessions show last")]
-    Show(reports::AnalyzeArgs),
+    Show(AnalyzeArgs),
     /// Write a recording as Markdown, one HTML page or an asciicast
     #[command(after_help = "Example:\n  backtrail sessions export last -o report.html")]
     Export(ExportArgs),
@@ -88,7 +89,7 @@ pub async fn run(command: Command, settings: &Settings) -> Result<Exit> {
         Command::Search { words, listing } => {
             list(&library.search(&words.join(" ")), &listing, "No recording has all of these words.")?;
         }
-        Command::Show(args) => return reports::analyze(&args, settings),
+        Command::Show(args) => return analyze(&args, settings),
         Command::Export(args) => export(&args, settings)?,
         Command::Pack { recording, output } => pack(&library.open(&recording)?, output)?,
         Command::Delete(args) => prune::run(&args, settings).await?,
@@ -111,11 +112,11 @@ fn export(args: &ExportArgs, settings: &Settings) -> Result<()> {
     let recording = recordings::open(&args.recording, settings)?;
     let ending = args.output.as_ref().and_then(|path| path.extension()?.to_str());
     let by_ending = ending.and_then(|ending| clap::ValueEnum::from_str(ending, true).ok());
-    let report = Report::of(&recording)?;
+    let report = Analysis::of(&recording)?;
     report.damage.iter().for_each(|sentence| output::warn(sentence));
     let text = match args.format.or(by_ending).unwrap_or(Format::Markdown) {
-        Format::Markdown => evidence::whole_story(&recording, &report)?.markdown(),
-        Format::Html => evidence::whole_story(&recording, &report)?.html(),
+        Format::Markdown => whole_story(&recording, &report)?.markdown(),
+        Format::Html => whole_story(&recording, &report)?.html(),
         Format::Asciicast => cast::render(&recording, args.screen, settings)?,
     };
     match args.output.as_ref().filter(|path| *path != "-") {
@@ -136,7 +137,7 @@ fn pack(recording: &Recording, path: Option<PathBuf>) -> Result<()> {
     let name = recording.dir().file_name().unwrap_or("recording".as_ref()).to_string_lossy();
     let path = path.unwrap_or_else(|| format!("{name}.backtrail").into());
     check_output(&path, recording)?;
-    Report::of(recording)?.damage.iter().for_each(|sentence| output::warn(sentence));
+    Analysis::of(recording)?.damage.iter().for_each(|sentence| output::warn(sentence));
     let sha256 =
         pack::write(recording, &path).with_context(|| format!("cannot pack into {}", path.display()))?;
     output::line(&path.to_string_lossy());

@@ -10,13 +10,13 @@ use super::subject::SubjectArgs;
 use super::{Exit, output, recordings};
 use crate::app::{App, Launch};
 use crate::config::Settings;
-use crate::evidence::check::{self, Program, Verdict};
-use crate::evidence::{Report, describe};
 use crate::protocol::event::{Actor, Body, Seq};
 use crate::protocol::finding::Step;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::ToolEvent;
+use crate::reports::check::{self, Program, Verdict};
+use crate::reports::{Analysis, describe};
 use crate::state::debug;
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ struct Verified {
 }
 
 pub async fn run(args: VerifyArgs, settings: Settings) -> Result<Exit> {
-    let mut report = Report::of(&recordings::open(&args.recording, &settings)?)?;
+    let mut report = Analysis::of(&recordings::open(&args.recording, &settings)?)?;
     report.damage.iter().for_each(|sentence| output::warn(sentence));
     let given = args.subject.subject();
     if let (Some(old), Some(new)) = (report.subject.as_ref().and_then(Subject::program), &given) {

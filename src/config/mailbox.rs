@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::parse::firmware::place::{self, Place};
+use crate::protocol::memory_place::{self, MemoryPlace};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,7 +69,7 @@ impl Default for Values {
 /// A place, whose address may be written without quotes.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "toml::Value")]
-pub struct Location(pub Place);
+pub struct Location(pub MemoryPlace);
 
 /// With or without quotes.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -92,7 +92,7 @@ impl TryFrom<toml::Value> for Number {
     type Error = String;
 
     fn try_from(value: toml::Value) -> Result<Self, String> {
-        place::number(&written(&value)).map(Self)
+        memory_place::number(&written(&value)).map(Self)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
-use crate::parse::firmware::place;
+use crate::protocol::memory_place;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -68,7 +68,7 @@ impl TryFrom<String> for AddressRange {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let number = |text: &str| place::number(text).ok();
+        let number = |text: &str| memory_place::number(text).ok();
         let by_end = || text.split_once("..").and_then(|(start, end)| Some(number(start)?..number(end)?));
         let by_length = |(start, length)| Some(number(start)?..number(start)?.checked_add(number(length)?)?);
         let range = by_end().or_else(|| text.split_once('+').and_then(by_length));

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;
 
-use crate::parse::{names, text};
+use crate::text;
 
 const MAX_BYTES: usize = 1 << 20;
 /// What copying from a web page brings along.
@@ -83,7 +83,7 @@ pub fn with_nearest_name(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
         Some(typed) if message.starts_with("unknown ") => {
-            format!("{message}.{}", names::did_you_mean(typed, quoted))
+            format!("{message}.{}", text::did_you_mean(typed, quoted))
         }
         _ => [("f64", "a number"), ("u16", WHOLE), ("u32", WHOLE), ("u64", WHOLE), ("usize", WHOLE)]
             .iter()

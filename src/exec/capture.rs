@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use super::command::{Command, Output, Shown};
 use crate::bus::Scope;
 use crate::journal::Spool;
-use crate::parse::secrets::StreamMask;
 use crate::protocol::payload::{BlobId, CHUNK_BYTES, Payload};
 use crate::protocol::wire::{CommandId, Status, Stream, WireEvent};
+use crate::secrets::StreamMask;
 
 /// The wire takes this much at once, and then `SAMPLE_BYTES` for each `SAMPLE_PERIOD`.
 const WIRE_BURST_BYTES: usize = 256 * 1024;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::parse::text;
 use crate::protocol::payload::BlobId;
 use crate::protocol::wire::Status;
+use crate::text;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_MAX_OUTPUT: usize = 1 << 20;

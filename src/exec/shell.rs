@@ -10,8 +10,8 @@ use tokio_util::sync::DropGuard;
 
 use super::Writer;
 use super::channel::{Channel, Piece};
-use crate::parse::text;
 use crate::protocol::wire::{Status, Stream};
+use crate::text;
 
 /// For the account's start-up files, on a slow board.
 const START_TIMEOUT: Duration = Duration::from_secs(60);

@@ -5,8 +5,8 @@ use anyhow::{Context, Result};
 use super::{Debugger, lock};
 use crate::bus::Scope;
 use crate::parse::mi::{self, Value};
-use crate::parse::words::file_name;
-use crate::protocol::debug::{Access, Breakpoint, BreakpointKind, DebugEvent, Place};
+use crate::protocol::debug::{Access, Breakpoint, BreakpointKind, CodeLocation, DebugEvent};
+use crate::text::file_name;
 
 impl Debugger {
     pub fn breakpoints(&self) -> Vec<Breakpoint> {
@@ -118,7 +118,7 @@ pub fn describe(breakpoint: &Breakpoint) -> String {
 fn parse(record: &Value) -> Option<Breakpoint> {
     let place = |at: &Value| {
         let file = at["fullname"].owned().or(at["file"].owned())?;
-        Some(Place { file, line: at["line"].number()?, function: at["func"].str().into() })
+        Some(CodeLocation { file, line: at["line"].number()?, function: at["func"].str().into() })
     };
     let asked = ["original-location", "what", "pending"].into_iter().find_map(|name| record[name].text());
     let location = match (record["type"].str(), asked.unwrap_or_default()) {

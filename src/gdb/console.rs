@@ -8,9 +8,9 @@ use regex::bytes::Regex;
 use super::lock;
 use super::recorder::{Recorder, Tail};
 use crate::bus::Scope;
-use crate::parse::text;
 use crate::protocol::debug::Terminal;
 use crate::protocol::event::Actor;
+use crate::text;
 
 const ERASE_LINE: &[u8] = b"\r\x1b[K";
 const MAX_LINE_BYTES: usize = 2048;

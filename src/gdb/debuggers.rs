@@ -14,11 +14,11 @@ use super::{Debugger, Hold, Move, Phase, frames, lock, report};
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::exec::Targets;
-use crate::parse::text;
 use crate::protocol::debug::{DebugEvent, Terminal};
 use crate::protocol::event::Actor;
 use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
+use crate::text;
 
 const MAX_ACTIVITY_BYTES: usize = 1500;
 

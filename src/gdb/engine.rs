@@ -7,8 +7,7 @@ use tokio::sync::oneshot;
 
 use super::lock;
 use crate::parse::mi::{self, Record, StreamKind, Value};
-use crate::parse::text::printable;
-use crate::parse::words::file_name;
+use crate::text::{file_name, printable};
 
 /// A longer record is dropped, and its command fails.
 const MAX_RECORD_BYTES: usize = 64 << 20;

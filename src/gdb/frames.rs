@@ -1,8 +1,8 @@
 //! Stack frames: reading them from MI, and telling the program's own from the system's.
 
 use crate::parse::mi::Value;
-use crate::parse::words::file_name;
 use crate::protocol::debug::Frame;
+use crate::text::file_name;
 
 /// Where the sources of runtimes and toolchains claim to be.
 const SYSTEM_FOLDERS: &[&str] =

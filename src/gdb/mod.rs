@@ -1,5 +1,6 @@
 //! Drives gdb through its machine interface. `Debuggers` hands out instances of `Debugger`.
 
+mod architecture;
 mod attach;
 pub mod breakpoints;
 pub mod classify;
@@ -37,6 +38,7 @@ mod tests;
 mod tracker;
 mod transport;
 
+pub use architecture::Architecture;
 pub use context::shorten;
 pub use debugger::Debugger;
 pub use debuggers::{Debuggers, Rejoined};

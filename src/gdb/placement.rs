@@ -2,11 +2,11 @@
 
 use anyhow::{Result, bail};
 
+use super::architecture::Architecture;
 use super::transport::Launch;
 use crate::bus::Scope;
 use crate::config::gdb::{GdbSettings, Transport};
 use crate::exec::{Command, Executor};
-use crate::parse::firmware::image::Architecture;
 use crate::protocol::subject::Subject;
 
 /// Prints the path of each argument that is a program, or an empty line, and then tmux's version.

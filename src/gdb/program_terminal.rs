@@ -11,8 +11,8 @@ use super::transport::tty::{Input, Tty};
 use super::{Debugger, lock};
 use crate::bus::Scope;
 use crate::exec::Command;
-use crate::parse::text;
 use crate::protocol::debug::Terminal;
+use crate::text;
 
 /// Written to the terminal behind the program's output, to learn when all of that has arrived. Terminals ignore it.
 const MARK: &str = "\x1b]7777;backtrail\x07";

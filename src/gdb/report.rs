@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::context::shorten;
 use super::{Debugger, Phase, frames};
 use crate::bus::{Cancelled, Scope};
-use crate::parse::text;
 use crate::protocol::debug::{Frame, Variable};
+use crate::text;
 
 const LINES_AROUND: u32 = 2;
 const SHOWN_LOCALS: usize = 12;

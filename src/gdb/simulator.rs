@@ -9,14 +9,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
+use super::architecture::{Architecture, HEAD_BYTES};
 use super::requests::console_command;
 use super::transport::gdbserver::private_folder;
 use super::{Debugger, Hold, lock};
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Process};
-use crate::parse::firmware::image::{Architecture, HEAD_BYTES};
-use crate::parse::text;
 use crate::protocol::subject::Subject;
+use crate::text;
 
 /// Becomes QEMU, on the terminal `$1`. A watcher ends it when backtrail's pipe closes, however that comes about.
 const OWNED: &str = r#"tty=$1; shift; exec 3<&0

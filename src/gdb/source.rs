@@ -11,9 +11,8 @@ use tokio::time::timeout;
 use super::{Debugger, frames, lock};
 use crate::bus::{Cancelled, Scope};
 use crate::exec::{Command, Executor};
-use crate::parse::lines::Lines;
-use crate::parse::text;
 use crate::protocol::debug::{DebugEvent, Frame, SourceText};
+use crate::text::{self, Lines};
 
 const MAX_SOURCE_BYTES: usize = 16 << 20;
 const LOCAL_READ_TIMEOUT: Duration = Duration::from_secs(10);

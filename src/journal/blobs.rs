@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::parse::lines::Lines;
 use crate::protocol::payload::BlobId;
+use crate::text::Lines;
 
 const MAX_READ_BYTES: u64 = 1 << 30;
 

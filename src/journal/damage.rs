@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Blobs;
-use crate::parse::words::plural;
 use crate::protocol::event::{Event, Seq};
+use crate::text::plural;
 
 const MAX_LISTED: usize = 5;
 /// Past this many, a missing blob is only noticed when a pane needs it.

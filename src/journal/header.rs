@@ -7,12 +7,12 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::HEADER_FILE;
-use crate::parse::text::decode;
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event};
 use crate::protocol::lab::{LabEvent, Snapshot};
 use crate::protocol::tool::ToolEvent;
+use crate::text::decode;
 
 const MAX_BYTES: u64 = 16 << 20;
 /// So many fit into `MAX_BYTES`. The events name the rest.

@@ -8,8 +8,7 @@ use flate2::write::ZlibEncoder;
 use sha2::{Digest, Sha256};
 
 use super::{Recording, SNAPSHOTS_DIR};
-use crate::parse::firmware::layout::Capture;
-use crate::protocol::lab::Snapshot;
+use crate::protocol::lab::{Capture, Snapshot};
 use crate::protocol::payload::BlobId;
 
 pub const MAX_SNAPSHOT_BYTES: u64 = 16 << 20;

@@ -7,18 +7,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::firmware::image::Image;
+use super::firmware::layout::{Layout, Member};
+use super::firmware::schema::Schema;
+use super::firmware::symbols::{Kind, Symbols};
 use super::hits::Ledger;
 use super::{Common, files};
 use crate::bus::Scope;
-use crate::gdb::{Debugger, Move, Phase};
-use crate::parse::firmware::image::{Architecture, Image};
-use crate::parse::firmware::layout::{Layout, Member};
-use crate::parse::firmware::place::Place;
-use crate::parse::firmware::schema::Schema;
-use crate::parse::firmware::symbols::{Kind, Symbols};
-use crate::parse::names;
+use crate::gdb::{Architecture, Debugger, Move, Phase};
 use crate::protocol::lab::{LabEvent, Missing};
+use crate::protocol::memory_place::MemoryPlace;
 use crate::protocol::subject::Subject;
+use crate::text;
 
 pub struct Bench {
     pub session: String,
@@ -155,7 +155,7 @@ impl Bench {
     }
 
     /// `None` when there is no such symbol. The user's symbol file comes before the image.
-    pub async fn find(&self, place: &Place, scope: &Scope) -> Result<Option<Located>> {
+    pub async fn find(&self, place: &MemoryPlace, scope: &Scope) -> Result<Option<Located>> {
         let Some(name) = &place.symbol else {
             return Ok(Some(Located { address: place.offset, ..Located::default() }));
         };
@@ -188,14 +188,14 @@ impl Bench {
     }
 
     /// Like `find`. A missing symbol is recorded, and is an error of the type `Missing`.
-    pub async fn locate(&self, place: &Place, wanted_for: &str, scope: &Scope) -> Result<Located> {
+    pub async fn locate(&self, place: &MemoryPlace, wanted_for: &str, scope: &Scope) -> Result<Located> {
         self.find(place, scope).await?.ok_or_else(|| self.missing(place, wanted_for, scope).into())
     }
 
-    pub(super) fn missing(&self, place: &Place, wanted_for: &str, scope: &Scope) -> Missing {
+    pub(super) fn missing(&self, place: &MemoryPlace, wanted_for: &str, scope: &Scope) -> Missing {
         let name = place.symbol.clone().unwrap_or_default();
         let own = self.image.iter().flat_map(|image| image.symbols.names());
-        let nearest = names::nearest(&name, self.common.symbols.names().chain(own));
+        let nearest = text::nearest(&name, self.common.symbols.names().chain(own));
         // Names that only share a prefix, as the handlers of one table do, are not slips.
         let nearest =
             nearest.filter(|near| strsim::damerau_levenshtein(near, &name) <= 2 || near.contains(&name));
@@ -232,7 +232,7 @@ impl Bench {
     /// The fields of `size` bytes at `address`: by `given`, by one of the user's schemas, or by the debug info.
     pub(super) async fn layout(
         &self,
-        place: &Place,
+        place: &MemoryPlace,
         address: u64,
         size: u64,
         given: Option<&Schema>,

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::parse::firmware::image::{Architecture, Image};
-use crate::parse::firmware::schema::{self, Schema};
-use crate::parse::firmware::symbols::Symbols;
-use crate::parse::firmware::symbols_text;
+use super::firmware::image::Image;
+use super::firmware::schema::{self, Schema};
+use super::firmware::symbols::Symbols;
+use super::firmware::symbols_text;
+use crate::gdb::Architecture;
 
 const MAX_IMAGE_BYTES: u64 = 1 << 30;
 const MAX_TABLE_BYTES: usize = 64 << 20;

@@ -8,13 +8,13 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::firmware::layout::{self, Layout};
 use super::{Bench, lock};
 use crate::bus::{Bus, Scope};
 use crate::gdb::Phase;
-use crate::parse::firmware::layout::{self, Capture, Layout};
-use crate::parse::firmware::place::hex_bytes;
 use crate::protocol::event::Actor;
-use crate::protocol::lab::{Change, Hit, HitKind, Hook, LabEvent};
+use crate::protocol::lab::{Capture, Change, Hit, HitKind, Hook, LabEvent};
+use crate::protocol::memory_place::hex_bytes;
 
 pub(super) const COLLECT_EVERY: Duration = Duration::from_millis(100);
 /// Older ones are in the recording only.

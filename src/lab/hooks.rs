@@ -5,13 +5,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::firmware::layout::Layout;
+use super::firmware::symbols::Symbol;
 use super::hits::Armed;
 use super::{Bench, lock};
 use crate::bus::Scope;
-use crate::parse::firmware::layout::Layout;
-use crate::parse::firmware::place::Place;
-use crate::parse::firmware::symbols::Symbol;
 use crate::protocol::lab::{Hook, LabEvent};
+use crate::protocol::memory_place::MemoryPlace;
 
 /// The bytes are read at each hit.
 const MAX_WATCHED_BYTES: u64 = 4096;
@@ -20,7 +20,7 @@ const MAX_HOOKS: usize = 4000;
 const HOOKS_AT_ONCE: usize = 200;
 
 pub struct HookRequest {
-    pub place: Place,
+    pub place: MemoryPlace,
     pub trigger: Trigger,
     /// A hit ends the run.
     pub stops: bool,
@@ -97,7 +97,7 @@ impl Bench {
     }
 
     /// What `hook_points.make` takes. gdb gets a name where it knows it, so that it can look it up in a new process.
-    fn spec(&self, place: &Place) -> Result<Value> {
+    fn spec(&self, place: &MemoryPlace) -> Result<Value> {
         let id = {
             let mut ledger = lock(&self.ledger);
             ensure!(ledger.armed().count() < MAX_HOOKS, "There are {MAX_HOOKS} hooks, which is the limit.");
@@ -139,7 +139,7 @@ impl Bench {
         let add = async {
             for functions in functions.chunks(HOOKS_AT_ONCE) {
                 let once = |symbol: &Symbol| {
-                    let mut spec = self.spec(&Place { symbol: None, offset: symbol.address })?;
+                    let mut spec = self.spec(&MemoryPlace { symbol: None, offset: symbol.address })?;
                     spec["once"] = json!(true);
                     Ok(spec)
                 };
@@ -155,7 +155,7 @@ impl Bench {
     }
 
     /// Gives how many there were. Their hits stay.
-    pub async fn unhook(&self, place: Option<&Place>, scope: &Scope) -> Result<usize> {
+    pub async fn unhook(&self, place: Option<&MemoryPlace>, scope: &Scope) -> Result<usize> {
         let remove = async {
             let address = match place {
                 Some(place) => self.find(place, scope).await?.map(|found| found.address),

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
+use super::firmware::layout;
+use super::firmware::schema::Schema;
 use super::{Bench, lock};
 use crate::bus::Scope;
 use crate::gdb::Overdue;
 use crate::journal::MAX_SNAPSHOT_BYTES;
-use crate::parse::firmware::layout::{self, Capture};
-use crate::parse::firmware::place::{Place, hex_bytes};
-use crate::parse::firmware::schema::Schema;
-use crate::protocol::lab::{LabEvent, Occasion, Snapshot};
+use crate::protocol::lab::{Capture, LabEvent, Occasion, Snapshot};
+use crate::protocol::memory_place::{MemoryPlace, hex_bytes};
 use crate::protocol::payload::hex;
 
 /// In one command to gdb.
@@ -67,7 +67,7 @@ impl Bench {
     /// By default the size is the schema's or the symbol's, and the label is the place with a number.
     pub async fn snapshot(
         &self,
-        place: &Place,
+        place: &MemoryPlace,
         size: Option<u64>,
         label: Option<&str>,
         schema: Option<&Schema>,
@@ -97,7 +97,7 @@ impl Bench {
 
     async fn capture(
         &self,
-        place: &Place,
+        place: &MemoryPlace,
         address: u64,
         size: u64,
         (occasion, label): (Occasion, String),
@@ -160,7 +160,7 @@ impl Bench {
     /// Gives the snapshots before and after, and whether the bytes read back as they were written.
     pub async fn write(
         &self,
-        place: &Place,
+        place: &MemoryPlace,
         address: u64,
         bytes: &[u8],
         scope: &Scope,

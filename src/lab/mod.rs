@@ -2,14 +2,18 @@
 
 mod bench;
 pub mod files;
+pub mod firmware;
 mod hits;
 mod hooks;
+pub mod inject;
 mod memory;
 mod run;
+mod tools;
 
 pub use bench::Bench;
 pub use hooks::{HookRequest, Trigger, WatchKind};
 pub use run::Budget;
+pub use tools::Tools;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -21,11 +25,11 @@ use crate::bus::Scope;
 use crate::config::Settings;
 use crate::exec::lock;
 use crate::gdb::{Debugger, Debuggers, Phase};
-use crate::parse::firmware::schema::Schema;
-use crate::parse::firmware::symbols::Symbols;
-use crate::parse::names;
 use crate::protocol::lab::{MAIN_SESSION, Snapshot};
 use crate::protocol::subject::Subject;
+use crate::text;
+use firmware::schema::Schema;
+use firmware::symbols::Symbols;
 
 /// Beside the main one. Each is a gdb, and often a QEMU.
 const MAX_SESSIONS: usize = 8;
@@ -82,7 +86,7 @@ impl Lab {
     pub async fn session(&self, name: &str) -> Result<Arc<Bench>> {
         let benches = self.benches.lock().await;
         benches.get(name).cloned().with_context(|| {
-            let hint = names::did_you_mean(name, benches.keys().map(String::as_str));
+            let hint = text::did_you_mean(name, benches.keys().map(String::as_str));
             format!("There is no session `{name}`.{hint} open_target makes one.")
         })
     }
@@ -131,7 +135,7 @@ impl Lab {
         let snapshots = lock(&common.snapshots);
         let is_it = |it: &&Snapshot| it.label == label && session.is_none_or(|session| it.session == session);
         snapshots.iter().rfind(is_it).cloned().with_context(|| {
-            let hint = names::did_you_mean(label, snapshots.iter().map(|it| &*it.label));
+            let hint = text::did_you_mean(label, snapshots.iter().map(|it| &*it.label));
             format!("There is no snapshot `{label}`.{hint}")
         })
     }

@@ -12,9 +12,9 @@ use super::hits::COLLECT_EVERY;
 use super::{Bench, lock};
 use crate::bus::{Cancelled, Scope};
 use crate::gdb::{Move, Phase, frames};
-use crate::parse::firmware::place::Place;
 use crate::parse::mi;
 use crate::protocol::lab::{Ending, LabEvent, Ran};
+use crate::protocol::memory_place::MemoryPlace;
 use crate::protocol::subject::Subject;
 
 /// Once time is up the next hit stops the target, which loses nothing. An interrupt that met a hit could lose that.
@@ -29,12 +29,17 @@ pub struct Budget {
 
 impl Bench {
     /// In a task of its own, so that a caller that goes away cannot leave the target running.
-    pub async fn run(self: &Arc<Self>, until: Option<Place>, budget: Budget, scope: &Scope) -> Result<Ran> {
+    pub async fn run(
+        self: &Arc<Self>,
+        until: Option<MemoryPlace>,
+        budget: Budget,
+        scope: &Scope,
+    ) -> Result<Ran> {
         let (bench, scope) = (self.clone(), scope.clone());
         tokio::spawn(async move { bench.run_alone(until.as_ref(), budget, &scope).await }).await?
     }
 
-    async fn run_alone(&self, until: Option<&Place>, budget: Budget, scope: &Scope) -> Result<Ran> {
+    async fn run_alone(&self, until: Option<&MemoryPlace>, budget: Budget, scope: &Scope) -> Result<Ran> {
         let _turn = scope.cancellable(self.turn.lock()).await?;
         let lasting = &scope.lasting();
         let patience = self.common.settings.experiments.stop_seconds.0;
@@ -68,7 +73,12 @@ impl Bench {
     }
 
     /// Gives the number of the breakpoint at `until`.
-    async fn prepare(&self, until: Option<&Place>, budget: Budget, scope: &Scope) -> Result<Option<u32>> {
+    async fn prepare(
+        &self,
+        until: Option<&MemoryPlace>,
+        budget: Budget,
+        scope: &Scope,
+    ) -> Result<Option<u32>> {
         self.debugger.interrupt(scope).await?;
         let prepare = async {
             self.debugger.arm_hooks(scope).await?;
@@ -85,7 +95,7 @@ impl Bench {
         paused(&self.debugger, prepare, scope).await
     }
 
-    async fn break_once(&self, place: &Place, scope: &Scope) -> Result<u32> {
+    async fn break_once(&self, place: &MemoryPlace, scope: &Scope) -> Result<u32> {
         let is_gdbs = |name: &&String| place.offset == 0 && self.listed(name).is_none();
         let insert = async |location: &str| {
             self.debugger.mi(&format!("-break-insert -t -- {}", mi::quote(location)), scope).await
@@ -140,7 +150,7 @@ impl Bench {
         Ok((reason, reason == Ending::Duration && by_hook.is_some()))
     }
 
-    fn summary(&self, reason: Ending, until: Option<&Place>, budget: Budget) -> String {
+    fn summary(&self, reason: Ending, until: Option<&MemoryPlace>, budget: Budget) -> String {
         let (why, at) = match self.debugger.phase() {
             Phase::Stopped(halt) => {
                 let frame = halt.stop.frame.clone().unwrap_or_default();

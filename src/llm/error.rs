@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::bus::Cancelled;
-use crate::parse::text;
+use crate::text;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

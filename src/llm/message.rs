@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::parse::text;
+use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {

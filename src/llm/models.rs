@@ -15,9 +15,9 @@ use super::{Client, Error, probe};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::config::model::{EMBEDDING_PORT, ModelSettings};
-use crate::parse::{names, text};
 use crate::protocol::ports::Prompter;
 use crate::protocol::run::Level;
+use crate::text;
 
 /// `/model` with this name goes back to the server that the run began with.
 const DEFAULT: &str = "default";
@@ -133,7 +133,7 @@ impl Models {
         let found = served.iter().find(|it| probe::same_model(it, name) || probe::short_name(it) == name);
         let (Some(found), Some(present)) = (found, present) else {
             let known = self.settings.model.profiles.keys().chain(&served).map(String::as_str);
-            let hint = text::printable(&names::did_you_mean(name, known)).into_owned();
+            let hint = text::printable(&text::did_you_mean(name, known)).into_owned();
             bail!("There is no profile or model `{name}`.{hint} /model lists them.");
         };
         let (endpoint, model) = present.server();

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::Error;
 use super::endpoint::Endpoint;
-use crate::parse::text;
-use crate::parse::words::file_name;
+use crate::text::{self, file_name};
 
 /// How long a look may take that no question waits for.
 pub(super) const GLANCE: Duration = Duration::from_secs(5);

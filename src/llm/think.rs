@@ -7,13 +7,13 @@ const CLOSE: &str = "</think>";
 
 #[derive(Default)]
 pub(super) struct ThinkSplitter {
-    place: Place,
+    stage: Stage,
     /// Text that may be the start of a tag.
     held: String,
 }
 
 #[derive(Default, PartialEq)]
-enum Place {
+enum Stage {
     /// Only here does a tag open: further on it is a part of the answer, such as quoted code.
     #[default]
     Start,
@@ -26,28 +26,28 @@ impl ThinkSplitter {
         self.held.push_str(text);
         let mut deltas = Vec::new();
         loop {
-            match self.place {
-                Place::Start => {
+            match self.stage {
+                Stage::Start => {
                     let text = self.held.trim_start();
                     if let Some(rest) = text.strip_prefix(OPEN) {
-                        (self.place, self.held) = (Place::Thinking, rest.into());
+                        (self.stage, self.held) = (Stage::Thinking, rest.into());
                     } else if OPEN.starts_with(text) {
                         return deltas;
                     } else {
-                        (self.place, self.held) = (Place::Answering, text.into());
+                        (self.stage, self.held) = (Stage::Answering, text.into());
                     }
                 }
-                Place::Thinking => {
+                Stage::Thinking => {
                     if let Some((thought, rest)) = self.held.split_once(CLOSE) {
                         deltas.push(Delta::Reasoning(thought.into()));
-                        (self.place, self.held) = (Place::Start, rest.into());
+                        (self.stage, self.held) = (Stage::Start, rest.into());
                     } else {
                         let sure = self.held.len() - unfinished(&self.held, CLOSE);
                         deltas.push(Delta::Reasoning(self.held.drain(..sure).collect()));
                         return deltas;
                     }
                 }
-                Place::Answering => {
+                Stage::Answering => {
                     deltas.push(Delta::Answer(std::mem::take(&mut self.held)));
                     return deltas;
                 }
@@ -57,7 +57,7 @@ impl ThinkSplitter {
 
     pub fn finish(&mut self) -> Delta {
         let held = std::mem::take(&mut self.held);
-        if self.place == Place::Thinking { Delta::Reasoning(held) } else { Delta::Answer(held.trim().into()) }
+        if self.stage == Stage::Thinking { Delta::Reasoning(held) } else { Delta::Answer(held.trim().into()) }
     }
 }
 

@@ -14,8 +14,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
 use crate::bus::Scope;
-use crate::parse::names;
 use crate::protocol::tool::{Class, ToolSpec, group_of};
+use crate::text;
 use crate::tools::Registry;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
@@ -37,7 +37,7 @@ impl Handler {
         let groups: Vec<&str> =
             groups.iter().map(|group| group.trim().trim_end_matches(['_', '*'])).collect();
         if let Some(stranger) = groups.iter().find(|group| !known.contains(group)) {
-            let hint = names::did_you_mean(stranger, known.iter().copied());
+            let hint = text::did_you_mean(stranger, known.iter().copied());
             bail!("There is no tool group `{stranger}`.{hint} The groups are {}.", known.join(", "));
         }
         let is_served = |spec: &&ToolSpec| groups.is_empty() || groups.contains(&group_of(&spec.name));
@@ -102,7 +102,7 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let name = &*request.name;
         if !self.tools.iter().any(|tool| tool.name == name) {
-            let hint = names::did_you_mean(name, self.tools.iter().map(|tool| &*tool.name));
+            let hint = text::did_you_mean(name, self.tools.iter().map(|tool| &*tool.name));
             return Err(ErrorData::invalid_params(format!("This server has no tool `{name}`.{hint}"), None));
         }
         let scope = self.scope.child();

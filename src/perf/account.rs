@@ -4,14 +4,12 @@ use anyhow::{Result, anyhow};
 use serde::Serialize;
 
 use super::Loaded;
-use crate::parse::names;
-use crate::parse::text::printable;
-use crate::parse::words::file_name;
 use crate::profile::lines::{self, Line};
 use crate::profile::symbol::fit;
 use crate::profile::table::Row;
 use crate::profile::units::{percent, points, time};
 use crate::profile::{Cost, FunctionId, NodeId, Profile, diff, ratio};
+use crate::text::{self, file_name, printable};
 
 pub const USUAL_LIMIT: usize = 8;
 
@@ -257,7 +255,7 @@ pub fn find(loaded: &Loaded, typed: &str) -> Result<Row> {
             .max_by_key(|row| row.total.weight)
     };
     tests.into_iter().find_map(busiest).ok_or_else(|| {
-        let hint = names::did_you_mean(&short, named.iter().map(|(_, name)| name.as_str()));
+        let hint = text::did_you_mean(&short, named.iter().map(|(_, name)| name.as_str()));
         anyhow!(
             "No sample has `{typed}` on its stack.{hint} It may be inlined into its caller; perf_top_functions \
              lists the names."

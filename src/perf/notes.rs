@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::parse::words::plural;
 use crate::profile::units::percent;
 use crate::profile::{Cost, Profile};
+use crate::text::plural;
 
 const FEW_SAMPLES: u64 = 50;
 const NOTABLE_UNNAMED_SHARE: f64 = 0.05;

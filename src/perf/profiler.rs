@@ -13,14 +13,13 @@ use super::{account, notes, source_lines};
 use crate::bus::{Cancelled, Scope};
 use crate::config::Settings;
 use crate::exec::{Executor, Targets};
-use crate::parse::text::decode;
-use crate::parse::words::file_name;
 use crate::profile::Profile;
 use crate::profile::read::Folding;
 use crate::profile::table::{self, Row};
 use crate::profile::tree::CallTree;
 use crate::protocol::debug::SourceText;
 use crate::protocol::perf::{PerfEvent, StoredProfile};
+use crate::text::{decode, file_name};
 
 const MAX_IN_MEMORY: usize = 4;
 const MAX_SOURCES: usize = 40;

@@ -8,12 +8,12 @@ use anyhow::Result;
 use super::elf;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, quote};
-use crate::parse::words::file_name;
 use crate::profile::lines::{Heat, Line};
 use crate::profile::read::{Folding, Mapping, Site, is_runtime};
 use crate::profile::units::percent;
 use crate::profile::{FunctionId, Profile, ratio};
 use crate::protocol::wire::Status;
+use crate::text::file_name;
 
 const MAX_LIBRARIES: usize = 12;
 const MAX_SITES: usize = 5000;
@@ -29,7 +29,7 @@ if [ ! -f "$file" ] || [ "$file" -nt "$2" ]; then
 fi
 [ -r "$file" ] && printf '%s\0' "$file" && head -c "$3" "$file""#;
 
-type Place = (String, u32);
+type FileAndLine = (String, u32);
 
 /// Fills in `folding.profile.lines`, and adds a warning for each busy binary that gives none.
 pub(super) async fn resolve(
@@ -47,7 +47,7 @@ pub(super) async fn resolve(
     let mut libraries: Vec<_> = libraries.into_iter().filter(|(path, _)| !is_runtime(path)).collect();
     libraries.sort_by_cached_key(|(_, sites)| Reverse(busy(sites)));
 
-    let mut heats = BTreeMap::<(FunctionId, Place), Heat>::new();
+    let mut heats = BTreeMap::<(FunctionId, FileAndLine), Heat>::new();
     for (path, mut sites) in libraries.into_iter().take(MAX_LIBRARIES) {
         let _progress = scope.progress(format!("Finding source lines in {}", file_name(path)));
         let share = ratio(busy(&sites), profile.total().weight);
@@ -80,7 +80,7 @@ async fn look_up(
     mappings: &[&Mapping],
     executor: &Executor,
     scope: &Scope,
-) -> Result<Result<Vec<((FunctionId, Place), Heat)>, String>> {
+) -> Result<Result<Vec<((FunctionId, FileAndLine), Heat)>, String>> {
     let find = Command::script(FIND_BINARY, &[path, data, &elf::HEAD_BYTES.to_string()]).quiet();
     let found = executor.run(find, scope).await?.stdout;
     let mut parts = found.splitn(2, |&byte| byte == 0);
@@ -135,8 +135,8 @@ fn file_offset(address: u64, mappings: &[&Mapping]) -> u64 {
 }
 
 /// For each address, its place and then the places that this was inlined into.
-fn chains(output: &str) -> Vec<Vec<Place>> {
-    let mut chains: Vec<Vec<Place>> = Vec::new();
+fn chains(output: &str) -> Vec<Vec<FileAndLine>> {
+    let mut chains: Vec<Vec<FileAndLine>> = Vec::new();
     for line in output.lines() {
         let place = line.split(" (discriminator").next().and_then(|place| place.rsplit_once(':'));
         match (place, chains.last_mut()) {
@@ -154,7 +154,7 @@ fn chains(output: &str) -> Vec<Vec<Place>> {
 
 /// The time goes to the innermost line that the user wrote, not to the library code inlined there. The
 /// lines around it get it as time in a call.
-fn attribute(mut chain: Vec<Place>, heat: Heat) -> impl Iterator<Item = (Place, Heat)> {
+fn attribute(mut chain: Vec<FileAndLine>, heat: Heat) -> impl Iterator<Item = (FileAndLine, Heat)> {
     if chain.iter().any(|(file, _)| !is_library_source(file)) {
         chain.retain(|(file, _)| !is_library_source(file));
     }

@@ -7,7 +7,7 @@ use super::install::Install;
 use super::workload::{Job, Sign, complaint};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, nonce};
-use crate::parse::words::count;
+use crate::text::count;
 
 const USUAL_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,\
                             branches,branch-misses,cache-misses";

@@ -7,8 +7,8 @@ use anyhow::{Result, bail, ensure};
 use super::install::Install;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, nonce, quote};
-use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::wire::Status;
+use crate::text::{head_and_tail, printable};
 
 const DEFAULT_SECONDS: f64 = 10.0;
 const MAX_SECONDS: f64 = 3600.0;

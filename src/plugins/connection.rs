@@ -29,8 +29,8 @@ use super::Log;
 use crate::bus::Scope;
 use crate::config::plugins::{PluginSettings, Server};
 use crate::exec::lock;
-use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::tool::ToolResult;
+use crate::text::{head_and_tail, printable};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// With these a result fits a line of the recording, even if JSON takes six bytes for each of its text's.

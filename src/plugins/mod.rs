@@ -13,10 +13,10 @@ use crate::bus::Scope;
 use crate::config::manifest::wildcard_covers;
 use crate::config::plugins::{PluginName, PluginSettings, Server};
 use crate::exec::lock;
-use crate::parse::text::head_and_tail;
 use crate::protocol::plugin::{PluginEvent, SEPARATOR};
 use crate::protocol::run::Level;
 use crate::protocol::tool::{Class, ToolResult, ToolSpec};
+use crate::text::head_and_tail;
 use connection::Connection;
 
 const MAX_TOOL_NAME_CHARS: usize = 64;

@@ -8,7 +8,7 @@ use super::symbol::without_clone_suffix;
 use super::table::Row;
 use super::units::time;
 use super::{Cost, FunctionId, Profile, ROOT, Thread};
-use crate::parse::words::count;
+use crate::text::count;
 
 /// Functions and threads are matched by name alone, since a rebuilt program has other paths and ids.
 pub fn compare(old: &Profile, new: &Profile) -> Profile {

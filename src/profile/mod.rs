@@ -14,7 +14,7 @@ pub mod tree;
 pub mod treemap;
 pub mod units;
 
-use crate::parse::words::{file_name, plural};
+use crate::text::{file_name, plural};
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};

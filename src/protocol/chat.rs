@@ -45,21 +45,21 @@ tagged!(
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conclusion {
     /// Where the failure shows.
-    pub fault: Place,
+    pub fault: CitedLine,
     /// The line that is wrong.
-    pub cause: Place,
+    pub cause: CitedLine,
     pub why: String,
     /// What the cause's line should read.
     pub fix: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct CitedLine {
     pub file: String,
     pub line: u32,
 }
 
-impl std::fmt::Display for Place {
+impl std::fmt::Display for CitedLine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
     }

@@ -101,7 +101,7 @@ pub struct Breakpoint {
     pub hits: u64,
     pub condition: Option<String>,
     /// Where it resolved to: several for a template or an inlined function, none while pending.
-    pub places: Vec<Place>,
+    pub places: Vec<CodeLocation>,
     pub addresses: Vec<u64>,
     pub kind: BreakpointKind,
     /// How many more hits pass without a stop.
@@ -130,7 +130,7 @@ pub enum Access {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct CodeLocation {
     pub file: String,
     pub line: u32,
     pub function: String,

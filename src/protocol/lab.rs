@@ -107,6 +107,20 @@ pub struct Site {
     pub line: Option<u32>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub offset: u64,
+    pub size: u64,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Capture {
+    pub bytes: Vec<u8>,
+    pub fields: Vec<Field>,
+}
+
 /// A value is null on the side that has no such field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {

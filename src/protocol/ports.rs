@@ -7,14 +7,13 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::command::{Command, Completion, Interrupt};
-use super::debug::Place;
+use super::debug::CodeLocation;
 use super::payload::BlobId;
 use super::playback::{Match, Playback, Query};
 use super::prompt::{Prompt, Reply};
 use super::tool::ToolSpec;
-use crate::parse::lines::Lines;
-use crate::parse::text::decode_owned;
 use crate::state::SharedState;
+use crate::text::{Lines, decode_owned};
 
 /// What stands behind the screen: the live application, or a replay. No method waits.
 pub trait Host: Send + Sync {
@@ -44,7 +43,7 @@ pub trait Host: Send + Sync {
         Vec::new()
     }
     /// The program's source files, and its functions.
-    fn places(&self) -> BoxFuture<'static, Vec<Place>> {
+    fn places(&self) -> BoxFuture<'static, Vec<CodeLocation>> {
         Box::pin(std::future::ready(Vec::new()))
     }
     /// Gives nothing when the target cannot answer in time.

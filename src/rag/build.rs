@@ -15,17 +15,17 @@ use super::source::{Clones, Entry, MAX_FILE_BYTES, Recipe, Tree};
 use super::store::{Content, Known, Prepared, Source, Store};
 use super::{Knowledge, words};
 use crate::bus::{Cancelled, Scope};
-use crate::parse::secrets::is_secret_file;
-use crate::parse::text;
 use crate::protocol::payload::hex;
 use crate::protocol::run::Level;
+use crate::secrets::is_secret_file;
+use crate::text;
 
 const BATCH_FILES: usize = 32;
 /// Batches that are read and split at once.
 const WORKERS: usize = 2;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Report {
+pub struct BuildReport {
     pub added: u64,
     pub changed: u64,
     pub removed: u64,
@@ -38,7 +38,7 @@ pub struct Report {
     pub warning: Option<String>,
 }
 
-impl std::fmt::Display for Report {
+impl std::fmt::Display for BuildReport {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { added, changed, removed, unchanged, skipped, embedded, .. } = self;
         write!(
@@ -51,7 +51,7 @@ impl std::fmt::Display for Report {
 
 impl Knowledge {
     /// With no recipe, every source is built again. With `replace`, the vectors may change their model.
-    pub async fn build(&self, recipes: Vec<Recipe>, replace: bool, scope: &Scope) -> Result<Report> {
+    pub async fn build(&self, recipes: Vec<Recipe>, replace: bool, scope: &Scope) -> Result<BuildReport> {
         let outcome = scope.cancellable(self.build_all(recipes, replace, scope)).await;
         self.announce(scope).await;
         match outcome {
@@ -63,11 +63,11 @@ impl Knowledge {
         }
     }
 
-    async fn build_all(&self, recipes: Vec<Recipe>, replace: bool, scope: &Scope) -> Result<Report> {
+    async fn build_all(&self, recipes: Vec<Recipe>, replace: bool, scope: &Scope) -> Result<BuildReport> {
         let mut clones = Clones::default();
         let trees = self.open_sources(recipes, &mut clones, scope).await?;
         let store = Store::create(&self.path()).await?;
-        let mut report = Report::default();
+        let mut report = BuildReport::default();
         let mut embedding = match self.embedding(&store, replace, true, scope).await {
             Ok(embedding) => Some(embedding),
             Err(error) if replace || error.is::<Mixed>() || error.is::<Cancelled>() => return Err(error),
@@ -172,7 +172,7 @@ impl Knowledge {
         Ok(tree)
     }
 
-    async fn go_without_vectors(&self, error: &anyhow::Error, report: &mut Report, scope: &Scope) {
+    async fn go_without_vectors(&self, error: &anyhow::Error, report: &mut BuildReport, scope: &Scope) {
         let warning =
             format!("{error:#} Keyword search works. `backtrail rag build` adds the missing vectors later.");
         scope.notice(Level::Warning, &warning);
@@ -184,7 +184,7 @@ impl Knowledge {
 struct Indexer<'a> {
     store: &'a Store,
     embedding: Option<Embedding>,
-    report: &'a mut Report,
+    report: &'a mut BuildReport,
     /// Tells of new chunks that wait for vectors.
     stored: watch::Sender<()>,
     scope: &'a Scope,

@@ -14,12 +14,11 @@ use super::log_line::{file_line, journal_line};
 use super::store::{LogLine, Store};
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor};
-use crate::parse::text;
-use crate::parse::words::file_name;
 use crate::protocol::event::Actor;
 use crate::protocol::payload::hex;
 use crate::protocol::run::Level;
 use crate::protocol::wire::Status;
+use crate::text::{self, file_name};
 
 const MAX_ENTRY_BYTES: u64 = 1 << 20;
 const BATCH_LINES: usize = 2000;

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::store::LogLine;
-use crate::parse::text;
+use crate::text;
 
 const MAX_LINE_BYTES: usize = 2000;
 

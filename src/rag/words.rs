@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::parse::words::file_name;
 use crate::protocol::knowledge::Kind;
+use crate::text::file_name;
 
 /// Later words of a very long query are left out of the keyword search.
 const MAX_TERMS: usize = 32;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::parse::text::head_and_tail;
 use crate::protocol::chat::{ChatEvent, Outcome, Usage};
 use crate::protocol::event::{Actor, Body, Event, Seq};
 use crate::protocol::finding::{Finding, FindingEvent};
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::{CallId, ToolEvent, ToolResult};
 use crate::protocol::triage::{Report, TriageEvent};
+use crate::text::head_and_tail;
 
 /// Older entries stay in the recording only.
 const MAX_ENTRIES: usize = 2000;

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use crate::parse::names;
 use crate::protocol::tool::ToolSpec;
+use crate::text;
 
 /// Gives the arguments in the declared types. A slip with only one reading, such as `"5"` for 5, is mended.
 pub(super) fn check(spec: &ToolSpec, arguments: Value) -> Result<Value, String> {
@@ -15,7 +15,7 @@ pub(super) fn check(spec: &ToolSpec, arguments: Value) -> Result<Value, String> 
     let mut checked = Map::new();
     for (name, value) in given {
         let Some(schema) = spec.parameters["properties"].get(&name) else {
-            let hint = names::did_you_mean(&name, properties(spec).map(|(name, _)| name.as_str()));
+            let hint = text::did_you_mean(&name, properties(spec).map(|(name, _)| name.as_str()));
             return Err(format!("There is no argument `{name}`.{hint}"));
         };
         if !value.is_null() {

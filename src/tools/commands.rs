@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::{Context, Effect};
 use crate::exec::{Command, Executor, Output};
-use crate::parse::text::printable;
 use crate::protocol::tool::Class;
+use crate::text::printable;
 
 const MAX_SECONDS: f64 = 86_400.0;
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);

@@ -8,14 +8,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::commands::{self, Words, bounded, writes};
-use super::place::Place;
+use super::target_file::TargetFile;
 use super::{Catalog, Context, Effect, Output, Tool};
 use crate::exec::Command;
-use crate::parse::diagnostics::{self, Severity};
-use crate::parse::text::{head_and_tail, printable};
-use crate::parse::words::plural;
 use crate::protocol::tool::Class;
 use crate::protocol::wire::Status;
+use crate::text::{head_and_tail, plural, printable};
+use crate::tools::diagnostics::{self, Severity};
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 const PARSED_BYTES: usize = 8 << 20;
@@ -35,7 +34,7 @@ pub fn register(catalog: &mut Catalog) {
 struct Build {
     argv: Vec<String>,
     /// What it writes.
-    product: Place,
+    product: TargetFile,
     /// Where the relative paths in its diagnostics start.
     base: String,
 }
@@ -139,7 +138,7 @@ struct Gcc {
 impl Gcc {
     async fn build(&self, context: &Context) -> Result<Build> {
         let (source, product) =
-            (context.absolute(&self.source).await?, Place::find(&self.output, context).await?);
+            (context.absolute(&self.source).await?, TargetFile::find(&self.output, context).await?);
         ensure!(source != product.path, "`output` would overwrite the source. Name another file.");
         let language = match self.language.as_deref().map(str::to_lowercase).as_deref() {
             None | Some("" | "auto") => None,
@@ -171,7 +170,7 @@ struct Make {
 
 impl Make {
     async fn build(&self, context: &Context) -> Result<Build> {
-        let product = Place::find(&self.directory, context).await?;
+        let product = TargetFile::find(&self.directory, context).await?;
         let mut argv = words(["make", "-C", &product.path]);
         argv.extend(jobs_flag(self.jobs)?);
         if let Some(target) = self.target.as_ref().filter(|target| !target.is_empty()) {
@@ -195,7 +194,7 @@ struct CmakeConfigure {
 impl CmakeConfigure {
     async fn build(&self, context: &Context) -> Result<Build> {
         let (base, product) =
-            (context.absolute(&self.source_dir).await?, Place::find(&self.build_dir, context).await?);
+            (context.absolute(&self.source_dir).await?, TargetFile::find(&self.build_dir, context).await?);
         let build_type = format!("-DCMAKE_BUILD_TYPE={}", self.build_type.as_deref().unwrap_or("Debug"));
         let mut argv = words(["cmake", "-S", &base, "-B", &product.path, &build_type]);
         argv.extend(Words::split(self.extra_flags.as_ref())?);
@@ -213,7 +212,7 @@ struct CmakeBuild {
 
 impl CmakeBuild {
     async fn build(&self, context: &Context) -> Result<Build> {
-        let product = Place::find(&self.build_dir, context).await?;
+        let product = TargetFile::find(&self.build_dir, context).await?;
         let mut argv = words(["cmake", "--build", &product.path]);
         argv.extend(jobs_flag(self.jobs)?);
         if let Some(target) = self.target.as_ref().filter(|target| !target.is_empty()) {

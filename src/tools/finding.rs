@@ -5,10 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Context, Output, Tool, arguments};
-use crate::evidence::{self, Reference};
 use crate::protocol::event::Seq;
 use crate::protocol::finding::Step;
 use crate::protocol::tool::Class;
+use crate::reports::{self, Reference};
 
 /// Record an established fact with the evidence for it. Refused without evidence.
 #[derive(Deserialize, JsonSchema)]
@@ -41,7 +41,7 @@ impl From<Evidence> for Reference {
 }
 
 impl Tool for FindingRecord {
-    const NAME: &'static str = evidence::FINDING_TOOL;
+    const NAME: &'static str = reports::FINDING_TOOL;
     const CLASS: Class = Class::Read;
 
     async fn run(self, context: &Context) -> Result<Output> {
@@ -53,7 +53,7 @@ impl Tool for FindingRecord {
             }
         }
         let references = self.evidence.into_iter().map(Reference::from).collect();
-        let finding = evidence::record_finding(&context.scope, &self.claim, references, self.check).await?;
+        let finding = reports::record_finding(&context.scope, &self.claim, references, self.check).await?;
         let cited: String =
             finding.evidence.iter().map(|it| format!("\n  #{} {}", it.seq, it.label)).collect();
         Output::new(format!("Recorded, on this evidence:{cited}"), finding)

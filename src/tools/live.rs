@@ -12,8 +12,8 @@ use super::{Catalog, Context, Effect, Output, Tool};
 use crate::config::gdb::Format;
 use crate::gdb::live::{Query, render};
 use crate::gdb::{Calls, Debugger, Phase, classify};
-use crate::parse::text;
 use crate::protocol::tool::Class;
+use crate::text;
 
 const DEFAULT_LIMIT: u64 = 100;
 const MAX_LIMIT: u64 = 10_000;

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::gate::Request;
 use super::{Context, Effect, Gate, Output, Services, Tool, arguments, schema};
 use crate::bus::{Cancelled, Scope};
-use crate::parse::names;
 use crate::protocol::event::Actor;
 use crate::protocol::tool::{ToolEvent, ToolResult, ToolSpec};
+use crate::text;
 
 /// How long a cancelled tool may take to stop its work on the target.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);
@@ -67,7 +67,7 @@ impl Catalog {
 
     fn entry(&self, name: &str) -> Result<&Entry> {
         self.entries.iter().find(|entry| entry.spec.name == name).ok_or_else(|| {
-            let hint = names::did_you_mean(name, self.specs().map(|spec| spec.name.as_str()));
+            let hint = text::did_you_mean(name, self.specs().map(|spec| spec.name.as_str()));
             anyhow!("There is no tool `{name}`.{hint}")
         })
     }

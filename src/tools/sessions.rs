@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Catalog, Context, Output, Tool};
-use crate::evidence::library::Library;
-use crate::evidence::{self, Report};
 use crate::protocol::tool::Class;
+use crate::reports::library::Library;
+use crate::reports::{self, Analysis};
 
 const USUAL_LIMIT: usize = 20;
 
@@ -81,8 +81,8 @@ impl Tool for OpenSession {
 
     async fn run(self, context: &Context) -> Result<Output> {
         with_library(context, move |library| {
-            let report = Report::of(&library.open(self.dir.as_ref())?)?;
-            Output::new(evidence::summary(&report).plain(), report)
+            let report = Analysis::of(&library.open(self.dir.as_ref())?)?;
+            Output::new(reports::summary(&report).plain(), report)
         })
         .await
     }
@@ -95,7 +95,7 @@ impl Tool for CompareSessions {
     async fn run(self, context: &Context) -> Result<Output> {
         with_library(context, move |library| {
             let (a, b) = (library.open(self.a.as_ref())?, library.open(self.b.as_ref())?);
-            let comparison = evidence::compare::compare(&a, &b, &self.symbols, &[])?;
+            let comparison = reports::compare::compare(&a, &b, &self.symbols, &[])?;
             Output::new(comparison.to_string(), comparison)
         })
         .await

@@ -9,12 +9,12 @@ use serde_json::json;
 
 use super::gdb::effect_of_move;
 use super::{Context, Effect, Output, Tool};
-use crate::evidence::{self, Reference};
 use crate::gdb::shorten;
 use crate::protocol::finding::Step;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 use crate::protocol::triage::Report;
+use crate::reports::{self, Reference};
 use crate::triage::{self, Input, Job, Wanted, Way};
 
 const MAX_TIMEOUT_SECONDS: f64 = 31_536_000.0;
@@ -145,7 +145,7 @@ impl Tool for Triage {
         let claim = shorten(&format!("{}: {}{cause}", report.kind, report.summary), MAX_CLAIM_BYTES);
         let check = self.check(&report, Self::subject(context));
         // The report stands even when no event is left to cite for it.
-        let _ = evidence::record_finding(scope, &claim, vec![Reference::Since(before)], check).await;
+        let _ = reports::record_finding(scope, &claim, vec![Reference::Since(before)], check).await;
         Output::new(report.text(), report)
     }
 }

@@ -120,5 +120,5 @@ pub async fn journal(target: &Executor, pid: u32, scope: &Scope) -> Result<Strin
         "200",
         &format!("_PID={pid}"),
     ]);
-    Ok(crate::parse::text::printable(&target.run(read, scope).await?.stdout_text()).into_owned())
+    Ok(crate::text::printable(&target.run(read, scope).await?.stdout_text()).into_owned())
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::origin::Rerun;
 use crate::bus::Scope;
 use crate::gdb::{Debugger, Debuggers, Move, Phase, frames};
-use crate::parse::text::printable;
+use crate::text::printable;
 
 pub struct Trial {
     pub gdb: Arc<Debugger>,

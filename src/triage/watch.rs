@@ -12,8 +12,8 @@ use super::{Diagnosis, abort, hang, remains, sanitizer};
 use crate::gdb::{Hold, Move, Phase};
 use crate::parse::fault::between;
 use crate::parse::fault::last_words::{self, Panic};
-use crate::parse::words::plural;
 use crate::protocol::triage::{Kind, Report};
+use crate::text::plural;
 
 /// A program that throws or recovers more often than this is left to it.
 const MAX_NOTED: usize = 100;

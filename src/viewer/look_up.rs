@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::Result;
 use futures::future::BoxFuture;
 
-use crate::evidence::library::{Library, Session};
-use crate::evidence::search::{Hit, Search};
 use crate::journal::Recording;
-use crate::parse::text::clock;
 use crate::protocol::playback::{MAX_MATCHES, Match, PlaybackCommand, Query};
+use crate::reports::library::{Library, Session};
+use crate::reports::search::{Hit, Search};
+use crate::text::clock;
 
 pub struct LookUp {
     library: Library,

@@ -11,13 +11,13 @@ use tokio::sync::watch;
 
 use super::deck::Deck;
 use super::look_up::LookUp;
-use crate::evidence::library::Library;
 use crate::journal::{Progress, Recording, Target};
 use crate::protocol::command::{Command, Interrupt};
 use crate::protocol::event::Seq;
 use crate::protocol::payload::BlobId;
 use crate::protocol::playback::{Link, Match, Playback, PlaybackCommand, Query, Source};
 use crate::protocol::ports::Host;
+use crate::reports::library::Library;
 use crate::state::SharedState;
 
 const PLAYING_TICK: Duration = Duration::from_millis(25);

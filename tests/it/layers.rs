@@ -8,14 +8,15 @@ const ROWS: &[&[&str]] = &[
     &["app"],
     &["agent", "mcp", "bridge", "viewer", "ui"],
     &["tools"],
-    &["triage", "evidence", "lab"],
+    &["triage", "reports"],
+    &["lab"],
     &["gdb", "perf", "rag", "plugins"],
     &["exec", "llm"],
     &["bus"],
     &["journal"],
     PURE,
 ];
-const PURE: &[&str] = &["protocol", "state", "parse", "config", "profile"];
+const PURE: &[&str] = &["protocol", "state", "parse", "text", "secrets", "config", "profile"];
 
 fn row(module: &str) -> usize {
     ROWS.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("`{module}` is in no row"))

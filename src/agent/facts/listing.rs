@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use crate::bus::Scope;
 use crate::gdb::{Debugger, shorten};
 use crate::parse::fault::outline::{self, Definition};
-use crate::parse::text::printable;
 use crate::protocol::triage::Site;
+use crate::text::printable;
 
 const MAX_LINES: usize = 48;
 /// Of a longer function, only the lines around the site are shown.

@@ -8,8 +8,8 @@ use crate::agent::budget::Cut;
 use crate::agent::{CallReport, Conversation, toolbox};
 use crate::bus::Cancelled;
 use crate::llm::{Client, Message, ToolCall};
-use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::tool::{Class, ToolResult};
+use crate::text::{head_and_tail, printable};
 
 const REPEATED: &str = "You made this call before and got the same result. Try something else, or answer.";
 /// What would let a verifier read a report in place of running the program.

@@ -18,10 +18,10 @@ use super::topic::Topics;
 use super::{CallReport, Conversation, TurnReport, briefing, project};
 use crate::bus::{Cancelled, Scope};
 use crate::llm::{Client, Completion, Expect, Message};
-use crate::parse::text::printable;
 use crate::protocol::chat::{ChatEvent, Conclusion, Outcome};
 use crate::protocol::run::Level;
 use crate::protocol::tool::ToolSpec;
+use crate::text::printable;
 
 const ANSWER_NOW: &str = "Call no more tools. Answer my question now, in words, from what you have seen.";
 const MAX_CALLS_PER_REPLY: usize = 16;

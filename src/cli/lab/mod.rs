@@ -19,9 +19,9 @@ use crate::app::{App, Launch};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::config::gate::Approve;
-use crate::lab::Bench;
-use crate::parse::firmware::place::signed_number;
+use crate::lab::{Bench, Tools};
 use crate::protocol::event::Actor;
+use crate::protocol::memory_place::signed_number;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::ToolResult;
 use crate::tools;
@@ -91,14 +91,10 @@ impl Experiment<'_> {
             tools::Context { scope: self.scope.clone(), services: self.app.registry.services.clone() };
         tools::bench(None, &context).await
     }
+}
 
+impl Tools for Experiment<'_> {
     async fn attempt(&self, tool: &str, arguments: Value) -> ToolResult {
         self.app.registry.call(tool, arguments, &self.scope).await
-    }
-
-    async fn call(&self, tool: &str, arguments: Value) -> Result<Value> {
-        let result = self.attempt(tool, arguments).await;
-        ensure!(result.ok, "{}", result.data["error"].as_str().unwrap_or(&result.text));
-        Ok(result.data)
     }
 }

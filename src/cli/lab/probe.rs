@@ -9,14 +9,15 @@ use serde_json::json;
 use super::{conduct, seconds};
 use crate::cli::{Exit, output};
 use crate::config::Settings;
-use crate::evidence::simulator_note;
-use crate::lab::files;
-use crate::parse::firmware::image::{Architecture, Image, Section};
-use crate::parse::firmware::place::number;
-use crate::parse::firmware::raw;
-use crate::parse::firmware::symbols::{Kind, Symbol, Symbols};
-use crate::parse::words::plural;
+use crate::gdb::Architecture;
+use crate::lab::firmware::image::{Image, Section};
+use crate::lab::firmware::raw;
+use crate::lab::firmware::symbols::{Kind, Symbol, Symbols};
+use crate::lab::{Tools, files};
+use crate::protocol::memory_place::number;
 use crate::protocol::subject::Subject;
+use crate::reports::simulator_note;
+use crate::text::plural;
 
 const SHOWN_SYMBOLS: usize = 60;
 

@@ -7,10 +7,11 @@ use super::{Experiment, conduct, required, seconds};
 use crate::cli::subject::SubjectArgs;
 use crate::cli::{Exit, output};
 use crate::config::Settings;
-use crate::evidence::{self, Report};
 use crate::gdb::Phase;
-use crate::parse::firmware::place::{Place, Region};
+use crate::lab::Tools;
+use crate::protocol::memory_place::{MemoryPlace, Region};
 use crate::protocol::run::Level;
+use crate::reports::{self, Analysis};
 
 /// A Linux program's memory is gone once it has ended, so its last snapshots are taken here.
 const BEFORE_EXIT: &str = "_exit";
@@ -27,7 +28,7 @@ Examples:
 pub struct Args {
     /// Record this function's calls and returns. May be repeated
     #[arg(long, value_name = "PLACE", value_delimiter = ',')]
-    hook: Vec<Place>,
+    hook: Vec<MemoryPlace>,
     /// Record writes (w), reads (r) or any access (a). May be repeated
     #[arg(long, value_name = "PLACE[:SIZE][:w|r|a]")]
     watch: Vec<Region>,
@@ -42,10 +43,10 @@ pub struct Args {
     max_stops: Option<u64>,
     /// Run to this place first, and record from there
     #[arg(long, value_name = "PLACE")]
-    from: Option<Place>,
+    from: Option<MemoryPlace>,
     /// End at this place, if it comes within the budget
     #[arg(long, value_name = "PLACE")]
-    until: Option<Place>,
+    until: Option<MemoryPlace>,
     /// Record no returns, which is faster
     #[arg(long)]
     no_returns: bool,
@@ -67,11 +68,11 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
     let subject = Some(required(&args.subject)?);
     let ((), app) =
         conduct("record", subject, settings, async |experiment| args.record(experiment).await).await?;
-    let report = Report::of(app.bus.recording())?;
+    let report = Analysis::of(app.bus.recording())?;
     if args.json {
         output::json(&report)?;
     } else {
-        output::line(&evidence::summary(&report).plain());
+        output::line(&reports::summary(&report).plain());
         output::where_recorded(&app);
     }
     Ok(Exit::Success)
@@ -124,7 +125,7 @@ impl Args {
     }
 
     /// A place that is not reached is evidence too.
-    async fn go(&self, experiment: &Experiment<'_>, goal: Option<&Place>) -> Result<()> {
+    async fn go(&self, experiment: &Experiment<'_>, goal: Option<&MemoryPlace>) -> Result<()> {
         let _progress = experiment.scope.progress("Recording");
         if let Some(place) = goal {
             let arguments =

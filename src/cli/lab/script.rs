@@ -15,10 +15,10 @@ use crate::bridge::{Bridge, SOCKET_VARIABLE};
 use crate::cli::subject::SubjectArgs;
 use crate::cli::{Exit, output};
 use crate::config::Settings;
-use crate::evidence::simulator_note;
 use crate::gdb::private_folder;
 use crate::llm::programs::{is_executable, on_path};
 use crate::protocol::run::RunEvent;
+use crate::reports::simulator_note;
 
 const MODULE: &str = include_str!("../../../assets/python/backtrail.py");
 

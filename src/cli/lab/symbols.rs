@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::cli::{Exit, output};
 use crate::config::Settings;
 use crate::lab::files;
-use crate::parse::firmware::place::Place;
-use crate::parse::firmware::symbols::{Pair, Symbols};
-use crate::parse::names;
+use crate::lab::firmware::symbols::{Pair, Symbols};
+use crate::protocol::memory_place::MemoryPlace;
+use crate::text;
 
 #[derive(clap::Subcommand)]
 #[command(
@@ -89,7 +89,7 @@ fn export(symbols: &Symbols, out: Option<PathBuf>, as_json: bool) -> Result<Exit
 fn resolve(symbols: &Symbols, places: &[String], as_json: bool) -> Result<Exit> {
     let mut rows: Vec<(Value, String)> = Vec::new();
     for text in places {
-        let place: Place = text.parse().map_err(anyhow::Error::msg)?;
+        let place: MemoryPlace = text.parse().map_err(anyhow::Error::msg)?;
         let found = match &place.symbol {
             Some(name) => {
                 symbols.named(name).map(|symbol| (symbol, symbol.address.wrapping_add(place.offset)))
@@ -98,13 +98,13 @@ fn resolve(symbols: &Symbols, places: &[String], as_json: bool) -> Result<Exit> 
         };
         rows.push(match found {
             Some((symbol, address)) => {
-                let name = Place { symbol: Some(symbol.name.clone()), offset: address.wrapping_sub(symbol.address) };
+                let name = MemoryPlace { symbol: Some(symbol.name.clone()), offset: address.wrapping_sub(symbol.address) };
                 let row = json!({"query": text, "found": true, "address": address, "name": name.to_string(), "symbol": symbol});
                 (row, format!("{address:#x}\t{name}"))
             }
             None => {
                 let hint = match place.symbol {
- Some(name) => names::did_you_mean(&name, symbols.names()),
+ Some(name) => text::did_you_mean(&name, symbols.names()),
  None if text.contains(['x', 'X']) => String::new(),
  None => " An address in hex needs 0x before it.".into(),
 };

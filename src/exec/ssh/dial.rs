@@ -20,10 +20,10 @@ use super::known_hosts::{self, KnownHost, Verdict};
 use super::route::{Hop, NewHostKey, Route};
 use crate::bus::Scope;
 use crate::exec::{lock, quote};
-use crate::parse::text::printable;
 use crate::protocol::ports::Prompter;
 use crate::protocol::prompt::{Input, Prompt, Reply};
 use crate::protocol::run::Level;
+use crate::text::printable;
 
 /// A new host key and each locked or unusable key take one.
 const MAX_DIALS: usize = 12;

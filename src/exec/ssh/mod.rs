@@ -52,5 +52,5 @@ fn read_text(path: &std::path::Path, max_bytes: u64) -> std::io::Result<String> 
     if bytes.len() as u64 > max_bytes {
         return Err(std::io::Error::other(format!("it is over the limit of {} MiB", max_bytes >> 20)));
     }
-    Ok(crate::parse::text::decode(&bytes))
+    Ok(crate::text::decode(&bytes))
 }

@@ -7,13 +7,13 @@ use crate::bus::Scope;
 use crate::exec::Command;
 use crate::gdb::{Debugger, Debuggers, frames};
 use crate::parse::mi::Value;
-use crate::protocol::debug::Place;
+use crate::protocol::debug::CodeLocation;
 
 const MAX_FILES: usize = 50_000;
 
 impl Debuggers {
     /// The program's own functions, and its files, which have no function.
-    pub async fn places(&self, scope: &Scope) -> Result<Vec<Place>> {
+    pub async fn places(&self, scope: &Scope) -> Result<Vec<CodeLocation>> {
         let Some(debugger) = self.current() else { return Ok(Vec::new()) };
         let _progress = scope.progress("Listing files and functions");
         let mut files = debugger.own_files(scope).await?;
@@ -21,7 +21,7 @@ impl Debuggers {
         let functions = debugger.functions(&files, scope).await.unwrap_or_default();
         Ok(files
             .into_iter()
-            .map(|file| Place { file, line: 1, function: String::new() })
+            .map(|file| CodeLocation { file, line: 1, function: String::new() })
             .chain(functions)
             .collect())
     }
@@ -39,8 +39,8 @@ impl Debugger {
         Ok(files)
     }
 
-    async fn functions(&self, files: &[String], scope: &Scope) -> Result<Vec<Place>> {
-        let mut functions: Vec<Place> = Vec::new();
+    async fn functions(&self, files: &[String], scope: &Scope) -> Result<Vec<CodeLocation>> {
+        let mut functions: Vec<CodeLocation> = Vec::new();
         if self.has_python(scope).await? {
             // One command has room for this many paths, and the script's time is up by then.
             let mut room = 100_000_usize;
@@ -57,7 +57,7 @@ impl Debugger {
                     continue;
                 };
                 let place = |it: &Value| {
-                    Some(Place {
+                    Some(CodeLocation {
                         file: file.clone(),
                         line: it["line"].number()?,
                         function: it["name"].owned()?,

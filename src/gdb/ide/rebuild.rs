@@ -7,9 +7,9 @@ use anyhow::{Result, bail};
 use crate::bus::Scope;
 use crate::exec::{Command, quote};
 use crate::gdb::Debugger;
-use crate::parse::text;
 use crate::protocol::inspect::{Build, Inspected};
 use crate::protocol::subject::Subject;
+use crate::text;
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 const SHOWN_LINES: usize = 12;

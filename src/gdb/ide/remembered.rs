@@ -83,7 +83,7 @@ fn save(file: &Path, program: &Program) -> Result<()> {
 fn load(file: &Path) -> Result<Program> {
     match std::fs::read(file) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Program::default()),
-        bytes => Ok(serde_json::from_str(&crate::parse::text::decode(&bytes?))?),
+        bytes => Ok(serde_json::from_str(&crate::text::decode(&bytes?))?),
     }
 }
 

@@ -9,8 +9,8 @@ use tokio::sync::{mpsc, watch};
 use super::{HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport};
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor, Process, Reader};
-use crate::parse::text;
 use crate::protocol::wire::Status;
+use crate::text;
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 

@@ -11,9 +11,9 @@ use super::tty::{self, Ends, Input, Tty};
 use super::{HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport};
 use crate::bus::Scope;
 use crate::exec::{Command, Reader, Writer};
-use crate::parse::text;
 use crate::parse::tmux::{self, Line};
 use crate::protocol::wire::Status;
+use crate::text;
 
 const JOIN_TIMEOUT: Duration = Duration::from_secs(30);
 const REJOIN_PAUSE: Duration = Duration::from_millis(500);

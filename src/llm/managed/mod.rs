@@ -17,10 +17,10 @@ use anyhow::{Result, anyhow, bail};
 
 use crate::bus::{CacheLock, Scope};
 use crate::config::Settings;
-use crate::parse::names;
 use crate::protocol::ports::Prompter;
 use crate::protocol::prompt::{Prompt, Reply};
 use crate::protocol::run::Level;
+use crate::text;
 
 pub struct Managed<'a> {
     settings: &'a Settings,
@@ -107,7 +107,7 @@ impl<'a> Managed<'a> {
         if Path::new(choice).is_file() {
             return Ok(Vec::new());
         }
-        let hint = names::did_you_mean(choice, fitting.by_ref().map(|it| it.name));
+        let hint = text::did_you_mean(choice, fitting.by_ref().map(|it| it.name));
         bail!("`{choice}` is neither a GGUF file nor a model that `backtrail model list` shows.{hint}")
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tokio::process::{Child, ChildStdin, Command};
 
-use crate::parse::text::printable;
+use crate::text::printable;
 
 /// Leaves a watcher on backtrail's pipe, and becomes the program. When the pipe closes, however that
 /// comes about, the watcher sends `$0` to their process group.

@@ -1,7 +1,7 @@
 //! The kernel's account of a death: the OOM killer's log lines, and where cores go.
 
 use super::between;
-use crate::parse::words::file_name;
+use crate::text::file_name;
 
 #[derive(Debug, PartialEq)]
 pub struct OomKill {

@@ -1,7 +1,7 @@
 //! A process's address space, as gdb lists it.
 
 use super::hex;
-use crate::parse::words::file_name;
+use crate::text::file_name;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {

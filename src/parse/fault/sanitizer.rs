@@ -1,8 +1,8 @@
 //! Reports of AddressSanitizer, LeakSanitizer, ThreadSanitizer and UndefinedBehaviorSanitizer.
 
 use super::{between, plain_name};
-use crate::parse::words::file_name;
 use crate::protocol::triage::{Kind, Site};
+use crate::text::file_name;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Finding {

@@ -3,13 +3,13 @@
 use image::RgbImage;
 
 use super::canvas::{Canvas, Font};
-use crate::parse::words::plural;
 use crate::profile::colour::{self, Rgb};
 use crate::profile::symbol::fit;
 use crate::profile::table::Row;
 use crate::profile::treemap::{Tile, squarify};
 use crate::profile::units::{percent, points, share};
 use crate::profile::{Cost, Profile, diff};
+use crate::text::plural;
 
 pub const DEFAULT_LIMIT: usize = 40;
 pub const DEFAULT_SIZE: [u32; 2] = [1400, 900];

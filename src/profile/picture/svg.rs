@@ -1,12 +1,11 @@
 //! A flame graph as SVG. Each frame has a tooltip, and the file has no script.
 
-use crate::parse::text::printable;
-use crate::parse::words::plural;
 use crate::profile::colour::{self, Rgb};
 use crate::profile::symbol::fit;
 use crate::profile::tree::CallTree;
 use crate::profile::units::percent;
 use crate::profile::{Profile, ROOT, diff};
+use crate::text::{plural, printable};
 
 const WIDTH: f64 = 1400.0;
 const MARGIN: f64 = 10.0;

@@ -13,8 +13,7 @@ pub use sites::{Mapping, Site, is_runtime};
 
 use super::Profile;
 use super::builder::Builder;
-use crate::parse::text::{decode, printable};
-use crate::parse::words::plural;
+use crate::text::{decode, plural, printable};
 
 const MAX_LINE_BYTES: usize = 4 << 20;
 const MAX_NODES: usize = 20_000_000;

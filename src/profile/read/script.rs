@@ -7,10 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::script_line::{self, Header};
 use super::sites::{Mapping, Site, Sites};
 use super::{MAX_DEPTH, Verdict, name_text, number};
-use crate::parse::words::{count, plural};
 use crate::profile::builder::Builder;
 use crate::profile::units::percent;
 use crate::profile::{Cost, FunctionId, NodeId, ROOT, Thread, ThreadId, ratio};
+use crate::text::{count, plural};
 
 const MAX_MAPPINGS: usize = 100_000;
 const MAX_OTHER_EVENTS: usize = 8;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::debug::Frame;
 use super::tagged::tagged;
-use crate::parse::words::file_name;
+use crate::text::file_name;
 
 tagged!(
     #[serde(tag = "type")]

@@ -8,8 +8,8 @@ mod tests;
 
 use std::ops::Range;
 
-use crate::parse::words::file_name;
 use crate::protocol::knowledge::Kind;
+use crate::text::file_name;
 
 /// About what an embedding model with 512 tokens takes in.
 const PROSE_BYTES: usize = 1500;

@@ -70,10 +70,10 @@ pub struct Tree {
     pub location: String,
     pub commit: Option<String>,
     pub entries: Vec<Entry>,
-    place: Place,
+    place: Root,
 }
 
-enum Place {
+enum Root {
     Host(PathBuf),
     Target(Arc<Executor>, String),
 }
@@ -117,7 +117,7 @@ impl Tree {
                 let entries = target::list(&target, &root, &patterns, scope).await?;
                 let (location, commit) =
                     (format!("{}:{root}", target.name()), git::commit(&target, &root, scope).await);
-                return Ok(Self { recipe, location, commit, entries, place: Place::Target(target, root) });
+                return Ok(Self { recipe, location, commit, entries, place: Root::Target(target, root) });
             }
             Err(error) => {
                 bail!("Cannot read {}: {error}. Name a folder, a git URL or the preset lvgl.", recipe.source)
@@ -128,7 +128,7 @@ impl Tree {
         recipe.source = git::without_login(&recipe.source);
         let bare = recipe.source.trim_end_matches('/').trim_end_matches(".git");
         let location = if git::is_url(bare) { bare } else { &recipe.source }.into();
-        Ok(Self { recipe, location, commit, entries, place: Place::Host(root) })
+        Ok(Self { recipe, location, commit, entries, place: Root::Host(root) })
     }
 
     pub fn name(&self) -> &str {
@@ -138,12 +138,12 @@ impl Tree {
     /// Each file's bytes, or `None` for one that cannot be read.
     pub async fn read(&self, paths: Vec<String>, scope: &Scope) -> Result<Vec<Option<Vec<u8>>>> {
         match &self.place {
-            Place::Host(root) => {
+            Root::Host(root) => {
                 let root = root.clone();
                 let read = move || paths.iter().map(|path| std::fs::read(root.join(path)).ok()).collect();
                 Ok(tokio::task::spawn_blocking(read).await?)
             }
-            Place::Target(executor, root) => target::read(executor, root, &paths, scope).await,
+            Root::Target(executor, root) => target::read(executor, root, &paths, scope).await,
         }
     }
 }

@@ -11,8 +11,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::{Entry, MAX_FILES, Patterns, too_many};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor};
-use crate::parse::text;
 use crate::protocol::wire::Status;
+use crate::text;
 
 const LIST: &str = "find . -type d -name '.?*' -prune -o -type f -exec stat -c '%s|%y %z|%n' {} +";
 const TIME_LIMIT: Duration = Duration::from_secs(600);

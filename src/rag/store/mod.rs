@@ -17,8 +17,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context, Result, anyhow, bail};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
 
-use crate::parse::names;
 use crate::protocol::knowledge::{SourceInfo, StoreInfo};
+use crate::text;
 
 const FORMAT: &str = "backtrail-knowledge/1";
 
@@ -167,7 +167,7 @@ impl Db<'_> {
             Some(at) => Ok(sources.swap_remove(at)),
             None => {
                 let known: Vec<_> = sources.iter().map(|it| it.name.as_str()).collect();
-                let hint = names::did_you_mean(wanted, known.iter().copied());
+                let hint = text::did_you_mean(wanted, known.iter().copied());
                 bail!("The store has no source `{wanted}`. It has: {}.{hint}", known.join(", "))
             }
         }

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use crate::exec::quote;
 use crate::gdb::Calls;
-use crate::parse::text::head_and_tail;
 use crate::protocol::tool::Class;
+use crate::text::head_and_tail;
 use crate::tools::commands::{Words, seconds, writes};
 use crate::tools::gdb::debugger;
 use crate::tools::{Context, Effect, Output, Tool};

@@ -10,15 +10,15 @@ use serde_json::json;
 
 use crate::exec::{Command, WriteOptions};
 use crate::gdb::Debugger;
-use crate::parse::drastic;
-use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 use crate::protocol::triage::{Kind, Report};
+use crate::text::{head_and_tail, printable};
 use crate::tools::commands::{seconds, streams, unified_diff, writes};
+use crate::tools::drastic;
 use crate::tools::gdb::debugger;
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 use crate::triage::{Job, Trial, Wanted};
 
@@ -47,7 +47,7 @@ pub struct FixTry {
 struct Plan {
     gdb: Arc<Debugger>,
     subject: Subject,
-    source: Place,
+    source: TargetFile,
     old: Vec<u8>,
     new: Vec<u8>,
     diff: String,
@@ -92,7 +92,7 @@ impl FixTry {
             bail!("Only a program that gdb starts can be rerun. Load one with gdb_start_session_run.");
         };
         let path = gdb.open_source(&self.path, scope).await?;
-        let source = Place::find(&context.services.settings.gdb.mapped_source(&path), context).await?;
+        let source = TargetFile::find(&context.services.settings.gdb.mapped_source(&path), context).await?;
         ensure!(!source.is_secret(), "{source} may hold a key or a password, and is no source file.");
         let old = context.executor().read_file(&source.path, MAX_SOURCE_BYTES + 1, scope).await?;
         ensure!(old.len() <= MAX_SOURCE_BYTES, "{source} is over the limit of 16 MiB.");

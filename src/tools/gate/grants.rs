@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::Request;
 use crate::config::manifest::{Grant, Manifest, wildcard_covers};
 use crate::config::toml_file::TomlFile;
-use crate::parse::names;
 use crate::protocol::plugin::SEPARATOR;
+use crate::text;
 use crate::tools::Catalog;
 
 /// The arguments that name a file to be written beside what the command does.
@@ -26,7 +26,7 @@ impl Grants {
             if !tool.get_ref().contains(SEPARATOR)
                 && !tools().any(|name| wildcard_covers(tool.get_ref(), name))
             {
-                let hint = names::did_you_mean(tool.get_ref(), tools());
+                let hint = text::did_you_mean(tool.get_ref(), tools());
                 return Err(file
                     .mistake(tool.span().start, format!("there is no tool `{tool}`.{hint}"))
                     .into());

@@ -1,8 +1,9 @@
 //! The dangers that any tool's call can have, found from its arguments, so that no tool can forget them.
 
 use super::Request;
-use crate::parse::{drastic, secrets};
 use crate::protocol::tool::Class;
+use crate::secrets;
+use crate::tools::drastic;
 
 pub(super) fn review(request: &mut Request) {
     let Request { tool, arguments, effect } = request;

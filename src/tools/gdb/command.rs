@@ -8,8 +8,8 @@ use serde_json::json;
 use super::{debugger, effect_of_move, report_stop, with_remedy};
 use crate::gdb::classify::{self, Shape};
 use crate::gdb::{Calls, breakpoints};
-use crate::parse::text;
 use crate::protocol::tool::Class;
+use crate::text;
 use crate::tools::{Context, Effect, Output, Tool};
 
 /// Set a breakpoint.

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{bench, listed, marking_missing, place};
 use crate::lab::{HookRequest, Trigger, WatchKind};
-use crate::parse::words::plural;
 use crate::protocol::lab::Hit;
 use crate::protocol::tool::Class;
+use crate::text::plural;
 use crate::tools::commands::writes;
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const USUAL_HITS: usize = 100;
@@ -175,7 +175,7 @@ impl Tool for ExportHits {
     const CLASS: Class = Class::Write;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        let file = Place::find_on(&context.services.targets.host(), &self.out, context).await?;
+        let file = TargetFile::find_on(&context.services.targets.host(), &self.out, context).await?;
         Ok(Some(writes(format!("write the counts of the hooks to {file}"), file.names())))
     }
 

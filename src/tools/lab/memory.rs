@@ -9,13 +9,13 @@ use serde_json::{Map, Value, json};
 
 use super::{bench, listed, marking_missing, place};
 use crate::bus::Scope;
+use crate::lab::firmware::layout::{self, sign_extended};
 use crate::lab::{Bench, files};
-use crate::parse::firmware::layout::{self, sign_extended};
-use crate::parse::firmware::place::{hex_bytes, signed_number};
-use crate::parse::words::plural;
 use crate::protocol::lab::{Change, in_session, show};
+use crate::protocol::memory_place::{hex_bytes, signed_number};
 use crate::protocol::payload::hex;
 use crate::protocol::tool::Class;
+use crate::text::plural;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const MAX_READ_BYTES: u64 = 64 << 10;

@@ -13,8 +13,8 @@ use serde_json::json;
 use super::{Catalog, Context, Output};
 use crate::gdb::Phase;
 use crate::lab::Bench;
-use crate::parse::firmware::place::Place;
 use crate::protocol::lab::{MAIN_SESSION, Missing};
+use crate::protocol::memory_place::MemoryPlace;
 
 /// In a result's text, which a small model reads.
 const SHOWN_LINES: usize = 30;
@@ -59,7 +59,7 @@ pub async fn bench(session: Option<&str>, context: &Context) -> Result<Arc<Bench
     services.lab.main(debugger, may_start, scope).await
 }
 
-fn place(text: &str) -> Result<Place> {
+fn place(text: &str) -> Result<MemoryPlace> {
     text.parse().map_err(|problem| anyhow!("Bad argument: {problem}."))
 }
 

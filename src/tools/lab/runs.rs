@@ -10,11 +10,10 @@ use super::memory::word;
 use super::{bench, listed, marking_missing, place};
 use crate::config::gdb::Seconds;
 use crate::lab::Budget;
-use crate::parse::firmware::place::Place;
-use crate::parse::text::head_and_tail;
-use crate::parse::words::plural;
 use crate::protocol::lab::{Ending, show};
+use crate::protocol::memory_place::MemoryPlace;
 use crate::protocol::tool::Class;
+use crate::text::{head_and_tail, plural};
 use crate::tools::{Context, Effect, Output, Tool};
 
 const USUAL_SECONDS: f64 = 2.0;
@@ -63,7 +62,7 @@ fn budget(seconds: f64, stops: Option<u64>) -> Result<Budget> {
 }
 
 async fn run(
-    until: Option<Place>,
+    until: Option<MemoryPlace>,
     budget: Budget,
     session: Option<&str>,
     context: &Context,

@@ -10,11 +10,11 @@ use serde_json::json;
 
 use super::command::{in_best_shell, in_folder};
 use crate::exec::{Command, Stat, quote};
-use crate::parse::text::printable;
 use crate::protocol::tool::Class;
 use crate::protocol::wire::Status;
+use crate::text::printable;
 use crate::tools::commands::{bounded, one_line, writes};
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const SCRIPT: &str = include_str!("jobs.sh");
@@ -110,7 +110,7 @@ pub struct RunInBackground {
 impl RunInBackground {
     async fn command(&self, context: &Context) -> Result<(Command, Vec<String>)> {
         let place = match self.log_path.as_deref().filter(|path| !path.is_empty()) {
-            Some(path) => Some(Place::find(path, context).await?),
+            Some(path) => Some(TargetFile::find(path, context).await?),
             None => None,
         };
         let log = place.as_ref().map_or("", |place| &place.path);
@@ -129,7 +129,7 @@ impl Tool for RunInBackground {
         // The command can write anywhere, so its log is no path that a manifest could limit it to.
         let (command, log) = self.command(context).await?;
         let needs_person =
-            log.iter().find_map(|path| crate::parse::drastic::destination(path)).map(String::from);
+            log.iter().find_map(|path| crate::tools::drastic::destination(path)).map(String::from);
         Ok(Some(Effect { needs_person, ..writes(command, Vec::new()) }))
     }
 

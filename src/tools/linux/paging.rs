@@ -9,9 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::exec::SPOOL_CAP_BYTES;
-use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::payload::BlobId;
 use crate::protocol::tool::Class;
+use crate::text::{head_and_tail, printable};
 use crate::tools::commands::{HANDLE_DIGITS, bounded};
 use crate::tools::{Context, Output, Tool};
 

@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::exec::{Command, quote};
-use crate::parse::text;
 use crate::protocol::payload::hex;
 use crate::protocol::tool::Class;
+use crate::text;
 use crate::tools::commands::bounded;
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const DEFAULT_BYTES: usize = 64 * 1024;
@@ -36,7 +36,7 @@ impl Tool for ReadFile {
     const CLASS: Class = Class::Read;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        Ok(Place::find(&self.path, context).await?.read_effect(self.sudo))
+        Ok(TargetFile::find(&self.path, context).await?.read_effect(self.sudo))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::exec::{Command, quote};
-use crate::parse::secrets::is_secret_file;
-use crate::parse::text::printable;
 use crate::protocol::tool::Class;
 use crate::protocol::wire::Status;
+use crate::secrets::is_secret_file;
+use crate::text::printable;
 use crate::tools::commands::one_line;
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const MAX_PATHS: usize = 1000;
@@ -107,7 +107,7 @@ impl Grep {
     }
 
     /// The files that match, and whether those are all.
-    async fn files(&self, place: &Place, flags: &str, context: &Context) -> Result<(Vec<String>, bool)> {
+    async fn files(&self, place: &TargetFile, flags: &str, context: &Context) -> Result<(Vec<String>, bool)> {
         let mut expression = vec!["-name", ".git", "-prune", "-o", "-type", "f"];
         if self.recursive == Some(false) {
             expression.extend(["-maxdepth", "1"]);
@@ -142,11 +142,11 @@ impl Tool for Grep {
     const CLASS: Class = Class::Read;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        Ok(Place::find(&self.path, context).await?.read_effect(false))
+        Ok(TargetFile::find(&self.path, context).await?.read_effect(false))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
-        let place = Place::find(&self.path, context).await?;
+        let place = TargetFile::find(&self.path, context).await?;
         let mut flags = self.flags('E');
         let (mut files, mut is_whole) = self.files(&place, &flags, context).await?;
         // Code such as `a[i]` or `f(` is rarely meant as a regular expression.

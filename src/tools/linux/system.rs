@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::paging::matcher;
 use crate::exec::Command;
-use crate::parse::text::printable;
 use crate::protocol::tool::Class;
+use crate::text::printable;
 use crate::tools::commands::{bounded, writes};
 use crate::tools::{Context, Effect, Output, Tool};
 

@@ -10,18 +10,18 @@ use super::write::written;
 use crate::exec::{self, Endpoint, Executor};
 use crate::protocol::tool::Class;
 use crate::tools::commands::writes;
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 struct Side {
     executor: Arc<Executor>,
-    place: Place,
+    place: TargetFile,
     sudo: bool,
 }
 
 impl Side {
     async fn new(executor: Arc<Executor>, path: &str, sudo: bool, context: &Context) -> Result<Self> {
-        Ok(Self { place: Place::find_on(&executor, path, context).await?, executor, sudo })
+        Ok(Self { place: TargetFile::find_on(&executor, path, context).await?, executor, sudo })
     }
 
     fn endpoint(&self) -> Endpoint<'_> {

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::exec::{Command, quote};
 use crate::protocol::tool::Class;
 use crate::tools::commands::writes;
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -53,7 +53,7 @@ tree_tool!(Copy, "linux_copy");
 tree_tool!(Move, "linux_move");
 
 /// An entry of a folder. If it is a link, the link is meant and not what it leads to.
-async fn entry(path: &str, context: &Context) -> Result<Place> {
+async fn entry(path: &str, context: &Context) -> Result<TargetFile> {
     let path = context.absolute(path).await?;
     let path = path.trim_end_matches('/');
     let (folder, name) = path.rsplit_once('/').unwrap_or_default();
@@ -61,8 +61,8 @@ async fn entry(path: &str, context: &Context) -> Result<Place> {
         !matches!(name, "" | "." | ".."),
         "That is the root folder, or ends in a dot. Name a file or folder itself."
     );
-    let folder = Place::find(&format!("{folder}/"), context).await?.real;
-    Ok(Place { path: path.into(), real: format!("{}/{name}", folder.trim_end_matches('/')) })
+    let folder = TargetFile::find(&format!("{folder}/"), context).await?.real;
+    Ok(TargetFile { path: path.into(), real: format!("{}/{name}", folder.trim_end_matches('/')) })
 }
 
 /// Remove a file or a folder on the target.
@@ -99,7 +99,7 @@ pub struct MakeDirectory {
 
 impl MakeDirectory {
     async fn change(&self, context: &Context) -> Result<Change> {
-        let place = Place::find(&self.path, context).await?;
+        let place = TargetFile::find(&self.path, context).await?;
         let argv = [Some("mkdir"), self.parents.unwrap_or(true).then_some("-p"), Some(&place.path)];
         Ok(Change {
             command: Command::program(argv.iter().flatten()),
@@ -122,7 +122,8 @@ pub struct Copy {
 
 impl Copy {
     async fn change(&self, context: &Context) -> Result<Change> {
-        let (from, to) = (Place::find(&self.src, context).await?, Place::find(&self.dst, context).await?);
+        let (from, to) =
+            (TargetFile::find(&self.src, context).await?, TargetFile::find(&self.dst, context).await?);
         let argv = [Some("cp"), self.recursive.then_some("-R"), Some(&from.path), Some(&to.path)];
         // Under another name a key could be read freely, so a grant must cover where it may come from.
         let sources = if from.is_secret() || self.recursive || self.sudo { from.names() } else { Vec::new() };
@@ -142,7 +143,7 @@ pub struct Move {
 
 impl Move {
     async fn change(&self, context: &Context) -> Result<Change> {
-        let (from, to) = (entry(&self.src, context).await?, Place::find(&self.dst, context).await?);
+        let (from, to) = (entry(&self.src, context).await?, TargetFile::find(&self.dst, context).await?);
         let command = Command::program(["mv", "-f", &from.path, &to.path]);
         Ok(Change { command, paths: [from.names(), to.names()].concat(), path: to.path })
     }

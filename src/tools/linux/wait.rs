@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use super::jobs::Job;
 use crate::exec::Command;
 use crate::gdb::shorten;
-use crate::parse::text::printable;
 use crate::protocol::tool::Class;
+use crate::text::printable;
 use crate::tools::commands::seconds;
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool, gdb, systemd};
 
 const DEFAULT_SECONDS: u64 = 300;
@@ -181,7 +181,7 @@ impl Tool for WaitFor {
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         match &self.path {
-            Some(path) => Ok(Place::find(path, context).await?.read_effect(false)),
+            Some(path) => Ok(TargetFile::find(path, context).await?.read_effect(false)),
             None => Ok(None),
         }
     }

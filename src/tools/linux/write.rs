@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::exec::{Command, WriteOptions, Written};
-use crate::parse::words::plural;
 use crate::protocol::tool::Class;
+use crate::text::plural;
 use crate::tools::commands::{unified_diff, writes};
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 const MAX_BYTES: usize = 16 << 20;
@@ -43,7 +43,7 @@ async fn read_whole(path: &str, sudo: bool, context: &Context) -> Result<Vec<u8>
 }
 
 /// The old content for a diff, or why there is none. Nothing is read as root or from a key before approval.
-async fn preview(place: &Place, context: &Context) -> Result<Vec<u8>, &'static str> {
+async fn preview(place: &TargetFile, context: &Context) -> Result<Vec<u8>, &'static str> {
     if place.is_secret() {
         return Err("it may hold a key or a password, so its content is not shown");
     }
@@ -65,7 +65,7 @@ fn diff(old: &[u8], new: &[u8]) -> String {
     unified_diff(old, new, 3)
 }
 
-fn effect(verb: &str, place: &Place, sudo: bool, change: &str) -> Option<Effect> {
+fn effect(verb: &str, place: &TargetFile, sudo: bool, change: &str) -> Option<Effect> {
     Some(writes(format!("{verb} {place}{}\n{change}", if sudo { " with sudo" } else { "" }), place.names()))
 }
 
@@ -97,7 +97,8 @@ impl Tool for WriteFile {
     const CLASS: Class = Class::Write;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        let (new, place) = (decode(&self.content, self.encoding)?, Place::find(&self.path, context).await?);
+        let (new, place) =
+            (decode(&self.content, self.encoding)?, TargetFile::find(&self.path, context).await?);
         let change = match preview(&place, context).await {
             Ok(old) => diff(&old, &new),
             Err(why) if new.is_empty() => format!("[{why}; it will be empty]"),
@@ -130,7 +131,7 @@ impl Tool for AppendFile {
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         let change = diff(b"", &decode(&self.content, self.encoding)?);
-        Ok(effect("append to", &Place::find(&self.path, context).await?, self.sudo, &change))
+        Ok(effect("append to", &TargetFile::find(&self.path, context).await?, self.sudo, &change))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
@@ -193,7 +194,7 @@ impl Tool for EditFile {
     const CLASS: Class = Class::Write;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        let place = Place::find(&self.path, context).await?;
+        let place = TargetFile::find(&self.path, context).await?;
         let change = match preview(&place, context).await {
             Ok(old) => diff(&old, &self.apply(&old)?),
             Err(_) => diff(self.old_text.as_bytes(), self.new_text.as_bytes()),
@@ -202,14 +203,14 @@ impl Tool for EditFile {
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
-        let place = Place::find(&self.path, context).await?;
+        let place = TargetFile::find(&self.path, context).await?;
         let old = read_whole(&place.path, self.sudo, context).await?;
         let new = self.apply(&old)?;
         let change = if place.is_secret() { String::new() } else { diff(&old, &new) };
         let (bytes, options) =
             (new.len() as u64, WriteOptions { sudo: self.sudo, ..WriteOptions::default() });
         let how = context.executor().write_file(&place.path, new, options, &context.scope).await?;
-        let change = crate::parse::text::printable(&change);
+        let change = crate::text::printable(&change);
         written(&place.path, bytes, how, format!("Edited {}.\n{change}", place.path).trim_end())
     }
 }

@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::{given, reports, subject};
 use crate::exec::quote;
-use crate::parse::drastic;
 use crate::perf::account::USUAL_LIMIT;
 use crate::perf::{CallGraph, Job, Recording, stat};
 use crate::protocol::tool::Class;
 use crate::tools::commands::writes;
-use crate::tools::place::Place;
+use crate::tools::drastic;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,7 +97,7 @@ impl Tool for Record {
         let Some(output) = given(&self.output) else {
             return self.watched.effect("record", context).await.map(Some);
         };
-        let paths = Place::find(output, context).await?.names();
+        let paths = TargetFile::find(output, context).await?.names();
         let effect = self.watched.effect(&format!("record -o {}", quote(output)), context).await?;
         if effect.class != Class::Write {
             return Ok(Some(writes(effect.action, paths)));

@@ -5,13 +5,13 @@ mod pictures;
 mod reports;
 mod subject;
 
-use super::place::Place;
+use super::target_file::TargetFile;
 use super::{Catalog, Context, Effect};
 
 pub(super) fn register(catalog: &mut Catalog) {
     catalog.add::<measure::Stat>();
     catalog.add::<measure::Record>();
-    catalog.add::<reports::Report>();
+    catalog.add::<reports::PerfReport>();
     catalog.add::<reports::TopFunctions>();
     catalog.add::<reports::Callers>();
     catalog.add::<reports::HotLines>();
@@ -32,7 +32,7 @@ fn limit(asked: Option<usize>, usual: usize) -> anyhow::Result<usize> {
 /// An error quotes the first line of a file that is no profile, so a key file needs approval here too.
 async fn effect_of_reading(files: &[&Option<String>], context: &Context) -> anyhow::Result<Option<Effect>> {
     for file in files.iter().filter_map(|file| given(file)) {
-        if let Some(effect) = Place::find(file, context).await?.read_effect(false) {
+        if let Some(effect) = TargetFile::find(file, context).await?.read_effect(false) {
             return Ok(Some(effect));
         }
     }

@@ -12,7 +12,7 @@ use crate::perf::{Loaded, account, export, hotspot};
 use crate::profile::picture::heatmap;
 use crate::protocol::tool::Class;
 use crate::tools::commands::writes;
-use crate::tools::place::Place;
+use crate::tools::target_file::TargetFile;
 use crate::tools::{Context, Effect, Output, Tool};
 
 async fn on_host(path: &Option<String>, context: &Context) -> Result<Option<String>> {
@@ -21,7 +21,7 @@ async fn on_host(path: &Option<String>, context: &Context) -> Result<Option<Stri
 }
 
 async fn names_on_host(path: &str, context: &Context) -> Result<Vec<String>> {
-    Ok(Place::find_on(&context.services.targets.host(), path, context).await?.names())
+    Ok(TargetFile::find_on(&context.services.targets.host(), path, context).await?.names())
 }
 
 /// A path in the user's cache that is this profile's own.

@@ -33,13 +33,13 @@ fn about(loaded: &Loaded) -> Value {
 
 /// Hot functions, paths and lines of a profile.
 #[derive(Deserialize, JsonSchema)]
-pub struct Report {
+pub struct PerfReport {
     /// The newest profile by default.
     data_file: Option<String>,
     limit: Option<usize>,
 }
 
-impl Tool for Report {
+impl Tool for PerfReport {
     const NAME: &'static str = "perf_report";
     const CLASS: Class = Class::Read;
 

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{systemd, unit};
 use crate::exec::Command;
-use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::tool::Class;
+use crate::text::{head_and_tail, printable};
 use crate::tools::commands::{bounded, writes};
 use crate::tools::{Context, Effect, Output, Tool};
 

@@ -10,9 +10,8 @@ use serde_json::json;
 
 use super::{journal, systemd, unit};
 use crate::exec::Command;
-use crate::parse::names;
-use crate::parse::text::printable;
 use crate::protocol::tool::Class;
+use crate::text::{self, printable};
 use crate::tools::{Context, Output, Tool};
 
 const RECENT_ENTRIES: usize = 10;
@@ -56,7 +55,7 @@ impl Service {
                 .iter()
                 .filter(|it| it.load != "not-found")
                 .map(|it| it.name.trim_end_matches(".service"));
-            let hint = names::did_you_mean(name.trim_end_matches(".service"), names);
+            let hint = text::did_you_mean(name.trim_end_matches(".service"), names);
             bail!("There is no service {name}.{hint} A new unit file needs systemd_daemon_reload.");
         }
         // The codes of waitid(2): exited, killed, dumped.

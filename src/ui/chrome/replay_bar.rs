@@ -5,8 +5,8 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::parse::text::clock;
 use crate::protocol::playback::{Link, Mark, MarkKind, Playback, PlaybackCommand, Source};
+use crate::text::clock;
 use crate::ui::cx::Cx;
 use crate::ui::widgets::text;
 

@@ -5,10 +5,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::parse::words::file_name;
 use crate::protocol::run::LinkState;
 use crate::protocol::subject::Subject;
 use crate::state::debug::Program;
+use crate::text::file_name;
 use crate::ui::cx::Cx;
 use crate::ui::widgets::text;
 

@@ -2,10 +2,9 @@
 
 use super::Ide;
 use crate::config::ui::PaneId;
-use crate::parse::text::head_and_tail;
-use crate::parse::words::file_name;
 use crate::protocol::command::{Command, Interrupt};
 use crate::state::debug::Program;
+use crate::text::{file_name, head_and_tail};
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::{Cx, Request};
 use crate::ui::layers::help::Help;

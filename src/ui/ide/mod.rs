@@ -24,10 +24,10 @@ use super::pane::{Location, Pane};
 use super::panes;
 use super::panes::source::Source;
 use crate::config::ui::{Content, Layout, PaneId, Region};
-use crate::parse::names::did_you_mean;
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::Want;
 use crate::protocol::run::Level;
+use crate::text::did_you_mean;
 
 /// The actions that belong to no one pane.
 pub const ACTIONS: &[&[Action]] = &[

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 
 use super::{Layer, Navigation, Outcome, field_row, footer};
 use crate::config::ui::PaneId;
-use crate::parse::input::COMMANDS;
+use crate::protocol::input::COMMANDS;
 use crate::ui::chrome::frame;
 use crate::ui::cx::Cx;
 use crate::ui::look::key::{Key, spell};

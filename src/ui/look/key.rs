@@ -4,7 +4,7 @@ use std::fmt;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::parse::names::did_you_mean;
+use crate::text::did_you_mean;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {

@@ -10,7 +10,7 @@ use super::layered::Shelf;
 use crate::config::Dirs;
 use crate::config::toml_file::{Mistake, TomlFile};
 use crate::config::ui::PaneId;
-use crate::parse::names::did_you_mean;
+use crate::text::did_you_mean;
 use crate::ui::actions::{ActionId, Actions};
 
 pub(super) fn shelf(dirs: &Dirs) -> Shelf {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::config::toml_file::TomlFile;
-use crate::parse::names::did_you_mean;
+use crate::text::did_you_mean;
 
 const MAX_ANCESTORS: usize = 16;
 

@@ -11,7 +11,7 @@ use super::color::{self, Depth};
 use super::layered::Shelf;
 use crate::config::Dirs;
 use crate::config::toml_file::{Mistake, TomlFile};
-use crate::parse::names::did_you_mean;
+use crate::text::did_you_mean;
 
 pub(super) fn shelf(dirs: &Dirs) -> Shelf {
     let built_in = &[

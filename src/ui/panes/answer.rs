@@ -6,10 +6,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{call, entry};
-use crate::parse::text::head_and_tail;
 use crate::protocol::event::Seq;
 use crate::protocol::playback::PlaybackCommand;
 use crate::state::transcript::{Call, Content, Entry};
+use crate::text::head_and_tail;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
 use crate::ui::pane::{Hint, Kind, Location, Pane};

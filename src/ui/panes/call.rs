@@ -4,10 +4,10 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use serde_json::Value;
 
-use crate::parse::input::{GDB_TOOL, SHELL_TOOL};
-use crate::parse::text::head_and_tail;
 use crate::protocol::event::Actor;
+use crate::protocol::input::{GDB_TOOL, SHELL_TOOL};
 use crate::state::transcript::Call;
+use crate::text::head_and_tail;
 use crate::ui::look::theme::Theme;
 use crate::ui::widgets::text;
 

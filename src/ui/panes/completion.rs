@@ -4,8 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use crate::parse::input::{Candidate, complete_slash, completion_request};
 use crate::protocol::command::Completion;
+use crate::protocol::input::{Candidate, complete_slash, completion_request};
 use crate::ui::chrome::frame;
 use crate::ui::cx::Cx;
 use crate::ui::widgets::text;

@@ -5,11 +5,11 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use serde_json::{Value, json};
 
-use crate::parse::firmware::place::Region;
-use crate::parse::words::plural;
 use crate::protocol::event::Seq;
 use crate::protocol::lab::{Hit, HitKind, Occasion, in_session, show};
+use crate::protocol::memory_place::Region;
 use crate::state::lab::Entry;
+use crate::text::plural;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
 use crate::ui::layers::dialog::{ask, ask_for};

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::passage::Passage;
 use crate::config::ui::PaneId;
-use crate::parse::words::plural;
 use crate::protocol::event::{Actor, Seq};
 use crate::protocol::knowledge::{self, Hit};
 use crate::state::knowledge::Searched;
+use crate::text::plural;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
 use crate::ui::layers::dialog::ask_for;

@@ -8,8 +8,8 @@ use ratatui::text::Line;
 
 use super::completion::{self, Menu};
 use crate::config::ui::PaneId;
-use crate::parse::input::{self, Slash};
 use crate::protocol::command::Command;
+use crate::protocol::input::{self, Slash};
 use crate::state::debug::Program;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::{Cx, Request};

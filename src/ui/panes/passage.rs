@@ -4,10 +4,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use crate::parse::text::{decode, printable};
-use crate::parse::words::file_name;
 use crate::protocol::event::{Actor, Seq};
 use crate::protocol::knowledge::Hit;
+use crate::text::{decode, file_name, printable};
 use crate::ui::cx::Cx;
 use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::highlight::Code;

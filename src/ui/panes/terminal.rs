@@ -5,10 +5,10 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 
-use crate::parse::text::{head_and_tail, printable};
 use crate::protocol::debug::{DebugCommand, Terminal};
 use crate::state::debug::Program;
 use crate::state::screen::Screen;
+use crate::text::{head_and_tail, printable};
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
 use crate::ui::look::key::Key;

@@ -7,10 +7,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::parse::text::head_and_tail;
 use crate::protocol::event::{Actor, Seq};
 use crate::protocol::wire::Status;
 use crate::state::wire::WireCommand;
+use crate::text::head_and_tail;
 use crate::ui::cx::Cx;
 use crate::ui::look::theme::Theme;
 use crate::ui::pane::{Hint, Kind, Pane};

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::testing::Rig;
 use crate::protocol::chat::{ChatEvent, Outcome, Usage};
-use crate::protocol::debug::{Breakpoint, DebugEvent, Frame, Place, Stop, Terminal};
+use crate::protocol::debug::{Breakpoint, CodeLocation, DebugEvent, Frame, Stop, Terminal};
 use crate::protocol::event::{Actor, Origin};
 use crate::protocol::payload::Payload;
 use crate::protocol::run::{Level, RunEvent};
@@ -74,7 +74,7 @@ fn investigate(mut rig: Rig) -> Rig {
     command(&mut rig, "gcc -g list.c", b"", Some(Status::Exited(0)));
     command(&mut rig, "ls /missing", b"ls: cannot access '/missing'\n", Some(Status::Exited(2)));
     rig.source(FILE, CODE);
-    let places = vec![Place { file: FILE.into(), line: 7, function: "sum".into() }];
+    let places = vec![CodeLocation { file: FILE.into(), line: 7, function: "sum".into() }];
     rig.emit(DebugEvent::Breakpoints {
         breakpoints: vec![Breakpoint { number: 1, enabled: true, places, ..Default::default() }],
     });

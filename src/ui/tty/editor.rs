@@ -10,10 +10,10 @@ use tempfile::TempDir;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::parse::words::file_name;
 use crate::protocol::debug::SourceText;
 use crate::protocol::ports::Host;
 use crate::state::State;
+use crate::text::file_name;
 use crate::ui::Look;
 use crate::ui::pane::Location;
 use crate::ui::panes::source::resolve;

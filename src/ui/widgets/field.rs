@@ -7,7 +7,7 @@ use ratatui::style::Style;
 use ratatui::widgets::Widget;
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 
-use crate::parse::text::printable;
+use crate::text::printable;
 use crate::ui::cx::Cx;
 use crate::ui::look::key::Key;
 

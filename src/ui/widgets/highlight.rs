@@ -9,8 +9,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 use tokio::sync::Notify;
 
 use super::text;
-use crate::parse::lines::Lines;
-use crate::parse::words::file_name;
+use crate::text::{Lines, file_name};
 use crate::ui::look::theme::Theme;
 
 const CHUNK_LINES: usize = 64;

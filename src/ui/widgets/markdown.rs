@@ -5,7 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::{highlight, text};
-use crate::parse::text::printable;
+use crate::text::printable;
 use crate::ui::look::theme::Theme;
 
 /// Deeper lists and quotes are indented no further.

@@ -9,8 +9,8 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 
-pub use crate::parse::text::clock;
-use crate::parse::text::printable;
+pub use crate::text::clock;
+use crate::text::printable;
 
 const TAB_STOP: usize = 8;
 

@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Challenge};
 
 use super::{ATTEMPTS, Login, reply, retry_hint};
-use crate::parse::text::printable;
 use crate::protocol::prompt::{Input, Prompt, Reply};
+use crate::text::printable;
 
 const MAX_CHALLENGES: usize = 16;
 

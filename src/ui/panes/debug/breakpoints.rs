@@ -5,9 +5,9 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::{break_actions, clean};
-use crate::parse::words::file_name;
 use crate::protocol::debug::{Access, Breakpoint, BreakpointKind};
 use crate::protocol::inspect::{BreakCommand, PaneCommand, Spot};
+use crate::text::file_name;
 use crate::ui::cx::Cx;
 use crate::ui::pane::{Hint, Kind, Location, Pane};
 use crate::ui::widgets::text;

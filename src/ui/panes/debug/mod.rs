@@ -19,9 +19,9 @@ use std::ops::Range;
 use ratatui::text::Span;
 
 use crate::config::ui::PaneId;
-use crate::parse::words::file_name;
 use crate::protocol::debug::Frame;
 use crate::state::debug::Program;
+use crate::text::file_name;
 use crate::ui::cx::Cx;
 use crate::ui::pane::{Hint, Location};
 use crate::ui::widgets::text;

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use crate::parse::words::file_name;
-use crate::protocol::debug::Place;
+use crate::protocol::debug::CodeLocation;
+use crate::text::file_name;
 use crate::ui::cx::Cx;
 use crate::ui::layers::picker::{Item, Picker};
 use crate::ui::layers::{Layer, Navigation, Outcome};
@@ -38,7 +38,7 @@ pub(super) fn open(cx: &mut Cx) {
     cx.when(cx.host.places(), move |_, cx, mut places| {
         if places.is_empty() {
             let recorded = cx.state.debug.sources.keys();
-            places.extend(recorded.map(|file| Place {
+            places.extend(recorded.map(|file| CodeLocation {
                 file: file.clone(),
                 line: 1,
                 function: String::new(),
@@ -52,7 +52,7 @@ pub(super) fn open(cx: &mut Cx) {
     });
 }
 
-fn item(Place { file, line, function }: Place) -> Item<Location> {
+fn item(CodeLocation { file, line, function }: CodeLocation) -> Item<Location> {
     let name = file_name(&file);
     let (label, detail, note) = match function.is_empty() {
         // The folders that all files share would match any query.

@@ -7,13 +7,13 @@ use ratatui::text::{Line, Span};
 
 use super::disassembly::Disassembly;
 use super::{break_actions, breakpoints, location_of, move_hints, opener};
-use crate::parse::words::file_name;
 use crate::protocol::debug::{DebugCommand, Frame, SourceText};
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::{Spot, Want};
 use crate::protocol::payload::BlobId;
 use crate::state::State;
 use crate::state::debug::DebugState;
+use crate::text::file_name;
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::Cx;
 use crate::ui::layers::dialog::ask_for;

@@ -3,7 +3,7 @@ use insta::assert_snapshot;
 use crate::config::ui::PaneId;
 use crate::protocol::command::Command;
 use crate::protocol::debug::{
-    Access, Breakpoint, BreakpointKind, DebugCommand, DebugEvent, Frame, Place, SourceText, Stop,
+    Access, Breakpoint, BreakpointKind, CodeLocation, DebugCommand, DebugEvent, Frame, SourceText, Stop,
 };
 use crate::protocol::inspect::{
     BreakCommand, Fold, FramePage, Inspected, Listing, ListingRow, MemoryPage, Node, PaneCommand, Register,
@@ -47,7 +47,7 @@ fn node(path: &str, name: &str, fold: Fold, value: &str, type_name: &str) -> Nod
 }
 
 fn breakpoint(number: u32, line: u32) -> Breakpoint {
-    let places = vec![Place { file: FILE.into(), line, function: "pick".into() }];
+    let places = vec![CodeLocation { file: FILE.into(), line, function: "pick".into() }];
     Breakpoint { number, location: format!("{FILE}:{line}"), enabled: true, places, ..Breakpoint::default() }
 }
 

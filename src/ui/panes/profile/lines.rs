@@ -8,10 +8,10 @@ use ratatui::text::Span;
 
 use super::explorer::Explorer;
 use super::{Facet, paint, words};
-use crate::parse::words::file_name;
 use crate::profile::lines::{self, Heat};
 use crate::profile::units::percent;
 use crate::profile::{FunctionId, NodeId, colour, ratio};
+use crate::text::file_name;
 use crate::ui::cx::Cx;
 use crate::ui::pane::{Hint, Location};
 use crate::ui::widgets::highlight::Code;

@@ -3,12 +3,11 @@
 use ratatui::text::{Line, Span};
 
 use super::explorer::Explorer;
-use crate::parse::text::decode;
-use crate::parse::words::{count, file_name};
 use crate::profile::symbol::fit;
 use crate::profile::units::{self, time};
 use crate::profile::{Cost, FunctionId};
 use crate::protocol::debug::SourceText;
+use crate::text::{count, decode, file_name};
 use crate::ui::cx::Cx;
 use crate::ui::widgets::text;
 

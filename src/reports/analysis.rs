@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::describe::{self, Calls};
 use super::experiment::Experiment;
 use crate::journal::{Counts, Recording};
-use crate::parse::words::plural;
 use crate::protocol::chat::{ChatEvent, Outcome};
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event, Seq};
@@ -18,12 +17,13 @@ use crate::protocol::lab::LabEvent;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::ToolEvent;
+use crate::text::plural;
 
 /// Of notes, and of calls that failed.
 const MAX_LISTED: usize = 20;
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub struct Analysis {
     pub name: String,
     #[serde(rename = "session")]
     pub dir: PathBuf,
@@ -79,7 +79,7 @@ pub struct Numbered {
 
 #[derive(Default)]
 struct Reader {
-    report: Report,
+    report: Analysis,
     calls: Calls,
     asked_at: Option<u64>,
     /// Questions that the model has not yet been given.
@@ -91,7 +91,7 @@ struct Reader {
     ended: bool,
 }
 
-impl Report {
+impl Analysis {
     pub fn of(recording: &Recording) -> Result<Self> {
         let header = recording.header();
         let (name, started, target) = (header.name, header.started, header.target);
@@ -213,7 +213,7 @@ impl Reader {
         }
     }
 
-    fn finish(mut self, recording: &Recording) -> Result<Report> {
+    fn finish(mut self, recording: &Recording) -> Result<Analysis> {
         let report = &mut self.report;
         if let Some(turn) = report.turns.last_mut().filter(|turn| turn.outcome.is_none()) {
             turn.answer = self.reply.trim().into();
@@ -278,7 +278,7 @@ fn unanswered(turn: &Turn) -> Option<String> {
 }
 
 /// For each finding, how many of its citations name no earlier event.
-fn unsupported(report: &Report, recording: &Recording) -> Result<Vec<u64>> {
+fn unsupported(report: &Analysis, recording: &Recording) -> Result<Vec<u64>> {
     let cited = report.findings.iter().flat_map(|it| &it.finding.evidence);
     let mut absent: std::collections::BTreeSet<Seq> = cited.map(|citation| citation.seq).collect();
     let mut events = recording.events()?;

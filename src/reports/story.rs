@@ -4,13 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
+use super::analysis::Analysis;
 use super::describe;
 use super::document::{Block, Moment};
 use super::experiment::Experiment;
-use super::report::Report;
 use crate::journal::{Blobs, Recording};
-use crate::parse::text::{clock, decode, head_and_tail};
-use crate::parse::words::plural;
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::debug::{DebugEvent, Frame, SourceText};
 use crate::protocol::event::{Body, DebuggerId, Event, Seq};
@@ -19,6 +17,7 @@ use crate::protocol::lab::LabEvent;
 use crate::protocol::payload::BlobId;
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::{CallId, ToolEvent};
+use crate::text::{clock, decode, head_and_tail, plural};
 
 /// Past this, only what is cited is told.
 const MAX_MOMENTS: usize = 5000;
@@ -40,7 +39,7 @@ struct Story {
     sources: HashMap<String, BlobId>,
 }
 
-pub(super) fn tell(recording: &Recording, report: &Report) -> Result<Vec<Block>> {
+pub(super) fn tell(recording: &Recording, report: &Analysis) -> Result<Vec<Block>> {
     let evidence = report.findings.iter().flat_map(|it| &it.finding.evidence);
     let cited = evidence.chain(&report.last_stop).chain(&report.notes).map(|it| it.seq);
     let cited = cited.chain(report.experiment.iter().flat_map(Experiment::cited)).collect();

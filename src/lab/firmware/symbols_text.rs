@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::place;
 use super::symbols::{Kind, Symbol, Symbols};
-use crate::parse::text;
+use crate::protocol::memory_place;
+use crate::text;
 
 /// A title may come before the header.
 const HEADER_WITHIN: usize = 20;
@@ -81,7 +81,7 @@ fn guess(rows: &[Row]) -> Option<Columns> {
     if address == 0 && all(1, |cell| cell.len() == 1) && all(2, |cell| !cell.is_empty()) {
         return Some(Columns { address, name: 2, kind: Some(1), size: None });
     }
-    let size = (2..4).find(|&column| all(column, |cell| place::number(cell).is_ok()));
+    let size = (2..4).find(|&column| all(column, |cell| memory_place::number(cell).is_ok()));
     let kind = (2..4).find(|&column| Some(column) != size);
     all(1 - address, |cell| !cell.is_empty()).then_some(Columns { address, name: 1 - address, kind, size })
 }
@@ -102,7 +102,7 @@ fn size(cell: &str) -> Result<u64, String> {
         digits.parse::<f64>().ok().filter(|it| !is_grouped && it.fract() == 0.0 && (0.0..1e15).contains(it));
     match cell {
         "" | "-" => Ok(0),
-        _ => whole.map_or_else(|| place::number(cell), |whole| Ok(whole as u64)),
+        _ => whole.map_or_else(|| memory_place::number(cell), |whole| Ok(whole as u64)),
     }
 }
 

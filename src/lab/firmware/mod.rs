@@ -1,8 +1,7 @@
-//! What experiments read: images, symbol tables, places, and the layout of memory.
+//! What experiments read: images, symbol tables, and the layout of memory.
 
 pub mod image;
 pub mod layout;
-pub mod place;
 pub mod raw;
 pub mod schema;
 pub mod service;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::commands::writes;
 use super::{Context, Effect};
 use crate::exec::{Command, Executor, quote};
-use crate::parse::secrets::is_secret_file;
+use crate::secrets::is_secret_file;
 
 /// Follows links as far as the path exists.
 const RESOLVE: &str = r#"path=$1 rest=
@@ -13,12 +13,12 @@ until [ -z "$path" ] || readlink -f "$path" 2>/dev/null; do rest=/${path##*/}$re
 printf '\0%s' "$rest""#;
 
 /// A file under the name that it was given, and under its real one.
-pub struct Place {
+pub struct TargetFile {
     pub path: String,
     pub real: String,
 }
 
-impl Place {
+impl TargetFile {
     pub async fn find(path: &str, context: &Context) -> Result<Self> {
         Self::find_on(&context.executor(), path, context).await
     }
@@ -52,7 +52,7 @@ impl Place {
     }
 }
 
-impl std::fmt::Display for Place {
+impl std::fmt::Display for TargetFile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&quote(&self.path))?;
         if self.real != self.path.trim_end_matches('/') && self.real != self.path {

@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::compare::{Difference, Side};
 use super::facts::steady_value;
 use crate::journal::Recording;
-use crate::parse::firmware::layout::{self, Capture};
-use crate::parse::firmware::schema::Schema;
-use crate::parse::firmware::symbols::{Kind, Symbol, Symbols};
-use crate::parse::firmware::symbols_text;
+use crate::lab::firmware::layout;
+use crate::lab::firmware::schema::Schema;
+use crate::lab::firmware::symbols::{Kind, Symbol, Symbols};
+use crate::lab::firmware::symbols_text;
 use crate::protocol::event::Seq;
-use crate::protocol::lab::{LabEvent, Occasion, Snapshot, in_session, show};
+use crate::protocol::lab::{Capture, LabEvent, Occasion, Snapshot, in_session, show};
 use crate::protocol::payload::BlobId;
 
 /// What one recording has of that.

@@ -8,7 +8,7 @@ const MAX_BYTES: usize = 1000;
 /// Without a symbol, the offset is the address.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
-pub struct Place {
+pub struct MemoryPlace {
     pub symbol: Option<String>,
     pub offset: u64,
 }
@@ -16,7 +16,7 @@ pub struct Place {
 /// `PLACE[:SIZE][:KIND]`.
 #[derive(Clone, Debug)]
 pub struct Region {
-    pub place: Place,
+    pub place: MemoryPlace,
     pub size: Option<u64>,
     /// Of a watchpoint: `w`, `r` or `a`.
     pub access: Option<char>,
@@ -47,7 +47,7 @@ pub fn hex_bytes(text: &str) -> Result<Vec<u8>, String> {
     }
 }
 
-impl FromStr for Place {
+impl FromStr for MemoryPlace {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -91,7 +91,7 @@ impl FromStr for Region {
     }
 }
 
-impl TryFrom<String> for Place {
+impl TryFrom<String> for MemoryPlace {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -99,13 +99,13 @@ impl TryFrom<String> for Place {
     }
 }
 
-impl Place {
+impl MemoryPlace {
     pub fn plus(&self, offset: u64) -> Self {
         Self { symbol: self.symbol.clone(), offset: self.offset.wrapping_add(offset) }
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for MemoryPlace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.symbol, self.offset) {
             (Some(symbol), 0) => f.write_str(symbol),
@@ -122,11 +122,11 @@ mod tests {
     #[test]
     fn a_place_is_a_symbol_an_offset_or_an_address_and_never_an_expression() {
         let written = ["ctrl", " ctrl + 16", "*0X8000_0000+4", "4096", "ctrl.channels[1].gain", "ns::f"];
-        let read = written.map(|text| text.parse::<Place>().unwrap().to_string());
+        let read = written.map(|text| text.parse::<MemoryPlace>().unwrap().to_string());
         assert_eq!(read, ["ctrl", "ctrl+0x10", "0x80000004", "0x1000", "ctrl.channels[1].gain", "ns::f"]);
         for bad in ["", "a'=1", "a=1", "a\nb", "0xfffffffffffffffff", "0xffffffffffffffff+1", "f+0xg", "a+b"]
         {
-            assert!(bad.parse::<Place>().is_err(), "{bad}");
+            assert!(bad.parse::<MemoryPlace>().is_err(), "{bad}");
         }
     }
 

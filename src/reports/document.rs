@@ -2,8 +2,8 @@
 
 use pulldown_cmark::{Event as Markup, Parser, Tag};
 
-use crate::parse::text::printable;
 use crate::protocol::event::Seq;
+use crate::text::printable;
 
 pub struct Document {
     pub(super) title: String,

@@ -1,4 +1,12 @@
-//! Turns bytes from files, programs and models into text that is safe to show.
+//! The handling of text that all layers share. This file makes foreign bytes safe to show.
+
+mod lines;
+mod names;
+mod words;
+
+pub use lines::Lines;
+pub use names::{did_you_mean, nearest};
+pub use words::{count, file_name, plural};
 
 use std::borrow::Cow;
 

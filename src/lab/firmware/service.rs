@@ -6,7 +6,8 @@ use object::{
     SectionKind, elf,
 };
 
-use super::image::{self, Architecture};
+use super::image::{self};
+use crate::gdb::Architecture;
 
 pub const MAX_BYTES: u64 = 1 << 20;
 const REMEDY: &str = "Link it with -static -nostdlib, compile it with -mcmodel=medany -fno-jump-tables on RISC-V, and \

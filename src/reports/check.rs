@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::describe;
 use super::finding::{MAX_STEPS, TOOL, can_fail};
-use crate::parse::text::head_and_tail;
 use crate::protocol::finding::Step;
 use crate::protocol::tool::ToolResult;
+use crate::text::head_and_tail;
 
 const SHOWN_BYTES: usize = 600;
 

@@ -2,16 +2,15 @@
 
 use anyhow::Result;
 
+use super::analysis::{Analysis, Numbered};
 use super::describe;
 use super::document::{Block, Document};
 use super::experiment::Experiment;
-use super::report::{Numbered, Report};
 use crate::journal::Recording;
-use crate::parse::text::clock;
-use crate::parse::words::plural;
 use crate::protocol::finding::{Citation, Finding};
+use crate::text::{clock, plural};
 
-pub fn summary(report: &Report) -> Document {
+pub fn summary(report: &Analysis) -> Document {
     let mut blocks = vec![Block::Fields(facts(report))];
     blocks.extend(report.simulator.as_deref().map(|simulator| Block::Text(super::simulator_note(simulator))));
     for turn in &report.turns {
@@ -44,7 +43,7 @@ pub fn summary(report: &Report) -> Document {
 }
 
 /// The summary, and then all that happened, with each citation as a link.
-pub fn whole_story(recording: &Recording, report: &Report) -> Result<Document> {
+pub fn whole_story(recording: &Recording, report: &Analysis) -> Result<Document> {
     let mut document = summary(report);
     document.has_anchors = true;
     document.blocks.push(Block::Section("What happened"));
@@ -70,7 +69,7 @@ fn list(items: Vec<(Option<u64>, String)>) -> std::option::IntoIter<Block> {
     (!items.is_empty()).then_some(Block::List(items)).into_iter()
 }
 
-fn facts(report: &Report) -> Vec<(&'static str, String)> {
+fn facts(report: &Analysis) -> Vec<(&'static str, String)> {
     let started = report.started.parse::<jiff::Timestamp>().ok();
     let fields = [
         ("Program", report.subject.as_ref().map(ToString::to_string)),
@@ -82,8 +81,8 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
     fields.into_iter().filter_map(|(name, value)| Some((name, value.filter(|it| !it.is_empty())?))).collect()
 }
 
-fn counts(report: &Report) -> Vec<(&'static str, String)> {
-    let Report { counts, tokens, .. } = report;
+fn counts(report: &Analysis) -> Vec<(&'static str, String)> {
+    let Analysis { counts, tokens, .. } = report;
     let by_tool: Vec<_> =
         report.calls_by_tool.iter().map(|(name, calls)| format!("{name} {calls}")).collect();
     let calls = match by_tool.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::protocol::lab::Change;
+use crate::protocol::lab::{Capture, Change, Field};
 
 /// Of one comparison. The rest are only counted.
 const MAX_CHANGES: usize = 10_000;
@@ -40,20 +40,6 @@ pub enum Kind {
     Pointer,
     Text,
     Bytes,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Field {
-    pub name: String,
-    pub offset: u64,
-    pub size: u64,
-    pub value: Value,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Capture {
-    pub bytes: Vec<u8>,
-    pub fields: Vec<Field>,
 }
 
 #[derive(Default, Serialize)]
@@ -196,7 +182,7 @@ pub fn hexdump(address: u64, bytes: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::parse::firmware::schema::Schema;
+    use crate::lab::firmware::schema::Schema;
 
     fn capture(fields: &str, bytes: &[u8]) -> Capture {
         let schema = Schema::parse(format!(r#"{{"name": "s", {fields}}}"#).as_bytes()).unwrap();

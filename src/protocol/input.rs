@@ -3,9 +3,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::names::did_you_mean;
-use crate::protocol::command::Completion;
-use crate::protocol::tool::ToolSpec;
+use super::command::Completion;
+use super::tool::ToolSpec;
+use crate::text::did_you_mean;
 
 pub const GDB_TOOL: &str = "gdb_send_command";
 pub const SHELL_TOOL: &str = "linux_run_command";

@@ -3,8 +3,8 @@
 use pulldown_cmark::{Event as Markup, Options, Parser, Tag, TagEnd};
 
 use super::document::{Block, Document, Moment};
-use crate::parse::text::printable;
 use crate::protocol::event::Seq;
+use crate::text::printable;
 
 const STYLE: &str = include_str!("../../assets/report.css");
 

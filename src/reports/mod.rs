@@ -1,5 +1,6 @@
 //! What a recording proves: findings, their checks, reports and comparisons.
 
+mod analysis;
 pub mod check;
 pub mod compare;
 mod compare_memory;
@@ -10,14 +11,13 @@ mod facts;
 mod finding;
 mod html;
 pub mod library;
-mod report;
 pub mod search;
 mod story;
 mod write_up;
 
+pub use analysis::Analysis;
 pub use experiment::simulator_note;
 pub use finding::{Reference, TOOL as FINDING_TOOL, record_finding};
-pub use report::Report;
 pub use write_up::{summary, whole_story};
 
 use anyhow::Result;
@@ -27,7 +27,7 @@ use library::Library;
 
 /// At the end of a run: writes `summary.md`, and enters the recording in the library.
 pub fn conclude(recording: &Recording, library: &Library) -> Result<()> {
-    let report = Report::of(recording)?;
+    let report = Analysis::of(recording)?;
     recording.save_summary(&summary(&report).markdown())?;
     library.enter(recording, &report);
     Ok(())

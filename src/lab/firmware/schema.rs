@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::layout::{Kind, Layout, Member};
-use super::place;
 use crate::config::toml_file::with_nearest_name;
-use crate::parse::text;
+use crate::protocol::memory_place;
+use crate::text;
 
 pub const MAX_BYTES: usize = 4 << 20;
 const MAX_MEMBERS: usize = 100_000;
@@ -63,7 +63,7 @@ impl TryFrom<serde_json::Value> for Number {
 
     fn try_from(value: serde_json::Value) -> Result<Self, String> {
         let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-        match place::number(text.strip_suffix(".0").unwrap_or(&text))? {
+        match memory_place::number(text.strip_suffix(".0").unwrap_or(&text))? {
             number @ ..=MAX_SIZE => Ok(Self(number)),
             number => Err(format!("{number} is over the limit of 4 GiB")),
         }
@@ -166,7 +166,7 @@ impl WrittenField {
             );
         }
         let decimal = |(key, name): (&String, &String)| {
-            let value = place::signed_number(key).map_err(anyhow::Error::msg)?;
+            let value = memory_place::signed_number(key).map_err(anyhow::Error::msg)?;
             let key = if kind == Kind::Signed { value.cast_signed().to_string() } else { value.to_string() };
             Ok((key, name.clone()))
         };

@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use crate::parse::text::printable;
-use crate::parse::words::file_name;
 use crate::protocol::debug::{DebugEvent, Frame};
 use crate::protocol::event::{Body, Event};
 use crate::protocol::finding::Step;
@@ -14,6 +12,7 @@ use crate::protocol::run::RunEvent;
 use crate::protocol::tool::{CallId, ToolEvent};
 use crate::protocol::triage::TriageEvent;
 use crate::protocol::wire::WireEvent;
+use crate::text::{file_name, printable};
 
 const LABEL_CHARS: usize = 120;
 

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::document::Block;
-use crate::parse::words::plural;
 use crate::protocol::event::Seq;
 use crate::protocol::lab::{Hit, Injection, LabEvent, Missing, Occasion, Ran, Snapshot, in_session};
+use crate::text::plural;
 
 /// Of each list.
 const MAX_LISTED: usize = 60;

@@ -12,11 +12,11 @@ use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::report::Report;
+use super::analysis::Analysis;
 use crate::config::Dirs;
 use crate::journal::{self, Recording};
-use crate::parse::text::head_and_tail;
 use crate::protocol::payload::hex;
+use crate::text::head_and_tail;
 
 /// Of answers and findings, how much is kept for searching.
 const MAX_WORDS_BYTES: usize = 32 * 1024;
@@ -120,7 +120,7 @@ impl Library {
         let _ = journal::save_private(&self.origin_path(dir), b"");
     }
 
-    pub(super) fn enter(&self, recording: &Recording, report: &Report) {
+    pub(super) fn enter(&self, recording: &Recording, report: &Analysis) {
         self.save(&Entry::of(recording, recording.stamp(), report));
     }
 
@@ -165,7 +165,7 @@ impl Library {
         if stamp == entry.stamp {
             return Some(entry);
         }
-        let entry = Entry::of(&recording, stamp, &Report::of(&recording).ok()?);
+        let entry = Entry::of(&recording, stamp, &Analysis::of(&recording).ok()?);
         self.save(&entry);
         Some(entry)
     }
@@ -193,7 +193,7 @@ impl Library {
 }
 
 impl Entry {
-    fn of(recording: &Recording, stamp: String, report: &Report) -> Self {
+    fn of(recording: &Recording, stamp: String, report: &Analysis) -> Self {
         let started = report.started.parse::<jiff::Timestamp>().ok().or_else(|| recording.last_written());
         let session = Session {
             name: recording.dir().file_name().unwrap_or_default().to_string_lossy().into(),

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use object::elf;
 
-use super::image::Architecture;
 use super::layout::sign_extended;
 use super::symbols::{Kind, Symbol, Symbols};
+use crate::gdb::Architecture;
 
 /// An ELF file of one section, which begins with its entry point, for gdb and QEMU to load.
 pub fn as_elf(image: &[u8], address: u64, architecture: Architecture) -> Result<Vec<u8>> {
@@ -87,8 +87,8 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::parse::firmware::image::Image;
-    use crate::parse::firmware::service::Service;
+    use crate::lab::firmware::image::Image;
+    use crate::lab::firmware::service::Service;
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]

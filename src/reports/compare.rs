@@ -10,9 +10,9 @@ use super::compare_memory::{self, Memory};
 use super::describe::label;
 use super::facts::{self, Fact, Reading};
 use crate::journal::Recording;
-use crate::parse::firmware::schema::Schema;
-use crate::parse::words::plural;
+use crate::lab::firmware::schema::Schema;
 use crate::protocol::event::Seq;
+use crate::text::plural;
 
 /// A function's share of a profile must move by this much, and by this many standard errors.
 const LEAST_SHIFT: f64 = 0.10;
