@@ -9,6 +9,7 @@ use crate::config::Settings;
 use crate::exec::Command;
 use crate::protocol::chat::Outcome;
 use crate::protocol::event::Actor;
+use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 
 const NAME: &str = "greenhouse";
@@ -32,7 +33,7 @@ pub async fn run(settings: Settings) -> Result<Exit> {
         "local" => settings.dirs.cache.join("demo").to_string_lossy().into_owned(),
         _ => ".cache/backtrail/demo".into(),
     };
-    let subject = Subject::Program { program: format!("{dir}/{NAME}"), args: Vec::new() };
+    let subject = Subject::Program(Invocation::new(format!("{dir}/{NAME}"), Vec::new()));
     let launch = Launch::plain("demo", Some(subject));
     if ide::has_terminal() {
         return ide::open(settings, launch, async |app, scope| {

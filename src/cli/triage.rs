@@ -43,9 +43,6 @@ pub struct Args {
     /// Run nothing: find the subject's newest core, or its kill by the OOM killer
     #[arg(long, conflicts_with_all = ["service", "core", "remote"])]
     last_crash: bool,
-    /// A file on the target for the program's standard input [default: backtrail's own, unless that is a terminal]
-    #[arg(long, value_name = "FILE", requires = "program")]
-    stdin: Option<String>,
     #[command(flatten)]
     subject: SubjectArgs,
 }
@@ -57,14 +54,14 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
         "Name what to look at: `-- PROGRAM ARGS…`, --pid, --name, `--core FILE -- PROGRAM` or --service."
     );
     let reads_ours =
-        matches!(subject, Some(Subject::Program { .. })) && args.stdin.is_none() && !args.last_crash;
+        matches!(&subject, Some(Subject::Program(run)) if run.stdin.is_none()) && !args.last_crash;
     let app = App::start(settings, Launch::plain("triage", subject))?;
     let printer = app.print_progress(Default::default());
     let call = Triage {
         origin: args.origin.then_some(true),
         timeout: args.timeout,
         stdin: None,
-        stdin_file: args.stdin,
+        stdin_file: None,
         service: args.service,
         last_crash: args.last_crash.then_some(true),
         private: Some(true),

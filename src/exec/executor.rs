@@ -16,6 +16,7 @@ use super::ssh::{Address, Connection, Route};
 use super::sudo::Sudo;
 use super::{Command, local, lock, quote};
 use crate::bus::{Bus, Scope};
+use crate::protocol::invocation::check_variable;
 use crate::protocol::ports::Prompter;
 use crate::protocol::run::LinkState;
 
@@ -26,6 +27,9 @@ const TURNS: usize = 4;
 const SETTLE_TIMEOUT: Duration = Duration::from_millis(150);
 const SHUT_DOWN_TIMEOUT: Duration = Duration::from_secs(4);
 
+const ASK_ACCOUNT: &str =
+    r#"printf '%s\0' "$(id -u)" "$HOME" "$PWD" "$(command -v bash)"; cat /proc/self/environ 2>/dev/null; :"#;
+
 /// The account that commands run as.
 pub struct Account {
     pub is_root: bool,
@@ -33,6 +37,8 @@ pub struct Account {
     /// Where commands start.
     pub cwd: String,
     pub has_bash: bool,
+    /// What a program inherits, apart from `Executor::env`.
+    pub variables: BTreeMap<String, String>,
 }
 
 #[derive(Clone)]
@@ -116,10 +122,7 @@ impl Executor {
     }
 
     pub(super) fn set_env(&self, name: &str, value: &str) -> Result<()> {
-        let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            && name.bytes().next().is_some_and(|first| !first.is_ascii_digit());
-        ensure!(is_name, "{name:?} is not a variable's name. Use letters, digits and _, and no digit first.");
-        ensure!(!value.contains('\0'), "The value of {name} cannot contain a NUL byte.");
+        check_variable(name, value).map_err(anyhow::Error::msg)?;
         lock(&self.0.env).insert(name.into(), value.into());
         Ok(())
     }
@@ -130,10 +133,8 @@ impl Executor {
 
     pub async fn account(&self, scope: &Scope) -> Result<&Account> {
         let ask = async || {
-            let command =
-                Command::shell(r#"printf '%s\0' "$(id -u)" "$HOME" "$PWD" "$(command -v bash)""#).quiet();
-            let output = self.run(command, scope).await?.checked()?;
-            let text = output.stdout_text();
+            let output = self.run(Command::shell(ASK_ACCOUNT).quiet(), scope).await?.checked()?;
+            let (text, added) = (output.stdout_text(), self.env());
             let mut fields = text.split('\0').map(String::from);
             let mut next = || fields.next().context("The target's shell did not tell its user and folder.");
             Ok(Account {
@@ -141,6 +142,12 @@ impl Executor {
                 home: next()?,
                 cwd: next()?,
                 has_bash: !next()?.is_empty(),
+                variables: fields
+                    .filter_map(|field| {
+                        field.split_once('=').map(|(name, value)| (name.into(), value.into()))
+                    })
+                    .filter(|(name, _)| !added.contains_key(name))
+                    .collect(),
             })
         };
         scope.cancellable(self.0.account.get_or_try_init(ask)).await?

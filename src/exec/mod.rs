@@ -5,6 +5,7 @@ mod channel;
 mod command;
 mod executor;
 mod files;
+mod invocation;
 mod kill;
 mod link;
 mod local;
@@ -27,6 +28,7 @@ pub use capture::SPOOL_CAP_BYTES;
 pub use command::{Command, Output, quote};
 pub use executor::Executor;
 pub use files::{WriteOptions, Written};
+pub use invocation::shell_line;
 pub use local::is_credential;
 
 pub use process::{Control, Process, Reader, Writer};

@@ -5,20 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::follower::unannounced_stop;
-use super::placement::{Route, machine_name};
+use super::placement::Route;
 use super::requests::console_command;
-use super::transport::sanitizer_options;
 use super::{Debugger, Hold, Phase, frames, lock};
 use crate::bus::Scope;
 use crate::exec::{Command, quote};
+use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
-
-/// Prints the path of program `$1`, looked for as gdb would.
-const FIND_PROGRAM: &str = r#"if [ -d "$1" ]; then echo "$1 is a folder, not a program." >&2; exit 1; fi
-if [ -e "$1" ]; then printf %s "$1"; exit; fi
-set -f; IFS=:
-case $2 in */*) ;; *) for dir in $PATH; do [ -f "$dir/$2" ] && [ -x "$dir/$2" ] && { printf %s "$dir/$2"; exit; }; done ;; esac
-echo "There is no program $2 on $3. Check the path, or build it first." >&2; exit 1"#;
 
 /// What was learned of the program when it was loaded.
 #[derive(Default)]
@@ -27,15 +20,17 @@ pub(super) struct Program {
     /// The file that gdb read, as gdb names it.
     executable: Option<String>,
     /// `None` when gdb is not known to have the subject's file.
-    arguments: Option<String>,
+    pub arguments: Option<String>,
+    /// Resolved. `None` unless the subject is a program to run.
+    pub invocation: Option<Invocation>,
     /// That of `main`, or in a gdb that was rejoined, of the frame that it was in.
     language: String,
     lacks_debug_info: bool,
     pub is_users_choice: bool,
     pub attached_at: Option<std::time::Instant>,
-    /// The target's variables, as gdb was last told them. One that it only inherited has no value, since the start
-    /// of gdb overrides some, such as `TERM`.
-    variables: BTreeMap<String, Option<String>>,
+    /// The variables of the target and the run, as gdb was last told them. One that it only inherited has no value,
+    /// since the start of gdb overrides some, such as `TERM`.
+    pub variables: BTreeMap<String, Option<String>>,
 }
 
 impl Program {
@@ -49,15 +44,20 @@ impl Debugger {
     pub async fn load(&self, subject: &Subject, scope: &Scope) -> Result<()> {
         let _moving = scope.cancellable(self.moving.lock()).await?;
         // Whatever can be checked is checked before the old process is given up.
+        let run = match subject {
+            Subject::Program(run) => Some(self.target().resolve(run, self.placement.sudo, scope).await?),
+            _ => None,
+        };
         let (file, pid) = match subject {
+            Subject::Program(_) => (run.as_ref().map(|run| run.program.clone()), None),
             Subject::Pid { pid } => (self.find_executable(*pid, scope).await?, Some(*pid)),
             Subject::Name { name } => {
                 let pid = self.placement.target.find_process(name, self.placement.sudo, scope).await?;
                 (self.find_executable(pid, scope).await?, Some(pid))
             }
-            Subject::Program { program, .. }
-            | Subject::Core { program, .. }
-            | Subject::Kernel { program, .. } => (Some(self.find_program(program, scope).await?), None),
+            Subject::Core { program, .. } | Subject::Kernel { program, .. } => {
+                (Some(self.find_program(program, scope).await?), None)
+            }
             Subject::Remote { program, address } => {
                 super::remote::parse_address(address)?;
                 (Some(self.find_program(program, scope).await?), None)
@@ -91,8 +91,9 @@ impl Debugger {
         lock(&self.program).is_users_choice = scope.origin.actor == crate::protocol::event::Actor::User;
         self.status.send_modify(|status| status.subject = Some(subject.clone()));
         self.enter(Phase::Ready);
+        let run_before = lock(&self.program).invocation.take();
         let loaded = match (subject, pid, core) {
-            (Subject::Program { args, .. }, ..) => self.set_arguments(args, scope).await,
+            _ if let Some(run) = &run => self.set_invocation(run, run_before.as_ref(), scope).await,
             (_, Some(pid), _) => self.attach(pid, scope).await,
             (_, _, Some(core)) => self.open_core(&core, scope).await,
             (Subject::Remote { address, .. }, ..) => self.connect_stub(address, scope).await,
@@ -182,30 +183,9 @@ impl Debugger {
         Ok(())
     }
 
-    /// Tells gdb the changes to the target's variables.
-    pub(super) async fn pass_variables(&self, scope: &Scope) -> Result<()> {
-        let now: BTreeMap<_, _> =
-            self.placement.target.env().into_iter().map(|(name, value)| (name, Some(value))).collect();
-        let before = lock(&self.program).variables.clone();
-        let gone = before.keys().filter(|name| !now.contains_key(*name)).map(|name| (name, &None));
-        let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(*value));
-        let commands: Vec<_> =
-            gone.chain(changed).map(|(name, value)| variable_command(name, value.as_deref())).collect();
-        self.mi_all(&commands, scope).await?;
-        lock(&self.program).variables = now;
-        Ok(())
-    }
-
     async fn find_program(&self, program: &str, scope: &Scope) -> Result<String> {
         let machine = if self.placement.route == Route::Stub { &*self.host } else { &self.placement.target };
-        let path = machine.absolute(program, scope).await?;
-        let find = Command::script(FIND_PROGRAM, &[&path, program, machine_name(machine)]);
-        Ok(machine
-            .run(find.sudo(self.placement.sudo).quiet(), scope)
-            .await?
-            .checked()?
-            .stdout_text()
-            .into_owned())
+        Ok(machine.resolve(&Invocation::new(program, Vec::new()), self.placement.sudo, scope).await?.program)
     }
 
     async fn find_core(&self, core: &str, scope: &Scope) -> Result<String> {
@@ -229,7 +209,7 @@ impl Debugger {
     }
 
     /// Runs a command that may take long, and shows it in the mirror.
-    async fn run_loudly(&self, line: &str, scope: &Scope) -> Result<String> {
+    pub(super) async fn run_loudly(&self, line: &str, scope: &Scope) -> Result<String> {
         self.echo(line, scope);
         let reply =
             self.mi_within(&console_command(line), self.settings.gdb.timeouts.attach_seconds.0, scope).await;
@@ -260,18 +240,17 @@ impl Debugger {
     /// For a gdb that an earlier run has loaded.
     pub(super) async fn adopt_program(&self, scope: &Scope) -> Result<()> {
         self.learn_program(scope).await?;
-        let (Some(Subject::Program { program, args }), Some(executable)) =
-            (self.subject(), self.executable())
-        else {
+        let (Some(Subject::Program(run)), Some(executable)) = (self.subject(), self.executable()) else {
             return Ok(());
         };
-        let Ok(path) = self.find_program(&program, scope).await else { return Ok(()) };
+        let Ok(run) = self.target().resolve(&run, self.placement.sudo, scope).await else { return Ok(()) };
+        let path = run.program.clone();
         // The gate trusts the subject, and not what a console command has put in its place.
         let compare = Command::script(r#"[ "$1" -ef "$2" ]"#, &[&path, &executable]).quiet();
         let is_same_file = self.placement.target.run(compare, scope).await?.success();
-        let arguments = is_same_file.then(|| self.argument_line(&args));
+        let arguments = is_same_file.then(|| self.argument_line(&run));
         let mut known = lock(&self.program);
-        (known.path_on_target, known.arguments) = (Some(path), arguments);
+        (known.path_on_target, known.arguments, known.invocation) = (Some(path), arguments, Some(run));
         Ok(())
     }
 
@@ -300,37 +279,6 @@ impl Debugger {
         self.mi_all(&lines.map(|line| console_command(&line)), scope).await.map(drop)
     }
 
-    /// gdb hands them to a shell. For gdbserver it splits them into words itself.
-    async fn set_arguments(&self, args: &[String], scope: &Scope) -> Result<()> {
-        anyhow::ensure!(!args.iter().any(|arg| arg.contains('\0')), "An argument cannot contain a NUL byte.");
-        let is_native = self.placement.route == Route::Native;
-        if !is_native && args.iter().any(|arg| arg.contains('\'')) {
-            let warning =
-                "gdbserver 13 puts a backslash before each single quote in an argument. Check argv.";
-            self.notice(crate::protocol::run::Level::Warning, warning);
-        }
-        let arguments = self.argument_line(args);
-        let path = lock(&self.program).path_on_target.clone();
-        if let Some(path) = path.filter(|_| !is_native) {
-            self.connect_gdbserver(scope).await?;
-            self.console(&format!("set remote exec-file {path}"), scope).await?;
-        }
-        let line = format!("set args {arguments}");
-        if args.is_empty() {
-            self.console(&line, scope).await?
-        } else {
-            self.run_loudly(&line, scope).await?
-        };
-        lock(&self.program).arguments = Some(arguments);
-        Ok(())
-    }
-
-    fn argument_line(&self, args: &[String]) -> String {
-        let is_native = self.placement.route == Route::Native;
-        let word = |arg: &String| if is_native { quote(arg).into_owned() } else { quote_path(arg) };
-        args.iter().map(word).collect::<Vec<_>>().join(" ")
-    }
-
     async fn open_core(&self, core: &str, scope: &Scope) -> Result<()> {
         self.status.send_modify(|status| status.expected_hold = Some(Hold::Core));
         // gdb took the name as it is until version 15, and wants it quoted since.
@@ -355,14 +303,6 @@ impl Debugger {
         }
         Ok(())
     }
-}
-
-fn variable_command(name: &str, value: Option<&str>) -> String {
-    let options = sanitizer_options(name, value.unwrap_or_default());
-    console_command(&match options.as_deref().or(value) {
-        Some(value) => format!("set environment {name}={value}"),
-        None => format!("unset environment {name}"),
-    })
 }
 
 const RUST_PRINTERS_MISSING: &str = "warning: Missing auto-load script";

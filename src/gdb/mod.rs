@@ -14,6 +14,7 @@ mod follower;
 pub mod frames;
 mod hooks;
 mod ide;
+mod invocation;
 mod keys;
 mod line_editor;
 pub mod live;

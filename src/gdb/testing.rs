@@ -13,6 +13,7 @@ use crate::config::Settings;
 use crate::config::gdb::{Seconds, Transport};
 use crate::exec::Targets;
 use crate::parts::{self, PATIENCE};
+use crate::protocol::invocation::Invocation;
 use crate::protocol::ports::Nobody;
 use crate::protocol::subject::Subject;
 use crate::state::debug::DebugState;
@@ -43,10 +44,7 @@ impl Rig {
     }
 
     pub fn subject(&self, args: &[&str]) -> Subject {
-        Subject::Program {
-            program: self.program.clone(),
-            args: args.iter().map(ToString::to_string).collect(),
-        }
+        Subject::Program(Invocation::new(&self.program, args.iter().map(ToString::to_string).collect()))
     }
 
     /// Waits until the panes show what `is_shown` looks for.

@@ -1,9 +1,9 @@
 # shellcheck shell=sh
 # Runs a perf command for a limited time, and leaves nothing behind that it started. The clock is on the
 # target, so a dropped link changes nothing. Exits with 124 when the time ran out.
-# Usage: SECONDS MARK TEST FILE PERF_COMMAND...   The clock starts once `test TEST FILE` holds.
-seconds=$1 mark=$2 started=$3 file=$4
-shift 4
+# Usage: SECONDS MARK TEST FILE INPUT PERF_COMMAND...   The clock starts once `test TEST FILE` holds.
+seconds=$1 mark=$2 started=$3 file=$4 input=$5
+shift 5
 
 # Signals the program and its descendants, which inherit the mark. Fails when there are none.
 signal_program() {
@@ -22,7 +22,7 @@ nap() {
   wait $!
 }
 
-BACKTRAIL_PERF_RUN=$mark "$@" &
+BACKTRAIL_PERF_RUN=$mark "$@" <"$input" &
 perf=$!
 (
   outcome=0

@@ -7,6 +7,8 @@ use anyhow::{Result, bail, ensure};
 use super::install::Install;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, nonce, quote};
+use crate::exec::{Command, Executor, nonce, quote, shell_line};
+use crate::protocol::invocation::Invocation;
 use crate::protocol::wire::Status;
 use crate::text::{head_and_tail, printable};
 
@@ -18,7 +20,7 @@ const TIME_RAN_OUT: i32 = 124;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Workload {
-    Program(Vec<String>),
+    Program(Invocation),
     Shell(String),
     Process(u32),
 }
@@ -48,7 +50,7 @@ pub(super) struct Ended {
 impl std::fmt::Display for Workload {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Program(argv) => f.write_str(&shell_words::join(argv)),
+            Self::Program(run) => run.fmt(f),
             Self::Shell(command) => f.write_str(command),
             Self::Process(pid) => write!(f, "process {pid}"),
         }
@@ -75,8 +77,21 @@ impl Job {
         scope: &Scope,
     ) -> Result<Ended> {
         let seconds = self.seconds()?;
+        let (mut cwd, mut input) = (self.cwd.clone(), "/dev/null".to_string());
         match &self.workload {
-            Workload::Program(argv) => perf.extend(std::iter::once("--".into()).chain(argv.clone())),
+            Workload::Program(run) => {
+                let run = Invocation { cwd: cwd.or(run.cwd.clone()), ..run.clone() };
+                let run = executor.resolve(&run, self.sudo, scope).await?;
+                (cwd, input) = (run.cwd.clone(), run.stdin.clone().unwrap_or(input));
+                perf.push("--".into());
+                if run.env.is_empty() {
+                    perf.extend(std::iter::once(run.program).chain(run.args));
+                } else {
+                    // The variables are for the program, and could derail perf.
+                    let line = shell_line(&Invocation { cwd: None, stdin: None, ..run });
+                    perf.extend(["sh".into(), "-c".into(), line]);
+                }
+            }
             Workload::Shell(command) => perf.extend(["--", "sh", "-c", command].map(String::from)),
             Workload::Process(pid) => perf.extend(["-p".into(), pid.to_string()]),
         }
@@ -86,13 +101,13 @@ impl Job {
         };
         let (limit, mark) = (seconds.to_string(), nonce()?);
         let args: Vec<&str> =
-            [&*limit, &mark, test, file].into_iter().chain(perf.iter().map(|it| &**it)).collect();
+            [&*limit, &mark, test, file, &input].into_iter().chain(perf.iter().map(|it| &**it)).collect();
         let typed: Vec<_> = perf.iter().map(|word| quote(word)).collect();
         let mut command = Command::script(include_str!("time_box.sh"), &args)
             .shown_as(format!("{}  # for {seconds} s at most", typed.join(" ")))
             .timeout(Duration::from_secs_f64(seconds) + OVERHEAD)
             .sudo(self.sudo);
-        if let Some(cwd) = &self.cwd {
+        if let Some(cwd) = cwd {
             command = command.cwd(cwd);
         }
 

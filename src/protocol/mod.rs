@@ -7,6 +7,7 @@ pub mod event;
 pub mod finding;
 pub mod input;
 pub mod inspect;
+pub mod invocation;
 pub mod knowledge;
 pub mod lab;
 mod line;

@@ -4,14 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::invocation::Invocation;
+
 /// Paths are on the target, except the ELF of a `Remote` or a `Kernel`, which gdb reads on the host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Subject {
-    Program {
-        program: String,
-        args: Vec<String>,
-    },
+    Program(Invocation),
     Pid {
         pid: u32,
     },
@@ -39,7 +38,7 @@ pub enum Subject {
 impl Subject {
     pub fn program(&self) -> Option<&str> {
         match self {
-            Self::Program { program, .. }
+            Self::Program(Invocation { program, .. })
             | Self::Core { program, .. }
             | Self::Remote { program, .. }
             | Self::Kernel { program, .. } => Some(program),
@@ -51,9 +50,7 @@ impl Subject {
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Program { program, args } => {
-                f.write_str(&shell_words::join(std::iter::once(program).chain(args)))
-            }
+            Self::Program(invocation) => invocation.fmt(f),
             Self::Pid { pid } => write!(f, "process {pid}"),
             Self::Name { name } => write!(f, "process {name}"),
             Self::Core { program, core } => write!(f, "core {core} of {program}"),

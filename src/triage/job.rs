@@ -130,6 +130,10 @@ impl Job<'_> {
         timeout: Duration,
         purpose: Purpose,
     ) -> Result<Report> {
+        let subject = &match subject {
+            Subject::Program(run) => Subject::Program(self.target.resolve(run, false, self.scope).await?),
+            other => other.clone(),
+        };
         Box::pin(self.in_private(subject, Rerun::of(subject, self.stdin.as_deref()), timeout, purpose)).await
     }
 

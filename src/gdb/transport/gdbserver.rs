@@ -10,14 +10,14 @@ use tokio::net::UnixListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{PREAMBLE, plain};
+use super::{PREAMBLE, WRAPPER, plain};
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor, Process};
 
 /// With `--once` gdbserver detaches cleanly at the end of its input, as on no signal. So the watchdog is given `cat`
 /// to end. The wrapper's words reach a shell, which gives the program its terminal.
 const SERVE: &str = r#"exec 3>&1
-sh -c 'echo $$ >&3; exec cat 3>&-' | "$1" --wrapper env "<$2" ">$2" "2>&1" -- --once --multi - 3>&-"#;
+sh -c 'echo $$ >&3; exec cat 3>&-' | "$1" --wrapper "$3" "<$2" ">$2" "2>&1" -- --once --multi - 3>&-"#;
 
 /// It ends when gdb disconnects.
 pub struct Gdbserver {
@@ -41,7 +41,8 @@ impl Gdbserver {
         let folder = private_folder()?;
         let listener =
             UnixListener::bind(folder.path().join("socket")).context("Cannot make a socket for gdbserver")?;
-        let command = Command::script(&format!("{PREAMBLE}{SERVE}"), &[path, tty]).sudo(sudo).quiet();
+        let command =
+            Command::script(&format!("{PREAMBLE}{SERVE}"), &[path, tty, WRAPPER]).sudo(sudo).quiet();
         let Process { mut stdin, mut stdout, control } = Box::pin(target.spawn(command, scope)).await?;
         let feeder = plain::read_line(&mut stdout).await.parse().context("gdbserver did not start")?;
         let attached = watch::Sender::new(None);

@@ -26,6 +26,10 @@ export ASAN_OPTIONS="abort_on_error=1:$ASAN_OPTIONS:detect_leaks=0" LSAN_OPTIONS
 shell=${SHELL:-/bin/sh}; export SHELL=/bin/sh
 "#;
 
+/// Shell words that stand before the program, and run the code in `WRAPPER_VARIABLE` just before it starts.
+pub const WRAPPER: &str = r#"/bin/sh -c 'eval "$BACKTRAIL_START"; unset BACKTRAIL_START; exec "$@"' sh"#;
+pub const WRAPPER_VARIABLE: &str = "BACKTRAIL_START";
+
 /// What `PREAMBLE` makes of a sanitizer's variable, for a value that comes later. `None` for any other variable.
 pub fn sanitizer_options(name: &str, value: &str) -> Option<String> {
     match name {

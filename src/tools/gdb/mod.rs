@@ -10,7 +10,10 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 
 use super::{Catalog, Context, Effect, Output};
+use crate::bus::Scope;
+use crate::exec::Executor;
 use crate::gdb::{Debugger, Hold, Phase, Report};
+use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 
@@ -112,10 +115,10 @@ async fn is_named(subject: &Subject, context: &Context) -> Result<bool> {
         return Ok(false);
     };
     Ok(match (named, subject) {
-        (Subject::Program { program: named, args: named_args }, Subject::Program { program, args }) => {
+        (Subject::Program(named), Subject::Program(run)) => {
             let target = services.targets.current();
-            named_args == args
-                && target.absolute(named, scope).await? == target.absolute(program, scope).await?
+            let is_same_but_for_path = *named == Invocation { program: named.program.clone(), ..run.clone() };
+            is_same_but_for_path && is_same_program(named, &run.program, &target, scope).await
         }
         (Subject::Name { .. }, Subject::Pid { pid }) => services
             .debuggers
@@ -123,6 +126,21 @@ async fn is_named(subject: &Subject, context: &Context) -> Result<bool> {
             .is_some_and(|it| it.subject().as_ref() == Some(named) && it.pid() == Some(*pid)),
         _ => named == subject,
     })
+}
+
+/// Whether `program` is another way to write the program of `run`.
+pub(super) async fn is_same_program(
+    run: &Invocation,
+    program: &str,
+    target: &Executor,
+    scope: &Scope,
+) -> bool {
+    let find = async |program: &str| {
+        let run = Invocation { program: program.into(), ..run.clone() };
+        target.resolve(&run, false, scope).await.ok().map(|run| run.program)
+    };
+    run.program == program
+        || matches!((find(&run.program).await, find(program).await), (Some(a), Some(b)) if a == b)
 }
 
 /// Starting a program is a write, unless the user chose it and its arguments. A process that is already there was

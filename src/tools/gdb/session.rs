@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{is_named, reported};
 use crate::gdb::Hold;
+use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 use crate::tools::commands::Words;
@@ -22,15 +23,15 @@ pub struct StartRun {
 
 impl StartRun {
     async fn subject(&self, context: &Context) -> Result<Subject> {
-        let with = |args| Subject::Program { program: self.binary.clone(), args };
-        Ok(match (&self.args, &context.services.subject) {
-            (Some(words), _) => with(Words::split(Some(words))?),
-            // The user's program keeps the user's arguments.
-            (None, Some(Subject::Program { args, .. })) if is_named(&with(args.clone()), context).await? => {
-                with(args.clone())
+        let args = self.args.as_ref().map(|words| Words::split(Some(words))).transpose()?;
+        // The user's program keeps its folder, variables and input, and its arguments unless others are given.
+        if let Some(Subject::Program(named)) = &context.services.subject {
+            let same = Invocation { program: self.binary.clone(), ..named.clone() };
+            if is_named(&Subject::Program(same.clone()), context).await? {
+                return Ok(Subject::Program(Invocation { args: args.unwrap_or(same.args), ..same }));
             }
-            (None, _) => with(Vec::new()),
-        })
+        }
+        Ok(Subject::Program(Invocation::new(&self.binary, args.unwrap_or_default())))
     }
 }
 

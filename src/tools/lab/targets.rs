@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{bench, marking_missing, place};
+use crate::protocol::invocation::Invocation;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
@@ -84,7 +85,7 @@ impl OpenTarget {
             (Some(program), None, None) => Subject::Kernel { program, is_reversible: false },
             (None, Some(program), Some(address)) => Subject::Remote { address, program },
             (None, Some(program), None) => {
-                Subject::Program { program, args: Words::split(self.args.as_ref())? }
+                Subject::Program(Invocation::new(program, Words::split(self.args.as_ref())?))
             }
             _ => bail!("Give `kernel`, or `binary`, or `binary` and `remote`."),
         })

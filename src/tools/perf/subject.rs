@@ -2,12 +2,12 @@
 
 use anyhow::{Result, bail};
 
-use crate::exec::Executor;
 use crate::gdb::{Move, Phase};
 use crate::perf::Workload;
 use crate::protocol::debug::Stop;
 use crate::protocol::subject::Subject;
 use crate::tools::Context;
+use crate::tools::gdb::is_same_program;
 
 /// The workload, and whether it is the subject, just as the user named it.
 pub(super) async fn choose(
@@ -19,10 +19,7 @@ pub(super) async fn choose(
     let subject =
         context.services.subject.as_ref().filter(|_| context.services.debuggers.is_on_first_target());
     let own = async || match subject {
-        Some(Subject::Program { program, args }) => {
-            let argv = std::iter::once(runnable(program, &executor, context).await?).chain(args.clone());
-            Ok(Some(Workload::Program(argv.collect())))
-        }
+        Some(Subject::Program(run)) => Ok(Some(Workload::Program(run.clone()))),
         Some(Subject::Pid { pid }) => Ok(Some(Workload::Process(*pid))),
         Some(Subject::Name { name }) => {
             Ok(Some(Workload::Process(executor.find_process(name, false, &context.scope).await?)))
@@ -48,13 +45,10 @@ pub(super) async fn choose(
         },
         (Some(command), None) => {
             // The subject runs from its own words, so nothing in `command` reaches a shell.
-            if let (Some(Subject::Program { program, args }), Ok(words)) =
-                (subject, shell_words::split(command))
+            if let (Some(Subject::Program(run)), Ok(words)) = (subject, shell_words::split(command))
                 && let [first, rest @ ..] = &words[..]
-                && rest == args
-                && !first.is_empty()
-                && executor.absolute(first, &context.scope).await?
-                    == executor.absolute(program, &context.scope).await?
+                && rest == run.args
+                && is_same_program(run, first, &executor, &context.scope).await
                 && let Some(workload) = own().await?
             {
                 return Ok((workload, true));
@@ -76,16 +70,6 @@ fn running_under_gdb(subject: Option<&Subject>, context: &Context) -> Option<u32
 
 fn is_pause(stop: &Stop) -> bool {
     matches!(&*stop.reason, "attached" | "paused" | "interrupted")
-}
-
-/// As gdb does, takes a bare name for the file in the working folder if there is one.
-async fn runnable(program: &str, executor: &Executor, context: &Context) -> Result<String> {
-    let here = format!("./{program}");
-    Ok(match program {
-        _ if program.starts_with("~/") => executor.absolute(program, &context.scope).await?,
-        _ if !program.contains('/') && executor.which(&here, &context.scope).await?.is_some() => here,
-        _ => program.into(),
-    })
 }
 
 /// A process that gdb only paused runs for as long as `measure` takes. A breakpoint or a fault is kept.

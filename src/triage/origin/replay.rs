@@ -11,6 +11,7 @@ use crate::bus::Scope;
 use crate::gdb::{Debuggers, Move, Phase};
 use crate::parse::fault::first_hex;
 use crate::parse::fault::kernel::Layout;
+use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 use crate::triage::probe::{At, Probe, console, word_at};
 use crate::triage::scene::Scene;
@@ -68,7 +69,7 @@ impl Replay {
         scope: &Scope,
     ) -> Result<Self> {
         let gdb = debuggers.private(scope).await?;
-        gdb.load(&Subject::Program { program: rerun.program.clone(), args: Vec::new() }, scope).await?;
+        gdb.load(&Subject::Program(Invocation { args: Vec::new(), ..rerun.loaded.clone() }), scope).await?;
         rerun.apply(&gdb, scope).await?;
         let probe = Arc::new(Probe::new(gdb, scope).await?);
         probe.ask("-gdb-set backtrace past-main on").await?;

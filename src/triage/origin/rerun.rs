@@ -5,12 +5,14 @@ use anyhow::Result;
 use crate::bus::Scope;
 use crate::exec::quote;
 use crate::gdb::{Debugger, Hold};
+use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 use crate::triage::probe::console;
 
 #[derive(Clone)]
 pub struct Rerun {
-    pub program: String,
+    /// Resolved.
+    pub loaded: Invocation,
     /// Shell words, which may hold redirections that the person typed.
     pub words: String,
     /// A file on the target.
@@ -24,13 +26,13 @@ pub struct Rerun {
 impl Rerun {
     /// `None` unless the subject is a program to run.
     pub fn of(subject: &Subject, stdin: Option<&str>) -> Option<Self> {
-        let Subject::Program { program, args } = subject else { return None };
-        let words = args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" ");
+        let Subject::Program(run) = subject else { return None };
+        let words = run.args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" ");
         Some(Self {
-            program: program.clone(),
+            loaded: run.clone(),
             words,
-            stdin: stdin.unwrap_or("/dev/null").into(),
-            folder: String::new(),
+            stdin: stdin.or(run.stdin.as_deref()).unwrap_or("/dev/null").into(),
+            folder: run.cwd.clone().unwrap_or_default(),
             variables: Vec::new(),
         })
     }
@@ -39,13 +41,16 @@ impl Rerun {
     pub async fn like(gdb: &Debugger, stdin: Option<&str>, scope: &Scope) -> Result<Option<Self>> {
         let is_started = matches!(gdb.hold(), None | Some(Hold::Started)) && !gdb.has_sudo();
         let Some(mut rerun) =
-            gdb.subject().filter(|_| is_started).and_then(|subject| Self::of(&subject, stdin))
+            gdb.invocation().filter(|_| is_started).and_then(|run| Self::of(&Subject::Program(run), stdin))
         else {
             return Ok(None);
         };
         let questions = ["-gdb-show args".into(), "-gdb-show cwd".into(), console("show environment")];
         if let [Ok(arguments), Ok(folder), Ok(variables)] = &gdb.mi_all(&questions, scope).await?[..] {
-            rerun.words = arguments.fields["value"].str().into();
+            let given =
+                rerun.loaded.stdin.as_ref().map(|file| format!("<{}", quote(file))).unwrap_or_default();
+            let words = arguments.fields["value"].str();
+            rerun.words = words.strip_prefix(&given).unwrap_or(words).into();
             rerun.folder = folder.fields["value"].str().into();
             let is_variable = |line: &&str| {
                 line.split_once('=')

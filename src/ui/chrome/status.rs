@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use crate::protocol::invocation::Invocation;
 use crate::protocol::run::LinkState;
 use crate::protocol::subject::Subject;
 use crate::state::debug::Program;
@@ -28,7 +29,7 @@ pub fn draw(area: Rect, buf: &mut Buffer, cx: &Cx) {
 fn program(cx: &Cx) -> (&'static str, Style, String) {
     let (debug, theme) = (&cx.state.debug, cx.theme);
     let subject = match debug.subject.as_ref().or(cx.state.run.subject.as_ref()) {
-        Some(Subject::Program { program, args }) => {
+        Some(Subject::Program(Invocation { program, args, .. })) => {
             format!("{} {}", file_name(program), args.join(" "))
         }
         other => other.map_or("no program".into(), Subject::to_string),

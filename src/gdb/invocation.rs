@@ -1,0 +1,114 @@
+//! Gives gdb a run's arguments, folder, variables and input.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::load::quote_path;
+use super::placement::Route;
+use super::requests::console_command;
+use super::transport::{WRAPPER, WRAPPER_VARIABLE, sanitizer_options};
+use super::{Debugger, lock};
+use crate::bus::Scope;
+use crate::exec::quote;
+use crate::protocol::invocation::Invocation;
+use crate::protocol::run::Level;
+
+impl Debugger {
+    /// The loaded program's run, with absolute paths. It does not follow what is typed in gdb's console.
+    pub fn invocation(&self) -> Option<Invocation> {
+        lock(&self.program).invocation.clone()
+    }
+
+    /// `run` is resolved. `before` is what gdb was last given, so that only that is taken back, and not what the
+    /// person has set in the console.
+    pub(super) async fn set_invocation(
+        &self,
+        run: &Invocation,
+        before: Option<&Invocation>,
+        scope: &Scope,
+    ) -> Result<()> {
+        let is_native = self.placement.route == Route::Native;
+        if !is_native {
+            if run.args.iter().any(|arg| arg.contains('\'')) {
+                let warning =
+                    "gdbserver 13 puts a backslash before each single quote in an argument. Check argv.";
+                self.notice(Level::Warning, warning);
+            }
+            self.connect_gdbserver(scope).await?;
+            self.console(&format!("set remote exec-file {}", run.program), scope).await?;
+        }
+        let usual = &self.target().account(scope).await?.cwd;
+        let folder = run.cwd.as_ref().unwrap_or(usual);
+        if folder != before.and_then(|it| it.cwd.as_ref()).unwrap_or(usual) {
+            // gdb would drop a space at the end of the name.
+            let end = if folder.ends_with([' ', '\t']) { "/" } else { "" };
+            self.run_loudly(&format!("set cwd {folder}{end}"), scope).await?;
+        }
+        let needs_wrapper = |run: &Invocation| is_native && !self.wrapper_code(run).is_empty();
+        if needs_wrapper(run) {
+            self.console(&format!("set exec-wrapper {WRAPPER}"), scope).await?;
+        } else if before.is_some_and(needs_wrapper) {
+            self.console("unset exec-wrapper", scope).await?;
+        }
+        let arguments = self.argument_line(run);
+        let line = format!("set args {arguments}");
+        if arguments.is_empty() {
+            self.console(&line, scope).await?
+        } else {
+            self.run_loudly(&line, scope).await?
+        };
+        {
+            let mut program = lock(&self.program);
+            (program.arguments, program.invocation) = (Some(arguments), Some(run.clone()));
+        }
+        // A `run` that is typed into gdb's own terminal does not pass through backtrail.
+        self.pass_variables(scope).await
+    }
+
+    /// gdb hands it to a shell. For gdbserver it splits it into words itself, so there it cannot redirect.
+    pub(super) fn argument_line(&self, run: &Invocation) -> String {
+        if self.placement.route != Route::Native {
+            return run.args.iter().map(|arg| quote_path(arg)).collect::<Vec<_>>().join(" ");
+        }
+        // It comes first, so that a redirection which is added later wins.
+        let input = run.stdin.iter().map(|file| format!("<{}", quote(file)));
+        input.chain(run.args.iter().map(|arg| quote(arg).into())).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Shell code for what gdb's own commands cannot say. `set environment` trims a value.
+    fn wrapper_code(&self, run: &Invocation) -> String {
+        let padded = run.env.iter().filter(|(_, value)| value.trim() != *value);
+        let exports = padded.map(|(name, value)| format!("export {name}={};", quote(value)));
+        let input = run.stdin.iter().filter(|_| self.placement.route != Route::Native);
+        exports.chain(input.map(|file| format!("exec <{};", quote(file)))).collect()
+    }
+
+    /// Tells gdb the changes to the variables of the target and of the run.
+    pub(super) async fn pass_variables(&self, scope: &Scope) -> Result<()> {
+        let mut wanted = self.placement.target.env();
+        if let Some(run) = self.invocation() {
+            let code = Some(self.wrapper_code(&run)).filter(|code| !code.is_empty());
+            wanted.extend(run.env.into_iter().chain(code.map(|code| (WRAPPER_VARIABLE.into(), code))));
+        }
+        let now: BTreeMap<_, _> = wanted.into_iter().map(|(name, value)| (name, Some(value))).collect();
+        let before = lock(&self.program).variables.clone();
+        let inherited = &self.target().account(scope).await?.variables;
+        let gone = before.keys().filter(|name| !now.contains_key(*name));
+        let gone = gone.map(|name| variable_command(name, inherited.get(name)));
+        let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(*value));
+        let commands: Vec<_> =
+            gone.chain(changed.map(|(name, value)| variable_command(name, value.as_ref()))).collect();
+        self.mi_all(&commands, scope).await?;
+        lock(&self.program).variables = now;
+        Ok(())
+    }
+}
+
+fn variable_command(name: &str, value: Option<&String>) -> String {
+    let options = sanitizer_options(name, value.map_or("", String::as_str));
+    console_command(&match options.as_ref().or(value) {
+        Some(value) => format!("set environment {name}={value}"),
+        None => format!("unset environment {name}"),
+    })
+}
