@@ -6,7 +6,6 @@ use anyhow::{Result, bail, ensure};
 
 use super::install::Install;
 use crate::bus::Scope;
-use crate::exec::{Command, Executor, nonce, quote};
 use crate::exec::{Command, Executor, nonce, quote, shell_line};
 use crate::protocol::invocation::Invocation;
 use crate::protocol::wire::Status;
