@@ -5,10 +5,10 @@ use std::hint::black_box;
 use std::io::Write;
 use std::sync::LazyLock;
 
+use crate::gdb::mi::record as mi;
+use crate::gdb::transport::tmux_control as tmux;
 use crate::journal::Recording;
 use crate::parse::fault::{kernel, last_words, maps, sanitizer};
-use crate::parse::mi;
-use crate::parse::tmux;
 use crate::profile::read::Reader;
 use crate::profile::tree::CallTree;
 use crate::profile::{folded, table};

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::App;
 use crate::exec::Command;
-use crate::parse::mi;
+use crate::gdb::mi;
 use crate::protocol::command::Completion;
 use crate::protocol::event::Actor;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::time::timeout;
 
-use super::engine::is_refusal;
+use super::mi::is_refusal;
 use super::placement::{Route, machine_name};
 use super::{Debugger, Hold, Phase, lock};
 use crate::bus::Scope;

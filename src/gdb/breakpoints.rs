@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 
 use super::{Debugger, lock};
 use crate::bus::Scope;
-use crate::parse::mi::{self, Value};
-use crate::protocol::debug::{Access, Breakpoint, BreakpointKind, CodeLocation, DebugEvent};
+use crate::gdb::mi::{self, Value};
+use crate::protocol::debug::{Breakpoint, DebugEvent};
 use crate::text::file_name;
 
 impl Debugger {
@@ -31,7 +31,7 @@ impl Debugger {
         let made = self
             .mi(&command, scope)
             .await
-            .and_then(|reply| parse(&reply.fields["bkpt"]).context("gdb made no breakpoint."));
+            .and_then(|reply| mi::read_breakpoint(&reply.fields["bkpt"]).context("gdb made no breakpoint."));
         self.show(made.as_ref().map(describe).as_deref().map_err(|error| *error));
         made
     }
@@ -53,17 +53,15 @@ impl Debugger {
         self.mi(&format!("-break-delete {}", numbers.join(" ")), scope).await.map(drop)
     }
 
-    pub(super) async fn refresh_breakpoints(&self, scope: &Scope) -> Result<()> {
-        let table = self.mi("-break-list", scope).await?.fields;
-        let all = table["BreakpointTable"]["body"].items().iter().filter_map(parse);
-        *lock(&self.breakpoints) = all.map(|breakpoint| (breakpoint.number, breakpoint)).collect();
+    pub(super) fn adopt_breakpoints(&self, all: Vec<Breakpoint>) {
+        *lock(&self.breakpoints) =
+            all.into_iter().map(|breakpoint| (breakpoint.number, breakpoint)).collect();
         self.publish_breakpoints();
-        Ok(())
     }
 
     pub(super) fn track_breakpoint(&self, fields: &Value) {
         let mut table = lock(&self.breakpoints);
-        match (parse(&fields["bkpt"]), fields["id"].number()) {
+        match (mi::read_breakpoint(&fields["bkpt"]), fields["id"].number()) {
             (Some(breakpoint), _) => drop(table.insert(breakpoint.number, breakpoint)),
             (None, Some(deleted)) => drop(table.remove(&deleted)),
             (None, None) => {}
@@ -113,39 +111,4 @@ pub fn describe(breakpoint: &Breakpoint) -> String {
         text += ", disabled";
     }
     text
-}
-
-fn parse(record: &Value) -> Option<Breakpoint> {
-    let place = |at: &Value| {
-        let file = at["fullname"].owned().or(at["file"].owned())?;
-        Some(CodeLocation { file, line: at["line"].number()?, function: at["func"].str().into() })
-    };
-    let asked = ["original-location", "what", "pending"].into_iter().find_map(|name| record[name].text());
-    let location = match (record["type"].str(), asked.unwrap_or_default()) {
-        (kind, what) if kind.contains("point") && !kind.contains("breakpoint") => format!("{kind} {what}"),
-        (_, asked) => asked.into(),
-    };
-    let kind = match record["type"].str() {
-        "dprintf" => BreakpointKind::Log,
-        "catchpoint" => BreakpointKind::Catch,
-        "read watchpoint" => BreakpointKind::Watch(Access::Read),
-        "acc watchpoint" => BreakpointKind::Watch(Access::Any),
-        "watchpoint" | "hw watchpoint" => BreakpointKind::Watch(Access::Write),
-        _ => BreakpointKind::Break,
-    };
-    let locations = || std::iter::once(record).chain(record["locations"].items());
-    let command = record["script"].items().first().and_then(Value::text);
-    Some(Breakpoint {
-        kind,
-        skip: record["ignore"].number().unwrap_or(0),
-        message: command.filter(|_| kind == BreakpointKind::Log).map(Into::into),
-        is_temporary: record["disp"].str() == "del",
-        addresses: locations().filter_map(|at| at["addr"].address()).collect(),
-        number: record["number"].number()?,
-        location,
-        enabled: record["enabled"].str() == "y",
-        hits: record["times"].number().unwrap_or(0),
-        condition: record["cond"].owned(),
-        places: locations().filter_map(place).collect(),
-    })
 }

@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::engine::{Failure, Reply};
+use super::mi::{FrameInfo, ListFrames, ListVariables, Request, SelectFrame};
 use super::{Debugger, Phase, frames};
 use crate::bus::Scope;
 use crate::protocol::debug::{DebugEvent, Frame, Variable};
 use crate::protocol::inspect::CONTEXT_FRAMES;
 
 const MAX_VALUE_BYTES: usize = 1024;
-/// Nested containers multiply, and this is fetched at every step.
-const BRIEF_VALUES: &[(&str, &str)] =
-    &[("may-call-functions", "off"), ("print elements", "40"), ("print max-depth", "3")];
 
 pub struct Context {
     epoch: u64,
@@ -41,10 +38,10 @@ impl Debugger {
         }
         let is_new_stop = cached.as_ref().is_none_or(|context| context.moves != moves);
         let innermost = halt.stop.frame.clone().unwrap_or_default();
-        if is_new_stop && !halt.is_step() && !frames::is_own_code(&innermost) {
+        if is_new_stop && !halt.reason.is_step() && !frames::is_own_code(&innermost) {
             let stack = self.stack(0, CONTEXT_FRAMES, scope).await?;
             if let Some(own) = stack.iter().find(|frame| frames::is_own_code(frame)) {
-                self.mi(&format!("-stack-select-frame {}", own.level), scope).await?;
+                self.request(SelectFrame(own.level), scope).await?;
             }
         }
         let (context, ()) =
@@ -66,7 +63,7 @@ impl Debugger {
 
     /// `count` frames of the selected thread, from level `first` outwards.
     pub async fn stack(&self, first: usize, count: usize, scope: &Scope) -> Result<Vec<Frame>> {
-        Ok(parse_stack(&self.mi(&list_frames(first, count), scope).await?))
+        Ok(self.request(ListFrames(first as u32..(first + count) as u32), scope).await?)
     }
 
     async fn show_source(&self, frame: &Frame, scope: &Scope) {
@@ -77,42 +74,24 @@ impl Debugger {
     }
 
     async fn gather(&self, epoch: u64, moves: u64, scope: &Scope) -> Result<Context> {
-        let commands = [
-            "-stack-info-frame",
-            &list_frames(0, CONTEXT_FRAMES),
-            "-stack-list-variables --simple-values",
-            "-stack-list-variables --all-values",
-        ];
-        let limit = self.settings.gdb.timeouts.eval_seconds.0;
-        let replies = self.mi_with_settings(BRIEF_VALUES, &commands, limit, scope).await?;
-        let Ok([frame, stack, types, values]) = <[Result<Reply, Failure>; 4]>::try_from(replies) else {
-            bail!("gdb gave no answer.");
-        };
-        let frame = frames::parse(&frame?.fields["frame"]);
+        // Nested containers multiply, and this is fetched at every step.
+        let variables = [ListVariables::Simple, ListVariables::Values].map(|it| it.briefly().as_typed());
+        let (frame, stack, [types, values]) =
+            self.batch((FrameInfo, ListFrames(0..CONTEXT_FRAMES as u32), variables), scope).await?;
+        let frame = frame?;
         // A smashed stack cannot be listed, and the frame alone is still of use.
-        let stack = stack.map_or_else(|_| vec![frame.clone()], |reply| parse_stack(&reply));
-        let (types, values) = (types.unwrap_or_default().fields, values.unwrap_or_default().fields);
-        let mut typed: Vec<_> = types["variables"].items().iter().enumerate().collect();
-        typed.sort_by_key(|(_, variable)| !variable["arg"].is_present());
-        let locals = typed.into_iter().filter(|(_, variable)| !variable["name"].str().ends_with("@entry"));
-        let locals = locals.map(|(index, variable)| {
-            let value = values["variables"].items().get(index).unwrap_or(variable)["value"].str();
-            Variable {
-                name: variable["name"].str().into(),
-                type_name: variable["type"].str().into(),
-                value: shorten(value, MAX_VALUE_BYTES),
-            }
+        let stack = stack.unwrap_or_else(|_| vec![frame.clone()]);
+        let mut values = values.unwrap_or_default().into_iter().map(|local| local.value);
+        let mut locals = types.unwrap_or_default();
+        locals.iter_mut().zip(&mut values).for_each(|(local, value)| local.value = value);
+        locals.sort_by_key(|local| !local.is_argument);
+        let locals = locals.into_iter().map(|local| Variable {
+            name: local.name,
+            type_name: local.type_name.unwrap_or_default(),
+            value: shorten(&local.value.unwrap_or_default(), MAX_VALUE_BYTES),
         });
         Ok(Context { epoch, moves, frame, stack, locals: locals.collect() })
     }
-}
-
-fn list_frames(first: usize, count: usize) -> String {
-    format!("-stack-list-frames {first} {}", first + count.max(1) - 1)
-}
-
-fn parse_stack(reply: &Reply) -> Vec<Frame> {
-    reply.fields["stack"].items().iter().map(frames::parse).collect()
 }
 
 /// The start of `text`, on one line.

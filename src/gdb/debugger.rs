@@ -11,13 +11,15 @@ use tokio::time::timeout;
 
 use super::console::Console;
 use super::context::Context;
-use super::engine::{Engine, Failure};
 use super::keys::PlainConsole;
 use super::load::Program;
+use super::mi::engine::Engine;
+use super::mi::{self, Command, Error, Request, ShowSetting};
 use super::placement::{Placement, Route};
 use super::program_terminal::ProgramTerminal;
 use super::remote::Remote;
 use super::requests::console_command;
+use super::settings::Borrowed;
 use super::source::Sources;
 use super::status::{Hold, Phase, Status};
 use super::transport::tty::Tty;
@@ -43,6 +45,8 @@ const SET_UP: &[&str] = &[
     "set unwindonsignal on",
     "set print thread-events off",
     "set style sources off",
+    // Without it, MI leaves out the address of a frame.
+    "set print address on",
     "set startup-with-shell on",
     "unset environment LINES",
     "unset environment COLUMNS",
@@ -50,9 +54,6 @@ const SET_UP: &[&str] = &[
     "handle SIGSTOP stop print nopass",
     "handle SIGCONT nostop noprint pass",
 ];
-
-/// Settings that are changed for one command and then put back.
-const BORROWED_SETTINGS: &[&str] = &["may-call-functions", "print elements", "print max-depth", "language"];
 
 pub struct Debugger {
     pub id: DebuggerId,
@@ -80,7 +81,7 @@ pub struct Debugger {
     pub(super) terminal: ProgramTerminal,
     pub(super) program: Mutex<Program>,
     pub(super) remote: Mutex<Remote>,
-    pub(super) gdb_settings: Mutex<BTreeMap<String, String>>,
+    pub(super) gdb_settings: Borrowed,
     pub(super) breakpoints: Mutex<BTreeMap<u32, Breakpoint>>,
     pub(super) published_breakpoints: Mutex<Vec<Breakpoint>>,
     pub(super) context: tokio::sync::Mutex<Option<Arc<Context>>>,
@@ -141,8 +142,7 @@ impl Debugger {
             terminal: ProgramTerminal::new(tty, &scope),
             program: Mutex::new(program),
             remote: Mutex::default(),
-            // gdb 12 brought this one, so it is not asked for.
-            gdb_settings: Mutex::new([("suppress-cli-notifications".into(), "off".into())].into()),
+            gdb_settings: Borrowed::default(),
             breakpoints: Mutex::default(),
             published_breakpoints: Mutex::default(),
             context: tokio::sync::Mutex::default(),
@@ -171,7 +171,7 @@ impl Debugger {
             lines.extend(
                 [
                     "set auto-connect-native-target off",
-                    "set remotetimeout 10",
+                    "set remotetimeout 0xa",
                     "set tcp connect-timeout 3",
                     "set exec-file-mismatch off",
                 ]
@@ -193,20 +193,14 @@ impl Debugger {
             );
             lines.push(format!("set sysroot {}", std::path::absolute(sysroot)?.display()));
         }
-        let mut commands: Vec<_> = BORROWED_SETTINGS.iter().map(|name| format!("-gdb-show {name}")).collect();
-        commands.extend(lines.iter().map(|line| console_command(line)));
-        commands.push("-enable-pretty-printing".into());
-        let replies = self.mi_all_within(&commands, limit, scope).await?;
-        let unfit = |error| {
+        // Nobody types at such a gdb, so its radix is set once and not for each request.
+        lines.extend((!self.is_shared).then(|| "set radix 0xa".into()));
+        let lines: Vec<_> = lines.into_iter().map(|line| mi::Console(line).as_typed()).collect();
+        let printers = Command::new("-enable-pretty-printing").within(limit);
+        let (_, _, shown) = self.batch((lines, printers, Borrowed::NAMES.map(ShowSetting)), scope).await?;
+        self.gdb_settings.learn(shown).map_err(|error| {
             anyhow!("{} is not a working gdb of version 9 or later. {error}", self.placement.launch.gdb)
-        };
-        for (name, reply) in BORROWED_SETTINGS.iter().zip(replies) {
-            lock(&self.gdb_settings).insert(
-                name.to_string(),
-                reply.map_err(unfit)?.fields["value"].str().split(';').next().unwrap_or_default().into(),
-            );
-        }
-        Ok(())
+        })
     }
 
     pub fn phase(&self) -> Phase {
@@ -338,12 +332,12 @@ impl Debugger {
             Incoming::Console(bytes) => self.console.write(&bytes),
             Incoming::LinkDown => {
                 self.status.send_modify(|status| status.is_link_down = true);
-                self.engine.fail(&Failure::LinkLost);
+                self.engine.fail(&Error::LinkLost);
                 self.console.add("[The link dropped. Rejoining gdb…]");
             }
             Incoming::LinkUp => {
                 self.forget_threads();
-                self.engine.fail(&Failure::LinkLost);
+                self.engine.fail(&Error::LinkLost);
                 self.status.send_modify(|status| (status.is_link_down, status.is_uncertain) = (false, true));
                 self.console.add("[Rejoined. What gdb printed meanwhile is lost.]");
                 self.follower.notify_one();
@@ -356,7 +350,7 @@ impl Debugger {
                 *lock(&self.remote) = Remote::default();
                 self.enter(Phase::Ended(reason.clone()));
                 // Only now, so that a caller's next call does not take this gdb for a live one.
-                self.engine.fail(&Failure::Ended(reason));
+                self.engine.fail(&Error::Ended(reason));
                 self.scope.cancel.cancel();
             }
         }

@@ -3,13 +3,13 @@
 use anyhow::{Result, bail, ensure};
 
 use super::classify::{self, Shape};
-use super::engine::Reply;
+use super::mi::Done as Reply;
 use super::motion::CORE_CANNOT_RUN;
 use super::requests::console_command;
 use super::{Calls, Debugger, Hold};
 use crate::bus::Scope;
 use crate::exec::Command;
-use crate::parse::mi;
+use crate::gdb::mi;
 use crate::protocol::subject::Subject;
 
 pub struct Executed {

@@ -5,13 +5,13 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use tokio::sync::Notify;
 
-use super::requests::console_command;
-use super::status::{Exit, Halt, Hold, Phase};
-
-use super::{Debugger, frames};
+use super::Debugger;
+use super::mi::{
+    Console, Evaluate, Exit, Halt, ListBreakpoints, ListThreadGroups, ListThreads, Request, StopReason,
+    Thread, ThreadGroup, Threads, read_integer,
+};
+use super::status::{Hold, Phase};
 use crate::bus::Scope;
-use crate::parse::mi::Value;
-use crate::protocol::debug::Stop;
 
 /// gdb's answer is out of date if the program has moved meanwhile. The next change tries again.
 const MAX_ATTEMPTS: usize = 3;
@@ -70,34 +70,29 @@ impl Debugger {
 
     async fn ask_state(&self, epoch: u64, scope: &Scope) -> Result<()> {
         self.status.send_modify(|status| status.is_uncertain = false);
-        let commands = [
-            "-thread-info".into(),
-            "-list-thread-groups".into(),
-            console_command("info program"),
-            "-data-evaluate-expression $_exitcode".into(),
-        ];
-        let mut replies = self.mi_all(&commands, scope).await?.into_iter();
-        let (Some(threads), Some(groups)) = (replies.next(), replies.next()) else { return Ok(()) };
+        let exit_code = Evaluate("$_exitcode".into()).as_typed();
+        let questions = (ListThreads, ListThreadGroups, Console("info program".into()).as_typed(), exit_code);
+        let (threads, groups, account, exit_code) = self.batch(questions, scope).await?;
         // gdb may only now have found its connection closed.
-        let (Ok(threads), Ok(groups)) = (threads.map(|it| it.fields), groups.map(|it| it.fields)) else {
+        let (Ok(threads), Ok(groups)) = (threads, groups) else {
             self.status.send_modify(|status| status.is_uncertain = true);
             return Ok(());
         };
-        let account = replies.next().and_then(Result::ok).map(|reply| reply.output).unwrap_or_default();
-        let exit_code = replies.next().and_then(Result::ok).and_then(|reply| reply.fields["value"].number());
+        let account = account.unwrap_or_default();
+        let exit_code = exit_code.ok().and_then(|code| read_integer(&code)).map(|code| code as i32);
         if self.status.borrow().epoch == epoch && !self.status.borrow().is_loading {
             self.adopt_processes(&groups, &account);
             self.adopt_phase(&threads, &account, exit_code);
         } else {
             self.status.send_modify(|status| status.is_uncertain = true);
         }
-        self.refresh_breakpoints(scope).await
+        self.adopt_breakpoints(self.request(ListBreakpoints, scope).await?);
+        Ok(())
     }
 
-    fn adopt_processes(&self, groups: &Value, account: &str) {
-        let process = |group: &Value| Some((group["id"].owned()?, group["pid"].number()?));
+    fn adopt_processes(&self, groups: &[ThreadGroup], account: &str) {
         self.status.send_modify(|status| {
-            status.processes = groups["groups"].items().iter().filter_map(process).collect();
+            status.processes = groups.iter().filter_map(|group| Some((group.id, group.pid?))).collect();
             if status.hold.is_none() && status.pid().is_some() && !status.phase.is_running() {
                 status.hold = Some(match account {
                     _ if account.contains("image of attached") => Hold::Attached,
@@ -110,9 +105,8 @@ impl Debugger {
         self.guard_attached(self.pid().filter(|_| self.hold() == Some(Hold::Attached)));
     }
 
-    fn adopt_phase(&self, threads: &Value, account: &str, exit_code: Option<i32>) {
-        let all = threads["threads"].items();
-        let current = all.iter().find(|thread| thread["id"] == threads["current-thread-id"]).or(all.first());
+    fn adopt_phase(&self, threads: &Threads<Thread>, account: &str, exit_code: Option<i32>) {
+        let current = threads.selected_thread().or(threads.all.first());
         let phase = self.phase();
         let Some(thread) = current else {
             if phase.is_live() {
@@ -127,41 +121,28 @@ impl Debugger {
             }
             return;
         };
-        match (thread["state"].str(), phase) {
-            ("running", Phase::Running) | ("stopped", Phase::Stopped(_)) if !self.has_moved(thread) => {}
-            ("running", _) => self.enter(Phase::Running),
+        match (thread.is_running, phase) {
+            (true, Phase::Running) | (false, Phase::Stopped(_)) if !self.has_moved(thread) => {}
+            (true, _) => self.enter(Phase::Running),
             (_, Phase::Ended(_)) => {}
             _ => self.enter(unannounced_stop(thread, account)),
         }
     }
 
     /// Whether the innermost frame is not where the last stop was.
-    fn has_moved(&self, thread: &Value) -> bool {
+    fn has_moved(&self, thread: &Thread) -> bool {
         let Phase::Stopped(halt) = self.phase() else { return false };
-        let is_same_thread = halt.stop.thread == thread["id"].number();
-        let frame = frames::parse(&thread["frame"]);
-        is_same_thread
-            && frame.level == 0
-            && halt.stop.frame.as_ref().is_some_and(|old| old.address != frame.address)
+        let frames =
+            halt.frame.as_ref().zip(thread.frame.as_ref()).filter(|_| halt.thread == Some(thread.id));
+        frames.is_some_and(|(old, new)| new.level == 0 && old.address != new.address)
     }
 }
 
 /// `account` is what gdb printed of it, such as "It stopped at signal SIGSEGV, Segmentation fault."
-pub(super) fn unannounced_stop(thread: &Value, account: &str) -> Phase {
-    let after = |start: &str| Some(account.split_once(start)?.1.lines().next()?.trim_end_matches('.'));
-    let signal = after("stopped at signal ").or(after("terminated with signal "));
-    let (reason, summary) = match (signal, after("stopped at breakpoint ")) {
-        (Some(signal), _) => ("signal-received", signal.into()),
-        (_, Some(number)) => ("breakpoint-hit", format!("breakpoint {number}")),
-        _ if account.contains("after being stepped") => ("end-stepping-range", "stepped".into()),
-        _ => ("paused", "paused".into()),
-    };
-    let stop = Stop {
-        reason: reason.into(),
-        summary,
-        signal: signal.and_then(|signal| signal.split(',').next()).map(Into::into),
-        thread: thread["id"].number(),
-        frame: Some(frames::parse(&thread["frame"])),
-    };
-    Phase::Stopped(Arc::new(Halt { stop, record: Value::Missing }))
+pub(super) fn unannounced_stop(thread: &Thread, account: &str) -> Phase {
+    Phase::Stopped(Arc::new(Halt::new(
+        StopReason::from_account(account),
+        Some(thread.id),
+        thread.frame.clone(),
+    )))
 }

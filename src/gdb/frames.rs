@@ -1,6 +1,6 @@
-//! Stack frames: reading them from MI, and telling the program's own from the system's.
+//! Stack frames: naming them, and telling the program's own from the system's.
 
-use crate::parse::mi::Value;
+pub use super::mi::read_frame as parse;
 use crate::protocol::debug::Frame;
 use crate::text::file_name;
 
@@ -18,17 +18,6 @@ const SYSTEM_PARTS: &[&str] = &[
     "/rustlib/src/",
     "/.cargo/registry/",
 ];
-
-pub fn parse(frame: &Value) -> Frame {
-    Frame {
-        level: frame["level"].number().unwrap_or(0),
-        address: frame["addr"].address().unwrap_or(0),
-        function: frame["func"].text().unwrap_or("??").into(),
-        file: frame["fullname"].owned().or(frame["file"].owned()),
-        line: frame["line"].number(),
-        library: frame["from"].owned(),
-    }
-}
 
 /// Whether it has source, and that is not of the C library or a language's runtime.
 pub fn is_own_code(frame: &Frame) -> bool {

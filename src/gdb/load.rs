@@ -289,9 +289,8 @@ impl Debugger {
             output => output,
         };
         let output = output.context("Cannot open the core file")?;
-        let threads = self.mi("-thread-info", scope).await?.fields;
-        let current =
-            threads["threads"].items().iter().find(|thread| thread["id"] == threads["current-thread-id"]);
+        let threads = self.request(super::mi::ListThreads, scope).await?;
+        let current = threads.selected_thread();
         self.enter(unannounced_stop(
             current.context("The core file has no threads. Is it cut short?")?,
             &output,

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use nix::sys::signal::SIGSTOP;
 use tokio::time::timeout;
 
-use super::engine::{Failure, Reply};
+use super::mi::{Done as Reply, Error};
 use super::requests::console_command;
 use super::{Debugger, Hold, Phase};
 use crate::bus::{Cancelled, Scope};
@@ -84,7 +84,7 @@ impl Debugger {
         }
         match self.mi_within(command, self.settings.gdb.timeouts.attach_seconds.0, scope).await {
             // Whether it moved is found out on rejoining.
-            Err(error) if matches!(error.downcast_ref(), Some(Failure::LinkLost)) => Ok(Reply::default()),
+            Err(error) if matches!(error.downcast_ref(), Some(Error::LinkLost)) => Ok(Reply::default()),
             Err(error) => {
                 self.show(Err(&error));
                 Err(self.explain_start(error))
@@ -141,8 +141,8 @@ impl Debugger {
         }
         let status = self.status.borrow();
         match (&status.aborted, &status.phase) {
-            (_, Phase::Ended(reason)) => Err(Failure::Ended(reason.clone()).into()),
-            _ if status.is_link_down => Err(Failure::LinkLost.into()),
+            (_, Phase::Ended(reason)) => Err(Error::Ended(reason.clone()).into()),
+            _ if status.is_link_down => Err(Error::LinkLost.into()),
             (Some(why), _) => bail!("{why}"),
             (None, phase) => Ok(phase.clone()),
         }

@@ -4,7 +4,6 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::Debugger;
-use super::engine::Failure;
 use super::requests::console_command;
 use crate::bus::Scope;
 
@@ -24,14 +23,9 @@ impl Debugger {
             ))
         };
         for reply in self.mi_all(&modules.iter().map(install).collect::<Vec<_>>(), scope).await? {
-            match reply {
-                Err(Failure::Refused(_)) => reply.with_context(|| {
-                    format!(
-                        "{needed_by} needs a gdb with Python 3.9 or later: the package gdb, not gdb-minimal"
-                    )
-                })?,
-                _ => reply?,
-            };
+            reply.with_context(|| {
+                format!("{needed_by} needs a gdb with Python 3.9 or later: the package gdb, not gdb-minimal")
+            })?;
         }
         Ok(())
     }

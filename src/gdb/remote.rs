@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
-use super::engine::is_refusal;
+use super::mi::is_refusal;
 use super::placement::Route;
 use super::requests::console_command;
 use super::transport::Outgoing;

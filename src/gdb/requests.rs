@@ -1,18 +1,17 @@
-//! Commands to gdb, with a time-out and a way out of one that hangs.
+//! Requests to gdb, with a time-out and a way out of one that hangs.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use futures::future::join_all;
 use nix::sys::signal::{SIGCONT, SIGSTOP};
 use tokio::time::timeout;
 
-use super::engine::{Failure, Reply};
+use super::mi::{self, Batch, Calls, Done, Error, ListBreakpoints, Refusal, Request};
 use super::placement::Route;
-use super::{Debugger, Hold, Phase, lock};
+use super::{Debugger, Hold, Phase};
 use crate::bus::{Cancelled, Scope};
 use crate::exec::Command;
-use crate::parse::mi;
 use crate::protocol::event::Actor;
 
 /// tmux passes a command on key by key.
@@ -21,38 +20,106 @@ const MAX_COMMAND_BYTES: usize = 256 * 1024;
 const BRIEF: Duration = Duration::from_millis(200);
 const UNBLOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Whether an expression may call functions of the program. Overloaded operators are calls too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Calls {
-    Allowed,
-    Forbidden,
-}
-
-/// A command ran past its limit, of this many seconds.
-#[derive(Debug, thiserror::Error)]
-pub enum Overdue {
-    #[error("It did not finish in {0} s and was abandoned. gdb is usable again.")]
-    Abandoned(f64),
-    #[error("gdb has not answered for {0} s. See whether its console is busy.")]
-    Unanswered(f64),
-}
-
 impl Debugger {
-    /// One MI command, such as `-stack-info-depth`. Quote its arguments with `mi::quote`.
-    pub async fn mi(&self, command: &str, scope: &Scope) -> Result<Reply> {
-        self.mi_within(command, self.settings.gdb.timeouts.eval_seconds.0, scope).await
+    pub async fn request<R: Request>(&self, request: R, scope: &Scope) -> Result<R::Reply, Error> {
+        Ok(self.batch(request, scope).await??)
     }
 
-    pub async fn mi_within(&self, command: &str, limit: Duration, scope: &Scope) -> Result<Reply> {
-        Ok(self.mi_all_within(&[command], limit, scope).await?.pop().context("gdb gave no answer.")??)
+    /// Sends the requests in one round trip, with no other between them. gdb takes or refuses each alone, so the
+    /// outer error is never a refusal of one of them.
+    pub async fn batch<B: Batch>(&self, batch: B, scope: &Scope) -> Result<B::Replies, Error> {
+        let mut commands = Vec::new();
+        batch.add_commands(&mut commands);
+        // Boxed, since nearly every future of this module holds several of these.
+        let answers = Box::pin(self.exchange(commands, scope)).await?;
+        Ok(batch.replies(&mut answers.into_iter()))
     }
 
-    /// Several commands in one round trip. Each succeeds or fails alone.
+    async fn exchange(
+        &self,
+        mut commands: Vec<mi::Command>,
+        scope: &Scope,
+    ) -> Result<Vec<Result<Done, Refusal>>, Error> {
+        let limit = commands.iter().filter_map(|command| command.options.limit).max();
+        let limit = limit.unwrap_or(self.settings.gdb.timeouts.eval_seconds.0);
+        let may_have_called = commands.iter().any(|command| command.options.calls == Some(Calls::Allowed));
+        // MI announces no change to a breakpoint that an MI command made.
+        let lists_breakpoints = commands.iter().any(|command| changes_breakpoints(&command.line()));
+        commands.extend(lists_breakpoints.then(|| ListBreakpoints.command()));
+        self.await_link(limit, scope).await?;
+        let (lines, is_asked) = self.gdb_settings.around(&commands, self.is_shared);
+        let answers = self.send_within(&lines, limit, scope).await;
+        if may_have_called {
+            self.invalidate();
+        }
+        let mut kept = Vec::new();
+        for (answer, _) in answers?.into_iter().zip(is_asked).filter(|(_, is_asked)| *is_asked) {
+            kept.push(match answer {
+                Err(Error::Refused(refusal)) => Err(refusal),
+                answer => Ok(answer?),
+            });
+        }
+        if let Some(Ok(table)) = kept.pop_if(|_| lists_breakpoints) {
+            self.adopt_breakpoints(ListBreakpoints.reply(table)?);
+        }
+        Ok(kept)
+    }
+
+    async fn send_within(
+        &self,
+        lines: &[String],
+        limit: Duration,
+        scope: &Scope,
+    ) -> Result<Vec<Result<Done, Error>>, Error> {
+        if lines.iter().any(|line| line.len() > MAX_COMMAND_BYTES) {
+            let message = format!("The command is over the limit of {} KiB.", MAX_COMMAND_BYTES >> 10);
+            return Err(Refusal::new(message).into());
+        }
+        let answers = {
+            let _unmoved = self.hold_still_to_disassemble(lines)?;
+            join_all(self.engine.send(lines))
+        };
+        match scope.cancellable(timeout(limit, answers)).await {
+            Ok(Ok(answers)) => Ok(answers.into_iter().map(|it| it.unwrap_or(Err(Error::LinkLost))).collect()),
+            outcome => {
+                let is_abandoned = self.unblock(&scope.bus.scope(Actor::System)).await;
+                Err(if outcome.is_ok() { Error::Overdue { limit, is_abandoned } } else { Cancelled.into() })
+            }
+        }
+    }
+
+    /// gdb 13 aborts when it disassembles from a remote target that runs. No move can begin while the guard lives.
+    fn hold_still_to_disassemble(
+        &self,
+        lines: &[String],
+    ) -> Result<Option<tokio::sync::MutexGuard<'_, ()>>, Refusal> {
+        if self.placement.route == Route::Native || !lines.iter().any(|line| disassembles(line)) {
+            return Ok(None);
+        }
+        let unmoved = self.moving.try_lock().ok().filter(|_| !self.phase().is_running());
+        unmoved.map(Some).ok_or_else(Refusal::running)
+    }
+
+    async fn await_link(&self, limit: Duration, scope: &Scope) -> Result<(), Error> {
+        let mut status = self.status.subscribe();
+        let is_up = status.wait_for(|status| !status.is_link_down || matches!(status.phase, Phase::Ended(_)));
+        let waited = scope.cancellable(async { timeout(limit, is_up).await.map(drop) }).await?;
+        waited.map_err(|_| Error::LinkDown)
+    }
+
+    pub async fn mi(&self, command: &str, scope: &Scope) -> Result<Done> {
+        Ok(self.request(mi::Command::new(command), scope).await?)
+    }
+
+    pub async fn mi_within(&self, command: &str, limit: Duration, scope: &Scope) -> Result<Done> {
+        Ok(self.request(mi::Command::new(command).within(limit), scope).await?)
+    }
+
     pub async fn mi_all(
         &self,
         commands: &[impl AsRef<str>],
         scope: &Scope,
-    ) -> Result<Vec<Result<Reply, Failure>>> {
+    ) -> Result<Vec<Result<Done, Refusal>>> {
         self.mi_all_within(commands, self.settings.gdb.timeouts.eval_seconds.0, scope).await
     }
 
@@ -61,64 +128,10 @@ impl Debugger {
         commands: &[impl AsRef<str>],
         limit: Duration,
         scope: &Scope,
-    ) -> Result<Vec<Result<Reply, Failure>>> {
-        let commands: Vec<&str> = commands.iter().map(AsRef::as_ref).collect();
-        // Boxed, since nearly every future of this module holds several of these.
-        Box::pin(self.exchange(commands, limit, scope)).await
-    }
-
-    async fn exchange(
-        &self,
-        commands: Vec<&str>,
-        limit: Duration,
-        scope: &Scope,
-    ) -> Result<Vec<Result<Reply, Failure>>> {
-        if commands.iter().any(|command| command.len() > MAX_COMMAND_BYTES) {
-            bail!("The command is over the limit of {} KiB.", MAX_COMMAND_BYTES >> 10);
-        }
-        self.await_link(limit, scope).await?;
-        let answers = {
-            let _unmoved = self.hold_still_to_disassemble(&commands)?;
-            join_all(self.engine.send(&commands))
-        };
-        let outcome = scope.cancellable(timeout(limit, answers)).await;
-        let Ok(Ok(answers)) = outcome else {
-            let is_free = self.unblock(&scope.bus.scope(Actor::System)).await;
-            let seconds = limit.as_secs_f64();
-            return Err(match (outcome, is_free) {
-                (Err(Cancelled), _) => Cancelled.into(),
-                (_, true) => Overdue::Abandoned(seconds).into(),
-                (_, false) => Overdue::Unanswered(seconds).into(),
-            });
-        };
-        let replies: Vec<_> =
-            answers.into_iter().map(|answer| answer.unwrap_or(Err(Failure::LinkLost))).collect();
-        // MI announces no change to a breakpoint that an MI command made.
-        if commands.iter().any(|command| changes_breakpoints(command)) {
-            Box::pin(self.refresh_breakpoints(scope)).await?;
-        }
-        Ok(replies)
-    }
-
-    /// gdb 13 aborts when it disassembles from a remote target that runs. No move can begin while the guard lives.
-    fn hold_still_to_disassemble(
-        &self,
-        commands: &[&str],
-    ) -> Result<Option<tokio::sync::MutexGuard<'_, ()>>> {
-        if self.placement.route == Route::Native || !commands.iter().any(|command| disassembles(command)) {
-            return Ok(None);
-        }
-        let unmoved = self.moving.try_lock().ok().filter(|_| !self.phase().is_running());
-        unmoved.map(Some).context("The program is running. Interrupt it first.")
-    }
-
-    async fn await_link(&self, limit: Duration, scope: &Scope) -> Result<()> {
-        let mut status = self.status.subscribe();
-        let is_up = status.wait_for(|status| !status.is_link_down || matches!(status.phase, Phase::Ended(_)));
-        let waited = scope.cancellable(async { timeout(limit, is_up).await.map(drop) }).await?;
-        waited.context(
-            "The link to the target is down, so the command was not sent. Try again once it is back.",
-        )
+    ) -> Result<Vec<Result<Done, Refusal>>> {
+        let commands: Vec<_> =
+            commands.iter().map(|it| mi::Command::new(it.as_ref()).within(limit)).collect();
+        Ok(self.batch(commands, scope).await?)
     }
 
     /// One line as the console takes it, giving what it printed. The mirror does not show it. For text from a
@@ -149,31 +162,8 @@ impl Debugger {
         calls: Calls,
         limit: Duration,
         scope: &Scope,
-    ) -> Result<Reply> {
-        let settings: &[_] = if calls == Calls::Forbidden { &[("may-call-functions", "off")] } else { &[] };
-        let replies = self.mi_with_settings(settings, &[command], limit, scope).await;
-        if calls == Calls::Allowed {
-            self.invalidate();
-        }
-        Ok(replies?.pop().context("gdb gave no answer.")??)
-    }
-
-    /// Runs `commands` with some of `BORROWED_SETTINGS` changed, and puts the person's values back.
-    pub(super) async fn mi_with_settings(
-        &self,
-        settings: &[(&str, &str)],
-        commands: &[&str],
-        limit: Duration,
-        scope: &Scope,
-    ) -> Result<Vec<Result<Reply, Failure>>> {
-        let mut all: Vec<_> =
-            settings.iter().map(|(name, value)| format!("-gdb-set {name} {value}")).collect();
-        all.extend(commands.iter().map(ToString::to_string));
-        for (name, _) in settings {
-            all.extend(lock(&self.gdb_settings).get(*name).map(|value| format!("-gdb-set {name} {value}")));
-        }
-        let replies = self.mi_all_within(&all, limit, scope).await?;
-        Ok(replies.into_iter().skip(settings.len()).take(commands.len()).collect())
+    ) -> Result<Done> {
+        Ok(self.request(mi::Command::new(command).calls(calls).within(limit), scope).await?)
     }
 
     /// gdb has no command to answer.

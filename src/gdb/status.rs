@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use super::frames;
-use crate::parse::mi::Value;
-use crate::protocol::debug::Stop;
+use super::mi::{Exit, Halt};
 use crate::protocol::event::Origin;
 use crate::protocol::subject::Subject;
 
@@ -19,20 +17,6 @@ pub enum Phase {
     Exited(Exit),
     /// gdb itself is gone, for this reason.
     Ended(String),
-}
-
-#[derive(Debug)]
-pub struct Halt {
-    pub stop: Stop,
-    /// The fields of gdb's `*stopped`, where there was one.
-    pub record: Value,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Exit {
-    pub code: Option<i32>,
-    pub signal: Option<String>,
-    pub summary: String,
 }
 
 /// How gdb came by its process.
@@ -53,7 +37,7 @@ pub(super) struct Status {
     pub moves: u64,
     pub subject: Option<Subject>,
     /// Each of gdb's inferiors that has a process, newest last.
-    pub processes: Vec<(String, u32)>,
+    pub processes: Vec<(u32, u32)>,
     /// `None` when the person made the process in the console, until gdb has been asked.
     pub hold: Option<Hold>,
     /// Of the process that is about to come.
@@ -94,94 +78,5 @@ impl Phase {
     /// There is a process, or a core.
     pub fn is_live(&self) -> bool {
         matches!(self, Self::Running | Self::Stopped(_))
-    }
-
-    /// Reads a `*stopped` record.
-    pub(super) fn from_record(record: Value, was_interrupted: bool) -> Self {
-        let signal = record["signal-name"].owned().filter(|name| name != "0");
-        let meaning = || format!("{}, {}", record["signal-name"].str(), record["signal-meaning"].str());
-        let (reason, summary) = match record["reason"].str() {
-            // The code is in octal.
-            "exited" | "exited-normally" => {
-                return Self::Exited(Exit::with_code(
-                    i32::from_str_radix(record["exit-code"].str(), 8).unwrap_or(0),
-                ));
-            }
-            "exited-signalled" => {
-                return Self::Exited(Exit {
-                    code: None,
-                    summary: format!("killed by {}", meaning()),
-                    signal,
-                });
-            }
-            // A hook has a number below 0. It stops the program when the budget of a run is spent.
-            _ if stopping_point(&record).starts_with('-') => ("interrupted", "stopped by a hook".into()),
-            "signal-received"
-                if was_interrupted && matches!(signal.as_deref(), Some("SIGSTOP" | "SIGINT") | None) =>
-            {
-                ("interrupted", "interrupted".into())
-            }
-            "signal-received" if signal.is_some() => ("signal-received", meaning()),
-            "signal-received" | "" => ("paused", "paused".into()),
-            reason => (reason, summarize(reason, &record)),
-        };
-        let stop = Stop {
-            signal: signal.filter(|_| reason == "signal-received"),
-            reason: reason.into(),
-            summary,
-            thread: record["thread-id"].number(),
-            frame: record["frame"].is_present().then(|| frames::parse(&record["frame"])),
-        };
-        Self::Stopped(Arc::new(Halt { stop, record }))
-    }
-}
-
-impl Halt {
-    /// A step, a finish or an `until` ended where it was meant to.
-    pub(super) fn is_step(&self) -> bool {
-        matches!(self.stop.reason.as_str(), "end-stepping-range" | "function-finished" | "location-reached")
-    }
-}
-
-impl Exit {
-    pub(super) fn with_code(code: i32) -> Self {
-        Self { code: Some(code), signal: None, summary: format!("exited with status {code}") }
-    }
-}
-
-fn stopping_point(record: &Value) -> &str {
-    let numbers = [
-        &record["bkptno"],
-        &record["wpt"]["number"],
-        &record["hw-rwpt"]["number"],
-        &record["hw-awpt"]["number"],
-    ];
-    numbers.into_iter().find_map(Value::text).unwrap_or_default()
-}
-
-fn summarize(reason: &str, record: &Value) -> String {
-    let value = &record["value"];
-    match reason {
-        "breakpoint-hit" if record["disp"].str() == "del" => "temporary breakpoint".into(),
-        "breakpoint-hit" => format!("breakpoint {}", record["bkptno"].str()),
-        "end-stepping-range" => "stepped".into(),
-        "function-finished" => format!("returned {}", record["return-value"].str()).trim_end().into(),
-        "watchpoint-trigger" | "read-watchpoint-trigger" | "access-watchpoint-trigger" => {
-            let point = [&record["wpt"], &record["hw-rwpt"], &record["hw-awpt"]]
-                .into_iter()
-                .find(|it| it.is_present());
-            let point = point.unwrap_or(record);
-            let change = match (value["old"].text(), value["new"].text().or(value["value"].text())) {
-                (Some(old), Some(new)) => format!("changed from {old} to {new}"),
-                (_, now) => format!("is {}", now.unwrap_or("unreadable")),
-            };
-            format!("watchpoint {}: {} {change}", point["number"].str(), point["exp"].str())
-        }
-        "watchpoint-scope" => format!("watchpoint {} went out of scope", record["wpnum"].str()),
-        "no-history" => "end of the recorded history".into(),
-        "syscall-entry" | "syscall-return" => {
-            format!("{} {}", reason.replace('-', " "), record["syscall-name"].str())
-        }
-        other => other.replace('-', " "),
     }
 }

@@ -1,7 +1,8 @@
 //! A gdb that takes the place of one that ended unasked. gdb 13 aborts if a link drops while it lists frames.
 
 use super::Debugger;
-use super::status::{Exit, Phase};
+use super::mi::Exit;
+use super::status::Phase;
 use crate::bus::Scope;
 use crate::protocol::subject::Subject;
 

@@ -35,6 +35,7 @@ on_each_transport!(
     the_person_and_the_agent_see_each_other,
     the_program_has_a_terminal_of_its_own,
     nothing_wedges_gdb,
+    typed_replies_do_not_depend_on_the_persons_settings,
     an_attached_process_outlives_gdb
 );
 
@@ -136,6 +137,51 @@ async fn the_program_has_a_terminal_of_its_own(transport: Transport) {
     let skipped: u64 =
         events_of(&rig.test, "gdb.cut").await.iter().map(|cut| cut["skipped"].as_u64().unwrap()).sum();
     assert!(skipped > 2_000_000, "{skipped}");
+}
+
+async fn typed_replies_do_not_depend_on_the_persons_settings(transport: Transport) {
+    use super::mi::*;
+    let rig = Rig::new(settings(transport));
+    let scope = &rig.scope;
+    let gdb = rig.debuggers.load_as(&rig.subject(&["crash"]), false, scope).await.unwrap();
+    for line in ["set radix 16", "set disassembly-flavor intel", "set print pretty on"] {
+        // Only a gdb for x86 has flavours.
+        let _ = gdb.execute(line, Calls::Forbidden, scope).await;
+    }
+    let at_return = Location::Line { file: "walk.c".into(), line: 18 };
+    let add = InsertBreakpoint { condition: Some("a + 8 == 10".into()), ..InsertBreakpoint::new(at_return) };
+    let (number, missing) = gdb.batch((add, Evaluate("nothing".into())), scope).await.unwrap();
+    let number = number.unwrap().number;
+    assert_eq!(missing.unwrap_err().kind, RefusalKind::NoSymbol);
+    let Phase::Stopped(halt) = gdb.go(Move::Run, PATIENCE, scope).await.unwrap() else { panic!() };
+    assert_eq!(halt.reason, StopReason::Breakpoint { number, is_temporary: false });
+
+    let main = FrameId { thread: 1, level: 1 };
+    let questions = (
+        Evaluate("sum * 10".into()),
+        Evaluate("sum * 10".into()).as_typed(),
+        EvaluateNumber("argc".into()).at(main),
+        ReadMemory { address: 0, length: 4 },
+        Console("x/8i $pc".into()),
+        vec![ListFrames(0..9), ListFrames(9..10)],
+    );
+    let (standard, typed, argc, memory, code, frames) = gdb.batch(questions, scope).await.unwrap();
+    assert_eq!((&*standard.unwrap(), &*typed.unwrap(), argc), ("50", "0x50", Ok(2)));
+    assert_eq!(memory.unwrap_err().kind, RefusalKind::MemoryUnreadable);
+    assert!(!code.unwrap().contains("DWORD PTR"));
+    assert_eq!(
+        frames[0].as_ref().unwrap().iter().map(|it| &it.function).collect::<Vec<_>>(),
+        ["add", "main"]
+    );
+    assert_eq!(frames[1].as_ref().unwrap_err().kind, RefusalKind::NoFrame);
+
+    gdb.context(scope).await.unwrap();
+    gdb.request(IgnoreBreakpoint { number, hits: 12 }, scope).await.unwrap();
+    assert_eq!(gdb.breakpoints()[0].skip, 12);
+    let shown = gdb.batch(["print elements", "print pretty"].map(ShowSetting), scope).await.unwrap();
+    assert_eq!(shown.map(Result::unwrap), ["200", "on"], "the person's settings are back");
+    let Phase::Stopped(halt) = gdb.go(Move::Continue, PATIENCE, scope).await.unwrap() else { panic!() };
+    assert_eq!(halt.reason.signal(), Some("SIGSEGV"));
 }
 
 async fn nothing_wedges_gdb(transport: Transport) {

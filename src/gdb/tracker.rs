@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::engine::Notice;
-use super::status::{Halt, Hold, Phase};
-
-use super::{Debugger, frames, lock};
-use crate::parse::mi::Value;
+use super::mi::engine::Notice;
+use super::mi::{Exit, Halt, StopReason, read_group_id};
+use super::status::{Hold, Phase};
+use super::{Debugger, frames};
+use crate::gdb::mi::Value;
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Actor, Origin};
 use crate::protocol::run::Level;
@@ -32,11 +32,7 @@ impl Debugger {
                     self.track_breakpoint(&fields)
                 }
                 "record-started" | "record-stopped" => self.track_recording(class == "record-started"),
-                "cmd-param-changed" => {
-                    if let Some(value) = lock(&self.gdb_settings).get_mut(fields["param"].str()) {
-                        *value = fields["value"].str().into();
-                    }
-                }
+                "cmd-param-changed" => self.gdb_settings.note(fields["param"].str(), fields["value"].str()),
                 _ => {}
             },
         }
@@ -137,21 +133,23 @@ impl Debugger {
         if previous.is_some() && !self.phase().is_running() && record["reason"].str() == "signal-received" {
             return self.invalidate();
         }
-        let mut phase = Phase::from_record(record, was_interrupted);
-        if let Phase::Stopped(halt) = &mut phase {
-            if let Some(halt) = Arc::get_mut(halt).filter(|halt| is_attaching && halt.stop.reason == "paused")
-            {
-                (halt.stop.reason, halt.stop.summary) = ("attached".into(), "attached".into());
-            }
-            self.mirror_step(halt, previous.as_deref());
+        if let Some(exit) = Exit::read(&record) {
+            return self.enter(Phase::Exited(exit));
         }
-        self.enter(phase);
+        let reason = match StopReason::read(&record) {
+            StopReason::Signal(_) | StopReason::Paused { .. } if was_interrupted => StopReason::Interrupted,
+            StopReason::Paused { .. } if is_attaching => StopReason::Attached,
+            reason => reason,
+        };
+        let halt = Halt::at(reason, record);
+        self.mirror_step(&halt, previous.as_deref());
+        self.enter(Phase::Stopped(Arc::new(halt)));
     }
 
     /// The console prints a breakpoint or a signal whoever moved the program, but not where an MI step ends.
     fn mirror_step(&self, halt: &Halt, previous: Option<&Halt>) {
         let Some(frame) =
-            halt.stop.frame.as_ref().filter(|_| halt.is_step() && self.status.borrow().is_unprinted)
+            halt.stop.frame.as_ref().filter(|_| halt.reason.is_step() && self.status.borrow().is_unprinted)
         else {
             return;
         };
@@ -163,7 +161,7 @@ impl Debugger {
         if let (Some(number), Some(line)) = (frame.line, line) {
             self.console.add(&format!("{number}\t{line}"));
         }
-        if let Some(value) = halt.record["return-value"].text() {
+        if let StopReason::Finished { value: Some(value) } = &halt.reason {
             self.console.add(&format!("Value returned is {value}"));
         }
     }
@@ -172,7 +170,7 @@ impl Debugger {
         let mut is_first = false;
         self.status.send_modify(|status| {
             is_first = status.processes.is_empty();
-            status.processes.push((fields["id"].str().into(), fields["pid"].number().unwrap_or(0)));
+            status.processes.push((read_group_id(&fields["id"]), fields["pid"].number().unwrap_or(0)));
             if is_first {
                 (status.hold, status.last_halt) = (status.expected_hold.take(), None);
             }
@@ -188,7 +186,8 @@ impl Debugger {
 
     /// A kill or a detach is not followed by `*stopped`.
     fn process_gone(&self, fields: &Value) {
-        self.status.send_modify(|status| status.processes.retain(|(id, _)| id != fields["id"].str()));
+        self.status
+            .send_modify(|status| status.processes.retain(|(id, _)| *id != read_group_id(&fields["id"])));
         if self.status.borrow().hold == Some(Hold::Attached) {
             self.guard_attached(self.pid());
         }

@@ -9,7 +9,7 @@ use super::firmware::layout;
 use super::firmware::schema::Schema;
 use super::{Bench, lock};
 use crate::bus::Scope;
-use crate::gdb::Overdue;
+use crate::gdb::mi::Error;
 use crate::journal::MAX_SNAPSHOT_BYTES;
 use crate::protocol::lab::{Capture, LabEvent, Occasion, Snapshot};
 use crate::protocol::memory_place::{MemoryPlace, hex_bytes};
@@ -212,7 +212,8 @@ impl Bench {
             let lasting = &scope.lasting();
             let seconds = self.common.settings.gdb.timeouts.call_seconds.0.as_secs_f64();
             let called = self.ask("call", json!([address, arguments, seconds]), lasting).await;
-            if called.as_ref().is_err_and(anyhow::Error::is::<Overdue>) {
+            if called.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Overdue { .. })))
+            {
                 return Err(self
                     .give_up("The call did not return, and the target would not stop.", lasting)
                     .await);

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::probe::{At, Probe, console};
 use crate::gdb::Halt;
-use crate::parse::mi::Value;
+use crate::gdb::mi::Value;
 
 const FORK_PATIENCE: Duration = Duration::from_secs(1);
 

@@ -8,10 +8,10 @@ use tokio::sync::Mutex;
 
 use crate::bus::{Cancelled, Scope};
 use crate::exec::Command;
+use crate::gdb::mi::{Value, quote};
 use crate::gdb::{Debugger, Phase, frames};
 use crate::parse::fault::source::Source;
 use crate::parse::fault::{hex, plain_name};
-use crate::parse::mi::{Value, quote};
 use crate::protocol::debug::Frame;
 use crate::protocol::triage::Site;
 

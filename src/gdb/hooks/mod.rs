@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use super::requests::console_command;
 use super::{Debugger, Move, Phase};
 use crate::bus::Scope;
-use crate::parse::mi;
+use crate::gdb::mi;
 
 /// Each comes after those that it imports.
 const MODULES: &[(&str, &str)] = &[

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use super::fetcher::Fetcher;
 use crate::bus::Scope;
 use crate::gdb::classify::is_pure;
-use crate::gdb::engine::is_refusal;
+use crate::gdb::mi::is_refusal;
+use crate::gdb::mi::{self, Value};
 use crate::gdb::{Calls, Debugger, frames, shorten};
-use crate::parse::mi::{self, Value};
 use crate::protocol::inspect::{Inspected, Listing, ListingRow, MemoryPage, Register};
 
 const MAX_REGISTER_BYTES: usize = 600;

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::points::location;
 use crate::bus::Scope;
+use crate::gdb::Halt;
+use crate::gdb::mi;
 use crate::gdb::motion::CORE_CANNOT_RUN;
-use crate::gdb::status::Halt;
 use crate::gdb::{Calls, Debugger, Hold, Move, Phase};
-use crate::parse::mi;
 use crate::protocol::debug::{BreakpointKind, FineMotion};
 use crate::protocol::inspect::{Inspected, Spot};
 use crate::protocol::run::Level;

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::bus::Scope;
 use crate::exec::Command;
+use crate::gdb::mi::Value;
 use crate::gdb::{Debugger, Debuggers, frames};
-use crate::parse::mi::Value;
 use crate::protocol::debug::CodeLocation;
 
 const MAX_FILES: usize = 50_000;

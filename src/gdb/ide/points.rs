@@ -6,8 +6,8 @@ use serde_json::json;
 use crate::bus::Scope;
 use crate::gdb::breakpoints::line_location;
 use crate::gdb::classify::is_pure;
+use crate::gdb::mi;
 use crate::gdb::{Calls, Debugger, lock};
-use crate::parse::mi;
 use crate::protocol::debug::{Access, Breakpoint, BreakpointKind};
 use crate::protocol::inspect::{BreakCommand, Spot};
 

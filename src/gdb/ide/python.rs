@@ -1,13 +1,13 @@
 //! Calls the functions of `values.py` inside gdb.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::bus::Scope;
 use crate::gdb::Debugger;
-use crate::gdb::engine::is_refusal;
-use crate::parse::mi;
+use crate::gdb::mi::is_refusal;
+use crate::gdb::mi::{self, Request};
 
 const MODULES: &[(&str, &str)] = &[("backtrail", include_str!("values.py"))];
 
@@ -34,10 +34,9 @@ impl Debugger {
             json!(arguments.to_string())
         );
         let call = format!("-interpreter-exec{language} console {}", mi::quote(&line));
-        let (settings, limit) = ([("may-call-functions", "off")], self.settings.gdb.timeouts.eval_seconds.0);
-        let replies =
-            self.mi_with_settings(&settings, &[&call, "-gdb-show backtrail-answer"], limit, scope).await?;
-        let Ok([called, answer]) = <[_; 2]>::try_from(replies) else { bail!("gdb gave no answer.") };
+        let call = mi::Command::new(&call).calls(mi::Calls::Forbidden);
+        let (called, answer) =
+            self.batch((call, mi::Command::new("-gdb-show backtrail-answer")), scope).await?;
         called?;
         serde_json::from_str(answer?.fields["value"].str()).context("gdb's answer is malformed")
     }

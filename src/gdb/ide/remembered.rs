@@ -243,7 +243,10 @@ impl Debugger {
         }
         let make = async |command: &str| {
             self.execute(&format!("{command} {}", point.what), Calls::Forbidden, scope).await?;
-            self.refresh_breakpoints(scope).await?;
+            self.request(crate::gdb::mi::ListBreakpoints, scope)
+                .await
+                .map(|all| self.adopt_breakpoints(all))
+                .map_err(anyhow::Error::from)?;
             self.breakpoints().last().map(|made| made.number).context("gdb made no breakpoint.")
         };
         let number = match (point.kind, &point.message) {

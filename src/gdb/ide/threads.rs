@@ -6,9 +6,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 
 use crate::bus::Scope;
-use crate::gdb::engine::is_refusal;
+use crate::gdb::mi::Value;
+use crate::gdb::mi::is_refusal;
 use crate::gdb::{Debugger, Phase, frames, lock};
-use crate::parse::mi::Value;
 use crate::protocol::debug::Frame;
 use crate::protocol::inspect::{FrameChoice, FramePage, Thread, ThreadPage};
 
@@ -21,7 +21,7 @@ const CURRENT_THREAD: &str = "-data-evaluate-expression $_gthread";
 #[derive(Default)]
 pub(super) struct Ids {
     /// Each with the id of its thread group.
-    announced: BTreeMap<u32, String>,
+    announced: BTreeMap<u32, u32>,
     has_gaps: bool,
 }
 
@@ -37,7 +37,9 @@ impl Debugger {
     pub(in crate::gdb) fn track_thread(&self, fields: &Value, is_born: bool) {
         let announced = &mut lock(&self.ide.thread_ids).announced;
         match fields["id"].number() {
-            Some(id) if is_born => _ = announced.insert(id, fields["group-id"].str().into()),
+            Some(id) if is_born => {
+                _ = announced.insert(id, crate::gdb::mi::read_group_id(&fields["group-id"]))
+            }
             Some(id) => _ = announced.remove(&id),
             None => {}
         }

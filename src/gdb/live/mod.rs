@@ -13,10 +13,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::engine::Reply;
+use super::mi::Done as Reply;
 use super::{Calls, Debugger, lock};
 use crate::bus::Scope;
-use crate::parse::mi;
+use crate::gdb::mi;
 
 /// Each comes after those that it imports.
 const MODULES: &[(&str, &str)] = &[

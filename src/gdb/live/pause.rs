@@ -9,10 +9,11 @@ use tokio::time::{Instant, timeout};
 
 use super::{Request, find_answer, python_call};
 use crate::bus::Scope;
+use crate::gdb::mi::{Error, Refusal};
 use crate::gdb::placement::Route;
 use crate::gdb::requests::console_command;
 use crate::gdb::status::Status;
-use crate::gdb::{Calls, Debugger, Hold, Overdue, Phase, lock};
+use crate::gdb::{Calls, Debugger, Hold, Phase};
 
 impl Debugger {
     /// Stops the running process, answers `request`, and lets it go on. Gives how long that took.
@@ -22,7 +23,7 @@ impl Debugger {
         settings.extend((request.calls == Calls::Forbidden).then_some(("may-call-functions", "off")));
         let set = |(name, value): &(&str, &str)| format!("-gdb-set {name} {value}");
         let usual = |(name, _): &(&str, &str)| {
-            let value = lock(&self.gdb_settings).get(*name).cloned()?;
+            let value = self.gdb_settings.get(name)?;
             Some(format!("-gdb-set {name} {value}"))
         };
         let (before, after): (Vec<_>, Vec<_>) =
@@ -73,7 +74,7 @@ impl Debugger {
                 find_answer(&self.mi_within(&request.command(), request.patience, scope).await?)?,
                 Duration::ZERO,
             )),
-            Err(error) if error.is::<crate::gdb::engine::Failure>() => Err(error),
+            Err(error) if error.is::<Error>() || error.is::<Refusal>() => Err(error),
             Err(_) if self.phase().is_running() => {
                 bail!("The process did not stop in time. Try `pause: false`.")
             }
@@ -105,7 +106,7 @@ impl Debugger {
             }
             Err(error)
                 if request.calls == Calls::Allowed
-                    && matches!(error.downcast_ref(), Some(Overdue::Abandoned(_))) =>
+                    && matches!(error.downcast_ref(), Some(Error::Overdue { is_abandoned: true, .. })) =>
             {
                 let seconds = request.patience.as_secs_f64();
                 bail!("The call did not return in {seconds} s. It was unwound, and the process carries on.")

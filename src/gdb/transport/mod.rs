@@ -3,6 +3,7 @@
 pub mod gdbserver;
 pub mod plain;
 pub mod tmux;
+pub mod tmux_control;
 pub mod tty;
 
 use std::time::Duration;

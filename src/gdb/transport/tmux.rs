@@ -7,11 +7,11 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
+use super::tmux_control::{self as tmux, Line};
 use super::tty::{self, Ends, Input, Tty};
 use super::{HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport};
 use crate::bus::Scope;
 use crate::exec::{Command, Reader, Writer};
-use crate::parse::tmux::{self, Line};
 use crate::protocol::wire::Status;
 use crate::text;
 

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{debugger, with_remedy};
+use crate::gdb::mi;
 use crate::gdb::{Calls, Debugger, Phase, breakpoints, classify, fold, frames, shorten};
-use crate::parse::mi;
 use crate::protocol::tool::Class;
 use crate::text;
 use crate::tools::{Context, Effect, Output, Tool};

@@ -218,7 +218,7 @@ impl Tracer<'_> {
     async fn never_written(&mut self, slot: &Slot) -> Result<Whereabouts> {
         let name = &slot.name;
         if let Some((symbol, _)) = self.probe.symbol(self.scene.at(0), slot.address).await? {
-            let pattern = crate::parse::mi::quote(&format!(
+            let pattern = crate::gdb::mi::quote(&format!(
                 "^{}$",
                 regex::escape(symbol.split('.').next().unwrap_or(&symbol))
             ));

@@ -5,8 +5,10 @@ use std::sync::Mutex;
 
 use tokio::sync::oneshot;
 
-use super::lock;
-use crate::parse::mi::{self, Record, StreamKind, Value};
+use super::error::{Error, Refusal};
+use super::record::{self, Record, StreamKind, Value};
+use super::request::Done;
+use crate::exec::lock;
 use crate::text::{file_name, printable};
 
 /// A longer record is dropped, and its command fails.
@@ -14,37 +16,10 @@ const MAX_RECORD_BYTES: usize = 64 << 20;
 /// Of one command's printed output.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
 
-#[derive(Debug, Default)]
-pub struct Reply {
-    pub fields: Value,
-    /// What the command printed, warnings included.
-    pub output: String,
-    /// It set the program running.
-    pub resumed: bool,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Failure {
-    /// gdb's own words.
-    #[error("{0}")]
-    Refused(String),
-    #[error(
-        "The link to the target dropped, so gdb may or may not have run the command. It was not sent again."
-    )]
-    LinkLost,
-    #[error("gdb has ended: {0}")]
-    Ended(String),
-}
-
-/// Whether gdb itself said no, as against a time-out, a lost link or a cancel.
-pub(super) fn is_refusal(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Failure::Refused(_)))
-}
-
-pub(super) type Answer = oneshot::Receiver<Result<Reply, Failure>>;
+pub type Answer = oneshot::Receiver<Result<Done, Error>>;
 
 /// What gdb says that answers no command.
-pub(super) enum Notice {
+pub enum Notice {
     Async {
         class: String,
         fields: Value,
@@ -56,7 +31,7 @@ pub(super) enum Notice {
     Text(String),
 }
 
-pub(super) struct Engine {
+pub struct Engine {
     write: Box<dyn Fn(String) + Send + Sync>,
     state: Mutex<State>,
 }
@@ -74,7 +49,7 @@ struct State {
 struct Pending {
     token: u64,
     output: String,
-    answer: oneshot::Sender<Result<Reply, Failure>>,
+    answer: oneshot::Sender<Result<Done, Error>>,
 }
 
 impl Engine {
@@ -84,17 +59,17 @@ impl Engine {
     }
 
     /// Sends `commands` in one write, so that they cost one round trip and no other command comes between.
-    pub fn send(&self, commands: &[&str]) -> Vec<Answer> {
+    pub fn send(&self, commands: &[impl AsRef<str>]) -> Vec<Answer> {
         let mut state = lock(&self.state);
         let mut lines = String::new();
         let mut answers = Vec::new();
-        for command in commands {
+        for command in commands.iter().map(AsRef::as_ref) {
             let (answer, receiver) = oneshot::channel();
             answers.push(receiver);
             if let Some(reason) = &state.ended {
-                let _ = answer.send(Err(Failure::Ended(reason.clone())));
+                let _ = answer.send(Err(Error::Ended(reason.clone())));
             } else if command.contains(|c: char| c.is_ascii_control()) || !command.starts_with('-') {
-                let _ = answer.send(Err(Failure::Refused(format!("{command:?} is not one MI command."))));
+                let _ = answer.send(Err(Refusal::new(format!("{command:?} is not one MI command.")).into()));
             } else {
                 state.last_token += 1;
                 let token = state.last_token;
@@ -125,7 +100,7 @@ impl Engine {
                 }
                 std::mem::take(&mut state.line)
             };
-            match mi::parse(&line) {
+            match record::parse(&line) {
                 Some(Record::Result { token, class, fields }) => {
                     self.answer(token, &class, fields, &mut notify)
                 }
@@ -188,18 +163,18 @@ impl Engine {
             message => message.trim().to_owned(),
         };
         match (class, done.pop()) {
-            ("error", Some(pending)) => drop(pending.answer.send(Err(Failure::Refused(message())))),
+            ("error", Some(pending)) => drop(pending.answer.send(Err(Refusal::new(message()).into()))),
             ("error", None) if token.is_some() => notify(Notice::Aborted(message())),
             (_, Some(Pending { output, answer, .. })) => {
                 let resumed = class == "running";
                 if resumed {
                     notify(Notice::Resumed);
                 }
-                let _ = answer.send(Ok(Reply { fields, output, resumed }));
+                let _ = answer.send(Ok(Done { fields, output, resumed }));
             }
             (_, None) => {}
         }
-        done.into_iter().for_each(|pending| drop(pending.answer.send(Err(Failure::LinkLost))));
+        done.into_iter().for_each(|pending| drop(pending.answer.send(Err(Error::LinkLost))));
     }
 
     /// What gdb has said, since its last answer, of a fault in itself.
@@ -209,10 +184,10 @@ impl Engine {
         Some(printable(&format!("{}: {what}", file_name(place))).into())
     }
 
-    /// Fails every command that waits. After `Failure::Ended`, later ones fail too.
-    pub fn fail(&self, failure: &Failure) {
+    /// Fails every command that waits. After `Error::Ended`, later ones fail too.
+    pub fn fail(&self, failure: &Error) {
         let mut state = lock(&self.state);
-        if let Failure::Ended(reason) = failure {
+        if let Error::Ended(reason) = failure {
             state.ended.get_or_insert_with(|| reason.clone());
         }
         state.line.clear();
