@@ -1,0 +1,241 @@
+//! x86-64.
+
+use capstone::arch::x86::{ArchMode, X86OperandType};
+use capstone::prelude::*;
+use capstone::{Insn, RegId};
+
+use super::cpu::{Counter, Cpu, Meaning, SystemCalls, among, vector};
+use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write};
+
+const REGISTERS: &[Register] = &[
+    "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
+];
+
+pub const CPU: Cpu = Cpu {
+    gdb_name: "i386:x86-64",
+    elf_machine: 62,
+    word: 8,
+    registers: REGISTERS,
+    arguments: &["rdi", "rsi", "rdx", "rcx", "r8", "r9"],
+    results: &["rax", "rdx", "v0"],
+    preserved: &["rbx", "rbp", "rsp", "r12", "r13", "r14", "r15"],
+    stack_pointer: "rsp",
+    frame_pointer: "rbp",
+    link: None,
+    thread_pointer: Some("fs_base"),
+    system_calls: SystemCalls {
+        instructions: &[&[0x0f, 0x05]],
+        number: "rax",
+        interrupted_number: "orig_rax",
+        arguments: ["rdi", "rsi", "rdx", "r10", "r8", "r9"],
+        result: "rax",
+        names: SYSTEM_CALLS,
+    },
+    counter: Some(Counter { jump_bytes: 5, reach: 1 << 31, jump, countdown, nop_bytes: 1 }),
+    decoder: |_| Capstone::new().x86().mode(ArchMode::Mode64).detail(true).build(),
+    lower,
+};
+
+const SYSTEM_CALLS: &[(u64, &str)] = &[
+    (0, "read"),
+    (1, "write"),
+    (2, "open"),
+    (7, "poll"),
+    (9, "mmap"),
+    (11, "munmap"),
+    (16, "ioctl"),
+    (17, "pread"),
+    (19, "readv"),
+    (20, "writev"),
+    (23, "select"),
+    (34, "pause"),
+    (35, "nanosleep"),
+    (42, "connect"),
+    (43, "accept"),
+    (44, "sendto"),
+    (45, "recvfrom"),
+    (46, "sendmsg"),
+    (47, "recvmsg"),
+    (61, "wait4"),
+    (65, "semop"),
+    (70, "msgrcv"),
+    (72, "fcntl"),
+    (73, "flock"),
+    (74, "fsync"),
+    (128, "sigtimedwait"),
+    (130, "sigsuspend"),
+    (202, "futex"),
+    (219, "restart_syscall"),
+    (220, "semtimedop"),
+    (230, "clock_nanosleep"),
+    (232, "epoll_wait"),
+    (247, "waitid"),
+    (257, "openat"),
+    (270, "pselect"),
+    (271, "ppoll"),
+    (281, "epoll_pwait"),
+    (288, "accept4"),
+    (426, "io_uring_enter"),
+];
+
+fn relative(opcode: &[u8], at: u64, to: u64) -> Vec<u8> {
+    let end = at + opcode.len() as u64 + 4;
+    [opcode, &(to.wrapping_sub(end) as u32).to_le_bytes()].concat()
+}
+
+fn jump(from: u64, to: u64) -> Vec<u8> {
+    relative(&[0xe9], from, to)
+}
+
+/// It uses neither the flags nor the stack, whose red zone may be in use.
+fn countdown(at: u64, count: u64) -> Vec<u8> {
+    const SAVE_RCX: &[u8] = &[0x48, 0x89, 0x0d];
+    const LOAD_RCX: &[u8] = &[0x48, 0x8b, 0x0d];
+    let spare = count + 8;
+    let mut code = Vec::new();
+    let mut add = |opcode: &[u8], address: Option<u64>| {
+        code.extend(address.map_or(opcode.to_vec(), |to| relative(opcode, at + code.len() as u64, to)));
+    };
+    add(SAVE_RCX, Some(spare));
+    add(LOAD_RCX, Some(count));
+    add(&[0x48, 0x8d, 0x49, 0xff], None); // lea rcx, [rcx - 1]
+    add(SAVE_RCX, Some(count));
+    add(&[0xe3, 9], None); // jrcxz to the second restore
+    add(LOAD_RCX, Some(spare));
+    add(&[0xeb, 8], None); // jmp past the nop
+    add(LOAD_RCX, Some(spare));
+    add(&[0x90], None);
+    code
+}
+
+/// The whole register of which `name` is a part.
+fn whole(name: &str) -> Option<Register> {
+    if let Some(number) = name.get(1..).and_then(|rest| rest.strip_prefix("mm")) {
+        return vector(number);
+    }
+    let full = match name.as_bytes() {
+        [b'r', b'0'..=b'9', ..] => name.trim_end_matches(['d', 'w', 'b']).to_owned(),
+        [b'r' | b'e', _, _] => format!("r{}", &name[1..]),
+        [letter, b'l' | b'h'] => format!("r{}x", char::from(*letter)),
+        _ => format!("r{}", name.get(..2)?),
+    };
+    among(REGISTERS, &full)
+}
+
+fn lower(decoder: &Capstone, instruction: &Insn) -> Option<Meaning> {
+    let detail = decoder.insn_detail(instruction).ok()?;
+    let name = |id: RegId| decoder.reg_name(id).unwrap_or_default();
+    let (mut operands, mut written, mut is_position_dependent) = (Vec::new(), Vec::new(), false);
+    for operand in detail.arch_detail().x86()?.operands() {
+        let size = u64::from(operand.size);
+        let lowered = match operand.op_type {
+            X86OperandType::Reg(id) => whole(&name(id)).map(|name| Operand::Register { name, size }),
+            X86OperandType::Imm(value) => Some(Operand::Constant(value as u64)),
+            X86OperandType::Mem(it) => {
+                let index = whole(&name(it.index()));
+                let index = index.map(|register| Index { register, size: 8, scale: it.scale().into() });
+                let mut memory = Memory { base: whole(&name(it.base())), index, offset: it.disp(), size };
+                if name(it.base()) == "rip" {
+                    is_position_dependent = true;
+                    memory.offset += (instruction.address() + instruction.len() as u64) as i64;
+                } else if name(it.segment()) == "fs" {
+                    let moved = memory.base.map(|register| Index { register, size: 8, scale: 1 });
+                    (memory.base, memory.index) = (CPU.thread_pointer, memory.index.or(moved));
+                }
+                Some(Operand::Memory(memory))
+            }
+            X86OperandType::Invalid => None,
+        };
+        operands.extend(lowered);
+        written.extend(lowered.filter(|_| operand.access.is_some_and(|access| access.is_writable())));
+    }
+    // A prefix such as `lock` or `notrack` is part of the mnemonic.
+    let mnemonic = instruction.mnemonic()?.rsplit(' ').next()?;
+    let flow = flow(mnemonic, &operands);
+    let mut writes = match flow {
+        Flow::Next => known_writes(mnemonic, &operands),
+        _ => Some(Vec::new()),
+    }
+    .unwrap_or_else(|| written.iter().map(|&to| Write::new(to, Operation::Other, &operands[..])).collect());
+    for id in detail.regs_write().iter().filter(|_| flow == Flow::Next) {
+        let to = match name(*id) {
+            name if name.ends_with("flags") => Some(Operand::flags()),
+            name => whole(&name).map(|name| Operand::Register { name, size: 8 }),
+        };
+        if let Some(to) = to.filter(|to| !writes.iter().any(|it| it.to.register() == to.register())) {
+            let operation = if to == Operand::flags() { Operation::Compare } else { Operation::Other };
+            writes.push(Write::new(to, operation, &operands[..]));
+        }
+    }
+    Some(Meaning { writes, flow, is_position_dependent })
+}
+
+fn flow(mnemonic: &str, operands: &[Operand]) -> Flow {
+    match (mnemonic, operands) {
+        ("call", &[target]) => Flow::Call(target),
+        ("jmp", &[target]) => Flow::Jump(target),
+        ("ret", _) => Flow::Return,
+        ("ud2" | "ud1" | "hlt" | "int3", _) => Flow::Trap,
+        (_, &[Operand::Constant(target)]) if mnemonic.starts_with('j') || mnemonic.starts_with("loop") => {
+            Flow::Branch { target, tested: vec![Operand::flags()] }
+        }
+        _ => Flow::Next,
+    }
+}
+
+/// `None` leaves the instruction to what the disassembler tells of its operands.
+fn known_writes(mnemonic: &str, operands: &[Operand]) -> Option<Vec<Write>> {
+    let register = |name, size| Operand::Register { name, size };
+    let top = |offset| Operand::Memory(Memory::at("rsp", offset, 8));
+    let one = |to, operation, inputs: &[Operand]| vec![Write::new(to, operation, inputs)];
+    let plain = mnemonic.strip_prefix('v').unwrap_or(mnemonic);
+    let is_any = |stems: &[&str]| stems.iter().any(|stem| plain.starts_with(stem));
+    Some(match (plain, operands) {
+        ("nop" | "endbr64" | "zeroupper", _) => Vec::new(),
+        ("push", &[from]) => vec![Write::copy(top(-8), from), Write::advance("rsp", 8, -8)],
+        ("pop", &[to]) => vec![Write::copy(to, top(0)), Write::advance("rsp", 8, 8)],
+        ("leave", _) => vec![
+            Write::copy(register("rbp", 8), Operand::Memory(Memory::at("rbp", 0, 8))),
+            Write::new(register("rsp", 8), Operation::Add, [register("rbp", 8), Operand::Constant(8)]),
+        ],
+        ("syscall", _) => one(register("rax", 8), Operation::Other, &[]),
+        ("cdqe", _) => one(register("rax", 8), Operation::SignExtend, &[register("rax", 4)]),
+        ("cwde", _) => one(register("rax", 4), Operation::SignExtend, &[register("rax", 2)]),
+        ("cdq" | "cqo", _) => one(register("rdx", 8), Operation::Other, &[register("rax", 8)]),
+        ("movsx" | "movsxd", &[to, from]) => one(to, Operation::SignExtend, &[from]),
+        ("lea", &[to, from]) => one(to, Operation::AddressOf, &[from]),
+        ("xchg", &[left, right]) => vec![Write::copy(left, right), Write::copy(right, left)],
+        ("xor" | "sub" | "pxor" | "xorps" | "xorpd", &[to, .., from]) if to == from => {
+            one(to, Operation::Copy, &[Operand::Constant(0)])
+        }
+        ("punpcklqdq" | "movlhps" | "movhps" | "unpcklpd", &[to @ Operand::Register { .. }, .., high])
+        | ("pinsrq", &[to, .., high, Operand::Constant(1)]) => {
+            let low = if operands.len() > 2 + usize::from(plain == "pinsrq") { operands[1] } else { to };
+            one(to, Operation::Pair, &[low, high])
+        }
+        ("movddup", &[to, from]) => one(to, Operation::Pair, &[from, from]),
+        (_, &[to, from]) if is_any(&["mov", "stos"]) && !is_any(&["movh", "movbe", "movmsk"]) => {
+            one(to, Operation::Copy, &[from])
+        }
+        (_, &[to, from]) if is_any(&["cmov"]) => one(to, Operation::Select, &[to, from]),
+        (_, &[to]) if is_any(&["set"]) => one(to, Operation::Other, &[Operand::flags()]),
+        ("test", &[left, right]) if left == right => vec![Write::flags(Operation::Compare, [left])],
+        ("cmp" | "test" | "bt" | "comisd" | "comiss" | "ucomisd" | "ucomiss", _) => {
+            vec![Write::flags(Operation::Compare, operands)]
+        }
+        ("inc", &[to]) => one(to, Operation::Add, &[to, Operand::Constant(1)]),
+        ("dec", &[to]) => one(to, Operation::Subtract, &[to, Operand::Constant(1)]),
+        ("neg", &[to]) => one(to, Operation::Subtract, &[Operand::Constant(0), to]),
+        ("add", &[to, by]) => one(to, Operation::Add, &[to, by]),
+        ("sub", &[to, by]) => one(to, Operation::Subtract, &[to, by]),
+        ("and", &[to, by]) => one(to, Operation::And, &[to, by]),
+        ("shl" | "sal", &[to, by]) => one(to, Operation::ShiftLeft, &[to, by]),
+        ("imul", &[to, by]) => one(to, Operation::Multiply, &[to, by]),
+        ("imul", &[to, left, right]) => one(to, Operation::Multiply, &[left, right]),
+        ("div" | "idiv", &[divisor]) => {
+            let [quotient, remainder] = ["rax", "rdx"].map(|name| register(name, divisor.size()));
+            [quotient, remainder].map(|to| Write::new(to, Operation::Divide, [quotient, divisor])).into()
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,13 @@
+//! C, C++ and Rust source, read with tree-sitter. What it finds are candidates: the program's values decide.
+
+mod formats;
+mod outline;
+mod statement;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use formats::Format;
+pub use outline::{Assignment, Function};
+pub use statement::{Mention, Usage};
+pub use tree::{Syntax, grammar};
