@@ -22,6 +22,7 @@ mod parse;
 mod perf;
 mod plugins;
 mod profile;
+mod program;
 mod protocol;
 mod rag;
 mod reports;

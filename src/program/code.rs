@@ -91,7 +91,8 @@ impl Code {
     fn sets(&self, position: usize, register: Register) -> bool {
         let instruction = &self.instructions[position];
         // A register that is read after a call, and is not its result, is known to survive it.
-        instruction.write_to(register).is_some() || instruction.is_call() && self.cpu.results.contains(&register)
+        instruction.write_to(register).is_some()
+            || instruction.is_call() && self.cpu.results.contains(&register)
     }
 
     /// The positions that `edges` lead to from `start`, going no further than those for which `is_end` holds.
@@ -110,7 +111,10 @@ impl Code {
         let is_seen = self.walk(&self.predecessors, position, |at| self.sets(at, register));
         let setters = (0..is_seen.len()).filter(|&at| is_seen[at] && self.sets(at, register));
         let from_entry = |entry: usize| entry == position || is_seen[entry] && !self.sets(entry, register);
-        setters.map(Definition::At).chain(self.entry.filter(|&it| from_entry(it)).map(|_| Definition::Entry)).collect()
+        setters
+            .map(Definition::At)
+            .chain(self.entry.filter(|&it| from_entry(it)).map(|_| Definition::Entry))
+            .collect()
     }
 
     /// What can run between the last time that `from` was about to run and the time that `to` is. `from` is among them.
@@ -171,13 +175,16 @@ impl Code {
     pub fn movable_run(&self, position: usize, bytes: u64) -> Option<Range<usize>> {
         let is_entered = |at: usize| at == 0 || Some(at) == self.entry || self.predecessors[at] != [at - 1];
         let run_from = |first: usize| {
-            let is_inside = |at: &usize| self.instructions[*at].is_movable && (*at == first || !is_entered(*at));
-            let is_enough = |at: &usize| self.instructions[*at].end() - self.instructions[first].address >= bytes;
+            let is_inside =
+                |at: &usize| self.instructions[*at].is_movable && (*at == first || !is_entered(*at));
+            let is_enough =
+                |at: &usize| self.instructions[*at].end() - self.instructions[first].address >= bytes;
             Some(first..(first..self.instructions.len()).take_while(is_inside).find(is_enough)? + 1)
         };
         // Runs are cut from the start of a straight stretch on, so that no two that are chosen overlap.
         let mut first = (0..=position).rev().find(|&at| is_entered(at))?;
-        while first < self.instructions.len() && (first <= position || self.walk_is_straight(position, first)) {
+        while first < self.instructions.len() && (first <= position || self.walk_is_straight(position, first))
+        {
             if let Some(run) = run_from(first) {
                 return Some(run);
             }
@@ -222,7 +229,10 @@ mod tests {
     #[test]
     fn nothing_jumps_into_a_movable_run() {
         let code = choice();
-        assert_eq!([4, 5, 6].map(|position| code.movable_run(position, 5)), [Some(5..7), Some(5..7), Some(5..7)]);
+        assert_eq!(
+            [4, 5, 6].map(|position| code.movable_run(position, 5)),
+            [Some(5..7), Some(5..7), Some(5..7)]
+        );
         assert_eq!(code.movable_run(2, 5), None);
     }
 }

@@ -3,5 +3,11 @@
 
 pub mod arch;
 pub mod code;
+pub mod kernel;
+pub mod last_words;
+pub mod libc;
+pub mod maps;
+pub mod names;
 pub mod own;
+pub mod sanitizer;
 pub mod syntax;

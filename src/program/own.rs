@@ -1,11 +1,18 @@
 //! The one rule for which code is the user's own.
 
 use crate::protocol::debug::Frame;
-use crate::text::words::file_name;
+use crate::text::file_name;
 
 /// Where the sources of runtimes and toolchains claim to be.
-const SYSTEM_FOLDERS: &[&str] =
-    &["/usr/include/", "/usr/lib/", "/usr/src/debug/", "/usr/local/include/", "/rustc/", "/rust/deps/", "library/"];
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/usr/include/",
+    "/usr/lib/",
+    "/usr/src/debug/",
+    "/usr/local/include/",
+    "/rustc/",
+    "/rust/deps/",
+    "library/",
+];
 const SYSTEM_PARTS: &[&str] = &[
     "/include/c++/",
     "/lib/gcc/",
@@ -21,18 +28,74 @@ const SYSTEM_PARTS: &[&str] = &[
 ];
 /// Debian builds glibc with relative paths, which begin with one of its folders.
 const GLIBC_FOLDERS: &[&str] = &[
-    "assert", "csu", "debug", "dirent", "dlfcn", "elf", "inet", "intl", "io", "libio", "locale", "malloc", "math",
-    "misc", "nptl", "nss", "posix", "resolv", "rt", "setjmp", "signal", "socket", "stdio-common", "stdlib", "string",
-    "time", "wcsmbs",
+    "assert",
+    "csu",
+    "debug",
+    "dirent",
+    "dlfcn",
+    "elf",
+    "inet",
+    "intl",
+    "io",
+    "libio",
+    "locale",
+    "malloc",
+    "math",
+    "misc",
+    "nptl",
+    "nss",
+    "posix",
+    "resolv",
+    "rt",
+    "setjmp",
+    "signal",
+    "socket",
+    "stdio-common",
+    "stdlib",
+    "string",
+    "time",
+    "wcsmbs",
 ];
 const RUNTIME_LIBRARIES: &[&str] = &[
-    "ld", "libc", "libm", "libdl", "librt", "libpthread", "libstdc++", "libc++", "libc++abi", "libgcc_s",
-    "libunwind", "libasan", "libtsan", "liblsan", "libubsan", "libclang_rt", "libstd", "vgpreload_memcheck",
+    "ld",
+    "libc",
+    "libm",
+    "libdl",
+    "librt",
+    "libpthread",
+    "libstdc++",
+    "libc++",
+    "libc++abi",
+    "libgcc_s",
+    "libunwind",
+    "libasan",
+    "libtsan",
+    "liblsan",
+    "libubsan",
+    "libclang_rt",
+    "libstd",
+    "vgpreload_memcheck",
 ];
 /// In a static program without debug info, only the name tells.
 const RUNTIME_NAMES: &[&str] = &[
-    "_", "std::", "core::", "alloc::", "<", "pthread_", "raise", "abort", "gsignal", "malloc", "free", "cfree",
-    "realloc", "rust_", "operator new", "operator delete", "start_thread", "libc_start",
+    "_",
+    "std::",
+    "core::",
+    "alloc::",
+    "<",
+    "pthread_",
+    "raise",
+    "abort",
+    "gsignal",
+    "malloc",
+    "free",
+    "cfree",
+    "realloc",
+    "rust_",
+    "operator new",
+    "operator delete",
+    "start_thread",
+    "libc_start",
 ];
 
 /// The better known code is to be the user's, the higher.
@@ -49,7 +112,9 @@ pub fn ownership(function: &str, file: Option<&str>, module: &str) -> Ownership 
     let is_runtime_name = || RUNTIME_NAMES.iter().any(|name| function.starts_with(name));
     match file {
         _ if is_runtime_library(module) => Ownership::Foreign,
-        Some(file) if is_toolchain_file(file) || module.is_empty() && is_glibc_file(file) => Ownership::Foreign,
+        Some(file) if is_toolchain_file(file) || module.is_empty() && is_glibc_file(file) => {
+            Ownership::Foreign
+        }
         Some(_) if is_installed_library(module) => Ownership::InstalledLibraryWithSource,
         Some(_) => Ownership::WithSource,
         None if module.is_empty() || is_installed_library(module) || is_runtime_name() => Ownership::Foreign,
@@ -73,7 +138,8 @@ pub fn is_own_file(file: &str) -> bool {
 }
 
 fn is_toolchain_file(file: &str) -> bool {
-    SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder)) || SYSTEM_PARTS.iter().any(|part| file.contains(part))
+    SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
+        || SYSTEM_PARTS.iter().any(|part| file.contains(part))
 }
 
 fn is_glibc_file(file: &str) -> bool {
@@ -91,7 +157,8 @@ pub fn is_runtime_library(path: &str) -> bool {
 
 /// Whether this is a library that came with the system.
 pub fn is_installed_library(path: &str) -> bool {
-    let is_installed = ["/lib", "/usr/lib"].iter().any(|folder| path.starts_with(folder)) && path.contains(".so");
+    let is_installed =
+        ["/lib", "/usr/lib"].iter().any(|folder| path.starts_with(folder)) && path.contains(".so");
     is_installed || is_runtime_library(path)
 }
 
@@ -101,7 +168,9 @@ mod tests {
 
     #[test]
     fn the_sources_of_runtimes_are_not_own() {
-        for own in ["/home/me/build/../src/main.c", "./main.c", "././shop.c", "./src/./src/a.c", "/usr/src/app/a.c"] {
+        for own in
+            ["/home/me/build/../src/main.c", "./main.c", "././shop.c", "./src/./src/a.c", "/usr/src/app/a.c"]
+        {
             assert!(is_own_file(own), "{own}");
         }
         for foreign in [

@@ -2,10 +2,12 @@
 
 mod lines;
 mod names;
+mod scan;
 mod words;
 
 pub use lines::Lines;
 pub use names::{did_you_mean, nearest};
+pub use scan::{between, first_hex, hex};
 pub use words::{count, file_name, plural};
 
 use std::borrow::Cow;

@@ -6,10 +6,11 @@ use anyhow::Result;
 
 use super::probe::{At, Probe};
 use crate::gdb::{Hold, frames};
-use crate::parse::fault::maps::{Maps, is_runtime_library};
 use crate::parse::fault::plain_name;
 use crate::parse::fault::source::Source;
 use crate::parse::fault::x86::Instruction;
+use crate::program::maps::Maps;
+use crate::program::own::is_runtime_library;
 use crate::protocol::debug::Frame;
 use crate::protocol::triage::{Report, Site};
 

@@ -16,7 +16,7 @@ const ROWS: &[&[&str]] = &[
     &["journal"],
     PURE,
 ];
-const PURE: &[&str] = &["protocol", "state", "parse", "text", "secrets", "config", "profile"];
+const PURE: &[&str] = &["protocol", "state", "parse", "text", "secrets", "config", "profile", "program"];
 
 fn row(module: &str) -> usize {
     ROWS.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("`{module}` is in no row"))

@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::name_text;
 use super::script_line::{self, Frame};
-use crate::parse::fault::maps::is_runtime_library;
 use crate::profile::builder::{Builder, push};
 use crate::profile::lines::Heat;
 use crate::profile::{FunctionId, symbol};
+use crate::program::own::is_runtime_library;
 use crate::text::file_name;
 
 /// Past this much remembered text, a new line is parsed each time and has no tally.

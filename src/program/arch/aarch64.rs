@@ -8,13 +8,13 @@ use super::cpu::{Counter, Cpu, GENERIC_SYSTEM_CALLS, Meaning, SystemCalls, among
 use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write};
 
 const REGISTERS: &[Register] = &[
-    "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15", "x16",
-    "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",
+    "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15",
+    "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30",
+    "sp",
 ];
 
 pub const CPU: Cpu = Cpu {
     gdb_name: "aarch64",
-    elf_machine: 183,
     word: 8,
     registers: REGISTERS,
     arguments: &["x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7"],
@@ -45,11 +45,11 @@ fn countdown(at: u64, count: u64) -> Vec<u8> {
     const RESTORE: u32 = 0xa8c1_47f0; // ldp x16, x17, [sp], #16
     let distance = count.wrapping_sub(at + 4) as u32;
     let code = [
-        0xa9bf_47f0, // stp x16, x17, [sp, #-16]!
+        0xa9bf_47f0,                                                          // stp x16, x17, [sp, #-16]!
         0x1000_0010 | (distance & 3) << 29 | (distance >> 2 & 0x7_ffff) << 5, // adr x16, count
-        0xf940_0211, // ldr x17, [x16]
-        0xd100_0631, // sub x17, x17, #1
-        0xf900_0211, // str x17, [x16]
+        0xf940_0211,                                                          // ldr x17, [x16]
+        0xd100_0631,                                                          // sub x17, x17, #1
+        0xf900_0211,                                                          // str x17, [x16]
         0xb400_0071, // cbz x17, to the second restore
         RESTORE,
         0x1400_0003, // b past the nop
@@ -162,29 +162,30 @@ fn compute(mnemonic: &str, operands: &[Operand], scaled: Option<Index>, sets_fla
     }
     let Some((&to @ Operand::Register { .. }, inputs)) = operands.split_first() else { return Vec::new() };
     let narrowed = |size| vec![inputs[0].narrowed(size)];
-    let (operation, inputs) = match (mnemonic.strip_suffix('s').filter(|_| sets_flags).unwrap_or(mnemonic), inputs) {
-        ("mov" | "movz" | "fmov" | "adr" | "adrp", [_]) | ("movi", [Operand::Constant(0)]) => {
-            (Operation::Copy, inputs.to_vec())
-        }
-        ("sxtw", [_]) => (Operation::SignExtend, narrowed(4)),
-        ("sxth", [_]) => (Operation::SignExtend, narrowed(2)),
-        ("sxtb", [_]) => (Operation::SignExtend, narrowed(1)),
-        ("add", [base, _]) if scaled.is_some() => {
-            let sum = Memory { base: base.register(), index: scaled, offset: 0, size: to.size() };
-            (Operation::AddressOf, vec![Operand::Memory(sum)])
-        }
-        (_, _) if scaled.is_some() => (Operation::Other, inputs.to_vec()),
-        ("add", _) => (Operation::Add, inputs.to_vec()),
-        ("sub", _) => (Operation::Subtract, inputs.to_vec()),
-        ("mul", _) => (Operation::Multiply, inputs.to_vec()),
-        ("udiv" | "sdiv", _) => (Operation::Divide, inputs.to_vec()),
-        ("lsl", _) => (Operation::ShiftLeft, inputs.to_vec()),
-        ("and", _) => (Operation::And, inputs.to_vec()),
-        ("csel" | "fcsel", _) => (Operation::Select, inputs.to_vec()),
-        ("cset" | "csetm", _) => (Operation::Other, vec![Operand::flags()]),
-        ("movk", _) => (Operation::Other, vec![to]),
-        _ => (Operation::Other, inputs.to_vec()),
-    };
+    let (operation, inputs) =
+        match (mnemonic.strip_suffix('s').filter(|_| sets_flags).unwrap_or(mnemonic), inputs) {
+            ("mov" | "movz" | "fmov" | "adr" | "adrp", [_]) | ("movi", [Operand::Constant(0)]) => {
+                (Operation::Copy, inputs.to_vec())
+            }
+            ("sxtw", [_]) => (Operation::SignExtend, narrowed(4)),
+            ("sxth", [_]) => (Operation::SignExtend, narrowed(2)),
+            ("sxtb", [_]) => (Operation::SignExtend, narrowed(1)),
+            ("add", [base, _]) if scaled.is_some() => {
+                let sum = Memory { base: base.register(), index: scaled, offset: 0, size: to.size() };
+                (Operation::AddressOf, vec![Operand::Memory(sum)])
+            }
+            (_, _) if scaled.is_some() => (Operation::Other, inputs.to_vec()),
+            ("add", _) => (Operation::Add, inputs.to_vec()),
+            ("sub", _) => (Operation::Subtract, inputs.to_vec()),
+            ("mul", _) => (Operation::Multiply, inputs.to_vec()),
+            ("udiv" | "sdiv", _) => (Operation::Divide, inputs.to_vec()),
+            ("lsl", _) => (Operation::ShiftLeft, inputs.to_vec()),
+            ("and", _) => (Operation::And, inputs.to_vec()),
+            ("csel" | "fcsel", _) => (Operation::Select, inputs.to_vec()),
+            ("cset" | "csetm", _) => (Operation::Other, vec![Operand::flags()]),
+            ("movk", _) => (Operation::Other, vec![to]),
+            _ => (Operation::Other, inputs.to_vec()),
+        };
     let flags = sets_flags.then(|| Write::flags(Operation::Compare, &inputs[..]));
     [Write::new(to, operation, inputs)].into_iter().chain(flags).collect()
 }

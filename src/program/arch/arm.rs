@@ -13,7 +13,6 @@ const PC: Operand = Operand::Register { name: "pc", size: 4 };
 
 pub const CPU: Cpu = Cpu {
     gdb_name: "arm",
-    elf_machine: 40,
     word: 4,
     registers: REGISTERS,
     arguments: &["r0", "r1", "r2", "r3"],
@@ -33,7 +32,11 @@ pub const CPU: Cpu = Cpu {
     },
     counter: None,
     decoder: |is_thumb| {
-        Capstone::new().arm().mode(if is_thumb { ArchMode::Thumb } else { ArchMode::Arm }).detail(true).build()
+        Capstone::new()
+            .arm()
+            .mode(if is_thumb { ArchMode::Thumb } else { ArchMode::Arm })
+            .detail(true)
+            .build()
     },
     lower,
 };
@@ -77,7 +80,8 @@ fn register(name: &str) -> Option<Register> {
 
 fn lower(decoder: &Capstone, instruction: &Insn) -> Option<Meaning> {
     let detail = decoder.insn_detail(instruction).ok()?;
-    let is_thumb = detail.groups().iter().any(|&id| decoder.group_name(id).is_some_and(|it| it.starts_with("thumb")));
+    let is_thumb =
+        detail.groups().iter().any(|&id| decoder.group_name(id).is_some_and(|it| it.starts_with("thumb")));
     let detail = detail.arch_detail();
     // This name has neither a condition nor a width in it.
     let (detail, name) = (detail.arm()?, decoder.insn_name(instruction.id())?);
@@ -110,7 +114,9 @@ fn lower(decoder: &Capstone, instruction: &Insn) -> Option<Meaning> {
         ("b", &[Operand::Constant(target)]) if is_conditional => {
             Flow::Branch { target, tested: vec![Operand::flags()] }
         }
-        ("cbz" | "cbnz", &[tested, Operand::Constant(target)]) => Flow::Branch { target, tested: vec![tested] },
+        ("cbz" | "cbnz", &[tested, Operand::Constant(target)]) => {
+            Flow::Branch { target, tested: vec![tested] }
+        }
         ("bl" | "blx", &[target]) => Flow::Call(target),
         // A return that has a condition may as well go on.
         _ if is_conditional => Flow::Next,
@@ -131,7 +137,10 @@ fn lower(decoder: &Capstone, instruction: &Insn) -> Option<Meaning> {
         }
     }
     if detail.update_flags() && !writes.iter().any(|write| write.to == Operand::flags()) {
-        writes.push(Write::flags(Operation::Compare, writes.first().map(|it| it.inputs.clone()).unwrap_or_default()));
+        writes.push(Write::flags(
+            Operation::Compare,
+            writes.first().map(|it| it.inputs.clone()).unwrap_or_default(),
+        ));
     }
     Some(Meaning { writes, flow, is_position_dependent: true })
 }
@@ -160,7 +169,8 @@ fn writes(name: &str, operands: &[Operand], scaled: Option<Index>, writes_back: 
 }
 
 fn transfer(name: &str, moved: &[Operand], memory: Memory, step: Option<i64>) -> Vec<Write> {
-    let size = ["b", "h"].iter().position(|end| name.ends_with(end) && name != "push").map_or(4, |it| 1 << it);
+    let size =
+        ["b", "h"].iter().position(|end| name.ends_with(end) && name != "push").map_or(4, |it| 1 << it);
     let write = |(position, &register): (i64, &Operand)| {
         let slot = Operand::Memory(Memory { offset: memory.offset + 4 * position, size, ..memory });
         match name {

@@ -7,8 +7,6 @@ use super::instruction::{Flow, Instruction, Register, Write};
 pub struct Cpu {
     /// How gdb's names for the architecture begin.
     pub gdb_name: &'static str,
-    /// `e_machine` in an ELF header.
-    pub elf_machine: u16,
     /// The size of an address.
     pub word: u64,
     /// The registers that hold whole numbers.
@@ -167,8 +165,9 @@ pub(super) fn among(names: &[Register], name: &str) -> Option<Register> {
 
 /// The vector and floating-point registers, whose values are followed but never read.
 pub(super) const VECTORS: [Register; 32] = [
-    "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16",
-    "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31",
+    "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15",
+    "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30",
+    "v31",
 ];
 
 pub(super) fn vector(number: &str) -> Option<Register> {

@@ -28,7 +28,10 @@ pub struct Write {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operand {
     /// The low `size` bytes of the register.
-    Register { name: Register, size: u64 },
+    Register {
+        name: Register,
+        size: u64,
+    },
     Constant(u64),
     Memory(Memory),
 }
@@ -76,7 +79,10 @@ pub enum Flow {
     Next,
     Jump(Operand),
     /// Goes to `target` or to the next instruction, depending on `tested`.
-    Branch { target: u64, tested: Vec<Operand> },
+    Branch {
+        target: u64,
+        tested: Vec<Operand>,
+    },
     Call(Operand),
     Return,
     Trap,

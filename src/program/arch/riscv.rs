@@ -8,13 +8,12 @@ use super::cpu::{Cpu, GENERIC_SYSTEM_CALLS, Meaning, SystemCalls, among};
 use super::instruction::{Flow, Memory, Operand, Operation, Register, Write, signed};
 
 const REGISTERS: &[Register] = &[
-    "ra", "sp", "gp", "tp", "t0", "t1", "t2", "fp", "s1", "a0", "a1", "a2", "a3", "a4", "a5", "a6", "a7", "s2",
-    "s3", "s4", "s5", "s6", "s7", "s8", "s9", "s10", "s11", "t3", "t4", "t5", "t6",
+    "ra", "sp", "gp", "tp", "t0", "t1", "t2", "fp", "s1", "a0", "a1", "a2", "a3", "a4", "a5", "a6", "a7",
+    "s2", "s3", "s4", "s5", "s6", "s7", "s8", "s9", "s10", "s11", "t3", "t4", "t5", "t6",
 ];
 
 pub const CPU_64: Cpu = Cpu {
     gdb_name: "riscv",
-    elf_machine: 243,
     word: 8,
     registers: REGISTERS,
     arguments: &["a0", "a1", "a2", "a3", "a4", "a5", "a6", "a7"],

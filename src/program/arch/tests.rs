@@ -13,9 +13,11 @@ fn meanings(cpu: &str, is_compact: bool, code: &str) -> Vec<String> {
     };
     let list = |operands: &[Operand]| operands.iter().map(operand).collect::<Vec<_>>().join(" ");
     let meaning = |instruction: Instruction| {
-        let writes = instruction.writes.iter().filter(|it| it.to != Operand::flags() || instruction.writes.len() == 1);
-        let mut parts: Vec<_> =
-            writes.map(|it| format!("{} = {:?} {}", operand(&it.to), it.operation, list(&it.inputs))).collect();
+        let writes =
+            instruction.writes.iter().filter(|it| it.to != Operand::flags() || instruction.writes.len() == 1);
+        let mut parts: Vec<_> = writes
+            .map(|it| format!("{} = {:?} {}", operand(&it.to), it.operation, list(&it.inputs)))
+            .collect();
         parts.extend(match &instruction.flow {
             Flow::Next => None,
             Flow::Jump(target) => Some(format!("jump {}", operand(target))),
@@ -52,7 +54,8 @@ fn x86_64() {
 
 #[test]
 fn aarch64() {
-    let code = "fd 7b be a9 e0 0f 40 f9 00 d8 61 b8 1f 04 00 f9 40 00 00 b4 20 00 3f d6 fd 7b c2 a8 c0 03 5f d6";
+    let code =
+        "fd 7b be a9 e0 0f 40 f9 00 d8 61 b8 1f 04 00 f9 40 00 00 b4 20 00 3f d6 fd 7b c2 a8 c0 03 5f d6";
     let expected = [
         "[sp-32]:8 = Copy x29:8; [sp-24]:8 = Copy x30:8; sp:8 = Add sp:8 -32",
         "x0:8 = Copy [sp+24]:8",
@@ -91,7 +94,10 @@ fn risc_v() {
         "call 1020",
         "Return",
     ];
-    assert_eq!(meanings("riscv:rv64", false, "01 11 06 ec 83 37 84 fe 9c 43 91 c3 ef 00 80 00 82 80"), expected);
+    assert_eq!(
+        meanings("riscv:rv64", false, "01 11 06 ec 83 37 84 fe 9c 43 91 c3 ef 00 80 00 82 80"),
+        expected
+    );
 }
 
 #[test]

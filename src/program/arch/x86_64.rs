@@ -8,12 +8,12 @@ use super::cpu::{Counter, Cpu, Meaning, SystemCalls, among, vector};
 use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write};
 
 const REGISTERS: &[Register] = &[
-    "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
+    "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
+    "r15",
 ];
 
 pub const CPU: Cpu = Cpu {
     gdb_name: "i386:x86-64",
-    elf_machine: 62,
     word: 8,
     registers: REGISTERS,
     arguments: &["rdi", "rsi", "rdx", "rcx", "r8", "r9"],

@@ -40,8 +40,10 @@ impl Syntax {
 
     fn format(&self, node: Node) -> Option<Format> {
         let (hole, literal) = (HOLE.as_ref()?, self.text.get(node.byte_range())?.trim_matches('"'));
-        let fixed: Vec<_> = hole.split(literal).map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect();
-        let mut captured = hole.find_iter(literal).filter_map(|it| it.as_str().strip_prefix('{')?.split([':', '}']).next());
+        let fixed: Vec<_> =
+            hole.split(literal).map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect();
+        let mut captured =
+            hole.find_iter(literal).filter_map(|it| it.as_str().strip_prefix('{')?.split([':', '}']).next());
         let captured = captured.find(|name| name.starts_with(char::is_alphabetic)).map(String::from);
         let value = captured.or_else(|| self.value_after(node));
         (fixed.concat().len() >= MIN_FIXED_BYTES).then(|| Format { line: first_line(node), fixed, value })
@@ -55,7 +57,11 @@ impl Syntax {
             "token_tree" => {
                 let rest = self.text.get(literal.end_byte()..parent.end_byte() - 1)?;
                 let argument = rest.split(',').nth(1)?.trim();
-                return self.mentions_in(argument).into_iter().map(|it| it.text).find(|text| text == argument);
+                return self
+                    .mentions_in(argument)
+                    .into_iter()
+                    .map(|it| it.text)
+                    .find(|text| text == argument);
             }
             _ => literal.next_named_sibling()?,
         };

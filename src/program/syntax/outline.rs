@@ -62,13 +62,17 @@ impl Syntax {
     /// Those that no other holds.
     pub fn functions(&self) -> Vec<Function> {
         let Some(tree) = self.tree(None) else { return Vec::new() };
-        let mut found: Vec<_> = all_nodes(tree.root_node()).into_iter().filter_map(|it| self.function(it)).collect();
+        let mut found: Vec<_> =
+            all_nodes(tree.root_node()).into_iter().filter_map(|it| self.function(it)).collect();
         found.dedup_by(|inner, outer| inner.lines.end() < outer.lines.end());
         found
     }
 
     pub fn function_at(&self, line: u32) -> Option<Function> {
-        nodes(self.tree(Some(line))?.root_node(), &(line..=line)).into_iter().rev().find_map(|it| self.function(it))
+        nodes(self.tree(Some(line))?.root_node(), &(line..=line))
+            .into_iter()
+            .rev()
+            .find_map(|it| self.function(it))
     }
 
     fn function(&self, node: Node) -> Option<Function> {
@@ -120,7 +124,8 @@ impl Syntax {
     /// The conditions under which the function around `line` returns before it comes to that line.
     pub fn early_returns(&self, line: u32) -> Vec<Condition> {
         let Some(tree) = self.tree(Some(line)) else { return Vec::new() };
-        let function = nodes(tree.root_node(), &(line..=line)).into_iter().rfind(|it| FUNCTIONS.contains(&it.kind()));
+        let function =
+            nodes(tree.root_node(), &(line..=line)).into_iter().rfind(|it| FUNCTIONS.contains(&it.kind()));
         function.into_iter().flat_map(|node| self.ways_out(node)).filter(|it| it.line < line).collect()
     }
 

@@ -62,7 +62,8 @@ pub struct Call {
 impl Syntax {
     /// What the statements on `line` name, each once, and a whole before its parts.
     pub fn mentions(&self, line: u32) -> Vec<Mention> {
-        self.tree(Some(line)).map_or(Vec::new(), |tree| self.mentions_among(statement(tree.root_node(), line)))
+        self.tree(Some(line))
+            .map_or(Vec::new(), |tree| self.mentions_among(statement(tree.root_node(), line)))
     }
 
     /// The same for an expression in this file's language.
@@ -74,7 +75,8 @@ impl Syntax {
         let mut found: Vec<Mention> = Vec::new();
         for node in nodes {
             // The grammar leaves the arguments of a Rust macro unparsed.
-            let is_macro = node.kind() == "token_tree" && node.parent().is_some_and(|it| it.kind() != "token_tree");
+            let is_macro =
+                node.kind() == "token_tree" && node.parent().is_some_and(|it| it.kind() != "token_tree");
             let inner = if is_macro { self.mentions_in(&self.text_of(node)) } else { Vec::new() };
             for mention in self.mention(node).into_iter().chain(inner) {
                 match found.iter_mut().find(|known| known.text == mention.text) {
@@ -94,9 +96,17 @@ impl Syntax {
         let (parent, text) = (node.parent()?, self.text_of(node));
         let is_other_name = match parent.kind() {
             "call_expression" => is_field(node, parent, "function") && node.kind() == "qualified_identifier",
-            kind => ["function_declarator", "function_item", "macro_invocation", "token_tree", "template_function"]
+            kind => {
+                [
+                    "function_declarator",
+                    "function_item",
+                    "macro_invocation",
+                    "token_tree",
+                    "template_function",
+                ]
                 .contains(&kind)
-                || kind.ends_with("_identifier"),
+                    || kind.ends_with("_identifier")
+            }
         };
         let is_place = self.is_place(node) && !is_other_name && text.len() <= MAX_EXPRESSION_BYTES;
         is_place.then(|| Mention { text, usage: self.usage(node) })
@@ -120,13 +130,17 @@ impl Syntax {
                 "field_expression" => return Usage::Dereferenced,
                 "subscript_expression" | "index_expression" if is_first => return Usage::Dereferenced,
                 "subscript_expression" | "index_expression" => {
-                    return Usage::Index(parent.named_child(0).map(|it| self.text_of(it)).unwrap_or_default());
+                    return Usage::Index(
+                        parent.named_child(0).map(|it| self.text_of(it)).unwrap_or_default(),
+                    );
                 }
                 "pointer_expression" | "unary_expression" if self.text_of(parent).starts_with('*') => {
                     return Usage::Dereferenced;
                 }
                 _ if ["/", "%", "/=", "%="].contains(&&*operator) && !is_first => return Usage::Divisor,
-                "assignment_expression" if is_first && ["=", ""].contains(&&*operator) => return Usage::Assigned,
+                "assignment_expression" if is_first && ["=", ""].contains(&&*operator) => {
+                    return Usage::Assigned;
+                }
                 "init_declarator" | "declaration" | "let_declaration" if !is_field(node, parent, "value") => {
                     return Usage::Assigned;
                 }
@@ -153,10 +167,13 @@ impl Syntax {
 
     pub(super) fn call(&self, node: Node) -> Option<Call> {
         let (callee, list) = match node.kind() {
-            "call_expression" => (node.child_by_field_name("function")?, node.child_by_field_name("arguments")?),
+            "call_expression" => {
+                (node.child_by_field_name("function")?, node.child_by_field_name("arguments")?)
+            }
             "declaration" => {
                 let declarator = node.child_by_field_name("declarator")?;
-                let list = declarator.child_by_field_name("value").or(declarator.child_by_field_name("parameters"));
+                let list =
+                    declarator.child_by_field_name("value").or(declarator.child_by_field_name("parameters"));
                 (node.child_by_field_name("type")?, list.filter(|it| it.kind().ends_with("_list"))?)
             }
             _ => return None,
@@ -171,7 +188,8 @@ impl Syntax {
 
 /// The nodes that begin on `line`, or on another line of a statement that it is part of.
 fn statement(root: Node, line: u32) -> Vec<Node> {
-    let has_block = |node: &Node| all_nodes(*node).iter().any(|it| ["block", "compound_statement"].contains(&it.kind()));
+    let has_block =
+        |node: &Node| all_nodes(*node).iter().any(|it| ["block", "compound_statement"].contains(&it.kind()));
     let is_short = |node: &Node| lines_of(*node).count() as u32 <= MAX_STATEMENT_LINES;
     let (mut first, mut last) = (line, line);
     for node in nodes(root, &(line..=line)) {

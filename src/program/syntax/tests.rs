@@ -39,7 +39,10 @@ fn the_arguments_of_a_rust_macro_are_read() {
 
 #[test]
 fn a_guard_object_is_a_call_of_its_type() {
-    let syntax = Syntax::new("a.cpp", "void f() {\n std::lock_guard<std::mutex> held(guard);\n q->m.lock();\n}".into());
+    let syntax = Syntax::new(
+        "a.cpp",
+        "void f() {\n std::lock_guard<std::mutex> held(guard);\n q->m.lock();\n}".into(),
+    );
     let calls: Vec<_> = syntax.calls(2..=3).into_iter().map(|it| (it.name, it.arguments.concat())).collect();
     assert_eq!(calls, [("lock_guard".into(), "guard".into()), ("lock".into(), "q->m".into())]);
 }
@@ -63,12 +66,19 @@ fn the_structure_around_a_line_is_found_in_a_small_file_and_in_a_huge_one() {
         let syntax = Syntax::new("a.c", "void pad() {\n}\n".repeat(before / 2) + WALK);
         let line = |line: u32| line + before as u32;
         let function = syntax.function_at(line(7)).unwrap();
-        assert_eq!((&*function.name, function.lines, function.calls), ("walk", line(2)..=line(11), vec!["g".into()]));
+        assert_eq!(
+            (&*function.name, function.lines, function.calls),
+            ("walk", line(2)..=line(11), vec!["g".into()])
+        );
         let loops = syntax.loops_around(line(7));
         assert_eq!(loops[0].exits.iter().map(|exit| exit.line).collect::<Vec<_>>(), [line(5), line(8)]);
-        let set: Vec<_> = syntax.assignments(loops[0].lines.clone()).into_iter().map(|it| (it.name, it.line)).collect();
+        let set: Vec<_> =
+            syntax.assignments(loops[0].lines.clone()).into_iter().map(|it| (it.name, it.line)).collect();
         assert_eq!(set, [("k".into(), line(7)), ("n".into(), line(9))]);
-        assert_eq!((syntax.guard(line(7)), syntax.declaration("last", line(9))), (Some(line(6)), Some(line(3))));
+        assert_eq!(
+            (syntax.guard(line(7)), syntax.declaration("last", line(9))),
+            (Some(line(6)), Some(line(3)))
+        );
         assert_eq!(syntax.early_returns(line(5)).len(), 1);
     }
 }

@@ -18,16 +18,23 @@ pub struct Syntax {
 
 /// The grammar for a file of this name and content, if it is C, C++ or Rust.
 pub fn grammar(path: &str, text: &str) -> Option<Language> {
-    let is_cpp = || ["\nnamespace ", "\nclass ", "template <", "template<", "std::"].iter().any(|it| text.contains(it));
     Some(match path.rsplit_once('.')?.1 {
         "rs" => tree_sitter_rust::LANGUAGE.into(),
         "C" | "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" | "ino" | "ipp" | "tcc" => {
             tree_sitter_cpp::LANGUAGE.into()
         }
-        "h" if is_cpp() => tree_sitter_cpp::LANGUAGE.into(),
+        "h" if text.lines().any(has_cpp_syntax) => tree_sitter_cpp::LANGUAGE.into(),
         "c" | "h" => tree_sitter_c::LANGUAGE.into(),
         _ => return None,
     })
+}
+
+fn has_cpp_syntax(line: &str) -> bool {
+    let line = line.trim();
+    let starts = ["class ", "namespace ", "template<", "template <", "virtual ", "public:", "using "];
+    let is_comment = line.starts_with(['*', '/']);
+    starts.iter().any(|it| line.starts_with(it))
+        || !is_comment && (line.contains("std::") || line.ends_with(" override"))
 }
 
 impl Syntax {
@@ -42,7 +49,8 @@ impl Syntax {
 
     /// An expression in this file's language, as the first line of a file of its own.
     pub(super) fn fragment(&self, expression: &str) -> Self {
-        let head = if self.language.id_for_node_kind("function_item", true) == 0 { "void f()" } else { "fn f()" };
+        let head =
+            if self.language.id_for_node_kind("function_item", true) == 0 { "void f()" } else { "fn f()" };
         Self::with(self.language.clone(), format!("{head} {{ {}; }}", expression.replace('\n', " ")))
     }
 
@@ -59,14 +67,18 @@ impl Syntax {
 
     /// A tree that holds `line`, or with `None` the whole file.
     pub(super) fn tree(&self, line: Option<u32>) -> Option<Tree> {
-        let bytes = line.filter(|_| self.text.len() > MAX_WHOLE_BYTES).map_or(0..self.text.len(), |it| self.around(it));
+        let bytes = line
+            .filter(|_| self.text.len() > MAX_WHOLE_BYTES)
+            .map_or(0..self.text.len(), |it| self.around(it));
         let mut trees = self.trees.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, tree)) = trees.iter().find(|(known, _)| *known == bytes) {
             return Some(tree.clone());
         }
-        let point = |byte: usize| Point::new(memchr::memchr_iter(b'\n', &self.text.as_bytes()[..byte]).count(), 0);
+        let point =
+            |byte: usize| Point::new(memchr::memchr_iter(b'\n', &self.text.as_bytes()[..byte]).count(), 0);
         let (start_byte, end_byte) = (bytes.start, bytes.end);
-        let range = Range { start_byte, end_byte, start_point: point(start_byte), end_point: point(end_byte) };
+        let range =
+            Range { start_byte, end_byte, start_point: point(start_byte), end_point: point(end_byte) };
         let mut parser = Parser::new();
         parser.set_language(&self.language).ok()?;
         parser.set_included_ranges(&[range]).ok()?;
@@ -77,8 +89,10 @@ impl Syntax {
 
     /// From the closing brace in the first column before `line` to the next one.
     fn around(&self, line: u32) -> std::ops::Range<usize> {
-        let start: usize = self.text.split_inclusive('\n').take(line.saturating_sub(1) as usize).map(str::len).sum();
-        let after = |brace: usize| self.text[brace + 1..].find('\n').map_or(self.text.len(), |end| brace + end + 2);
+        let start: usize =
+            self.text.split_inclusive('\n').take(line.saturating_sub(1) as usize).map(str::len).sum();
+        let after =
+            |brace: usize| self.text[brace + 1..].find('\n').map_or(self.text.len(), |end| brace + end + 2);
         let end = self.text[start..].find("\n}").map_or(self.text.len(), |brace| after(start + brace));
         self.text[..start].rfind("\n}").map_or(0, after)..end
     }
@@ -126,7 +140,8 @@ pub(super) fn is_field(child: Node, parent: Node, name: &str) -> bool {
 /// The last name in an expression: `next` in `node->next[1]`, and `get` in `ns::get<int>`.
 pub(super) fn last_name<'a>(mut node: Node<'a>) -> Node<'a> {
     let inner = |node: Node<'a>| {
-        let named = ["field", "name", "argument", "declarator", "function"].map(|it| node.child_by_field_name(it));
+        let named =
+            ["field", "name", "argument", "declarator", "function"].map(|it| node.child_by_field_name(it));
         named.into_iter().flatten().next().or(node.named_child(0))
     };
     while let Some(next) = inner(node).filter(|_| node.kind() != "destructor_name") {

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use tree_sitter::{Language, Node, Parser};
+use tree_sitter::{Node, Parser};
 
 use super::{Chunk, Standing, windows};
+use crate::program::syntax::grammar;
 
 const CODE_BYTES: usize = 2400;
 /// What lies between definitions and has fewer words than this, such as a banner, joins its neighbour.
@@ -23,28 +24,13 @@ struct Item {
 
 /// `None` for another language.
 pub(super) fn split(name: &str, extension: &str, text: &str) -> Option<Vec<Chunk>> {
-    let is_cpp = || text.lines().any(has_cpp_syntax);
-    let language: Language = match extension {
-        "rs" => tree_sitter_rust::LANGUAGE.into(),
-        "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" | "ino" => tree_sitter_cpp::LANGUAGE.into(),
-        "h" if is_cpp() => tree_sitter_cpp::LANGUAGE.into(),
-        "c" | "h" => tree_sitter_c::LANGUAGE.into(),
-        _ => return None,
-    };
+    let language = grammar(&format!(".{extension}"), text)?;
     let mut parser = Parser::new();
     parser.set_language(&language).ok()?;
     let lines: Vec<_> = text.lines().collect();
     let mut finder = Finder { text, lines: &lines, items: Vec::new() };
     finder.walk(parser.parse(without_markers(text), None)?.root_node(), "", 0);
     Some(cut(name, &lines, &finder.items))
-}
-
-fn has_cpp_syntax(line: &str) -> bool {
-    let line = line.trim();
-    let starts = ["class ", "namespace ", "template<", "template <", "virtual ", "public:", "using "];
-    let is_comment = line.starts_with(['*', '/']);
-    starts.iter().any(|it| line.starts_with(it))
-        || !is_comment && (line.contains("std::") || line.ends_with(" override"))
 }
 
 /// Blanks macros that expand to a keyword or to nothing, which the parser would take for types: one alone

@@ -1,7 +1,7 @@
 //! A process's address space, as gdb lists it.
 
-use super::hex;
 use crate::text::file_name;
+use crate::text::hex;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
@@ -121,27 +121,6 @@ impl Maps {
     pub fn has_library(&self, prefix: &str) -> bool {
         self.0.iter().any(|mapping| mapping.label().starts_with(prefix))
     }
-}
-
-/// Whether this is the loader, or the runtime of C, C++ or a sanitizer.
-pub fn is_runtime_library(path: &str) -> bool {
-    const STEMS: [&str; 12] = [
-        "ld",
-        "libc",
-        "libm",
-        "libpthread",
-        "libstdc++",
-        "libc++",
-        "libc++abi",
-        "libgcc_s",
-        "libasan",
-        "libtsan",
-        "liblsan",
-        "libubsan",
-    ];
-    let name = file_name(path);
-    name == "[vdso]"
-        || name.contains(".so") && name.split(['.', '-']).next().is_some_and(|stem| STEMS.contains(&stem))
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! Reports of AddressSanitizer, LeakSanitizer, ThreadSanitizer and UndefinedBehaviorSanitizer.
 
-use super::{between, plain_name};
+use super::names::plain_name;
 use crate::protocol::triage::{Kind, Site};
+use crate::text::between;
 use crate::text::file_name;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,7 +1,7 @@
 //! What glibc, the C++ runtimes and Rust print before they end a program.
 
-use super::between;
 use crate::protocol::triage::Site;
+use crate::text::between;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum LastWords {

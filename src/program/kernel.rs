@@ -1,6 +1,6 @@
 //! The kernel's account of a death: the OOM killer's log lines, and where cores go.
 
-use super::between;
+use crate::text::between;
 use crate::text::file_name;
 
 #[derive(Debug, PartialEq)]
