@@ -14,6 +14,7 @@ mod ide;
 mod knowledge;
 mod layers;
 mod mcp;
+mod measure;
 mod model;
 mod perf;
 mod recordings;

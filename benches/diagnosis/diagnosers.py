@@ -1,0 +1,116 @@
+"""What is scored: a backtrail binary, or the stack alone. Each gives ranked places, and perhaps a cause."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import capped
+from bug_list import Case
+
+PLACE_IN_WORDS = re.compile(r"([\w./+-]+\.\w+):(\d+)")
+HANG_CPU_SECONDS = 2
+LIST_FRAMES = """python
+frame = gdb.newest_frame()
+for _ in range(200):
+    place = frame.find_sal()
+    if place.symtab:
+        print("frame", place.line, place.symtab.fullname())
+    frame = frame.older()
+    if not frame:
+        break
+end
+"""
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    """A whole path, or the end of one."""
+    line: int
+
+
+@dataclass
+class Diagnosis:
+    seconds: float
+    places: list[Place] = field(default_factory=list)
+    states_a_cause: bool = False
+    cause: Place | None = None
+    error: str | None = None
+    report: Any = None
+
+
+def places_of(sites: list[Any]) -> list[Place]:
+    known = (
+        Place(site["file"], site["line"]) for site in sites if site and site.get("file") and site.get("line")
+    )
+    return list(dict.fromkeys(known))
+
+
+def read_report(report: Any, seconds: float) -> Diagnosis:
+    """A report from before there were suspects gives its cause, trail, related places and location, in order."""
+    trail = (report.get("origin") or {}).get("steps", [])[::-1]
+    places = places_of(report.get("suspects", [*trail, *report.get("related", []), report.get("location")]))
+    cause = places[0] if places and report.get("cause") else None
+    if named := PLACE_IN_WORDS.search(report.get("cause") or ""):
+        file, line = named[1], int(named[2])
+        cause = next((it for it in places if it.line == line and it.file.endswith(file)), Place(file, line))
+        if "suspects" not in report:
+            places = list(dict.fromkeys([cause, *places]))
+    return Diagnosis(seconds, places, bool(report.get("cause")), cause, report=report)
+
+
+class Backtrail:
+    def __init__(self, binary: Path, seconds: float) -> None:
+        self.binary, self.seconds = binary, seconds
+        self.help = subprocess.run(
+            [binary, "triage", "--help"], capture_output=True, text=True, check=True
+        ).stdout
+
+    def diagnose(self, case: Case) -> Diagnosis:
+        words: list[str | Path] = [self.binary, "triage", "--origin", "--json"]
+        for option, value in (("--stdin", case.stdin), ("--expect", case.expect), ("--build", case.build)):
+            if value and f"{option} <" in self.help:
+                words += [option, value]
+        with tempfile.TemporaryDirectory() as home:
+            folders = {f"XDG_{kind}_HOME": home for kind in ("DATA", "CONFIG", "STATE", "CACHE")}
+            env = {**os.environ, **folders, "BACKTRAIL_DISCOVER": ""}
+            ended = capped.run([*words, "--", case.program, *case.args], case.cwd, self.seconds, env)
+        if ended.cap:
+            return Diagnosis(ended.seconds, error=f"over the cap on {ended.cap}")
+        try:
+            return read_report(json.loads(ended.stdout), ended.seconds)
+        except json.JSONDecodeError:
+            return Diagnosis(ended.seconds, error=ended.stderr.decode(errors="replace")[-500:])
+
+
+class Stack:
+    """The innermost frames in the project's own source, as plain gdb shows them where the program fails."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def diagnose(self, case: Case) -> Diagnosis:
+        with tempfile.NamedTemporaryFile("w") as script:
+            stdin = shlex.quote(str(case.stdin or "/dev/null"))
+            script.write(
+                f"set debuginfod enabled off\nset breakpoint pending on\nbreak rust_panic\n"
+                f"set exec-wrapper prlimit --cpu={HANG_CPU_SECONDS}:{2 * HANG_CPU_SECONDS}\n"
+                f"run {shlex.join(case.args)} <{stdin} >/dev/null 2>&1\n{LIST_FRAMES}"
+            )
+            script.flush()
+            ended = capped.run(
+                ["gdb", "-nx", "-batch", "-x", script.name, case.program], case.cwd, self.seconds
+            )
+        frames = re.findall(r"^frame (\d+) (.*)$", ended.stdout.decode(errors="replace"), re.MULTILINE)
+        own = (
+            Place(file, int(line))
+            for line, file in frames
+            if Path(file).resolve().is_relative_to(case.source)
+        )
+        return Diagnosis(ended.seconds, list(dict.fromkeys(own)))
