@@ -22,7 +22,7 @@ use crate::protocol::subject::Subject;
   backtrail profile --target pi@board --name kiosk --duration 30
   backtrail profile --svg flame.svg --top 10 -- ./encoder input.y4m")]
 pub struct ProfileArgs {
-    /// Stop after this long; 10 by default
+    /// End the program after this long; by default its first 10 s are measured, and it runs on
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<f64>,
     /// Samples a second; by default 499 with DWARF stacks, and else 999

@@ -50,6 +50,9 @@ impl Repl<'_> {
     async fn serve(&mut self, mut editor: LineEditor) -> Result<()> {
         let scope = self.app.scope(Actor::System);
         self.interrupts.during(self.app.load_subject(&scope), || scope.cancel.cancel()).await?;
+        if let Some(debugger) = self.app.services().debuggers.current() {
+            debugger.run_on(&scope).await;
+        }
         loop {
             self.printer.catch_up().await;
             let line = tokio::select! {

@@ -89,6 +89,7 @@ pub struct Debugger {
     pub(super) ide: super::ide::Kept,
     pub(super) live: super::live::Live,
     pub(super) hooks: super::hooks::Hooks,
+    pub(super) looks: super::looks::Looks,
 }
 
 pub(super) struct Blueprint {
@@ -150,6 +151,7 @@ impl Debugger {
             ide: Default::default(),
             live: Default::default(),
             hooks: Default::default(),
+            looks: Default::default(),
             scope,
         });
         tokio::spawn(listen(Arc::downgrade(&debugger), incoming));
@@ -286,7 +288,7 @@ impl Debugger {
         self.leave_simulator(&scope).await;
         if !status.borrow().is_link_down {
             self.unblock(&scope).await;
-            self.halt_if_remote(&scope).await;
+            self.halt_to_let_go(&scope).await;
             if matches!(self.hold(), Some(Hold::Attached | Hold::Stub)) {
                 let _ = self.mi_within("-target-detach", QUIT_TIMEOUT, &scope).await;
             }

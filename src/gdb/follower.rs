@@ -33,6 +33,7 @@ impl Debugger {
             return Ok(());
         }
         self.reconcile(scope).await?;
+        self.attend_to_stop(scope).await?;
         if !self.is_shared || self.status.borrow().is_hushed {
             return Ok(());
         }

@@ -204,7 +204,7 @@ impl Debugger {
             Some(Hold::Attached | Hold::Stub) | None => "detach",
         };
         self.unblock(scope).await;
-        self.halt_if_remote(scope).await;
+        self.halt_to_let_go(scope).await;
         self.run_loudly(line, scope).await.map(drop)
     }
 

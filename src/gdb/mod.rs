@@ -18,6 +18,7 @@ mod keys;
 mod line_editor;
 pub mod live;
 mod load;
+mod looks;
 pub mod mi;
 mod motion;
 mod placement;
@@ -33,6 +34,7 @@ mod simulator;
 mod source;
 mod status;
 mod succession;
+mod system_calls;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]

@@ -153,6 +153,7 @@ impl Debugger {
         // The process runs on after a live read, so that is waited out.
         let mut status = self.status.subscribe();
         scope.cancellable(async { drop(status.wait_for(|status| !status.is_hushed).await) }).await?;
+        self.note_interrupt(scope);
         if !self.phase().is_running() {
             self.unblock(scope).await;
             return Ok(self.phase());
@@ -162,10 +163,12 @@ impl Debugger {
         self.halt(scope).await
     }
 
-    /// Over the remote protocol gdb can neither kill nor detach a program that runs.
-    pub(super) async fn halt_if_remote(&self, scope: &Scope) {
+    /// Over the remote protocol gdb can neither kill nor detach a program that runs. Natively it would stop the
+    /// threads itself, and leave no moment to restart their system calls.
+    pub(super) async fn halt_to_let_go(&self, scope: &Scope) {
+        let is_remote = self.placement.route != super::placement::Route::Native;
         if self.phase().is_running()
-            && (self.placement.route != super::placement::Route::Native || self.hold() == Some(Hold::Stub))
+            && (is_remote || matches!(self.hold(), Some(Hold::Stub | Hold::Attached)))
         {
             // What follows tells of a failure.
             let _ = self.halt(scope).await;

@@ -50,6 +50,8 @@ impl Debugger {
         let (lines, is_asked) = self.gdb_settings.around(&commands, self.is_shared);
         let answers = self.send_within(&lines, limit, scope).await;
         if may_have_called {
+            // The other threads run during a call, and gdb does not announce that it stops them again.
+            self.restart_system_calls();
             self.invalidate();
         }
         let mut kept = Vec::new();

@@ -6,13 +6,37 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::signal::{SIGCHLD, SIGINT, SIGSTOP, Signal};
 
-use super::Debugger;
+use super::placement::Route;
+use super::system_calls::restart_command;
+use super::{Debugger, Hold, mi};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor};
 
 const WAKE_EVERY: Duration = Duration::from_millis(50);
 
 impl Debugger {
+    /// Never waits. gdb takes commands in order, so it is done before whatever resumes the program next.
+    pub(super) fn restart_system_calls(&self) {
+        let is_process = self.placement.route != Route::Stub
+            && self.pid().is_some()
+            && !matches!(self.hold(), Some(Hold::Core | Hold::Stub));
+        if is_process && !self.status.borrow().is_recording {
+            drop(self.engine.send(&[&restart_command()]));
+        }
+    }
+
+    /// Takes the fields of a `*stopped`. Steps and breakpoints of a lone thread are spared the round trip.
+    pub(super) fn restart_system_calls_after(&self, stop: &mi::Value) {
+        let may_have_interrupted = match stop["reason"].str() {
+            "" | "signal-received" => true,
+            "exited" | "exited-normally" | "exited-signalled" => false,
+            _ => self.may_have_other_threads(),
+        };
+        if may_have_interrupted {
+            self.restart_system_calls();
+        }
+    }
+
     /// Sends a signal to a process on the target.
     pub(super) async fn signal(&self, pid: u32, signal: Signal, scope: &Scope) -> Result<()> {
         send_signal(&self.placement.target, self.placement.sudo, pid, signal, scope).await

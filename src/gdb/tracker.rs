@@ -120,6 +120,7 @@ impl Debugger {
     }
 
     fn stopped(&self, record: Value) {
+        self.restart_system_calls_after(&record);
         let is_our_signal = matches!(record["signal-name"].str(), "SIGSTOP" | "SIGINT" | "0");
         let mut was_interrupted = false;
         if is_our_signal {

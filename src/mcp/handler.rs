@@ -42,6 +42,7 @@ impl Handler {
         }
         let is_served = |spec: &&ToolSpec| groups.is_empty() || groups.contains(&group_of(&spec.name));
         let tools = Arc::new(registry.catalog.specs().filter(is_served).map(describe).collect());
+        registry.services.intent.serve_a_model();
         Ok(Self { registry, scope, tools })
     }
 

@@ -12,9 +12,11 @@ mod parallel;
 mod profiler;
 mod record;
 mod source_lines;
+mod spared;
 pub mod stat;
 mod workload;
 
 pub use profiler::{Loaded, Profiler};
 pub use record::{CallGraph, Recording};
+pub use spared::Spared;
 pub use workload::{Job, Workload};

@@ -45,6 +45,7 @@ pub struct Recorded {
     pub how: String,
     pub ran_out: bool,
     pub exit_code: Option<i32>,
+    pub spared: Option<super::spared::Spared>,
 }
 
 pub struct Profiler {
@@ -93,7 +94,8 @@ impl Profiler {
             }
             let loaded = self.store(folding, title, path, executor.clone(), scope).await?;
             let loaded = Arc::new(Loaded { stamp: Some(stamp), ..loaded });
-            Ok(Recorded { loaded, how: ended.how, ran_out: ended.ran_out, exit_code: ended.exit_code })
+            let super::workload::Ended { how, ran_out, exit_code, spared, .. } = ended;
+            Ok(Recorded { loaded, how, ran_out, exit_code, spared })
         };
         let outcome: Result<Recorded> = attempt.await;
         match &outcome {

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::install::Install;
+use super::spared::Spared;
 use super::workload::{Job, Sign, complaint};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, nonce};
@@ -21,6 +22,9 @@ pub struct Stat {
     pub exit_code: Option<i32>,
     #[serde(skip)]
     how: String,
+    /// The program, if it outlasted the time and runs on.
+    #[serde(skip)]
+    pub spared: Option<Spared>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -46,7 +50,7 @@ pub async fn run(job: &Job, events: Option<&str>, executor: &Executor, scope: &S
         let said = ended.stderr.split("Run 'perf list'").next().unwrap_or_default();
         bail!("perf counted nothing: {}\n`perf list` on the target names the events.", complaint(said));
     }
-    Ok(Stat { exit_code: ended.exit_code, how: ended.how, ..stat })
+    Ok(Stat { exit_code: ended.exit_code, how: ended.how, spared: ended.spared, ..stat })
 }
 
 /// `VALUE;UNIT;EVENT;TIME;PERCENT;METRIC;METRIC UNIT`

@@ -1,9 +1,10 @@
 # shellcheck shell=sh
-# Runs a perf command for a limited time, and leaves nothing behind that it started. The clock is on the
-# target, so a dropped link changes nothing. Exits with 124 when the time ran out.
-# Usage: SECONDS MARK TEST FILE INPUT PERF_COMMAND...   The clock starts once `test TEST FILE` holds.
-seconds=$1 mark=$2 started=$3 file=$4 input=$5
-shift 5
+# Runs a perf command for a limited time. The clock is on the target, so a dropped link changes nothing. Exits with
+# 124 when the time ran out. It leaves nothing behind that it started, but for a program that is spared: one whose
+# mark starts with "spared-", and whose output goes to the descriptors 5 and 6.
+# Usage: SECONDS MARK TEST FILE INPUT SPARES PERF_COMMAND...   The clock starts once `test TEST FILE` holds.
+seconds=$1 mark=$2 started=$3 file=$4 input=$5 spares=$6
+shift 6
 
 # Signals the program and its descendants, which inherit the mark. Fails when there are none.
 signal_program() {
@@ -22,8 +23,24 @@ nap() {
   wait $!
 }
 
+# Keeps the first MiB and drops the rest, so that a program that outlives this script can go on printing.
+drain() {
+  exec <"$1" >/dev/null 2>&1 9>&-
+  head -c 1048576 >"$1.kept"
+  rm -f "$1"
+  cat
+}
+
+if [ "$spares" ]; then
+  pipes=$(mktemp -d) && mkfifo "$pipes/out" "$pipes/err" || exit
+  trap 'rm -rf "$pipes"' EXIT
+  drain "$pipes/out" &
+  drain "$pipes/err" &
+  exec 5>"$pipes/out" 6>"$pipes/err"
+fi
 BACKTRAIL_PERF_RUN=$mark "$@" <"$input" &
 perf=$!
+exec 5>&- 6>&-
 (
   outcome=0
   trap '[ "$!" = "$perf" ] || kill $!; exit $outcome' TERM
@@ -48,5 +65,14 @@ wait $timer 2>/dev/null
 if signal_program TERM; then
   sleep 1
   signal_program KILL
+fi
+if [ "$spares" ]; then
+  # A pipe stays for as long as something can still write to it.
+  for _ in 1 2 3 4 5 6 7 8 9 10; do
+    [ -p "$pipes/out" ] || [ -p "$pipes/err" ] || break
+    sleep 0.03 2>/dev/null
+  done
+  cat "$pipes/out.kept"
+  cat "$pipes/err.kept" >&2
 fi
 exit $status

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 
 use super::install::Install;
+use super::spared::{SPARE, Spared};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, nonce, quote, shell_line};
 use crate::protocol::invocation::Invocation;
@@ -29,6 +30,8 @@ pub struct Job {
     pub cwd: Option<String>,
     pub seconds: Option<f64>,
     pub sudo: bool,
+    /// A program that outlasts the time is ended. Otherwise it is only measured no further.
+    pub ends_program: bool,
 }
 
 /// The file whose appearance shows that perf has begun.
@@ -44,6 +47,7 @@ pub(super) struct Ended {
     /// `None` when the time ran out first.
     pub exit_code: Option<i32>,
     pub stderr: String,
+    pub spared: Option<Spared>,
 }
 
 impl std::fmt::Display for Workload {
@@ -94,14 +98,21 @@ impl Job {
             Workload::Shell(command) => perf.extend(["--", "sh", "-c", command].map(String::from)),
             Workload::Process(pid) => perf.extend(["-p".into(), pid.to_string()]),
         }
+        let typed: Vec<_> = perf.iter().map(|word| quote(word).into_owned()).collect();
+        let program_at = perf.iter().position(|word| word == "--").filter(|_| !self.ends_program);
+        if let Some(at) = program_at {
+            perf.splice(at + 1..=at, ["sh", "-c", SPARE, "sh"].map(String::from));
+        }
+        let spares = if program_at.is_some() { "yes" } else { "" };
         let (test, file) = match sign {
             Sign::Created(file) => ("-e", file),
             Sign::Written(file) => ("-s", file),
         };
         let (limit, mark) = (seconds.to_string(), nonce()?);
-        let args: Vec<&str> =
-            [&*limit, &mark, test, file, &input].into_iter().chain(perf.iter().map(|it| &**it)).collect();
-        let typed: Vec<_> = perf.iter().map(|word| quote(word)).collect();
+        let args: Vec<&str> = [&*limit, &mark, test, file, &input, spares]
+            .into_iter()
+            .chain(perf.iter().map(|it| &**it))
+            .collect();
         let mut command = Command::script(include_str!("time_box.sh"), &args)
             .shown_as(format!("{}  # for {seconds} s at most", typed.join(" ")))
             .timeout(Duration::from_secs_f64(seconds) + OVERHEAD)
@@ -150,14 +161,20 @@ impl Job {
                 complaint(&stderr)
             );
         }
+        let spared = match program_at {
+            Some(_) if ran_out => Spared::find(&mark, self.sudo, executor, scope).await?,
+            _ => None,
+        };
         let how = match (ran_out, is_attaching, code) {
+            _ if let Some(spared) = &spared => format!("Measured its first {seconds} s. It {spared}."),
+            (true, false, _) if program_at.is_some() => format!("Measured its first {seconds} s."),
             (true, true, _) => format!("Watched for {seconds} s. It runs on."),
             (true, false, _) => format!("Stopped after {seconds} s."),
             (false, _, 0) => "It ran to its end.".into(),
             (false, _, code @ 129..=159) => format!("It was killed by signal {}.", code - 128),
             (false, _, code) => format!("It exited with status {code}. {}", complaint(&stderr)).trim().into(),
         };
-        Ok(Ended { how, ran_out, exit_code: (!ran_out).then_some(code), stderr })
+        Ok(Ended { how, ran_out, exit_code: (!ran_out).then_some(code), stderr, spared })
     }
 }
 

@@ -18,6 +18,7 @@ mod plugins;
 mod rag;
 mod reference;
 mod registry;
+mod restraint;
 mod schema;
 mod services;
 mod sessions;

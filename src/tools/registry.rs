@@ -103,6 +103,11 @@ impl Registry {
             outcome = self.attempt(name, arguments, &context) => outcome,
             () = overdue => Err(Cancelled.into()),
         };
+        match self.services.debuggers.current() {
+            Some(debugger) if context.is_models() => debugger.run_on(&context.scope).await,
+            Some(debugger) => debugger.end_look(&context.scope).await,
+            None => {}
+        }
         let mut result = outcome.map(|output| output.0).unwrap_or_else(|error| {
             let text = format!("{error:#}");
             ToolResult { ok: false, data: json!({ "error": text }), text }

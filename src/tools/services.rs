@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::restraint::Intent;
 use crate::config::Settings;
 use crate::exec::Targets;
 use crate::gdb::Debuggers;
@@ -21,6 +22,7 @@ pub struct Services {
     pub debuggers: Arc<Debuggers>,
     pub knowledge: Arc<Knowledge>,
     pub lab: Lab,
+    pub intent: Intent,
 }
 
 impl Services {
@@ -36,7 +38,17 @@ impl Services {
         let debuggers = Arc::new(Debuggers::new(bus, targets.clone(), settings.clone()));
         let knowledge = Arc::new(Knowledge::new(settings.clone(), targets.clone(), prompter.clone()));
         let lab = Lab::new(settings.clone(), debuggers.clone());
-        Ok(Self { lab, settings, subject, prompter, targets, debuggers, profiler, knowledge })
+        Ok(Self {
+            lab,
+            settings,
+            subject,
+            prompter,
+            targets,
+            debuggers,
+            profiler,
+            knowledge,
+            intent: Intent::default(),
+        })
     }
 
     /// Ends what the run started, and lets go of what it only attached to.

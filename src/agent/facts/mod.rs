@@ -9,14 +9,12 @@ use serde_json::{Value, json};
 
 use super::topic::{Topic, Topics};
 use crate::bus::Scope;
-use crate::gdb::{Phase, frames};
+use crate::gdb::{Hold, Phase, frames};
 use crate::parse::fault::plain_name;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report, Site, Trail};
 use crate::tools::{Registry, Services};
 
-/// A program that has neither crashed nor ended by then is paused, and looked at as a hang.
-const RUN_SECONDS: u32 = 5;
 const HOT_LINES: usize = 3;
 const MIN_HOT_PERCENT: f64 = 10.0;
 const BRIEF_LINES: usize = 6;
@@ -124,23 +122,27 @@ impl Inquiry<'_> {
                 return Ok(());
             }
         }
+        debugger.begin_look(self.scope).await?;
         facts.add(&debuggers.describe(self.scope).await?);
+        if debugger.hold() == Some(Hold::Attached) && !debugger.is_held() {
+            facts.add("The process runs on. Each read pauses it for a moment.");
+        }
         Ok(())
     }
 
     /// A stop of the user's own stays as it is.
     fn due_triage(&self, subject: &Subject, phase: Phase, is_new_failure: bool) -> Option<Value> {
-        let (is_first, usual) = (self.known.text.is_empty(), json!({"origin": true, "timeout": RUN_SECONDS}));
+        let (is_first, usual) = (self.known.text.is_empty(), json!({"origin": true}));
         let is_fault = |signal: &str| !matches!(signal, "SIGINT" | "SIGSTOP" | "SIGTRAP" | "0");
         match (subject, phase) {
-            (Subject::Program { .. }, Phase::Ready) => Some(usual),
+            (Subject::Program { .. }, Phase::Ready) => self.topics.is_about_a_failure().then_some(usual),
             (Subject::Program { .. }, Phase::Stopped(halt))
                 if halt.stop.signal.as_deref().is_some_and(is_fault) =>
             {
-                is_first.then_some(usual)
+                (is_first && self.registry.services.intent.wants_a_run()).then_some(usual)
             }
             (Subject::Program { .. }, Phase::Stopped(_) | Phase::Exited(_)) => {
-                is_new_failure.then(|| json!({"origin": true, "timeout": RUN_SECONDS, "private": true}))
+                is_new_failure.then(|| json!({"origin": true, "private": true}))
             }
             (Subject::Core { .. }, _) => is_first.then_some(usual),
             (Subject::Remote { .. } | Subject::Kernel { .. }, _) => None,

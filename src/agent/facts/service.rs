@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Facts, Inquiry, RUN_SECONDS};
+use super::{Facts, Inquiry};
 use crate::exec::Command;
 
 const FILLERS: [&str; 14] = [
@@ -35,7 +35,7 @@ impl Inquiry<'_> {
         if debugger.is_some_and(|debugger| debugger.debug_info_warning().is_none()) {
             let before = facts.text.len();
             facts.add("Run by hand, without the unit's user and environment:");
-            if !self.triage(json!({"origin": true, "timeout": RUN_SECONDS}), facts).await {
+            if !self.triage(json!({"origin": true}), facts).await {
                 facts.text.truncate(before);
             }
         }

@@ -8,6 +8,7 @@ use crate::agent::budget::Cut;
 use crate::agent::{CallReport, Conversation, toolbox};
 use crate::bus::Cancelled;
 use crate::llm::{Client, Message, ToolCall};
+use crate::protocol::subject::Subject;
 use crate::protocol::tool::{Class, ToolResult};
 use crate::text::{head_and_tail, printable};
 
@@ -49,6 +50,12 @@ impl Turn<'_> {
         } else if role.fresh && call.name == "triage" && registry.services.subject.is_some() {
             // On the shared gdb it would only read the old stop.
             call.arguments["private"] = true.into();
+        }
+        if let ("triage", Some(arguments)) = (&*call.name, call.arguments.as_object_mut())
+            && matches!(registry.services.subject, Some(Subject::Program { .. }))
+        {
+            // A time-out ends the run, which only the user may decide.
+            arguments.remove("timeout");
         }
         let (result, text) =
             match toolbox::call_own(&call, &registry.catalog, &memory.results, room, &self.scope) {

@@ -195,6 +195,9 @@ impl<'a> Turn<'a> {
     fn take_questions(&mut self) {
         for question in self.talk.inbox.take_questions(&self.interrupt) {
             self.talk.memory.notebook.add(Kind::Question, &question);
+            if Topics::of(&question).wants_a_run() {
+                self.talk.registry.services.intent.set_wants_a_run(true);
+            }
             self.push(Message::User(question));
             self.cut = self.cut.filter(|&cut| cut != Cut::Loop);
         }

@@ -20,10 +20,17 @@ impl Turn<'_> {
         self.talk.memory.notebook.add(Kind::Question, &question);
         let mut parts = self.talk.activity.take().await;
         let mut has_evidence = false;
+        // Whoever chooses a role that has work to do before it answers asks for that work.
+        let role = &self.talk.role;
+        let wants_a_run = self.topics.wants_a_run() || role.fresh || !role.until.is_empty();
+        self.talk.registry.services.intent.set_wants_a_run(wants_a_run);
         if self.talk.role.fresh {
             parts = self.claims();
         } else {
             has_evidence = self.add_facts(&question, &mut parts).await;
+        }
+        if let Some(debugger) = self.talk.registry.services.debuggers.current() {
+            debugger.run_on(&self.scope).await;
         }
         let is_offered = |name: &&str| self.tools.iter().any(|tool| tool.name == *name);
         let more = self.topics.tools().filter(|name| !self.tools.is_empty() && !is_offered(name));

@@ -52,6 +52,11 @@ impl Debugger {
         processes.len() > 1 && processes.iter().any(|(group, _)| !announced.values().any(|it| it == group))
     }
 
+    pub(in crate::gdb) fn may_have_other_threads(&self) -> bool {
+        let ids = lock(&self.ide.thread_ids);
+        ids.has_gaps || ids.announced.len() > 1
+    }
+
     /// Announcements may have been missed.
     pub(in crate::gdb) fn forget_threads(&self) {
         lock(&self.ide.thread_ids).has_gaps = true;

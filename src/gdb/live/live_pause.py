@@ -42,6 +42,7 @@ class Pause:
         if not self.is_wanted:
             return
         try:
+            gdb.execute(self.request["restart"], to_string=True)
             self.result = live_queries.answer(self.request, self.prepared)
         finally:
             gdb.execute("continue &", to_string=True)

@@ -13,6 +13,7 @@ use crate::gdb::mi::{Error, Refusal};
 use crate::gdb::placement::Route;
 use crate::gdb::requests::console_command;
 use crate::gdb::status::Status;
+use crate::gdb::system_calls::{RESTART, restart_command};
 use crate::gdb::{Calls, Debugger, Hold, Phase};
 
 impl Debugger {
@@ -54,7 +55,9 @@ impl Debugger {
         let pid = self.pid().context("The process is gone.")?;
         self.status.send_modify(|status| status.is_interrupting = true);
         let python = |function, argument| console_command(&python_call("live_pause", function, argument));
-        if self.mi(&python("begin", Some(&request.json)), lasting).await.is_ok() {
+        let mut json = request.json.clone();
+        json["restart"] = format!("with language c -- {RESTART}").into();
+        if self.mi(&python("begin", Some(&json)), lasting).await.is_ok() {
             let is_over = |status: &Status| match &status.phase {
                 _ if status.is_link_down => true,
                 Phase::Running => status.moves != moves,
@@ -87,9 +90,9 @@ impl Debugger {
         let (began, lasting) = (Instant::now(), &scope.lasting());
         let halted = self.halt(lasting).await?;
         let is_ours = matches!(halted, Phase::Stopped(halt) if halt.stop.reason == "interrupted");
-        let commands = [&*request.command(), "-exec-continue"];
+        let commands = [&*request.command(), &*restart_command(), "-exec-continue"];
         // A cancel must not keep the continue from being sent. It only unwinds a call that hangs.
-        let commands = &commands[..1 + usize::from(is_ours)];
+        let commands = &commands[..2 + usize::from(is_ours)];
         let mut asked = pin!(self.mi_all_within(commands, request.patience, lasting));
         let outcome = tokio::select! {
             biased;

@@ -46,7 +46,13 @@ impl Gdbserver {
         let Process { mut stdin, mut stdout, control } = Box::pin(target.spawn(command, scope)).await?;
         let feeder = plain::read_line(&mut stdout).await.parse().context("gdbserver did not start")?;
         let attached = watch::Sender::new(None);
-        tokio::spawn(plain::guard(target.clone(), sudo, feeder, attached.subscribe(), scope.clone()));
+        tokio::spawn(plain::guard(
+            target.clone(),
+            sudo,
+            plain::Tracer::Feeder(feeder),
+            attached.subscribe(),
+            scope.clone(),
+        ));
         let relay = tokio::spawn(async move {
             let Ok((mut gdb, _)) = listener.accept().await else { return };
             let (mut from_gdb, mut to_gdb) = gdb.split();

@@ -14,6 +14,13 @@ is_traced() { grep -qs '^TracerPid:[[:space:]]*[1-9]' "/proc/$1/status"; }
 
 is_alive() { grep -qs '^State:[[:space:]]*[^[:space:]ZX]' "/proc/$1/status"; }
 
+is_free() { grep -qs '^State:[[:space:]]*[RSD]' "/proc/$1/task/"*/status; }
+
+# Stops process $1 for its tracer, which can then restart the system calls that a detach would fail.
+pause() {
+    is_traced "$1" && is_free "$1" && kill -STOP "$1" && ceases is_free "$1"
+}
+
 # Sees to it that process $1 ends up running, after its tracer $2 was asked to detach.
 let_go() {
     ceases is_traced "$1" && return

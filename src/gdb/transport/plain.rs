@@ -9,18 +9,29 @@ use tokio::sync::{mpsc, watch};
 use super::{HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport};
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor, Process, Reader};
+use crate::gdb::system_calls::restart_command;
 use crate::protocol::wire::Status;
 use crate::text;
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Reads the attached process's id until backtrail is lost, then frees that process from its tracer, `$1`.
-const WATCHDOG: &str = r#"trap '' HUP
+/// Reads the attached process's id until backtrail is lost, then frees that process from its tracer, `$1`. A gdb
+/// would detach at the end of its input, so its pipes are held open until it has been given the command `$3`.
+const WATCHDOG: &str = r#"trap '' HUP PIPE
+pipes=/proc/$1/fd restart=$3
+{ [ "$restart" ] && [ -p "$pipes/0" ] && [ -p "$pipes/1" ] && command exec 7>"$pipes/0" 8<"$pipes/1"; } || restart=
 if [ "$2" = remote ] && command -v timeout >/dev/null; then next() { line=$(timeout 3 head -n 1); [ -n "$line" ]; }
 else next() { read -r line; }; fi
 attached=0
 while next; do attached=$line; done
-[ "$attached" = 0 ] || let_go "$attached" "$1""#;
+[ "$attached" != 0 ] || exit 0
+if [ "$restart" ]; then
+    cat <&8 >/dev/null 2>&1 7>&- &
+    pause "$attached"
+    printf '\n%s\n-target-detach\n' "$restart" >&7
+    exec 7>&-
+fi
+let_go "$attached" "$1""#;
 
 /// `scope` must outlive the start: the watchdog is started in it later.
 pub async fn start(launch: &Launch, options: &str, scope: &Scope) -> Result<Transport> {
@@ -34,7 +45,13 @@ pub async fn start(launch: &Launch, options: &str, scope: &Scope) -> Result<Tran
     let (outgoing, mut requests) = mpsc::unbounded_channel();
     let (sender, incoming) = mpsc::channel(QUEUE_CHUNKS);
     let attached = watch::Sender::new(None);
-    tokio::spawn(guard(launch.machine.clone(), launch.sudo, pid, attached.subscribe(), scope.clone()));
+    tokio::spawn(guard(
+        launch.machine.clone(),
+        launch.sudo,
+        Tracer::Gdb(pid),
+        attached.subscribe(),
+        scope.clone(),
+    ));
 
     let process = control.clone();
     tokio::spawn(async move {
@@ -90,11 +107,18 @@ async fn why_ended(control: &Control) -> String {
     }
 }
 
+/// The process that a watchdog ends to free an attached one.
+pub enum Tracer {
+    Gdb(u32),
+    /// What feeds gdbserver's input.
+    Feeder(u32),
+}
+
 /// From the first attach on, keeps a watchdog on `machine` told which process `tracer` holds.
 pub async fn guard(
     machine: Executor,
     sudo: bool,
-    tracer: u32,
+    tracer: Tracer,
     mut attached: watch::Receiver<Option<u32>>,
     scope: Scope,
 ) {
@@ -102,7 +126,11 @@ pub async fn guard(
         return;
     }
     let link = if machine.is_local() { "local" } else { "remote" };
-    let command = Command::script(&format!("{LET_GO}{WATCHDOG}"), &[&tracer.to_string(), link]);
+    let (tracer, restart) = match tracer {
+        Tracer::Gdb(pid) => (pid, restart_command()),
+        Tracer::Feeder(pid) => (pid, String::new()),
+    };
+    let command = Command::script(&format!("{LET_GO}{WATCHDOG}"), &[&tracer.to_string(), link, &restart]);
     let Ok(mut watchdog) = Box::pin(machine.spawn(command.sudo(sudo).quiet(), &scope)).await else { return };
     loop {
         let line = format!("{}\n", attached.borrow_and_update().unwrap_or(0));

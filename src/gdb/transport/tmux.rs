@@ -11,7 +11,8 @@ use super::tmux_control::{self as tmux, Line};
 use super::tty::{self, Ends, Input, Tty};
 use super::{HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport};
 use crate::bus::Scope;
-use crate::exec::{Command, Reader, Writer};
+use crate::exec::{Command, Reader, Writer, quote};
+use crate::gdb::system_calls::restart_command;
 use crate::protocol::wire::Status;
 use crate::text;
 
@@ -51,7 +52,8 @@ pub async fn start(launch: &Launch, grace: Duration, scope: &Scope) -> Result<(T
         "read -r go; read -r mi <\"${{0%/*}}/mi\"; stty {MI_MODES} <\"$mi\"\nexport TERM=xterm\n{}",
         launch.script(options)
     );
-    let watchdog = format!("{LET_GO}{CLIENTS}{}", include_str!("watchdog.sh"));
+    let restart = quote(&restart_command()).into_owned();
+    let watchdog = format!("restart={restart}\n{LET_GO}{CLIENTS}{}", include_str!("watchdog.sh"));
     // Here there is no link to drop, so a lost backtrail is not coming back.
     let (seconds, link) = if is_local { (1, "local") } else { (grace.as_secs().max(3), "remote") };
     let command = Command::script(

@@ -1,17 +1,20 @@
 # shellcheck shell=sh
 # Runs in a pane beside gdb, and cleans up after it. backtrail types a line here every second: the id of the
-# attached process, 0 for none, or "quit". It follows let_go.sh and clients.sh.
+# attached process, 0 for none, or "quit". It follows let_go.sh and clients.sh, and the line that sets `restart`.
 # Arguments: the session's folder, gdb's process id, the MI pane, the process that holds the program's terminal,
 # the seconds of grace, and "remote" if the link can drop without a word.
 dir=$1 gdb=$2 mi=$3 holder=$4 grace=$5 link=$6
 server=${TMUX%,*}
 server=${server##*,}
-attached=0 missed=0 alone=0
+attached=0 missed=0 alone=0 restart=${restart-}
 
 detach() {
     [ "$attached" != 0 ] || return 0
-    tmux send-keys -t "$mi" -l -- '-target-detach'
-    tmux send-keys -t "$mi" -H a
+    pause "$attached"
+    for command in "$restart" -target-detach; do
+        tmux send-keys -t "$mi" -l -- "$command"
+        tmux send-keys -t "$mi" -H a
+    done
     let_go "$attached" "$gdb"
     attached=0
 }

@@ -5,12 +5,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{debugger, effect_of_move, report_stop, with_remedy};
+use super::{debugger_to_look, effect_of_move, report_stop, with_remedy};
 use crate::gdb::classify::{self, Shape};
 use crate::gdb::{Calls, breakpoints};
 use crate::protocol::tool::Class;
 use crate::text;
-use crate::tools::{Context, Effect, Output, Tool};
+use crate::tools::{Context, Effect, Output, Tool, restraint};
 
 /// Set a breakpoint.
 #[derive(Deserialize, JsonSchema)]
@@ -24,13 +24,15 @@ impl Tool for Break {
     const NAME: &'static str = "gdb_break";
     const CLASS: Class = Class::Observe;
 
-    async fn effect(&self, _: &Context) -> Result<Option<Effect>> {
-        Ok(Some(Effect::new(classify::location(&self.location), format!("(gdb) break {}", self.location))))
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        let command = format!("break {}", self.location);
+        let usual = Effect::new(classify::location(&self.location), format!("(gdb) {command}"));
+        Ok(restraint::holding_a_process(&command, context).or(Some(usual)))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
         ensure!(!self.location.trim().is_empty(), "`location` is empty. Give a function, or FILE:LINE.");
-        let debugger = debugger(context).await?;
+        let debugger = debugger_to_look(context).await?;
         let made = debugger.set_breakpoint(&self.location, self.pending == Some(true), &context.scope).await;
         let breakpoint = made.map_err(|error| match error.to_string() {
             message if message.ends_with("not defined.") || message.starts_with("No source file named") => {
@@ -54,16 +56,22 @@ impl Tool for SendCommand {
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         let class = classify::command(&self.command);
-        let restarts =
-            self.command.lines().any(|line| classify::shape(line) == Shape::Motion { restarts: true });
-        let start =
-            if restarts && class != Class::Write { effect_of_move(true, context).await? } else { None };
-        Ok(start.or(Some(Effect::new(class, format!("(gdb) {}", self.command)))))
+        let usual = Effect::new(class, format!("(gdb) {}", self.command));
+        if class != Class::Observe {
+            return Ok(Some(usual));
+        }
+        let has = |shape: Shape| self.command.lines().any(|line| classify::shape(line) == shape);
+        let restarts = has(Shape::Motion { restarts: true });
+        let moves = restarts || has(Shape::Motion { restarts: false });
+        let start = if moves { effect_of_move(restarts, context).await? } else { None };
+        let end = restraint::ending_a_run(context).filter(|_| restarts || has(Shape::Quit));
+        Ok(end.or(start).or_else(|| restraint::holding_a_process(&self.command, context)).or(Some(usual)))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
         let services = &context.services;
         let debugger = services.debuggers.shared_with(services.subject.as_ref(), &context.scope).await?;
+        debugger.begin_look(&context.scope).await?;
         let calls =
             if classify::command(&self.command) == Class::Write { Calls::Allowed } else { Calls::Forbidden };
         let executed = debugger.execute(&self.command, calls, &context.scope).await.map_err(with_remedy)?;

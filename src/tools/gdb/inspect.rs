@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{debugger, with_remedy};
+use super::{debugger, debugger_to_look, with_remedy};
 use crate::gdb::mi;
 use crate::gdb::{Calls, Debugger, Phase, breakpoints, classify, fold, frames, shorten};
 use crate::protocol::tool::Class;
@@ -35,7 +35,7 @@ impl Tool for Print {
     async fn run(self, context: &Context) -> Result<Output> {
         let expr = self.expr.trim();
         ensure!(!expr.is_empty(), "`expr` is empty. Give a variable or an expression.");
-        let debugger = debugger(context).await?;
+        let debugger = debugger_to_look(context).await?;
         let calls = if classify::is_pure(expr) { Calls::Forbidden } else { Calls::Allowed };
         debugger.echo(&format!("print {expr}"), &context.scope);
         let value = debugger.evaluate(expr, calls, &context.scope).await;
@@ -143,7 +143,7 @@ impl Tool for InfoThreads {
     const CLASS: Class = Class::Read;
 
     async fn run(self, context: &Context) -> Result<Output> {
-        let (debugger, scope) = (debugger(context).await?, &context.scope);
+        let (debugger, scope) = (debugger_to_look(context).await?, &context.scope);
         let info = debugger.mi("-thread-info", scope).await.map_err(with_remedy)?.fields;
         let all = info["threads"].items();
         ensure!(!all.is_empty(), "There are no threads, since the program is not running. Call gdb_run.");
@@ -230,7 +230,7 @@ impl Tool for ReadOutput {
 }
 
 async fn stopped(context: &Context) -> Result<std::sync::Arc<Debugger>> {
-    let debugger = debugger(context).await?;
+    let debugger = debugger_to_look(context).await?;
     match debugger.phase() {
         Phase::Running => bail!("The program is running. Call gdb_interrupt first."),
         Phase::Ready => bail!("The program has not been started. Call gdb_run first."),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::{Catalog, Context, Effect, Output};
+use super::{Catalog, Context, Effect, Output, restraint};
 use crate::bus::Scope;
 use crate::exec::Executor;
 use crate::gdb::{Debugger, Hold, Phase, Report};
@@ -70,6 +70,22 @@ pub(super) async fn debugger(context: &Context) -> Result<Arc<Debugger>> {
         bail!(NOTHING_LOADED);
     }
     services.debuggers.shared_with(services.subject.as_ref(), &context.scope).await
+}
+
+/// The same, with an attached process standing still until the call ends.
+async fn debugger_to_look(context: &Context) -> Result<Arc<Debugger>> {
+    let debugger = debugger(context).await?;
+    debugger.begin_look(&context.scope).await?;
+    Ok(debugger)
+}
+
+/// Says so if the stop lasts only as long as the call.
+fn reported_look(debugger: &Debugger, report: &Report, context: &Context) -> Result<Output> {
+    let runs_on = context.is_models() && debugger.hold() == Some(Hold::Attached) && !debugger.is_held();
+    let note = if runs_on { "\nThe process now runs on. Each read pauses it for a moment." } else { "" };
+    let mut data = serde_json::to_value(report)?;
+    data["runs_on"] = runs_on.into();
+    Output::new(format!("{report}{note}"), data)
 }
 
 /// Adds to gdb's error which tool helps.
@@ -146,6 +162,9 @@ pub(super) async fn is_same_program(
 /// Starting a program is a write, unless the user chose it and its arguments. A process that is already there was
 /// allowed when it came, so moving it on is not.
 pub(super) async fn effect_of_move(restarts: bool, context: &Context) -> Result<Option<Effect>> {
+    if let Some(effect) = restraint::unasked_run(restarts, context) {
+        return Ok(Some(effect));
+    }
     let Some(debugger) = context.services.debuggers.current() else { return Ok(None) };
     let is_foreign = matches!(debugger.hold(), Some(Hold::Attached | Hold::Stub | Hold::Core));
     let starts =

@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{debugger, effect_of_move, report_stop, reported, time_limit, with_remedy};
+use super::{debugger, effect_of_move, report_stop, reported, reported_look, time_limit, with_remedy};
 use crate::gdb::{Hold, Move, Phase};
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
-use crate::tools::{Context, Effect, Output, Tool};
+use crate::tools::{Context, Effect, Output, Tool, restraint};
 
 /// Run the program from its start, to a breakpoint, a signal or its end.
 #[derive(Deserialize, JsonSchema)]
@@ -43,7 +43,7 @@ macro_rules! moving_tool {
             const CLASS: Class = Class::Observe;
 
             async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-                effect_of_move(Move::$tool == Move::Run, context).await
+                effect(Move::$tool, context).await
             }
 
             async fn run(self, context: &Context) -> Result<Output> {
@@ -59,19 +59,34 @@ moving_tool!(Step, "gdb_step");
 moving_tool!(Next, "gdb_next");
 moving_tool!(Finish, "gdb_finish");
 
+async fn effect(motion: Move, context: &Context) -> Result<Option<Effect>> {
+    let harm = match motion {
+        Move::Run => restraint::ending_a_run(context),
+        Move::Continue => None,
+        step => restraint::holding_a_process(&format!("{step:?}").to_lowercase(), context),
+    };
+    Ok(harm.or(effect_of_move(motion == Move::Run, context).await?))
+}
+
 async fn make(motion: Move, seconds: Option<f64>, context: &Context) -> Result<Output> {
     time_limit(seconds, context)?;
     let debugger = debugger(context).await?;
     let continues = motion == Move::Continue
         || motion == Move::Run && debugger.hold() != Some(Hold::Started) && !debugger.is_simulated();
+    if !continues {
+        debugger.begin_look(&context.scope).await?;
+    }
     match (debugger.phase(), debugger.subject()) {
         (Phase::Running, _) if continues => {}
+        _ if continues && debugger.take_unseen_stop() => {}
         (Phase::Exited(exit), Some(subject @ (Subject::Pid { .. } | Subject::Name { .. }))) => {
             bail!("gdb no longer has {subject} ({}). Call gdb_start_session_attach.", exit.summary);
         }
         _ => debugger.resume(motion, &context.scope).await.map_err(with_remedy)?,
     }
-    reported(&report_stop(&debugger, seconds, context).await?)
+    let report = report_stop(&debugger, seconds, context).await?;
+    debugger.take_unseen_stop();
+    reported(&report)
 }
 
 /// Stop the running program and show where it is.
@@ -85,6 +100,6 @@ impl Tool for Interrupt {
     async fn run(self, context: &Context) -> Result<Output> {
         let debugger = debugger(context).await?;
         debugger.interrupt(&context.scope).await?;
-        reported(&debugger.report(&context.scope).await?)
+        reported_look(&debugger, &debugger.report(&context.scope).await?, context)
     }
 }

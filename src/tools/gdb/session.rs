@@ -5,13 +5,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{is_named, reported};
+use super::{is_named, reported_look};
 use crate::gdb::Hold;
 use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 use crate::tools::commands::Words;
-use crate::tools::{Context, Effect, Output, Tool};
+use crate::tools::{Context, Effect, Output, Tool, restraint};
 
 /// Load a program in gdb, in place of any other. Then call gdb_run.
 #[derive(Deserialize, JsonSchema)]
@@ -49,7 +49,7 @@ impl Tool for StartRun {
     }
 }
 
-/// Attach gdb to a running process, which stops it.
+/// Attach gdb to a running process, and show where it is.
 #[derive(Deserialize, JsonSchema)]
 pub struct StartAttach {
     pid: u32,
@@ -82,9 +82,10 @@ impl Tool for StartCore {
     const NAME: &'static str = "gdb_start_session_core";
     const CLASS: Class = Class::Observe;
 
-    async fn effect(&self, _: &Context) -> Result<Option<Effect>> {
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         let action = shell_words::join(["sudo", "gdb", &self.binary, &self.core]);
-        Ok((self.sudo == Some(true)).then(|| Effect::new(Class::Write, action)))
+        let as_root = (self.sudo == Some(true)).then(|| Effect::new(Class::Write, action));
+        Ok(as_root.or_else(|| restraint::ending_a_run(context)))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
@@ -99,6 +100,10 @@ pub struct Quit {}
 impl Tool for Quit {
     const NAME: &'static str = "gdb_quit";
     const CLASS: Class = Class::Observe;
+
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        Ok(restraint::ending_a_run(context))
+    }
 
     async fn run(self, context: &Context) -> Result<Output> {
         let Some(debugger) = context.services.debuggers.current() else {
@@ -121,12 +126,12 @@ async fn unless_named(
 ) -> Result<Option<Effect>> {
     Ok(match sudo {
         Some(true) => Some(Effect::new(Class::Write, format!("sudo {action}"))),
-        _ if is_named(subject, context).await? => None,
+        _ if is_named(subject, context).await? => restraint::ending_a_run(context),
         _ => Some(Effect::new(Class::Write, action)),
     })
 }
 
 async fn load(subject: &Subject, sudo: Option<bool>, context: &Context) -> Result<Output> {
     let debugger = context.services.debuggers.load_as(subject, sudo.unwrap_or(false), &context.scope).await?;
-    reported(&debugger.report(&context.scope).await?)
+    reported_look(&debugger, &debugger.report(&context.scope).await?, context)
 }

@@ -100,6 +100,10 @@ impl Tool for Run {
     const NAME: &'static str = "run";
     const CLASS: Class = Class::Observe;
 
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        Ok(crate::tools::restraint::unasked_run(false, context))
+    }
+
     async fn run(self, context: &Context) -> Result<Output> {
         run(
             None,
@@ -114,6 +118,10 @@ impl Tool for Run {
 impl Tool for RunUntil {
     const NAME: &'static str = "run_until";
     const CLASS: Class = Class::Observe;
+
+    async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
+        Ok(crate::tools::restraint::unasked_run(false, context))
+    }
 
     async fn run(self, context: &Context) -> Result<Output> {
         let usual = context.services.settings.gdb.timeouts.run_seconds.0.as_secs_f64();

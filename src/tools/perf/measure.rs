@@ -8,12 +8,13 @@ use serde_json::json;
 use super::{given, reports, subject};
 use crate::exec::quote;
 use crate::perf::account::USUAL_LIMIT;
-use crate::perf::{CallGraph, Job, Recording, stat};
+use crate::perf::{CallGraph, Job, Recording, Spared, Workload, stat};
+use crate::protocol::prompt::{Prompt, Reply};
 use crate::protocol::tool::Class;
 use crate::tools::commands::writes;
 use crate::tools::drastic;
 use crate::tools::target_file::TargetFile;
-use crate::tools::{Context, Effect, Output, Tool};
+use crate::tools::{Context, Effect, Output, Tool, restraint};
 
 #[derive(Deserialize, JsonSchema)]
 struct Watched {
@@ -40,7 +41,9 @@ impl Watched {
         let (workload, is_subject) = subject::choose(given(&self.command), self.pid, context).await?;
         let sudo = self.sudo.unwrap_or(false);
         let is_as_named = is_subject && cwd.is_none() && !sudo;
-        Ok((Job { workload, cwd, seconds: self.duration, sudo }, is_as_named))
+        // Only the user's own limit may end a program halfway through its work.
+        let ends_program = self.duration.is_some() && !context.is_models();
+        Ok((Job { workload, cwd, seconds: self.duration, sudo, ends_program }, is_as_named))
     }
 
     async fn effect(&self, verb: &str, context: &Context) -> Result<Effect> {
@@ -48,6 +51,10 @@ impl Watched {
         let folder = job.cwd.as_ref().map(|cwd| format!("cd {} && ", quote(cwd))).unwrap_or_default();
         let action =
             format!("{folder}{}perf {verb} -- {}", if job.sudo { "sudo " } else { "" }, job.workload);
+        let starts = !matches!(job.workload, Workload::Process(_));
+        if let Some(effect) = restraint::unasked_run(starts, context).filter(|_| is_as_named) {
+            return Ok(effect);
+        }
         Ok(Effect::new(if is_as_named { Class::Observe } else { Class::Write }, action))
     }
 }
@@ -73,7 +80,8 @@ impl Tool for Stat {
         let ((job, _), executor) = (self.watched.job(context).await?, context.services.targets.current());
         let measure = stat::run(&job, given(&self.events), &executor, &context.scope);
         let stat = subject::while_running(&job.workload, context, measure).await?;
-        Output::new(stat.to_string(), stat)
+        let fate = offer_to_end(stat.spared.as_ref(), context).await?;
+        Output::new(format!("{stat}{fate}"), stat)
     }
 }
 
@@ -116,6 +124,21 @@ impl Tool for Record {
         let (text, mut data) = reports::overview(&recorded.loaded, USUAL_LIMIT);
         data["timed_out"] = json!(recorded.ran_out);
         data["exit_code"] = json!(recorded.exit_code);
-        Output::new(format!("{}\n{text}\nFile: {}", recorded.how, recorded.loaded.path), data)
+        data["running_pids"] = json!(recorded.spared.as_ref().map_or(&[][..], Spared::pids));
+        let fate = offer_to_end(recorded.spared.as_ref(), context).await?;
+        Output::new(format!("{}{fate}\n{text}\nFile: {}", recorded.how, recorded.loaded.path), data)
     }
+}
+
+/// With nobody to ask, the program is left to finish. Gives a line for the result if the user has ended it.
+async fn offer_to_end(spared: Option<&Spared>, context: &Context) -> Result<&'static str> {
+    let Some(spared) = spared else { return Ok("") };
+    let detail =
+        format!("The measurement is over, and the program {spared}. It may be halfway through its work.");
+    let prompt = Prompt::choose("End the program?", detail, &[('n', "let it finish"), ('y', "end it")]);
+    if context.services.prompter.ask(prompt, &context.scope.cancel).await != Reply::Chose('y') {
+        return Ok("");
+    }
+    spared.end(&context.services.targets.current(), &context.scope).await?;
+    Ok("\nThe user then ended it.")
 }

@@ -1,5 +1,6 @@
 //! The gdb and live tools, called over MCP so that one gdb lasts through a test.
 
+pub mod attached;
 mod boards;
 mod links;
 mod live;

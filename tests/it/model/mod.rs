@@ -3,4 +3,5 @@
 mod evaluation;
 mod harness;
 mod investigation;
+mod restraint;
 mod set_up;

@@ -86,6 +86,25 @@ fn a_program_that_never_ends_is_stopped_with_all_that_it_started() {
 }
 
 #[test]
+fn a_limit_that_the_user_did_not_set_leaves_the_program_to_finish() {
+    for (rig, is_default) in [(Rig::local(), false), (Rig::over_ssh(), true)] {
+        let Some(rig) = rig else { return };
+        let (program, data) = (rig.home.compile("converter.c", &[]), rig.home.write("data.txt", "1\n2\n"));
+        let subject = ["--cwd", &rig.home.path(""), "--", &program, "slowly"];
+        if is_default {
+            let mut profile = rig.home.command(&["profile", "--frequency", "20000", "--call-graph", "none"]);
+            Ran::of(profile.args(&rig.flags).args(subject)).expect(0).says(&["It runs on as process"]);
+        } else {
+            let mut client = crate::gdb::Session::start(&rig.home, &rig.flags, &subject);
+            client.call("perf_stat", json!({"duration": 0.5})).says("It runs on as process");
+            client.end();
+        }
+        rig.home.write("go", "");
+        eventually("its work", || (std::fs::read_to_string(&data).unwrap() == "2\n4\n").then_some(()));
+    }
+}
+
+#[test]
 fn the_time_limit_holds_when_the_link_drops() {
     let Some(sshd) = (perf_works() && parts::present("sshd")).then(Sshd::start) else { return };
     let (home, cable) = (Sandbox::new(), sshd.cable());

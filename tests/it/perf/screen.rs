@@ -71,7 +71,7 @@ fn the_agent_can_profile_a_process_that_gdb_has_paused() {
     let Some(rig) = Rig::local() else { return };
     let program = rig.planted();
     let process = Owned(Command::new(&program).arg("0").spawn().unwrap());
-    for subject in [&["--pid", &process.0.id().to_string()][..], &["--", &program, "0"]] {
+    for subject in [&["--pid", &process.0.id().to_string()][..], &["--", &program, "5"]] {
         let steps = vec![Step::call("perf_record", json!({ "duration": 1 })), Step::say("hot")];
         let model = ScriptedModel::start(steps);
         let args = ["ask", "why is it slow?", "--approve", "read-only", "--model-url", &model.url()];
