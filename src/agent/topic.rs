@@ -91,6 +91,13 @@ impl Topics {
         Self { topics: topics.collect(), orders_a_run: !is_vetoed && orders_a_run(&question) }
     }
 
+    /// For a question that is about a failure, whatever its words say.
+    pub fn presume_a_failure(&mut self) {
+        if !self.is_about_a_failure() {
+            self.topics.push(Topic::Crash);
+        }
+    }
+
     pub fn has(&self, topic: Topic) -> bool {
         self.topics.contains(&topic)
     }

@@ -20,8 +20,13 @@ impl Turn<'_> {
         self.talk.memory.notebook.add(Kind::Question, &question);
         let mut parts = self.talk.activity.take().await;
         let mut has_evidence = false;
-        // Whoever chooses a role that has work to do before it answers asks for that work.
         let role = &self.talk.role;
+        // Later in a conversation, "why?" is about the last answer.
+        let is_bare_why = question.trim().trim_end_matches('?').eq_ignore_ascii_case("why");
+        if role.concludes || is_bare_why && self.talk.memory.facts.text.is_empty() {
+            self.topics.presume_a_failure();
+        }
+        // Whoever chooses a role that has work to do before it answers asks for that work.
         let wants_a_run = self.topics.wants_a_run() || role.fresh || !role.until.is_empty();
         self.talk.registry.services.intent.set_wants_a_run(wants_a_run);
         if self.talk.role.fresh {
