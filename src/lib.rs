@@ -26,6 +26,7 @@ mod program;
 mod protocol;
 mod rag;
 mod reports;
+mod run;
 mod secrets;
 mod state;
 mod text;

@@ -114,6 +114,9 @@ impl App {
         plugins.record_in(&bus.scope(Actor::System));
         let prompts = Arc::new(Prompts::new(bus.scope(Actor::System), asking));
         let services = Arc::new(Services::new(&bus, Arc::new(settings), subject, prompts.clone())?);
+        if asking == Asking::InIde {
+            services.runner.expect_typing();
+        }
         let registry = Arc::new(Registry::new(catalog, services, gate));
         let models = Arc::new(Models::new(registry.services.settings.clone(), prompts.clone()));
         let agent = Agent::start(bus.clone(), registry.clone(), models.clone(), role);

@@ -10,6 +10,7 @@ use crate::bus::Scope;
 use crate::config::Settings;
 use crate::exec::{Command, Executor};
 use crate::protocol::event::Actor;
+use crate::run::CannotContain;
 use crate::ui;
 
 const PROBE_LIMIT: Duration = Duration::from_secs(20);
@@ -113,6 +114,7 @@ impl Checkup {
             let version = self.probe(&argv).await;
             self.tell_of(what, version, Health::Limited, lack);
         }
+        self.containment(app).await;
         self.kernel_limit("attaching", "yama.ptrace_scope", 0, "--pid and --name need root").await;
         self.kernel_limit("sampling", "perf_event_paranoid", 2, "perf needs root").await;
     }
@@ -132,8 +134,23 @@ impl Checkup {
         };
         self.tell(Health::Good, "gdb", &version);
         let python = self.probe(&[gdb, "-nx", "-batch", "-ex", "python print('available')"]).await;
-        let lack = "this gdb has none, so C++ and Rust containers print raw. Install the full gdb package.";
+        let lack = "this gdb has none, so C++ and Rust containers print raw, and a run's changes are not seen. \
+                    Install the full gdb package.";
         self.tell_of("gdb python", python, Health::Limited, lack);
+    }
+
+    async fn containment(&mut self, app: &App) {
+        let Err(error) = app.services().runner.try_containing(&self.scope).await else {
+            return self.tell(Health::Good, "reruns", "contained: they change nothing and reach nothing");
+        };
+        let cause = match error.downcast_ref() {
+            Some(CannotContain { reason, remedy }) => format!("{reason}.\n{remedy}"),
+            None => format!("{error:#}"),
+        };
+        let finding = format!(
+            "not contained: {cause}\nUntil then a rerun needs approval, unless the first run was seen to change nothing."
+        );
+        self.tell(Health::Limited, "reruns", &finding);
     }
 
     async fn kernel_limit(&mut self, what: &str, setting: &str, highest: i32, consequence: &str) {

@@ -1,5 +1,6 @@
 //! Settings, one section a file. A flag beats a `BACKTRAIL_*` variable, which beats the config file.
 
+pub mod containment;
 pub mod experiments;
 pub mod gate;
 pub mod gdb;
@@ -27,6 +28,7 @@ pub struct Settings {
     pub knowledge: knowledge::KnowledgeSettings,
     pub gdb: gdb::GdbSettings,
     pub gate: gate::GateSettings,
+    pub containment: containment::ContainmentSettings,
     pub experiments: experiments::ExperimentSettings,
     pub plugins: std::collections::BTreeMap<plugins::PluginName, plugins::PluginSettings>,
     pub ui: ui::UiSettings,

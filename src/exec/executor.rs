@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::enclosure::Enclosure;
 use super::link::{Link, LinkReport};
 use super::shell::{Frame, Shell, start_persistently};
 use super::ssh::{Address, Connection, Route};
@@ -42,7 +43,7 @@ pub struct Account {
 }
 
 #[derive(Clone)]
-pub struct Executor(pub(super) Arc<Inner>);
+pub struct Executor(pub(super) Arc<Inner>, pub(super) Option<Arc<Enclosure>>);
 
 pub(super) struct Inner {
     pub report: Arc<LinkReport>,
@@ -76,17 +77,20 @@ impl Executor {
     }
 
     fn new(report: Arc<LinkReport>, ssh: Option<Arc<Connection>>, prompter: Arc<dyn Prompter>) -> Self {
-        Self(Arc::new(Inner {
-            report,
-            ssh,
-            env: Mutex::default(),
-            account: OnceCell::new(),
-            idle: Mutex::default(),
-            turns: Semaphore::new(TURNS),
-            sudo: Sudo::new(prompter),
-            closing: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-        }))
+        Self(
+            Arc::new(Inner {
+                report,
+                ssh,
+                env: Mutex::default(),
+                account: OnceCell::new(),
+                idle: Mutex::default(),
+                turns: Semaphore::new(TURNS),
+                sudo: Sudo::new(prompter),
+                closing: CancellationToken::new(),
+                tasks: TaskTracker::new(),
+            }),
+            None,
+        )
     }
 
     /// `local`, or the target as the user named it.
@@ -94,8 +98,9 @@ impl Executor {
         &self.0.report.name
     }
 
+    /// Whether its files and processes are the very ones that backtrail sees.
     pub fn is_local(&self) -> bool {
-        self.0.ssh.is_none()
+        self.0.ssh.is_none() && self.1.is_none()
     }
 
     /// Of an SSH target, with user and port filled in.
@@ -168,10 +173,13 @@ impl Executor {
         Ok(if rest.is_empty() { base.clone() } else { format!("{}/{rest}", base.trim_end_matches('/')) })
     }
 
+    pub(super) fn exports(&self) -> String {
+        self.env().iter().map(|(name, value)| format!("export {name}={}; ", quote(value))).collect()
+    }
+
     /// Shell code that sets the variables and the folder of `command`.
     pub(super) async fn surroundings(&self, command: &Command, scope: &Scope) -> Result<String> {
-        let mut code: String =
-            self.env().iter().map(|(name, value)| format!("export {name}={}; ", quote(value))).collect();
+        let mut code = self.exports();
         if let Some(cwd) = &command.cwd {
             let cwd = self.absolute(cwd, scope).await?;
             let complaint = format!("Cannot enter the folder {cwd}. Check that it exists on the target.");
@@ -203,7 +211,7 @@ impl Executor {
     pub(super) fn put_back(&self, mut shell: Shell, scope: &Scope) {
         let mut idle = lock(&self.0.idle);
         let is_wanted = idle.len() < TURNS;
-        let (executor, scope) = (self.clone(), scope.clone());
+        let (executor, scope) = (self.outside(), scope.clone());
         let settling = tokio::spawn(async move {
             match tokio::time::timeout(SETTLE_TIMEOUT, shell.settle()).await {
                 Ok(Frame::Mark(_)) => return is_wanted.then_some(shell),

@@ -3,6 +3,7 @@
 mod capture;
 mod channel;
 mod command;
+mod enclosure;
 mod executor;
 mod files;
 mod invocation;
@@ -26,6 +27,7 @@ mod tunnel;
 
 pub use capture::SPOOL_CAP_BYTES;
 pub use command::{Command, Output, quote};
+pub use enclosure::Enclosure;
 pub use executor::Executor;
 pub use files::{WriteOptions, Written};
 pub use invocation::shell_line;

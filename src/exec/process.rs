@@ -142,7 +142,7 @@ impl Executor {
         let Shell { pid, input, output, open, .. } = scope.cancellable(start).await??;
         let wire = WireEntry::start(&command, &scope);
         let handle = Handle {
-            executor: self.clone(),
+            executor: self.outside(),
             scope: scope.bus.scope(Actor::System),
             pid,
             is_elevated: launch.is_elevated(),

@@ -57,6 +57,9 @@ impl Executor {
     }
 
     pub(super) async fn launch(&self, command: &Command, scope: &Scope) -> Result<Launch> {
+        if let Some(enclosure) = self.enclosure() {
+            return Box::pin(self.enclosed(enclosure, command, scope)).await;
+        }
         let words = command.words()?;
         let surroundings = self.surroundings(command, scope).await?;
         if command.sudo && !self.account(scope).await?.is_root {
@@ -93,7 +96,7 @@ impl Executor {
             feed(shell, &launch.code, data, &mut capture, &command, scope).await
         };
         if matches!(status, Status::TimedOut | Status::Cancelled) {
-            self.kill_tree(pid, is_elevated, scope).await;
+            self.outside().kill_tree(pid, is_elevated, scope).await;
         }
         let output = capture.finish(status).await;
         if output.status == Status::Cancelled { Err(Cancelled.into()) } else { Ok(output) }

@@ -61,7 +61,9 @@ impl Debugger {
 
     pub(super) fn track_breakpoint(&self, fields: &Value) {
         let mut table = lock(&self.breakpoints);
-        match (mi::read_breakpoint(&fields["bkpt"]), fields["id"].number()) {
+        // A catchpoint that takes notes is told of once before it has its condition.
+        let number = fields["id"].number().or(fields["bkpt"]["number"].number());
+        match (mi::read_breakpoint(&fields["bkpt"]), number) {
             (Some(breakpoint), _) => drop(table.insert(breakpoint.number, breakpoint)),
             (None, Some(deleted)) => drop(table.remove(&deleted)),
             (None, None) => {}

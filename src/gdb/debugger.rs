@@ -86,6 +86,7 @@ pub struct Debugger {
     pub(super) published_breakpoints: Mutex<Vec<Breakpoint>>,
     pub(super) context: tokio::sync::Mutex<Option<Arc<Context>>>,
     pub(super) sources: Sources,
+    pub(super) start_counter: Mutex<Option<Arc<std::sync::atomic::AtomicU32>>>,
     pub(super) ide: super::ide::Kept,
     pub(super) live: super::live::Live,
     pub(super) hooks: super::hooks::Hooks,
@@ -148,6 +149,7 @@ impl Debugger {
             published_breakpoints: Mutex::default(),
             context: tokio::sync::Mutex::default(),
             sources: Sources::default(),
+            start_counter: Mutex::default(),
             ide: Default::default(),
             live: Default::default(),
             hooks: Default::default(),
@@ -187,7 +189,9 @@ impl Debugger {
                 super::load::quote_path(to)
             ));
         }
-        if let Some(sysroot) = gdb.sysroot.as_ref().filter(|_| self.placement.launch.machine.is_local()) {
+        if let Some(sysroot) =
+            gdb.sysroot.as_ref().filter(|_| self.placement.launch.machine.outside().is_local())
+        {
             anyhow::ensure!(
                 sysroot.is_dir(),
                 "The sysroot {} is not a folder. Check --sysroot.",
@@ -304,7 +308,7 @@ impl Debugger {
     /// Such a gdb has nothing to save or to let go of: the kernel ends what it started with it.
     fn is_disposable(&self) -> bool {
         let is_own_child =
-            self.target().is_local() && !self.has_sudo() && self.placement.route == Route::Native;
+            self.target().outside().is_local() && !self.has_sudo() && self.placement.route == Route::Native;
         let holds_nothing_foreign =
             matches!(self.subject(), Some(Subject::Program { .. })) && self.hold() == Some(Hold::Started);
         !self.is_shared && is_own_child && holds_nothing_foreign
@@ -403,8 +407,9 @@ async fn open(
     }
     // The person's own gdb settings are for their console, and would only slow a rerun.
     let options = if is_shared { "" } else { "-nh" };
-    let terminals = if placement.route == Route::Stub { &launch.machine } else { &placement.target };
-    tokio::try_join!(transport::plain::start(launch, options, scope), Tty::open(terminals, scope))
+    let terminals =
+        if placement.route == Route::Stub { &launch.machine } else { &placement.target }.outside();
+    tokio::try_join!(transport::plain::start(launch, options, scope), Tty::open(&terminals, scope))
 }
 
 async fn listen(debugger: Weak<Debugger>, mut incoming: mpsc::Receiver<Incoming>) {

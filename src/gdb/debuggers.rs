@@ -8,12 +8,12 @@ use futures::future::join_all;
 use tokio::sync::watch;
 
 use super::debugger::Blueprint;
-use super::placement::{Need, Placement};
+use super::placement::{Need, Placement, Route};
 use super::transport::tmux::SessionGone;
-use super::{Debugger, Hold, Move, Phase, frames, lock, report};
+use super::{Debugger, Hold, LoadObserver, Move, Phase, frames, lock, report};
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
-use crate::exec::Targets;
+use crate::exec::{Executor, Targets};
 use crate::protocol::debug::{DebugEvent, Terminal};
 use crate::protocol::event::Actor;
 use crate::protocol::run::Level;
@@ -35,6 +35,7 @@ pub struct Debuggers {
     state: Mutex<State>,
     pub(super) desk: super::ide::Desk,
     user_moves: watch::Sender<()>,
+    observer: std::sync::OnceLock<Arc<dyn LoadObserver>>,
 }
 
 /// What came of taking over an earlier run's gdb.
@@ -70,7 +71,12 @@ impl Debuggers {
             state: Mutex::default(),
             desk: Default::default(),
             user_moves: watch::Sender::new(()),
+            observer: Default::default(),
         }
+    }
+
+    pub fn observe_loads(&self, observer: Arc<dyn LoadObserver>) {
+        self.observer.get_or_init(|| observer);
     }
 
     /// The shared debugger, if one is running on the current target.
@@ -152,6 +158,16 @@ impl Debuggers {
         self.start(self.place(Need::of(subject, false), scope).await?, false, None, scope).await
     }
 
+    /// The same, where gdb or its gdbserver runs in a sandbox on the current target.
+    pub async fn private_inside(&self, sandbox: &Executor, scope: &Scope) -> Result<Arc<Debugger>> {
+        let mut placement = self.place(Need::default(), scope).await?;
+        placement.target = sandbox.clone();
+        if placement.route == Route::Native {
+            placement.launch.machine = sandbox.clone();
+        }
+        self.start(placement, false, None, scope).await
+    }
+
     async fn place(&self, need: Need, scope: &Scope) -> Result<Placement> {
         let target = self.targets.current();
         let known = lock(&self.state).placement.clone();
@@ -200,6 +216,9 @@ impl Debuggers {
         let _progress = scope.progress(format!("Loading {subject}"));
         let debugger = self.shared_as(Some(Need::of(subject, sudo)), scope).await?;
         Box::pin(debugger.load(subject, scope)).await?;
+        if let Some(observer) = self.observer.get() {
+            observer.loaded(&debugger, scope).await?;
+        }
         Box::pin(self.desk.loaded(&debugger, scope)).await?;
         if let Some(warning) = debugger.debug_info_warning().filter(|_| scope.origin.call.is_none()) {
             scope.notice(Level::Warning, warning);

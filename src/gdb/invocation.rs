@@ -40,7 +40,9 @@ impl Debugger {
         }
         let usual = &self.target().account(scope).await?.cwd;
         let folder = run.cwd.as_ref().unwrap_or(usual);
-        if folder != before.and_then(|it| it.cwd.as_ref()).unwrap_or(usual) {
+        // In a sandbox, gdb's own folder is one of the files that each start replaces.
+        let is_enclosed = self.target().enclosure().is_some();
+        if is_enclosed || folder != before.and_then(|it| it.cwd.as_ref()).unwrap_or(usual) {
             // gdb would drop a space at the end of the name.
             let end = if folder.ends_with([' ', '\t']) { "/" } else { "" };
             self.run_loudly(&format!("set cwd {folder}{end}"), scope).await?;

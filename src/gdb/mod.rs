@@ -34,6 +34,7 @@ mod simulator;
 mod source;
 mod status;
 mod succession;
+mod supervision;
 mod system_calls;
 #[cfg(test)]
 pub mod testing;
@@ -50,6 +51,7 @@ pub use mi::{Calls, Halt};
 pub use motion::Move;
 pub use report::{Report, fold};
 pub use status::{Hold, Phase};
+pub use supervision::LoadObserver;
 pub use transport::gdbserver::private_folder;
 
 use crate::exec::lock;

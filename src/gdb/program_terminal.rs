@@ -55,6 +55,10 @@ impl ProgramTerminal {
         lock(&self.tty).0.clone()
     }
 
+    pub fn rename(&self, path: &str) {
+        lock(&self.tty).0 = path.into();
+    }
+
     pub fn send(&self, input: Input) {
         let _ = lock(&self.tty).1.send(input);
     }

@@ -9,7 +9,7 @@ use crate::bus::Scope;
 
 impl Debugger {
     /// Each module is a name and a source. `needed_by` starts the sentence that asks for a gdb with Python.
-    pub(super) async fn install_python(
+    pub async fn install_python(
         &self,
         modules: &[(&str, &str)],
         needed_by: &str,

@@ -178,6 +178,7 @@ impl Debugger {
         });
         if is_first {
             self.terminal.begin_run();
+            self.count_start();
         }
         // A core that is opened in the console announces no stop.
         if self.status.borrow().hold.is_none() {

@@ -5,6 +5,7 @@ pub mod command;
 pub mod debug;
 pub mod event;
 pub mod finding;
+pub mod footprint;
 pub mod input;
 pub mod inspect;
 pub mod invocation;

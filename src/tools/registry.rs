@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::gate::Request;
+use super::gate::{Request, Reruns};
 use super::{Context, Effect, Gate, Output, Services, Tool, arguments, schema};
 use crate::bus::{Cancelled, Scope};
 use crate::protocol::event::Actor;
@@ -76,12 +76,16 @@ impl Catalog {
 pub struct Registry {
     pub catalog: Catalog,
     pub services: Arc<Services>,
-    gate: Gate,
+    gate: Arc<Gate>,
+    reruns: Arc<Reruns>,
 }
 
 impl Registry {
     pub fn new(catalog: Catalog, services: Arc<Services>, gate: Gate) -> Self {
-        Self { catalog, services, gate }
+        let gate = Arc::new(gate);
+        let reruns = Arc::new(Reruns::new(gate.clone(), services.prompter.clone()));
+        services.runner.ask_through(reruns.clone());
+        Self { catalog, services, gate, reruns }
     }
 
     /// Every outcome, a bad call included, is a result and is recorded.
@@ -133,6 +137,7 @@ impl Registry {
         if context.scope.cancel.is_cancelled() {
             return Err(Cancelled.into());
         }
+        let _attended = self.reruns.attend(name, &context.scope);
         call.run(context).await
     }
 }

@@ -11,6 +11,7 @@ use crate::perf::Profiler;
 use crate::protocol::ports::Prompter;
 use crate::protocol::subject::Subject;
 use crate::rag::Knowledge;
+use crate::run::Runner;
 
 pub struct Services {
     pub settings: Arc<Settings>,
@@ -20,6 +21,7 @@ pub struct Services {
     pub targets: Arc<Targets>,
     pub profiler: Profiler,
     pub debuggers: Arc<Debuggers>,
+    pub runner: Arc<Runner>,
     pub knowledge: Arc<Knowledge>,
     pub lab: Lab,
     pub intent: Intent,
@@ -36,6 +38,7 @@ impl Services {
         let targets = Arc::new(Targets::new(bus, settings.clone(), prompter.clone())?);
         let profiler = Profiler::new(targets.clone(), settings.clone());
         let debuggers = Arc::new(Debuggers::new(bus, targets.clone(), settings.clone()));
+        let runner = Arc::new(Runner::new(debuggers.clone(), targets.clone(), settings.clone()));
         let knowledge = Arc::new(Knowledge::new(settings.clone(), targets.clone(), prompter.clone()));
         let lab = Lab::new(settings.clone(), debuggers.clone());
         Ok(Self {
@@ -45,6 +48,7 @@ impl Services {
             prompter,
             targets,
             debuggers,
+            runner,
             profiler,
             knowledge,
             intent: Intent::default(),
@@ -54,6 +58,7 @@ impl Services {
     /// Ends what the run started, and lets go of what it only attached to.
     pub async fn shut_down(&self) {
         self.debuggers.shut_down().await;
+        self.runner.shut_down().await;
         self.knowledge.shut_down().await;
         self.targets.shut_down().await;
     }

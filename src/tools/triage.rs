@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::gdb::effect_of_move;
+use super::gdb::{effect_of_move, effect_of_real_move};
 use super::{Context, Effect, Output, Tool};
 use crate::gdb::shorten;
 use crate::protocol::finding::Step;
@@ -128,7 +128,7 @@ impl Tool for Triage {
             None => None,
         };
         let job = Job {
-            debuggers: &context.services.debuggers,
+            runner: &context.services.runner,
             target: &target,
             scope,
             timeout: self.timeout.map(Duration::from_secs_f64),
@@ -166,7 +166,8 @@ impl Tool for ValueOrigin {
             Some(debugger) if matches!(Way::of(&debugger, &context.scope).await, Ok(Way::Backwards)) => {
                 Ok(None)
             }
-            _ => effect_of_move(true, context).await,
+            Some(debugger) if debugger.phase().is_live() => effect_of_move(true, context).await,
+            _ => effect_of_real_move(true, context).await,
         }
     }
 
@@ -176,7 +177,7 @@ impl Tool for ValueOrigin {
         if let crate::gdb::Phase::Ready = debugger.phase() {
             debugger.go(crate::gdb::Move::Run, services.settings.gdb.timeouts.run_seconds.0, scope).await?;
         }
-        let trail = triage::value_origin(&services.debuggers, debugger, self.expr.trim(), scope).await?;
+        let trail = triage::value_origin(&services.runner, debugger, self.expr.trim(), scope).await?;
         Output::new(trail.text(), trail)
     }
 }

@@ -13,10 +13,11 @@ use super::watch::{self, Purpose, Verdict};
 use super::{remains, sanitizer, service};
 use crate::bus::{Cancelled, Scope};
 use crate::exec::{Command, Executor};
-use crate::gdb::{Debugger, Debuggers, Hold, Phase};
+use crate::gdb::{Debugger, Hold, Phase};
 use crate::parse::fault::kernel::{OomKill, task_name};
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report, TriageEvent};
+use crate::run::Runner;
 
 const RUN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A process that was already there has had its time.
@@ -33,7 +34,7 @@ pub enum Wanted {
 }
 
 pub struct Job<'a> {
-    pub debuggers: &'a Debuggers,
+    pub runner: &'a Runner,
     pub target: &'a Executor,
     pub scope: &'a Scope,
     pub timeout: Option<Duration>,
@@ -109,7 +110,7 @@ impl Job<'_> {
     }
 
     async fn shared(&self, named: Option<&Subject>) -> Result<Report> {
-        let gdb = self.debuggers.shared_with(named, self.scope).await?;
+        let gdb = self.runner.debuggers().shared_with(named, self.scope).await?;
         let subject = gdb.subject().context(
             "No program is loaded. Name one after `--` on the command line, or load one with gdb_start_session_run.",
         )?;
@@ -117,7 +118,13 @@ impl Job<'_> {
         let rerun = Rerun::like(&gdb, self.stdin.as_deref(), self.scope).await?;
         // Going on from a stop that the person chose would lose it.
         let is_users_stop = matches!(gdb.phase(), Phase::Stopped(halt) if is_chosen(&halt.stop));
-        match rerun.as_ref().filter(|_| is_users_stop || self.stdin.is_some()) {
+        let is_repeat = match &rerun {
+            Some(rerun) if !gdb.phase().is_live() => {
+                !self.runner.is_asked_for(&rerun.loaded, self.scope).await
+            }
+            _ => false,
+        };
+        match rerun.as_ref().filter(|_| is_users_stop || is_repeat || self.stdin.is_some()) {
             Some(rerun) => self.in_private(&subject, Some(rerun.clone()), timeout, Purpose::Verdict).await,
             None => Box::pin(self.conclude(gdb, rerun, timeout, Purpose::Stay)).await,
         }
@@ -144,9 +151,18 @@ impl Job<'_> {
         timeout: Duration,
         purpose: Purpose,
     ) -> Result<Report> {
-        let gdb = self.debuggers.private_for(subject, self.scope).await?;
+        let run = match subject {
+            Subject::Program(invocation) => Some(self.runner.debug(invocation, self.scope).await?),
+            _ => None,
+        };
+        let gdb = match &run {
+            Some(run) => run.gdb.clone(),
+            None => self.runner.debuggers().private_for(subject, self.scope).await?,
+        };
         let work = async {
-            gdb.load(subject, self.scope).await?;
+            if run.is_none() {
+                gdb.load(subject, self.scope).await?;
+            }
             if let Some(rerun) = &rerun {
                 let stdin = Input::first_path(self.target, &rerun.stdin, self.scope).await?;
                 Rerun { stdin, ..rerun.clone() }.apply(&gdb, self.scope).await?;
@@ -206,7 +222,7 @@ impl Job<'_> {
             self.publish(&diagnosis.report);
             let _progress = self.scope.progress("Tracing the bad value");
             if let Err(error) =
-                Box::pin(origin::explain(self.debuggers, &probe, rerun, timeout, &mut diagnosis)).await
+                Box::pin(origin::explain(self.runner, &probe, rerun, timeout, &mut diagnosis)).await
             {
                 if error.is::<Cancelled>() {
                     return Err(error);
@@ -236,7 +252,7 @@ impl Job<'_> {
             groups[0]["groups"].items().first().map(|group| group["executable"].str()).unwrap_or_default();
         // The variables may hold secrets.
         let run = Command::shell(rerun.bare_script(program)).shown_as(format!("{program} {}", rerun.words));
-        let ran = self.target.run(run.timeout(3 * timeout), self.scope).await?;
+        let ran = self.runner.run_again(&rerun.loaded, run.timeout(3 * timeout), self.scope).await?.output;
         let report = sanitizer::first(probe, &ran.stderr_text()).await?;
         Ok(report.filter(|report| report.kind == Kind::Leak))
     }

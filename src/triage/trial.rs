@@ -8,11 +8,14 @@ use serde::Serialize;
 
 use super::origin::Rerun;
 use crate::bus::Scope;
-use crate::gdb::{Debugger, Debuggers, Move, Phase, frames};
+use crate::gdb::{Debugger, Move, Phase, frames};
+use crate::protocol::footprint::Obstacle;
+use crate::run::{Run, Runner};
 use crate::text::printable;
 
 pub struct Trial {
     pub gdb: Arc<Debugger>,
+    run: Run,
     limit: Duration,
     scope: Scope,
 }
@@ -22,34 +25,36 @@ pub struct Ending {
     /// Such as "exited with status 1", or a signal and its place.
     pub how: String,
     pub output: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<Obstacle>,
 }
 
 impl Trial {
     /// Does `work` on a program that is loaded as `model`'s is, and not yet started. A move may take `limit`.
     pub async fn with<T>(
-        debuggers: &Debuggers,
+        runner: &Runner,
         model: &Debugger,
         limit: Duration,
         scope: &Scope,
         work: impl AsyncFnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
-        let (subject, rerun) = model.subject().zip(Rerun::like(model, None, scope).await?).context(
+        let rerun = Rerun::like(model, None, scope).await?.context(
             "Only a program that gdb starts, without sudo, can be run again. Load one with gdb_start_session_run.",
         )?;
-        let trial = Self { gdb: debuggers.private(scope).await?, limit, scope: scope.clone() };
+        let run = runner.debug_again(&rerun.loaded, scope).await?;
+        let trial = Self { gdb: run.gdb.clone(), run, limit, scope: scope.clone() };
         let outcome = async {
-            Box::pin(trial.gdb.load(&subject, scope)).await?;
             rerun.apply(&trial.gdb, scope).await?;
             Box::pin(work(&trial)).await
         };
         let outcome = outcome.await;
-        trial.gdb.close().await;
+        trial.run.close().await;
         outcome
     }
 
     /// Runs to `location`, past `skipped` arrivals there.
     pub async fn run_to(&self, location: &str, skipped: usize) -> Result<()> {
-        let Self { gdb, limit, scope } = self;
+        let Self { gdb, limit, scope, .. } = self;
         let number = gdb.set_breakpoint(location, false, scope).await?.number;
         gdb.mi(&format!("-break-after {number} {skipped}"), scope).await?;
         match gdb.go(Move::Run, *limit, scope).await? {
@@ -61,8 +66,9 @@ impl Trial {
 
     /// Runs on to a signal, the end or the time limit.
     pub async fn finish(&self) -> Result<Ending> {
-        let Self { gdb, limit, scope } = self;
-        let how = match gdb.go(Move::Continue, *limit, scope).await? {
+        let Self { gdb, limit, scope, .. } = self;
+        let phase = gdb.go(Move::Continue, *limit, scope).await;
+        let how = match self.run.explain(phase, scope).await? {
             Phase::Exited(exit) => exit.summary.clone(),
             Phase::Stopped(halt) => {
                 let frame = gdb.context(scope).await?.frame.clone();
@@ -72,6 +78,10 @@ impl Trial {
             _ => format!("still running after {} s", limit.as_secs_f32()),
         };
         gdb.await_output(scope).await;
-        Ok(Ending { how, output: printable(gdb.program_output().trim_end()).into() })
+        Ok(Ending {
+            how,
+            output: printable(gdb.program_output().trim_end()).into(),
+            obstacle: self.run.obstacle(scope).await?,
+        })
     }
 }

@@ -10,6 +10,7 @@ const ROWS: &[&[&str]] = &[
     &["tools"],
     &["triage", "reports"],
     &["lab"],
+    &["run"],
     &["gdb", "perf", "rag", "plugins"],
     &["exec", "llm"],
     &["bus"],

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod cli;
+mod containment;
 mod debugging;
 mod docs;
 mod experiments;

@@ -1,11 +1,12 @@
-/* Crashes on its first run in a folder, and never again. */
-#include <fcntl.h>
+/* Crashes only where it sees the process in its argument, which a contained run does not. */
+#include <signal.h>
+#include <stdlib.h>
 
 static int ready, *state = &ready;
 
-int main(void)
+int main(int argc, char **argv)
 {
-    if (open("has-run", O_CREAT | O_EXCL, 0600) >= 0)
+    if (kill(atoi(argv[1]), 0) == 0)
         state = 0;
     return *state;
 }

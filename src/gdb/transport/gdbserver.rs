@@ -10,7 +10,7 @@ use tokio::net::UnixListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{PREAMBLE, WRAPPER, plain};
+use super::{WRAPPER, plain, preamble};
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor, Process};
 
@@ -41,8 +41,7 @@ impl Gdbserver {
         let folder = private_folder()?;
         let listener =
             UnixListener::bind(folder.path().join("socket")).context("Cannot make a socket for gdbserver")?;
-        let command =
-            Command::script(&format!("{PREAMBLE}{SERVE}"), &[path, tty, WRAPPER]).sudo(sudo).quiet();
+        let command = Command::script(&(preamble(target) + SERVE), &[path, tty, WRAPPER]).sudo(sudo).quiet();
         let Process { mut stdin, mut stdout, control } = Box::pin(target.spawn(command, scope)).await?;
         let feeder = plain::read_line(&mut stdout).await.parse().context("gdbserver did not start")?;
         let attached = watch::Sender::new(None);

@@ -24,8 +24,13 @@ const LET_GO: &str = include_str!("let_go.sh");
 /// through `$SHELL`, which has to be one whose quoting is known.
 const PREAMBLE: &str = r#"unset TMUX TMUX_PANE
 export ASAN_OPTIONS="abort_on_error=1:$ASAN_OPTIONS:detect_leaks=0" LSAN_OPTIONS="$LSAN_OPTIONS:detect_leaks=0"
-shell=${SHELL:-/bin/sh}; export SHELL=/bin/sh
+shell=${SHELL:-/bin/sh}
 "#;
+
+fn preamble(machine: &Executor) -> String {
+    let shell = machine.enclosure().map_or("/bin/sh", |enclosure| &enclosure.start_shell);
+    format!("{PREAMBLE}export SHELL={}\n", quote(shell))
+}
 
 /// Shell words that stand before the program, and run the code in `WRAPPER_VARIABLE` just before it starts.
 pub const WRAPPER: &str = r#"/bin/sh -c 'eval "$BACKTRAIL_START"; unset BACKTRAIL_START; exec "$@"' sh"#;
@@ -79,9 +84,9 @@ pub struct Launch {
 impl Launch {
     /// Shell code that becomes gdb. `options` is shell code too.
     fn script(&self, options: &str) -> String {
-        let gdb = quote(&self.gdb);
+        let (preamble, gdb) = (preamble(&self.machine), quote(&self.gdb));
         format!(
-            r#"{PREAMBLE}exec {gdb} -q -iex 'set pagination off' -iex "set environment SHELL=$shell" {options}"#
+            r#"{preamble}exec {gdb} -q -iex 'set pagination off' -iex "set environment SHELL=$shell" {options}"#
         )
     }
 }

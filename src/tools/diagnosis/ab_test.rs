@@ -103,9 +103,9 @@ impl Tool for AbTest {
 
     async fn run(self, context: &Context) -> Result<Output> {
         let (change, limit) = (self.change()?, seconds(self.timeout, DEFAULT_SECONDS)?);
-        let (gdb, debuggers, scope) = (debugger(context).await?, &context.services.debuggers, &context.scope);
-        let plain = || Trial::with(debuggers, &gdb, limit, scope, async |trial| trial.finish().await);
-        let b = Trial::with(debuggers, &gdb, limit, scope, async |trial| {
+        let (gdb, runner, scope) = (debugger(context).await?, &context.services.runner, &context.scope);
+        let plain = || Trial::with(runner, &gdb, limit, scope, async |trial| trial.finish().await);
+        let b = Trial::with(runner, &gdb, limit, scope, async |trial| {
             change.make(trial, context).await?;
             trial.finish().await
         });
@@ -120,9 +120,14 @@ impl Tool for AbTest {
             Some(again) if again == a => ("differs", "The change alters only the output."),
             Some(_) => ("unsteady", "Two runs with no change differ too, so the pair shows nothing."),
         };
-        let shown = |Ending { how, output }: &Ending| match output.is_empty() {
-            true => how.clone(),
-            false => format!("{how}, after printing:\n{}", head_and_tail(output, SHOWN_OUTPUT_BYTES)),
+        let shown = |Ending { how, output, obstacle }: &Ending| {
+            let met = obstacle.map(|it| format!(" (the contained run {it})")).unwrap_or_default();
+            match output.is_empty() {
+                true => format!("{how}{met}"),
+                false => {
+                    format!("{how}{met}, after printing:\n{}", head_and_tail(output, SHOWN_OUTPUT_BYTES))
+                }
+            }
         };
         let text = format!("{sentence}\nA, as it is: {}\nB, with {change}: {}", shown(&a), shown(&b));
         let change = change.to_string();

@@ -167,10 +167,10 @@ impl Plan {
     }
 
     async fn run(&self, context: &Context) -> Result<Run> {
-        let (debuggers, target, scope) = (&*context.services.debuggers, context.executor(), &context.scope);
+        let (runner, target, scope) = (&*context.services.runner, context.executor(), &context.scope);
         let timeout = Some(self.limit);
         let job = Job {
-            debuggers,
+            runner,
             target: &target,
             scope,
             timeout,
@@ -182,7 +182,7 @@ impl Plan {
         if report.kind != Kind::None {
             return Ok(Run { report, output: String::new(), seconds: 0.0 });
         }
-        Trial::with(debuggers, &self.gdb, self.limit, scope, async |trial| {
+        Trial::with(runner, &self.gdb, self.limit, scope, async |trial| {
             let began = Instant::now();
             let output = trial.finish().await?.output;
             Ok(Run { report, output, seconds: began.elapsed().as_secs_f32() })

@@ -37,9 +37,8 @@ impl Tool for OutputOrigin {
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
-        let (gdb, debuggers, scope) = (debugger(context).await?, &context.services.debuggers, &context.scope);
-        let ending =
-            Trial::with(debuggers, &gdb, RUN_LIMIT, scope, async |trial| trial.finish().await).await?;
+        let (gdb, runner, scope) = (debugger(context).await?, &context.services.runner, &context.scope);
+        let ending = Trial::with(runner, &gdb, RUN_LIMIT, scope, async |trial| trial.finish().await).await?;
         let lines: Vec<_> = ending.output.lines().filter(|line| !line.trim().is_empty()).collect();
         let Some(at) = most_like(&lines, self.text.as_deref().unwrap_or_default()) else {
             bail!("The program printed nothing ({}).", ending.how);
@@ -56,9 +55,9 @@ impl Tool for OutputOrigin {
         let mut trail: Option<Trail> = None;
         if let Some(value) = &format.value {
             let earlier = lines[..at].iter().filter(|line| format.fit(line).is_some()).count();
-            let traced = Trial::with(debuggers, &gdb, RUN_LIMIT, scope, async |trial| {
+            let traced = Trial::with(runner, &gdb, RUN_LIMIT, scope, async |trial| {
                 trial.run_to(&format!("'{file}':{}", format.line), earlier).await?;
-                triage::value_origin(debuggers, trial.gdb.clone(), value, scope).await
+                triage::value_origin(runner, trial.gdb.clone(), value, scope).await
             });
             match traced.await {
                 Ok(traced) => text += &format!("\n{}", trail.insert(traced).text()),

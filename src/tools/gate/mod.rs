@@ -1,9 +1,11 @@
 //! The one place that decides whether a write may go ahead.
 
 mod grants;
+mod reruns;
 mod review;
 
 pub use grants::Grants;
+pub(super) use reruns::Reruns;
 
 use std::collections::HashSet;
 
@@ -11,8 +13,10 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{Context, Effect};
+use crate::bus::Scope;
 use crate::config::gate::Approve;
 use crate::protocol::event::Actor;
+use crate::protocol::ports::Prompter;
 use crate::protocol::prompt::{Input, Prompt, Reply};
 use crate::protocol::tool::{Class, ToolEvent};
 
@@ -58,20 +62,14 @@ impl Gate {
         if request.effect.class != Class::Write {
             return Ok(());
         }
-        let verdict = self.decide(&request, context).await;
-        let (Ok(reason) | Err(reason)) = verdict.clone();
-        context.scope.emit(ToolEvent::Decided {
-            action: request.effect.action,
-            allowed: verdict.is_ok(),
-            reason,
-        });
-        verdict.map(drop).map_err(|reason| format!("Denied: {reason}"))
+        let verdict = match context.scope.origin.actor {
+            Actor::User => Ok("the user made the call.".into()),
+            _ => self.decide(&request, &*context.services.prompter, &context.scope).await,
+        };
+        record(&request, verdict, &context.scope)
     }
 
-    async fn decide(&self, request: &Request<'_>, context: &Context) -> Verdict {
-        if context.scope.origin.actor == Actor::User {
-            return Ok("the user made the call.".into());
-        }
+    async fn decide(&self, request: &Request<'_>, prompter: &dyn Prompter, scope: &Scope) -> Verdict {
         let Request { tool, effect, .. } = request;
         let for_the_run = || Ok(format!("the user allowed {tool} for this run."));
         let mut allowances = self.allowances.lock().await;
@@ -89,7 +87,7 @@ impl Gate {
         if self.policy == Approve::ReadOnly {
             return Err(format!("{needs_approval}, and the run has --approve read-only.{ungranted}"));
         }
-        let ask = |prompt| context.services.prompter.ask(prompt, &context.scope.cancel);
+        let ask = |prompt| prompter.ask(prompt, &scope.cancel);
         match ask(approval_prompt(tool, effect)).await {
             Reply::Chose('y') => Ok("the user allowed it once.".into()),
             Reply::Chose('a') if effect.needs_person.is_none() => {
@@ -99,7 +97,7 @@ impl Gate {
             Reply::Chose('r') => match ask(Prompt::new("Why not? The model is told.", "", Input::Text)).await
             {
                 Reply::Typed(reason) if !reason.trim().is_empty() => {
-                    Err(format!("the user said: {}", context.scope.bus.secrets().conceal_typed(&reason)))
+                    Err(format!("the user said: {}", scope.bus.secrets().conceal_typed(&reason)))
                 }
                 _ => Err(REFUSED.into()),
             },
@@ -115,6 +113,16 @@ impl Gate {
             _ => Err(REFUSED.into()),
         }
     }
+}
+
+fn record(request: &Request, verdict: Verdict, scope: &Scope) -> Result<(), String> {
+    let (Ok(reason) | Err(reason)) = verdict.clone();
+    scope.emit(ToolEvent::Decided {
+        action: request.effect.action.clone(),
+        allowed: verdict.is_ok(),
+        reason,
+    });
+    verdict.map(drop).map_err(|reason| format!("Denied: {reason}"))
 }
 
 fn approval_prompt(tool: &str, effect: &Effect) -> Prompt {

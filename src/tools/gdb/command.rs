@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{debugger_to_look, effect_of_move, report_stop, with_remedy};
+use super::{debugger_to_look, effect_of_real_move, report_stop, with_remedy};
 use crate::gdb::classify::{self, Shape};
 use crate::gdb::{Calls, breakpoints};
 use crate::protocol::tool::Class;
@@ -63,7 +63,7 @@ impl Tool for SendCommand {
         let has = |shape: Shape| self.command.lines().any(|line| classify::shape(line) == shape);
         let restarts = has(Shape::Motion { restarts: true });
         let moves = restarts || has(Shape::Motion { restarts: false });
-        let start = if moves { effect_of_move(restarts, context).await? } else { None };
+        let start = if moves { effect_of_real_move(restarts, context).await? } else { None };
         let end = restraint::ending_a_run(context).filter(|_| restarts || has(Shape::Quit));
         Ok(end.or(start).or_else(|| restraint::holding_a_process(&self.command, context)).or(Some(usual)))
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{debugger, effect_of_move, report_stop, reported, reported_look, time_limit, with_remedy};
+use super::{debugger, effect_of_real_move, report_stop, reported, reported_look, time_limit, with_remedy};
 use crate::gdb::{Hold, Move, Phase};
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
@@ -65,7 +65,7 @@ async fn effect(motion: Move, context: &Context) -> Result<Option<Effect>> {
         Move::Continue => None,
         step => restraint::holding_a_process(&format!("{step:?}").to_lowercase(), context),
     };
-    Ok(harm.or(effect_of_move(motion == Move::Run, context).await?))
+    Ok(harm.or(effect_of_real_move(motion == Move::Run, context).await?))
 }
 
 async fn make(motion: Move, seconds: Option<f64>, context: &Context) -> Result<Output> {

@@ -49,7 +49,7 @@ pub async fn bench(session: Option<&str>, context: &Context) -> Result<Arc<Bench
     let debugger = super::gdb::debugger(context).await?;
     let phase = debugger.phase();
     let may_start = matches!(phase, Phase::Ready | Phase::Exited(_))
-        && super::gdb::effect_of_move(true, context).await?.is_none();
+        && super::gdb::effect_of_real_move(true, context).await?.is_none();
     // One that has ended still has its hits, and `restart_target` asks before it starts it.
     if matches!(phase, Phase::Ready) && !may_start {
         bail!(

@@ -115,7 +115,7 @@ impl Tool for RestartTarget {
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         let bench = bench(self.session.as_deref(), context).await?;
         match (&bench.subject, bench.debugger.is_shared()) {
-            (Subject::Program { .. }, true) => crate::tools::gdb::effect_of_move(true, context).await,
+            (Subject::Program { .. }, true) => crate::tools::gdb::effect_of_real_move(true, context).await,
             (subject @ Subject::Program { .. }, false) => {
                 Ok(Some(Effect::new(Class::Write, format!("run {subject} again"))))
             }

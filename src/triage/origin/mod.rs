@@ -23,9 +23,10 @@ use super::scene::Scene;
 use super::suspect::Suspect;
 use super::{Diagnosis, Lead, abort, signal};
 use crate::bus::Scope;
-use crate::gdb::{Debugger, Debuggers, Hold, Phase};
+use crate::gdb::{Debugger, Hold, Phase};
 use crate::parse::fault::last_words;
 use crate::protocol::triage::{Kind, Report, Trail};
+use crate::run::Runner;
 use replay::{Bookmark, Replay};
 use reverse::Reverse;
 use trace::Tracer;
@@ -178,7 +179,7 @@ fn stopped_thread(gdb: &Debugger) -> Result<u32> {
 
 /// Follows the diagnosis's lead, and adds the cause to its report.
 pub(super) async fn explain(
-    debuggers: &Debuggers,
+    runner: &Runner,
     probe: &Probe,
     rerun: Option<Rerun>,
     timeout: Duration,
@@ -190,7 +191,7 @@ pub(super) async fn explain(
         (Way::Again(rerun), ..) => {
             let budget = BUDGET.max(2 * timeout);
             let mut replay = Replay::open(
-                debuggers,
+                runner,
                 &rerun,
                 diagnosis.scene.as_ref(),
                 &diagnosis.lineage,
@@ -199,6 +200,12 @@ pub(super) async fn explain(
             )
             .await?;
             let trail = again(&mut replay, &diagnosis.report).await;
+            let trail = replay.run.explain(trail, &probe.scope).await;
+            if trail.as_ref().is_ok_and(|trail| trail.reproduced == Some(false))
+                && let Ok(Some(met)) = replay.run.obstacle(&probe.scope).await
+            {
+                diagnosis.report.facts.push(format!("The contained run {met}."));
+            }
             replay.close().await;
             trail?
         }
@@ -270,12 +277,7 @@ async fn again(replay: &mut Replay, first: &Report) -> Result<Trail> {
 }
 
 /// Traces `expr`, as the selected frame of `gdb` sees it. That gdb is where it was afterwards.
-pub async fn value_origin(
-    debuggers: &Debuggers,
-    gdb: Arc<Debugger>,
-    expr: &str,
-    scope: &Scope,
-) -> Result<Trail> {
+pub async fn value_origin(runner: &Runner, gdb: Arc<Debugger>, expr: &str, scope: &Scope) -> Result<Trail> {
     stopped_thread(&gdb)?;
     let way = Way::of(&gdb, scope).await?;
     // After a fault this selects the user's own frame.
@@ -291,7 +293,7 @@ pub async fn value_origin(
         Way::Backwards => return backwards(&probe, &scene, Lead::Value(suspect)).await,
         Way::Again(rerun) => rerun,
     };
-    let mut replay = Replay::open(debuggers, &rerun, Some(&scene), &[], BUDGET, scope).await?;
+    let mut replay = Replay::open(runner, &rerun, Some(&scene), &[], BUDGET, scope).await?;
     let trace = async {
         let Some(twin) = replay.find_twin(&probe, &scene, level, expr).await? else {
             let end = "The second run never came to the same place with the same values, so nothing was traced. Input \

@@ -8,11 +8,10 @@ use anyhow::{Context, Result, bail};
 use super::cursor::{Cursor, Stage};
 use super::{Rerun, Trigger, Written, stopped_thread};
 use crate::bus::Scope;
-use crate::gdb::{Debuggers, Move, Phase};
+use crate::gdb::{Move, Phase};
 use crate::parse::fault::first_hex;
 use crate::parse::fault::kernel::Layout;
-use crate::protocol::invocation::Invocation;
-use crate::protocol::subject::Subject;
+use crate::run::{Run, Runner};
 use crate::triage::probe::{At, Probe, console, word_at};
 use crate::triage::scene::Scene;
 use crate::triage::watch::{KEEP_ORPHANS, is_at_fault};
@@ -25,6 +24,7 @@ pub struct Diverged;
 
 pub struct Replay {
     pub probe: Arc<Probe>,
+    pub run: Run,
     pub runs: u32,
     /// A Rust panic counts as a fault, although it raises no signal.
     pub stops_at_panics: bool,
@@ -61,15 +61,15 @@ struct Tally {
 impl Replay {
     /// `like` is a stop of the first run, in the process with this `lineage`.
     pub async fn open(
-        debuggers: &Debuggers,
+        runner: &Runner,
         rerun: &Rerun,
         like: Option<&Scene>,
         lineage: &[u32],
         budget: Duration,
         scope: &Scope,
     ) -> Result<Self> {
-        let gdb = debuggers.private(scope).await?;
-        gdb.load(&Subject::Program(Invocation { args: Vec::new(), ..rerun.loaded.clone() }), scope).await?;
+        let run = runner.debug_again(&rerun.loaded, scope).await?;
+        let gdb = run.gdb.clone();
         rerun.apply(&gdb, scope).await?;
         let probe = Arc::new(Probe::new(gdb, scope).await?);
         probe.ask("-gdb-set backtrace past-main on").await?;
@@ -84,6 +84,7 @@ impl Replay {
         }
         Ok(Self {
             probe,
+            run,
             runs: 0,
             stops_at_panics: false,
             budget,
@@ -103,7 +104,7 @@ impl Replay {
 
     pub async fn close(mut self) {
         self.end_parents().await;
-        self.probe.gdb.close().await;
+        self.run.close().await;
     }
 
     async fn end_parents(&mut self) {

@@ -51,7 +51,9 @@ impl Rerun {
                 rerun.loaded.stdin.as_ref().map(|file| format!("<{}", quote(file))).unwrap_or_default();
             let words = arguments.fields["value"].str();
             rerun.words = words.strip_prefix(&given).unwrap_or(words).into();
-            rerun.folder = folder.fields["value"].str().into();
+            if !folder.fields["value"].str().is_empty() {
+                rerun.folder = folder.fields["value"].str().into();
+            }
             let is_variable = |line: &&str| {
                 line.split_once('=')
                     .is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))

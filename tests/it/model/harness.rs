@@ -210,7 +210,7 @@ fn the_verifier_gets_the_claim_without_the_conversation_and_runs_the_program_aga
     drop(release);
     repl.join().unwrap().expect(0);
     assert!(model.prompt(2).contains("reads no earlier report") && model.prompt(3).contains("too early"));
-    assert!(sandbox.dir().join("ran").exists(), "triage only read the old stop");
+    assert!(model.prompt(4).contains("SIGSEGV") && !sandbox.dir().join("ran").exists(), "it is contained");
     assert!(model.prompt(5).contains("walrus") && model.prompt(5).contains("Reproduced."));
 }
 

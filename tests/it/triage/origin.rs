@@ -96,7 +96,10 @@ fn an_attached_process_is_never_run_again() {
 fn a_second_run_that_goes_otherwise_is_reported() {
     require!("gdb", "gcc");
     let sandbox = Sandbox::new();
-    let report = report(&sandbox, &["--origin", "--", &sandbox.compile("crashes_once.c", &[])]);
+    let report = report(
+        &sandbox,
+        &["--origin", "--", &sandbox.compile("crashes_once.c", &[]), &std::process::id().to_string()],
+    );
     assert_eq!((&report["origin"]["reproduced"], &report["cause"]), (&json!(false), &json!(null)));
     assert!(report["origin"]["end"].as_str().unwrap().contains("did not fail the same way"));
 }

@@ -1,0 +1,48 @@
+//! What the layer above needs to count a program's starts, to watch them and to contain them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::Result;
+
+use super::placement::Route;
+use super::{Debugger, lock};
+use crate::bus::Scope;
+
+/// Is told of each load on the shared gdb, before anything can start the program.
+#[async_trait::async_trait]
+pub trait LoadObserver: Send + Sync {
+    async fn loaded(&self, gdb: &Arc<Debugger>, scope: &Scope) -> Result<()>;
+}
+
+impl Debugger {
+    /// Each start from now on adds one to `counter`, whoever causes it. Gives the counter that it replaces.
+    pub fn count_starts(&self, counter: Option<Arc<AtomicU32>>) -> Option<Arc<AtomicU32>> {
+        std::mem::replace(&mut lock(&self.start_counter), counter)
+    }
+
+    pub(super) fn count_start(&self) {
+        if let Some(counter) = &*lock(&self.start_counter) {
+            counter.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether gdb runs beside the program, and not behind gdbserver or a stub.
+    pub fn is_native(&self) -> bool {
+        self.placement.route == Route::Native
+    }
+
+    /// Of the program's terminal, on its machine.
+    pub fn terminal_path(&self) -> String {
+        self.terminal.path()
+    }
+
+    /// `path` must lead to the program's terminal in another way. gdbserver keeps the one that it was started with.
+    pub async fn use_terminal(&self, path: &str, scope: &Scope) -> Result<()> {
+        self.terminal.rename(path);
+        if self.is_native() {
+            self.console(&format!("set inferior-tty {path}"), scope).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! A program in a gdb of its own.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::sandbox::Sandbox;
+use super::watch;
+use crate::bus::Scope;
+use crate::gdb::mi::ListThreadGroups;
+use crate::gdb::{Debugger, Phase};
+use crate::protocol::footprint::Obstacle;
+
+/// The program is loaded and not yet started. If it is contained, each start begins with fresh files.
+pub struct Run {
+    pub gdb: Arc<Debugger>,
+    pub(super) sandbox: Option<Sandbox>,
+}
+
+impl Run {
+    pub fn is_contained(&self) -> bool {
+        self.sandbox.is_some()
+    }
+
+    /// What is likely to have got in the way of the last start.
+    pub async fn obstacle(&self, scope: &Scope) -> Result<Option<Obstacle>> {
+        let Some(sandbox) = &self.sandbox else { return Ok(None) };
+        let signal = match self.gdb.phase() {
+            Phase::Stopped(halt) => halt.stop.signal.clone(),
+            Phase::Exited(exit) => exit.signal,
+            _ => None,
+        };
+        if signal.as_deref() == Some("SIGXCPU") {
+            return Ok(Some(Obstacle::Time));
+        }
+        self.gdb.await_output(scope).await;
+        sandbox.obstacle(&self.gdb.program_output(), scope).await
+    }
+
+    /// Adds the obstacle to an error, so that it is not taken for the program's own fault.
+    pub async fn explain<T>(&self, outcome: Result<T>, scope: &Scope) -> Result<T> {
+        match outcome {
+            Err(error) if let Ok(Some(obstacle)) = self.obstacle(scope).await => {
+                Err(error.context(format!("The contained run {obstacle}")))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// See `let_go`.
+    pub async fn let_go(self, scope: &Scope) -> Result<()> {
+        let_go(&self.gdb, scope).await?;
+        self.close().await;
+        Ok(())
+    }
+
+    /// Ends gdb and the program.
+    pub async fn close(self) {
+        self.gdb.close().await;
+    }
+}
+
+/// Leaves a real run to finish by itself, also after backtrail has ended. What it prints after that is dropped.
+pub async fn let_go(gdb: &Debugger, scope: &Scope) -> Result<()> {
+    ensure!(gdb.target().enclosure().is_none(), "A contained run cannot outlive its sandbox.");
+    let scope = &scope.lasting();
+    gdb.interrupt(scope).await?;
+    watch::abandon(gdb, scope).await;
+    for group in gdb.request(ListThreadGroups, scope).await?.iter().filter(|group| group.pid.is_some()) {
+        // One that has ended meanwhile needs no detaching.
+        let _ = gdb.console(&format!("detach inferiors {}", group.id), scope).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,18 @@
+//! Starts every run of the program under study.
+//!
+//! The run that the user asks for is real, and is watched. Every other run is contained in a sandbox, which shows it
+//! the files as the real run found them.
+
+mod cannot_contain;
+mod debugged;
+mod real_runs;
+mod runner;
+mod sandbox;
+mod scratch;
+mod watch;
+
+pub use cannot_contain::CannotContain;
+pub use debugged::{Run, let_go};
+pub use runner::{Consent, Runner};
+pub use sandbox::Sandbox;
+pub use scratch::Scratch;

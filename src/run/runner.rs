@@ -1,0 +1,218 @@
+//! Decides whether a run is real or contained, and starts it.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Result, bail};
+
+use super::cannot_contain::CannotContain;
+use super::debugged::Run;
+use super::real_runs::{RealRun, RealRuns};
+use super::sandbox::Sandbox;
+use super::watch::Journal;
+use crate::bus::Scope;
+use crate::config::Settings;
+use crate::exec::{Command, Executor, Output, Targets};
+use crate::gdb::{Debugger, Debuggers};
+use crate::protocol::event::Actor;
+use crate::protocol::footprint::{Footprint, Obstacle, RunCounts};
+use crate::protocol::invocation::Invocation;
+use crate::protocol::subject::Subject;
+use crate::protocol::wire::Status;
+
+/// Who is asked before a program that changes things is run for real once more.
+#[async_trait::async_trait]
+pub trait Consent: Send + Sync {
+    /// The error is a sentence that says why not.
+    async fn allow(&self, action: String, scope: &Scope) -> Result<(), String>;
+}
+
+pub struct Runner {
+    debuggers: Arc<Debuggers>,
+    targets: Arc<Targets>,
+    settings: Arc<Settings>,
+    real_runs: Arc<RealRuns>,
+    contained_starts: Arc<AtomicU32>,
+    consent: OnceLock<Arc<dyn Consent>>,
+}
+
+pub struct Ran {
+    pub output: Output,
+    pub obstacle: Option<Obstacle>,
+}
+
+/// An invocation, resolved on the current target.
+struct Located {
+    target: Executor,
+    invocation: Invocation,
+    real: Arc<RealRun>,
+}
+
+impl Runner {
+    pub fn new(debuggers: Arc<Debuggers>, targets: Arc<Targets>, settings: Arc<Settings>) -> Self {
+        let real_runs = Arc::<RealRuns>::default();
+        debuggers.observe_loads(real_runs.clone());
+        Self {
+            debuggers,
+            targets,
+            settings,
+            real_runs,
+            contained_starts: Arc::default(),
+            consent: OnceLock::new(),
+        }
+    }
+
+    /// Without it, no further real run is allowed.
+    pub fn ask_through(&self, consent: Arc<dyn Consent>) {
+        self.consent.get_or_init(|| consent);
+    }
+
+    /// Says that a person can type at the program on the shared gdb. Such a program cannot be let go unharmed.
+    pub fn expect_typing(&self) {
+        self.real_runs.has_keyboard.store(true, Ordering::Relaxed);
+    }
+
+    pub fn debuggers(&self) -> &Debuggers {
+        &self.debuggers
+    }
+
+    /// Of the whole session.
+    pub fn counts(&self) -> RunCounts {
+        RunCounts { real: self.real_runs.count(), contained: self.contained_starts.load(Ordering::Relaxed) }
+    }
+
+    async fn locate(&self, invocation: &Invocation, scope: &Scope) -> Result<Located> {
+        let target = self.targets.current();
+        let invocation = target.resolve(invocation, false, scope).await?;
+        Ok(Located { real: self.real_runs.of(&target, &invocation), target: target.outside(), invocation })
+    }
+
+    /// Whether a start now is the one real run that the user asked for. A program that is not there has not run.
+    pub async fn is_asked_for(&self, invocation: &Invocation, scope: &Scope) -> bool {
+        self.locate(invocation, scope).await.ok().is_none_or(|it| it.is_asked_for(scope))
+    }
+
+    /// What the latest real run has been seen to do so far.
+    pub async fn footprint(&self, invocation: &Invocation, scope: &Scope) -> Result<Footprint> {
+        Ok(self.locate(invocation, scope).await?.real.journal(scope).await?.footprint)
+    }
+
+    /// The run that the user asked for, which is real and must be started only once. After that, like `debug_again`.
+    pub async fn debug(&self, invocation: &Invocation, scope: &Scope) -> Result<Run> {
+        let located = self.locate(invocation, scope).await?;
+        if !located.is_asked_for(scope) {
+            return Box::pin(self.again(located, scope)).await;
+        }
+        let gdb = self.debuggers.private(scope).await?;
+        let prepare = async {
+            gdb.load(&Subject::Program(located.invocation), scope).await?;
+            self.real_runs.follow(&gdb, scope).await
+        };
+        ready(Box::pin(prepare).await, gdb, None).await
+    }
+
+    /// A run of backtrail's own accord. It is real only where the target cannot contain it, and then only if the first
+    /// run changed nothing or the user agrees. Otherwise the error is `CannotContain`.
+    pub async fn debug_again(&self, invocation: &Invocation, scope: &Scope) -> Result<Run> {
+        Box::pin(self.again(self.locate(invocation, scope).await?, scope)).await
+    }
+
+    async fn again(&self, located: Located, scope: &Scope) -> Result<Run> {
+        if let Some(sandbox) = self.sandbox_or_consent(&located, scope).await? {
+            return self.debug_in(&sandbox, &located.invocation, scope).await;
+        }
+        let gdb = self.debuggers.private(scope).await?;
+        gdb.count_starts(Some(located.real.starts.clone()));
+        ready(Box::pin(gdb.load(&Subject::Program(located.invocation), scope)).await, gdb, None).await
+    }
+
+    /// A gdb inside `sandbox`, which must have no other.
+    pub async fn debug_in(&self, sandbox: &Sandbox, invocation: &Invocation, scope: &Scope) -> Result<Run> {
+        let gdb = self.debuggers.private_inside(sandbox.target(), scope).await?;
+        gdb.count_starts(Some(self.contained_starts.clone()));
+        let prepare = async {
+            gdb.use_terminal(sandbox.admit_terminal(&gdb.terminal_path(), scope).await?, scope).await?;
+            gdb.load(&Subject::Program(invocation.clone()), scope).await
+        };
+        ready(Box::pin(prepare).await, gdb, Some(sandbox.clone())).await
+    }
+
+    /// Runs the program without gdb, through `command`, under the same rule as `debug_again`.
+    pub async fn run_again(&self, invocation: &Invocation, command: Command, scope: &Scope) -> Result<Ran> {
+        let located = self.locate(invocation, scope).await?;
+        let Some(sandbox) = self.sandbox_or_consent(&located, scope).await? else {
+            located.real.starts.fetch_add(1, Ordering::Relaxed);
+            return Ok(Ran { output: located.target.run(command, scope).await?, obstacle: None });
+        };
+        self.contained_starts.fetch_add(1, Ordering::Relaxed);
+        let output = sandbox.target().run(command, scope).await?;
+        let obstacle = match output.status {
+            Status::TimedOut => Some(Obstacle::Time),
+            _ => sandbox.obstacle(&(output.stdout_text() + output.stderr_text()), scope).await?,
+        };
+        Ok(Ran { output, obstacle })
+    }
+
+    /// A sandbox that shows the files as the real run of `invocation` found them.
+    pub async fn sandbox(&self, invocation: &Invocation, scope: &Scope) -> Result<Sandbox> {
+        let located = self.locate(invocation, scope).await?;
+        self.open(&located, located.real.journal(scope).await?, scope).await
+    }
+
+    /// Finds out whether the current target can contain a run.
+    pub async fn try_containing(&self, scope: &Scope) -> Result<()> {
+        let target = self.targets.current();
+        let sandbox = Sandbox::open(&target, &["."], Journal::default(), &self.settings.containment, scope);
+        Box::pin(sandbox).await?.reset(scope).await
+    }
+
+    async fn open(&self, located: &Located, journal: Journal, scope: &Scope) -> Result<Sandbox> {
+        let Invocation { program, cwd, .. } = &located.invocation;
+        let beside_program = program.rsplit_once('/').map_or(".", |(folder, _)| folder);
+        let folders =
+            [cwd.as_deref().unwrap_or("."), beside_program, &located.target.account(scope).await?.cwd];
+        Box::pin(Sandbox::open(&located.target, &folders, journal, &self.settings.containment, scope)).await
+    }
+
+    /// `None` means that a real run may go ahead instead.
+    async fn sandbox_or_consent(&self, located: &Located, scope: &Scope) -> Result<Option<Sandbox>> {
+        let Located { invocation, real, .. } = located;
+        let journal = real.journal(scope).await?;
+        let footprint = journal.footprint.clone();
+        let mut cannot: CannotContain = match self.open(located, journal, scope).await {
+            Ok(sandbox) => return Ok(Some(sandbox)),
+            Err(error) => error.downcast()?,
+        };
+        let first_run = match (real.has_happened() && real.is_over(), footprint.is_harmless()) {
+            (true, true) => return Ok(None),
+            (false, true) => "No run of it has been seen to its end.".into(),
+            (_, false) => format!("Its first run {footprint}."),
+        };
+        let action = format!("run {invocation} again for real, perhaps many times\n{first_run} {cannot}");
+        let refusal = match self.consent.get() {
+            Some(consent) => consent.allow(action, scope).await.err(),
+            None => Some(String::new()),
+        };
+        let Some(refusal) = refusal else { return Ok(None) };
+        cannot.remedy = format!("{} {first_run} {refusal}", cannot.remedy).trim_end().into();
+        bail!(cannot)
+    }
+
+    /// Removes the records of the real runs from the targets.
+    pub async fn shut_down(&self) {
+        self.real_runs.remove_records().await;
+    }
+}
+
+impl Located {
+    fn is_asked_for(&self, scope: &Scope) -> bool {
+        scope.origin.actor == Actor::User || !self.real.has_happened()
+    }
+}
+
+async fn ready(prepared: Result<()>, gdb: Arc<Debugger>, sandbox: Option<Sandbox>) -> Result<Run> {
+    if prepared.is_err() {
+        gdb.close().await;
+    }
+    prepared.map(|()| Run { gdb, sandbox })
+}
