@@ -8,6 +8,7 @@ mod printer;
 mod prompts;
 pub mod signals;
 pub mod stdout;
+pub mod surroundings;
 pub mod terminal_prompt;
 
 pub use printer::{Detail, Printer};
@@ -106,9 +107,17 @@ impl App {
         library.announce(&dir);
         let share = listener.map(|listener| Share::start(listener, &bus)).transpose()?;
         share.iter().for_each(Share::announce);
-        let Launch { command, subject, layout, asking, .. } = launch;
-        let started =
-            RunEvent::Started { command: command.into(), subject: subject.clone(), layout: layout.into() };
+        let Launch { command, subject, layout, asking, resumes, .. } = launch;
+        let surroundings = subject.as_ref().map(|_| surroundings::present(&settings));
+        if surroundings.is_some() && resumes.is_none() {
+            surroundings::save(&settings, &dir);
+        }
+        let started = RunEvent::Started {
+            command: command.into(),
+            subject: subject.clone(),
+            layout: layout.into(),
+            surroundings,
+        };
         bus.scope(Actor::System).emit(started);
 
         plugins.record_in(&bus.scope(Actor::System));

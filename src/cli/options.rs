@@ -70,6 +70,9 @@ pub struct Options {
     #[arg(num_args = 0..=1, default_missing_value = "0")]
     share: Option<String>,
 
+    /// The shell command that builds the program on the target, where backtrail cannot tell
+    #[arg(long, global = true, env = "BACKTRAIL_BUILD", value_name = "COMMAND")]
+    build: Option<String>,
     /// The gdb to run
     #[arg(long, global = true, env = "BACKTRAIL_GDB_PATH", value_name = "FILE")]
     gdb_path: Option<String>,
@@ -139,6 +142,7 @@ impl Options {
         prefer(self.keymap, &mut ui.keymap);
         settings.session_dir = self.session_dir;
         settings.share = self.share;
+        settings.build = self.build.filter(|command| !command.trim().is_empty());
     }
 
     fn llama_url(&self) -> Option<String> {

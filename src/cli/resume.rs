@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::subject::SubjectArgs;
-use super::{Exit, ask, ide, output, recordings};
+use super::subject::{self, SubjectArgs};
+use super::{Exit, ask, ide, output, recordings, repeat};
 use crate::app::{App, Launch};
 use crate::bus::Scope;
 use crate::config::Settings;
@@ -21,6 +21,7 @@ use crate::reports::{Analysis, describe};
 #[command(after_help = "Examples:
   backtrail resume last
   backtrail resume last \"and who freed it?\" --single")]
+#[command(mut_args = subject::without_need_of_a_program)]
 pub struct ResumeArgs {
     /// A recording's folder or name, or `last`
     #[arg(value_name = "RECORDING")]
@@ -50,21 +51,22 @@ pub async fn run(args: ResumeArgs, mut settings: Settings) -> Result<Exit> {
         !is_plain || args.question.is_some(),
         "The IDE needs a terminal. Without one, add the next question."
     );
-    let report = Analysis::of(&recording)?;
+    let mut report = Analysis::of(&recording)?;
     report.damage.iter().for_each(|sentence| output::warn(sentence));
     if !settings.is_target_named && !report.target.is_empty() {
-        settings.target.host = report.target;
+        settings.target.host = report.target.clone();
     }
     // By now the id may be another process's.
-    let recorded = report.subject.filter(|subject| !matches!(subject, Subject::Pid { .. }));
-    let subject = args.subject.subject().or(recorded);
+    report.subject.take_if(|subject| matches!(subject, Subject::Pid { .. }));
+    let subject = repeat::subject(&report, &args.subject, &mut settings)?;
     if !Library::new(&settings.dirs).made_here(&recording) {
         let what = subject.as_ref().map_or("nothing".into(), ToString::to_string);
         let question = format!(
-            "This recording was made elsewhere. Connect to {}, let the model run {} there, and give it the recorded \
+            "This recording was made elsewhere. Connect to {}, let the model run {} there{}, and give it the recorded \
              conversation?",
             describe::verbatim(&settings.target.host),
-            describe::verbatim(&what)
+            describe::verbatim(&what),
+            repeat::starting_folder(&settings)
         );
         recordings::consent(&question, &settings).await?;
     }
@@ -73,7 +75,7 @@ pub async fn run(args: ResumeArgs, mut settings: Settings) -> Result<Exit> {
         Body::Debug(DebugEvent::Rejoinable { folder }) => Some(folder),
         _ => None,
     });
-    let folder = folder.last().filter(|_| args.subject.subject().is_none());
+    let folder = folder.last().filter(|_| args.subject == SubjectArgs::default());
     let launch = Launch { resumes: Some(recording), ..Launch::plain("resume", subject) };
     if let Some(question) = args.question.as_ref().filter(|_| is_plain) {
         let app = App::start(settings, launch)?;

@@ -6,7 +6,7 @@ use crate::protocol::subject::Subject;
 /// The subjects that backtrail does not start as a process.
 const NOT_STARTED: [&str; 5] = ["pid", "name", "core", "remote", "kernel"];
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Subject")]
 pub struct SubjectArgs {
     /// Attach to this process
@@ -63,6 +63,11 @@ impl SubjectArgs {
         run.env.extend(self.env.clone());
         Invocation { cwd: self.cwd.clone().or(run.cwd), stdin: self.stdin.clone().or(run.stdin), ..run }
     }
+}
+
+/// For a command whose program may come from a recording.
+pub fn without_need_of_a_program(arg: clap::Arg) -> clap::Arg {
+    if ["cwd", "env", "stdin"].contains(&arg.get_id().as_str()) { arg.requires(clap::builder::Resettable::<clap::Id>::Reset) } else { arg }
 }
 
 fn path(text: &str) -> Result<String, String> {

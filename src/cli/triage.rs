@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long)]
     origin: bool,
     /// Wait for the next crash of this systemd unit
-    #[arg(long, value_name = "UNIT", conflicts_with_all = ["pid", "name", "core", "remote", "program"])]
+    #[arg(long, value_name = "UNIT", conflicts_with_all = ["pid", "name", "core", "remote", "program", "cwd", "env", "stdin"])]
     service: Option<String>,
     /// Run nothing: find the subject's newest core, or its kill by the OOM killer
     #[arg(long, conflicts_with_all = ["service", "core", "remote"])]

@@ -6,12 +6,14 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::subject::SubjectArgs;
-use super::{Exit, output, recordings};
+use super::doubts::Doubts;
+use super::subject::{self, SubjectArgs};
+use super::{Exit, output, recordings, repeat};
 use crate::app::{App, Launch};
 use crate::config::Settings;
 use crate::protocol::event::{Actor, Body, Seq};
-use crate::protocol::finding::Step;
+use crate::protocol::finding::{Finding, Step};
+use crate::protocol::invocation::Invocation;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::ToolEvent;
@@ -28,6 +30,7 @@ Examples:
   backtrail verify last
   backtrail verify crash.backtrail --target pi@board -- ./fixed-build"
 )]
+#[command(mut_args = subject::without_need_of_a_program)]
 pub struct VerifyArgs {
     /// A recording's folder or name, `last`, or a pack
     #[arg(value_name = "RECORDING")]
@@ -50,16 +53,22 @@ struct Verified {
     session: Option<PathBuf>,
 }
 
-pub async fn run(args: VerifyArgs, settings: Settings) -> Result<Exit> {
+pub async fn run(args: VerifyArgs, mut settings: Settings) -> Result<Exit> {
     let mut report = Analysis::of(&recordings::open(&args.recording, &settings)?)?;
     report.damage.iter().for_each(|sentence| output::warn(sentence));
     let given = args.subject.subject();
-    if let (Some(old), Some(new)) = (report.subject.as_ref().and_then(Subject::program), &given) {
+    let subject = repeat::subject(&report, &args.subject, &mut settings)?;
+    if let (Some(old), Some(new), Some(_)) =
+        (report.subject.as_ref().and_then(Subject::program), &subject, &given)
+    {
         let steps = report.findings.iter_mut().flat_map(|it| &mut it.finding.check);
         steps.for_each(|step| retarget(step, old, new));
     }
     let is_gone = given.is_none() && matches!(report.subject, Some(Subject::Pid { .. }));
-    let subject = given.or(report.subject.clone());
+    let typed = match given {
+        Some(Subject::Program(given)) => given,
+        _ => args.subject.applied_to(Invocation::default()),
+    };
     let flaw = |steps: &[Step]| {
         let gone = "it is about a process by its id. Name the one to check with --pid or --name";
         check::flaw(steps).or(is_gone.then(|| gone.into()))
@@ -72,7 +81,7 @@ pub async fn run(args: VerifyArgs, settings: Settings) -> Result<Exit> {
             .as_ref()
             .map(|it| format!(", with {}", describe::verbatim(&it.to_string())))
             .unwrap_or_default();
-        plan += ", this would run:";
+        plan += &format!("{}, this would run:", repeat::starting_folder(&settings));
         for it in &runnable {
             plan += &format!("\n  for #{}, {}", it.seq, describe::label(&it.finding.claim));
             plan.extend(
@@ -103,7 +112,7 @@ pub async fn run(args: VerifyArgs, settings: Settings) -> Result<Exit> {
                         settings.session_dir.map(|dir| dir.join(format!("finding-{}", it.seq)));
                 }
                 let app = App::start(settings, Launch::plain("verify", subject.clone()))?;
-                (fresh_run(&app, &it.finding.claim, &it.finding.check).await?, Some(app.dir.clone()))
+                (fresh_run(&app, &it.finding, &report, &typed).await?, Some(app.dir.clone()))
             }
         };
         was_hindered |= !it.finding.check.is_empty() && matches!(verdict, Verdict::NotCheckable { .. });
@@ -124,13 +133,14 @@ fn retarget(step: &mut Step, old: &str, new: &Subject) {
     }
 }
 
-async fn fresh_run(app: &App, claim: &str, steps: &[Step]) -> Result<Verdict> {
+async fn fresh_run(app: &App, finding: &Finding, recorded: &Analysis, typed: &Invocation) -> Result<Verdict> {
     let printer = app.print_progress(Default::default());
     let mut denials = app
         .bus
         .subscribe(|event| matches!(event.body, Body::Tool(ToolEvent::Decided { allowed: false, .. })));
     let (scope, mut verdict) = (app.scope(Actor::Client), Verdict::Reproduced);
-    for step in steps {
+    let doubts = Doubts::find(app, recorded, typed, &scope).await.unwrap_or_else(Doubts::unknown);
+    for step in &finding.check {
         let result = app.registry.call(&step.tool, step.arguments.clone().into(), &scope).await;
         app.bus.flush().await;
         let program = match &app.bus.state().read().debug.program {
@@ -139,13 +149,19 @@ async fn fresh_run(app: &App, claim: &str, steps: &[Step]) -> Result<Verdict> {
             _ => Program::Other,
         };
         if let Some(other) = check::judge(step, &result, denials.try_recv().is_ok(), &program) {
-            verdict = other;
+            let has_ended = matches!(program, Program::Exited(_)) || step.tool == "triage";
+            verdict = match (other, doubts.reason(has_ended)) {
+                (Verdict::Refuted { .. }, Some(doubt)) => Verdict::NotCheckable {
+                    reason: format!("The check did not hold, but this may not be the recorded run: {doubt}."),
+                },
+                (other, _) => other,
+            };
             break;
         }
     }
     let was_interrupted = app.quit.is_cancelled();
     if !was_interrupted {
-        scope.emit(RunEvent::Note { text: format!("{}: {claim}", verdict.word()) });
+        scope.emit(RunEvent::Note { text: format!("{}: {}", verdict.word(), finding.claim) });
     }
     app.shut_down().await;
     printer.finish().await;

@@ -37,6 +37,9 @@ pub struct Settings {
     /// Where this run records, when the user named a folder.
     #[serde(skip)]
     pub session_dir: Option<PathBuf>,
+    /// The shell command that builds the program, when the user named one.
+    #[serde(skip)]
+    pub build: Option<String>,
     /// Where to serve this run's events.
     #[serde(skip)]
     pub share: Option<String>,

@@ -15,6 +15,16 @@ pub struct TargetSettings {
     pub ssh_config: Option<PathBuf>,
     /// Variables for every command on the target.
     pub env: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub start: Start,
+}
+
+/// How commands on the local target start, where that is not as backtrail itself did.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    pub folder: Option<PathBuf>,
+    /// One without a value is unset.
+    pub variables: BTreeMap<String, Option<String>>,
 }
 
 impl Default for TargetSettings {
@@ -24,6 +34,7 @@ impl Default for TargetSettings {
             identity: None,
             known_hosts: None,
             ssh_config: None,
+            start: Start::default(),
             env: BTreeMap::new(),
         }
     }

@@ -17,6 +17,7 @@ use super::ssh::{Address, Connection, Route};
 use super::sudo::Sudo;
 use super::{Command, local, lock, quote};
 use crate::bus::{Bus, Scope};
+use crate::config::target::Start;
 use crate::protocol::invocation::check_variable;
 use crate::protocol::ports::Prompter;
 use crate::protocol::run::LinkState;
@@ -49,6 +50,7 @@ pub(super) struct Inner {
     pub report: Arc<LinkReport>,
     pub ssh: Option<Arc<Connection>>,
     env: Mutex<BTreeMap<String, String>>,
+    start: Start,
     account: OnceCell<Account>,
     /// Each yields its shell once the last command there has left nothing behind.
     idle: Mutex<Vec<JoinHandle<Option<Shell>>>>,
@@ -60,8 +62,8 @@ pub(super) struct Inner {
 }
 
 impl Executor {
-    pub(super) fn local(bus: &Bus, prompter: Arc<dyn Prompter>) -> Self {
-        Self::new(Arc::new(LinkReport::new("local", bus, LinkState::Up)), None, prompter)
+    pub(super) fn local(bus: &Bus, start: Start, prompter: Arc<dyn Prompter>) -> Self {
+        Self::new(Arc::new(LinkReport::new("local", bus, LinkState::Up)), None, start, prompter)
     }
 
     pub(super) fn over_ssh(
@@ -73,16 +75,17 @@ impl Executor {
     ) -> Self {
         let report = Arc::new(LinkReport::new(name, bus, LinkState::Down));
         let connection = Connection::new(route, password, prompter.clone(), report.clone());
-        Self::new(report, Some(Arc::new(connection)), prompter)
+        Self::new(report, Some(Arc::new(connection)), Start::default(), prompter)
     }
 
-    fn new(report: Arc<LinkReport>, ssh: Option<Arc<Connection>>, prompter: Arc<dyn Prompter>) -> Self {
+    fn new(report: Arc<LinkReport>, ssh: Option<Arc<Connection>>, start: Start, prompter: Arc<dyn Prompter>) -> Self {
         Self(
             Arc::new(Inner {
                 report,
                 ssh,
                 env: Mutex::default(),
-                account: OnceCell::new(),
+start,
+ account: OnceCell::new(),
                 idle: Mutex::default(),
                 turns: Semaphore::new(TURNS),
                 sudo: Sudo::new(prompter),
@@ -203,7 +206,7 @@ impl Executor {
                 return Ok(shell);
             }
         }
-        let Some(ssh) = &self.0.ssh else { return Shell::start(local::open()?).await };
+        let Some(ssh) = &self.0.ssh else { return Shell::start(local::open(&self.0.start)?).await };
         start_persistently(|| async { Shell::start(ssh.open(None, scope).await?).await }, || true).await
     }
 

@@ -13,14 +13,25 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::channel::{Channel, Piece, QUEUE_PIECES};
+use crate::config::target::Start;
 use crate::protocol::payload::CHUNK_BYTES;
 use crate::protocol::wire::{Status, Stream};
 
 /// How long the pipes of a process that has ended may stay silent, held open by one that it started.
 const LINGER: Duration = Duration::from_millis(200);
 
-pub(super) fn open() -> Result<Channel> {
-    let mut child = detached_shell()
+pub(super) fn open(start: &Start) -> Result<Channel> {
+    let mut shell = detached_shell();
+    if let Some(folder) = &start.folder {
+        shell.current_dir(folder);
+    }
+    for (name, value) in &start.variables {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    let mut child = shell
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

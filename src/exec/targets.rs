@@ -27,7 +27,7 @@ pub struct Targets {
 impl Targets {
     /// Connects to nothing yet.
     pub fn new(bus: &Bus, settings: Arc<Settings>, prompter: Arc<dyn Prompter>) -> Result<Self> {
-        let host = Arc::new(Executor::local(bus, prompter.clone()));
+        let host = Arc::new(Executor::local(bus, settings.target.start.clone(), prompter.clone()));
         let password = Mutex::new(secret_variable(PASSWORD_VARIABLE, bus));
         let env = Mutex::new(
             settings.target.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect(),
@@ -108,7 +108,7 @@ impl Factory {
         let (bus, prompter, settings) = (&self.bus, self.prompter.clone(), &self.settings);
         let (password, known_hosts) = (lock(&self.password).clone(), settings.target.known_hosts.as_deref());
         let executor = match target.trim() {
-            "local" => Executor::local(bus, prompter),
+            "local" => Executor::local(bus, settings.target.start.clone(), prompter),
             "vm" => {
                 // scripts/vm puts the key that it gave the VM here.
                 let own = Some(settings.dirs.data.join("vm/known_hosts")).filter(|file| file.exists());

@@ -22,6 +22,16 @@ pub struct Invocation {
     pub stdin: Option<String>,
 }
 
+/// What a program got from where backtrail was started, and not from its `Invocation`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Surroundings {
+    /// Where relative paths start. `None` over SSH, where that is the login's folder.
+    pub folder: Option<String>,
+    /// For each variable, one byte of a hash of its value: enough to notice another value, too little to guess it.
+    pub inherited: BTreeMap<String, u8>,
+}
+
 impl Invocation {
     pub fn new(program: impl Into<String>, args: Vec<String>) -> Self {
         Self { program: program.into(), args, ..Self::default() }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::invocation::Surroundings;
 use super::prompt::{Prompt, PromptId};
 use super::subject::Subject;
 use super::tagged::tagged;
@@ -16,6 +17,8 @@ tagged!(
             subject: Option<Subject>,
             /// The layout that the IDE, and a replay, open on.
             layout: String,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            surroundings: Option<Surroundings>,
         },
         /// Everything that the run owned has ended with it. The panes keep their last picture.
         #[serde(rename = "run.ended")]

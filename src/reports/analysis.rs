@@ -13,10 +13,12 @@ use crate::protocol::chat::{ChatEvent, Outcome};
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event, Seq};
 use crate::protocol::finding::{Citation, Finding, FindingEvent};
+use crate::protocol::invocation::Surroundings;
 use crate::protocol::lab::LabEvent;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::ToolEvent;
+use crate::protocol::triage::{Kind, TriageEvent};
 use crate::text::plural;
 
 /// Of notes, and of calls that failed.
@@ -31,6 +33,11 @@ pub struct Analysis {
     pub target: String,
     pub command: String,
     pub subject: Option<Subject>,
+    #[serde(skip)]
+    pub surroundings: Option<Surroundings>,
+    /// A program was seen to crash, hang or end with an error.
+    #[serde(skip)]
+    pub has_failure: bool,
     pub model: Option<String>,
     pub micros: u64,
     /// From the first question to the first word of an answer.
@@ -111,6 +118,17 @@ impl Analysis {
     }
 }
 
+fn shows_failure(body: &Body) -> bool {
+    const FATAL: [&str; 5] = ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT"];
+    match body {
+        Body::Debug(DebugEvent::Stopped(stop)) => {
+            stop.signal.as_deref().is_some_and(|name| FATAL.contains(&name))
+        }
+        Body::Triage(TriageEvent::Reported { report, .. }) => report.kind != Kind::None,
+        _ => false,
+    }
+}
+
 impl Reader {
     fn read(&mut self, event: Event) {
         let report = &mut self.report;
@@ -121,11 +139,12 @@ impl Reader {
         if let Body::Debug(DebugEvent::Stopped(_) | DebugEvent::Exited { .. }) = event.body {
             report.last_stop = describe::observation(&event).map(|text| cite(&text));
         }
+        report.has_failure |= shows_failure(&event.body);
         match event.body {
-            Body::Run(RunEvent::Started { command, subject, .. }) => {
+            Body::Run(RunEvent::Started { command, subject, surroundings, .. }) => {
                 self.ended = false;
                 if report.command.is_empty() {
-                    (report.command, report.subject) = (command, subject);
+                    (report.command, report.subject, report.surroundings) = (command, subject, surroundings);
                 }
             }
             Body::Run(RunEvent::Ended) => self.ended = true,

@@ -37,7 +37,7 @@ pub struct Progress {
 impl RunState {
     pub(super) fn apply(&mut self, event: &RunEvent) {
         match event.clone() {
-            RunEvent::Started { command, subject, layout } => {
+            RunEvent::Started { command, subject, layout, .. } => {
                 self.is_headless = !matches!(command.as_str(), "ide" | "resume" | "profile");
                 (self.subject, self.layout) = (subject, layout);
                 self.progress.clear();

@@ -96,7 +96,12 @@ impl Rig {
             ide: Ide::new(),
             now: Instant::now(),
         };
-        rig.emit(RunEvent::Started { command: "ide".into(), subject: None, layout: layout.into() });
+        rig.emit(RunEvent::Started {
+            command: "ide".into(),
+            subject: None,
+            layout: layout.into(),
+            surroundings: None,
+        });
         rig
     }
 

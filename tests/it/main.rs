@@ -12,6 +12,7 @@ mod formats;
 mod gate;
 mod gdb;
 mod ide;
+mod invocation;
 mod knowledge;
 mod layers;
 mod mcp;
