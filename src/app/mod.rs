@@ -39,6 +39,8 @@ use prompts::Prompts;
 
 /// Past this, the watchdog on the target finishes the clean-up.
 const SHUT_DOWN_LIMIT: Duration = Duration::from_secs(10);
+/// The link may be down.
+const FOOTPRINT_LIMIT: Duration = Duration::from_secs(2);
 
 /// The commands in which a person, a model or a client chooses the tools.
 const CALLING_ANY_TOOL: &[&str] = &["ide", "ask", "repl", "resume", "verify", "tool", "mcp", "run", "bridge"];
@@ -158,10 +160,24 @@ impl App {
         Printer::start(&self.bus, detail)
     }
 
+    /// `verify` needs to know whether the run has used up its input.
+    async fn record_footprint(&self) {
+        let (services, scope) = (self.services(), self.bus.scope(Actor::System));
+        if let Some(Subject::Program(run)) =
+            services.subject.as_ref().filter(|_| services.runner.counts().real > 0)
+            && let Ok(Ok(footprint)) =
+                tokio::time::timeout(FOOTPRINT_LIMIT, services.runner.footprint(run, &scope)).await
+            && !footprint.files.is_empty()
+        {
+            scope.emit(RunEvent::Footprint { footprint });
+        }
+    }
+
     pub async fn shut_down(&self) {
         self.quit.cancel();
         self.agent.interrupt();
         let all = async {
+            self.record_footprint().await;
             tokio::join!(
                 self.agent.idle(),
                 self.services().shut_down(),

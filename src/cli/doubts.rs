@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::app::{App, surroundings};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor};
+use crate::protocol::footprint::Change;
 use crate::protocol::invocation::{Invocation, Surroundings};
 use crate::protocol::subject::Subject;
 use crate::reports::{Analysis, describe};
@@ -19,6 +20,7 @@ const LIBRARIES: &str = r#"ldd "$1" 2>/dev/null | sed -n 's/.* => \(\/.*\) (0x.*
 const NAMED_IN: &str = r#"grep -ahoFf - "$@" | sort -u"#;
 /// The loader and the C library read these for every program.
 const READ_BY_ALL: [&str; 5] = ["LD_", "MALLOC_", "GLIBC_", "LC_ALL", "TZ"];
+const MAX_USED_UP: usize = 100;
 
 #[derive(Default)]
 pub struct Doubts {
@@ -46,7 +48,11 @@ impl Doubts {
 
         let mut about_any_result = fresh.other_folder(recorded, &present, &services.settings.target.host);
         if about_any_result.is_none() {
-            about_any_result = fresh.other_variables(&present).await?.or(fresh.other_input().await?);
+            about_any_result = fresh
+                .other_variables(&present)
+                .await?
+                .or(fresh.other_input().await?)
+                .or(fresh.used_up().await?);
         }
         let recorded =
             Invocation { program: recorded.program.clone(), args: recorded.args.clone(), ..run.clone() };
@@ -143,6 +149,21 @@ impl Fresh<'_> {
                 describe::verbatim(file)
             )
         }))
+    }
+
+    async fn used_up(&self) -> Result<Option<String>> {
+        for file in self.analysis.used_up.iter().take(MAX_USED_UP) {
+            let is_there = Command::program(["test", "-e", &file.path]).quiet();
+            let path = describe::verbatim(&file.path);
+            match (file.change, self.target.run(is_there, self.scope).await?.success()) {
+                (Change::Removed, true) => {}
+                (Change::Removed, false) => {
+                    return Ok(Some(format!("that removed {path}. Put the file back")));
+                }
+                _ => return Ok(Some(format!("that wrote over {path}, which may have been its input"))),
+            }
+        }
+        Ok(None)
     }
 
     /// Those that have changed since the recording began.

@@ -67,7 +67,11 @@ impl SubjectArgs {
 
 /// For a command whose program may come from a recording.
 pub fn without_need_of_a_program(arg: clap::Arg) -> clap::Arg {
-    if ["cwd", "env", "stdin"].contains(&arg.get_id().as_str()) { arg.requires(clap::builder::Resettable::<clap::Id>::Reset) } else { arg }
+    if ["cwd", "env", "stdin"].contains(&arg.get_id().as_str()) {
+        arg.requires(clap::builder::Resettable::<clap::Id>::Reset)
+    } else {
+        arg
+    }
 }
 
 fn path(text: &str) -> Result<String, String> {

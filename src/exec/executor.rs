@@ -78,14 +78,19 @@ impl Executor {
         Self::new(report, Some(Arc::new(connection)), Start::default(), prompter)
     }
 
-    fn new(report: Arc<LinkReport>, ssh: Option<Arc<Connection>>, start: Start, prompter: Arc<dyn Prompter>) -> Self {
+    fn new(
+        report: Arc<LinkReport>,
+        ssh: Option<Arc<Connection>>,
+        start: Start,
+        prompter: Arc<dyn Prompter>,
+    ) -> Self {
         Self(
             Arc::new(Inner {
                 report,
                 ssh,
                 env: Mutex::default(),
-start,
- account: OnceCell::new(),
+                start,
+                account: OnceCell::new(),
                 idle: Mutex::default(),
                 turns: Semaphore::new(TURNS),
                 sudo: Sudo::new(prompter),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::footprint::Footprint;
 use super::invocation::Surroundings;
 use super::prompt::{Prompt, PromptId};
 use super::subject::Subject;
@@ -23,6 +24,9 @@ tagged!(
         /// Everything that the run owned has ended with it. The panes keep their last picture.
         #[serde(rename = "run.ended")]
         Ended,
+        /// What the program's last real run changed and reached, where that was watched.
+        #[serde(rename = "run.footprint")]
+        Footprint { footprint: Footprint },
         #[serde(rename = "run.link")]
         Link { name: String, state: LinkState },
         /// The chat model in use. `window` is its context in tokens, where the server tells.

@@ -13,6 +13,7 @@ use crate::protocol::chat::{ChatEvent, Outcome};
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event, Seq};
 use crate::protocol::finding::{Citation, Finding, FindingEvent};
+use crate::protocol::footprint::{Change, FileChange};
 use crate::protocol::invocation::Surroundings;
 use crate::protocol::lab::LabEvent;
 use crate::protocol::run::RunEvent;
@@ -38,6 +39,9 @@ pub struct Analysis {
     /// A program was seen to crash, hang or end with an error.
     #[serde(skip)]
     pub has_failure: bool,
+    /// The files that a real run removed or wrote over, and that may have been its input.
+    #[serde(skip)]
+    pub used_up: Vec<FileChange>,
     pub model: Option<String>,
     pub micros: u64,
     /// From the first question to the first word of an answer.
@@ -146,6 +150,10 @@ impl Reader {
                 if report.command.is_empty() {
                     (report.command, report.subject, report.surroundings) = (command, subject, surroundings);
                 }
+            }
+            Body::Run(RunEvent::Footprint { footprint }) => {
+                let is_lost = |file: &FileChange| matches!(file.change, Change::Removed | Change::Written);
+                report.used_up.extend(footprint.files.into_iter().filter(is_lost));
             }
             Body::Run(RunEvent::Ended) => self.ended = true,
             Body::Run(RunEvent::Model { name, .. }) => report.model = Some(name),

@@ -114,6 +114,12 @@ impl Library {
         Recording::open(name)
     }
 
+    /// A file that only this user may read, and that is deleted with the recording in `dir`. It lies outside the
+    /// recording, so no copy, export or pack has it.
+    pub fn private_file(&self, dir: &Path, kind: &str) -> PathBuf {
+        self.entry_path(dir).with_extension(kind)
+    }
+
     /// At the start of a run, so that it is listed even if it is killed.
     pub fn announce(&self, dir: &Path) {
         self.save(&Entry { session: Session { dir: dir.into(), ..Session::default() }, ..Entry::default() });

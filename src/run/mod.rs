@@ -3,6 +3,7 @@
 //! The run that the user asks for is real, and is watched. Every other run is contained in a sandbox, which shows it
 //! the files as the real run found them.
 
+pub mod build;
 mod cannot_contain;
 mod debugged;
 mod real_runs;

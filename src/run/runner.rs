@@ -121,6 +121,15 @@ impl Runner {
         if let Some(sandbox) = self.sandbox_or_consent(&located, scope).await? {
             return self.debug_in(&sandbox, &located.invocation, scope).await;
         }
+        self.again_for_real(located, scope).await
+    }
+
+    /// A further real run, which the gate must have allowed.
+    pub async fn debug_for_real(&self, invocation: &Invocation, scope: &Scope) -> Result<Run> {
+        self.again_for_real(self.locate(invocation, scope).await?, scope).await
+    }
+
+    async fn again_for_real(&self, located: Located, scope: &Scope) -> Result<Run> {
         let gdb = self.debuggers.private(scope).await?;
         gdb.count_starts(Some(located.real.starts.clone()));
         ready(Box::pin(gdb.load(&Subject::Program(located.invocation), scope)).await, gdb, None).await

@@ -55,7 +55,10 @@ impl RunState {
             RunEvent::ProgressEnded { task } => self.progress.retain(|known| known.task != task),
             RunEvent::PromptOpened { id, prompt } => self.prompts.push((id, prompt)),
             RunEvent::PromptClosed { id, .. } => self.prompts.retain(|(open, _)| *open != id),
-            RunEvent::Ended | RunEvent::Notice { .. } | RunEvent::Note { .. } => {}
+            RunEvent::Ended
+            | RunEvent::Footprint { .. }
+            | RunEvent::Notice { .. }
+            | RunEvent::Note { .. } => {}
         }
     }
 }

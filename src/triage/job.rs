@@ -45,6 +45,12 @@ pub struct Job<'a> {
     pub has_reported: AtomicBool,
 }
 
+/// Runs the program that is loaded in `gdb` once, and tells how that ends.
+pub async fn judge(gdb: Arc<Debugger>, timeout: Duration, scope: &Scope) -> Result<Report> {
+    let probe = Probe::new(gdb, scope).await?;
+    Ok(Box::pin(watch::until_verdict(&probe, timeout, Purpose::Verdict)).await?.diagnosis.report)
+}
+
 impl Job<'_> {
     pub async fn run(&self, wanted: Wanted) -> Result<Report> {
         let report = Box::pin(self.diagnose(wanted)).await?;
@@ -191,8 +197,7 @@ impl Job<'_> {
         if let Some(rerun) = rerun.as_ref().filter(|_| may_leak) {
             diagnosis.report = self.leaks(&probe, rerun, timeout).await?.unwrap_or(diagnosis.report);
         }
-        let is_done_with = purpose != Purpose::Stay && probe.gdb.hold() == Some(Hold::Started);
-        diagnosis.finish(&probe, &probe.output().await?, is_done_with).await?;
+        diagnosis.finish(&probe, &probe.output().await?).await?;
         drop(progress);
         if purpose == Purpose::Stay {
             if is_attached

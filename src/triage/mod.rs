@@ -6,6 +6,7 @@
 mod abort;
 mod datum;
 mod family;
+pub mod fix;
 mod hang;
 mod heap;
 mod input;
@@ -83,15 +84,16 @@ impl Diagnosis {
     }
 
     /// Adds the program's last words, and what a better build would tell.
-    /// With `is_done_with`, nothing more will be asked of the probe's gdb.
-    async fn finish(&mut self, probe: &Probe, output: &str, is_done_with: bool) -> Result<()> {
+    async fn finish(&mut self, probe: &Probe, output: &str) -> Result<()> {
         let report = &mut self.report;
         let is_quoted =
             matches!(report.kind, Kind::None | Kind::Panic | Kind::UncaughtException | Kind::Assertion);
         if !is_quoted && !report.summary.contains("Sanitizer says") {
             report.output = last_lines(output, report);
         }
-        let Some(scene) = &self.scene else { return Ok(()) };
+        if self.scene.is_none() {
+            return Ok(());
+        }
         if report.location.as_ref().is_some_and(|site| site.line.is_none()) {
             report.advice.push(
                 "There is no debug info for that code. Build it with -g, or install its debug file.".into(),
@@ -106,9 +108,10 @@ impl Diagnosis {
             report.kind,
             Kind::BufferOverflow | Kind::HeapCorruption | Kind::DoubleFree | Kind::BadAccess | Kind::BadJump
         );
-        if let Some(program) =
-            probe.gdb.subject().as_ref().and_then(|subject| subject.program()).filter(|_| is_corruption)
-            && let Some(command) = sanitizer::rebuild(probe, scene, program, is_done_with).await?
+        if let Some(program) = probe.gdb.executable().filter(|_| is_corruption)
+            && let Ok(project) =
+                crate::run::build::Project::find(probe.gdb.target(), &program, None, &probe.scope).await
+            && let Some(command) = project.sanitizer_command()
         {
             report
                 .advice

@@ -2,16 +2,12 @@
 
 use anyhow::Result;
 
-use super::probe::{Probe, console, line_location};
-use super::scene::{Scene, innermost_own};
-use crate::exec::quote;
-use crate::gdb::frames::{is_own_code, is_own_file};
-use crate::parse::fault::between;
+use super::probe::{Probe, line_location};
+use super::scene::innermost_own;
+use crate::gdb::frames::is_own_code;
 use crate::parse::fault::sanitizer::{self, Finding, Stack};
 use crate::protocol::debug::Frame;
 use crate::protocol::triage::{Kind, Report, Site};
-
-const MAX_REBUILT_SOURCES: usize = 12;
 
 /// The report with which a sanitizer ended the program, if one did.
 pub async fn fatal(probe: &Probe, output: &str) -> Result<Option<Report>> {
@@ -134,72 +130,4 @@ async fn resolved(probe: &Probe, site: Site) -> Result<Site> {
     let function =
         if site.function.is_empty() && frame.line == site.line { frame.function } else { site.function };
     Ok(Site { file: frame.file, function, ..site })
-}
-
-/// The command that builds the program again with AddressSanitizer, as far as its debug info tells the build.
-pub async fn rebuild(
-    probe: &Probe,
-    scene: &Scene,
-    program: &str,
-    is_done_with: bool,
-) -> Result<Option<String>> {
-    const FLAGS: &str = "-g -O1 -fno-omit-frame-pointer -fsanitize=address,undefined";
-    let Some(own) = scene.own().filter(|_| !scene.maps.has_library("libasan")) else { return Ok(None) };
-    let at = scene.at(own);
-    let mut commands = vec![at.console("frame"), at.console("info source")];
-    // The libraries' debug info would make the next two questions take longer than all of triage.
-    commands.extend(is_done_with.then(|| console("nosharedlibrary")));
-    commands.push("-data-evaluate-expression --language c &__asan_init".into());
-    let answers = probe.ask_all(&commands).await?;
-    let about = answers[1].str();
-    let (Some(folder), Some(producer)) =
-        (between(about, "Compilation directory is ", "\n"), between(about, "Producer is ", "\n"))
-    else {
-        return Ok(None);
-    };
-    let compiler = match (producer.contains("clang"), about.contains("language is c++")) {
-        _ if answers.last().is_some_and(|it| it.is_present()) || producer.contains("rustc") => {
-            return Ok(None);
-        }
-        (true, true) => "clang++",
-        (true, false) => "clang",
-        (false, true) => "g++",
-        (false, false) => "gcc",
-    };
-    let enter = format!("cd {}", quote(folder));
-    let found =
-        probe.shell(r#"cd "$1" && ls -d CMakeCache.txt Makefile makefile GNUmakefile"#, &[folder]).await?;
-    if found.contains("CMakeCache.txt") {
-        return Ok(Some(format!(
-            "{enter} && cmake -DCMAKE_C_FLAGS='{FLAGS}' -DCMAKE_CXX_FLAGS='{FLAGS}' . && cmake --build ."
-        )));
-    }
-    if !found.is_empty() {
-        let variable = if compiler.ends_with("++") { "CXX" } else { "CC" };
-        return Ok(Some(format!("{enter} && make -B {variable}='{compiler} {FLAGS}'")));
-    }
-    let listed = probe
-        .ask("-file-list-exec-source-files --basename -- \"\\\\.\\\\(c\\\\|cc\\\\|cpp\\\\|cxx\\\\)$\"")
-        .await?;
-    let files = listed["files"].items().iter().filter_map(|file| file["fullname"].text());
-    let is_own = |file: &&str| file.starts_with('/') && is_own_file(file);
-    let mut sources: Vec<_> = files
-        .filter(is_own)
-        .map(|file| quote(file.strip_prefix(&format!("{folder}/")).unwrap_or(file)))
-        .collect();
-    sources.dedup();
-    if sources.is_empty() || sources.len() > MAX_REBUILT_SOURCES {
-        return Ok(None);
-    }
-    let standard = producer
-        .split(' ')
-        .find(|flag| flag.starts_with("-std="))
-        .map(|flag| quote(flag.trim_end_matches('.')) + " ");
-    let output = format!("{}-asan", probe.gdb.target().absolute(program, &probe.scope).await?);
-    Ok(Some(format!(
-        "{enter} && {compiler} {}{FLAGS} {} -o {}",
-        standard.unwrap_or_default(),
-        sources.join(" "),
-        quote(&output)
-    )))
 }

@@ -334,7 +334,7 @@ impl Watch<'_> {
         if self.purpose == Purpose::Stay || signal == "SIGTRAP" {
             return Ok(Some(diagnosis));
         }
-        diagnosis.finish(probe, &output, false).await?;
+        diagnosis.finish(probe, &output).await?;
         self.handled = Some(diagnosis);
         Ok(None)
     }

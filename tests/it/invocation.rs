@@ -188,3 +188,21 @@ fn resume_goes_on_in_the_recorded_folder_with_the_recorded_variables() {
     let sum = format!("= {}", 1 + b'b' + b'!');
     assert!(model.prompt(1).contains(&sum), "{}", model.prompt(1));
 }
+
+#[test]
+fn a_crash_whose_input_the_recorded_run_consumed_is_not_refuted() {
+    require!("gdb", "gcc", "sshd");
+    let sshd = Sshd::start();
+    for flags in [Vec::new(), sshd.flags()] {
+        let (sandbox, flags) = (Sandbox::new(), words(&[&flags]));
+        let (program, spool) = (sandbox.compile("fix/spool.c", &[]), sandbox.path("spool"));
+        sandbox.write("spool/job", "no address");
+        sandbox
+            .run(&[&["triage", "--session-dir", "run"], &flags[..], &["--", &program, &spool]].concat())
+            .expect(1);
+        sandbox.compile("fix/spool.c", &[]);
+        verify(&sandbox, &flags).expect(2).says(&["1 not checkable", "removed", "spool/job"]);
+        sandbox.write("spool/job", "no address");
+        verify(&sandbox, &flags).expect(0).says(&["1 reproduced"]);
+    }
+}

@@ -8,6 +8,7 @@ mod debugging;
 mod docs;
 mod experiments;
 mod faults;
+mod fix;
 mod formats;
 mod gate;
 mod gdb;

@@ -108,7 +108,7 @@ fn a_server_that_refuses_a_schema_still_concludes_and_a_sound_answer_has_no_flag
 }
 
 #[test]
-fn a_patch_needs_approval_is_undone_if_it_does_not_help_and_is_kept_if_it_does() {
+fn a_patch_needs_approval_is_dropped_if_it_does_not_help_and_is_kept_if_it_does() {
     require!("gcc", "gdb");
     let sandbox = build(CRASH);
     let script = || vec![Step::say("."), concludes(12, 5, "table = 0;"), concludes(12, 5, "table = &limit;")];
@@ -120,7 +120,7 @@ fn a_patch_needs_approval_is_undone_if_it_does_not_help_and_is_kept_if_it_does()
 
     let model = ScriptedModel::start(script());
     let report = ask(&sandbox, &model, &[&fix[..], &["--approve", "all"]].concat());
-    assert!(model.prompt(2).contains("does not mend it, and was undone"));
+    assert!(model.prompt(2).contains("does not mend it, so nothing was changed"));
     assert!(
         report["answer"].as_str().unwrap().ends_with("The fault is gone. The patch is kept."),
         "{report}"
@@ -140,7 +140,7 @@ fn a_patch_that_does_not_build_and_a_build_that_hides_the_fault_lose_nothing() {
     for (new_text, command, said) in [
         ("table = ;", "", "does not build"),
         (";", "rm app; false", "fails even without the patch"),
-        (";", "echo 'int main() {}' | gcc -xc - -o app", "no fault even without the patch"),
+        (";", "echo 'int main() {}' | gcc -xc - -o app", "other code or data"),
     ] {
         let patch = json!({"path": "app.c", "line": 5, "new_text": new_text, "command": command});
         sandbox.tool("fix_try", patch, &["--", "./app"]).expect(1).says(&[said]);
