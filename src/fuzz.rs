@@ -12,11 +12,7 @@ use crate::profile::read::Reader;
 use crate::profile::tree::CallTree;
 use crate::profile::{folded, table};
 use crate::program::{kernel, last_words, maps, sanitizer};
-use crate::protocol::command::{Command, Interrupt};
-use crate::protocol::payload::BlobId;
-use crate::protocol::playback::Playback;
-use crate::protocol::ports::Host;
-use crate::state::State;
+use crate::state::{Host, State};
 use crate::text;
 use crate::tools::diagnostics;
 use crate::{llm, ui};
@@ -98,16 +94,7 @@ fn model_stream(bytes: &[u8]) {
 
 struct NoHost;
 
-impl Host for NoHost {
-    fn send(&self, _: Command) {}
-    fn interrupt(&self, _: Interrupt) {}
-    fn blob(&self, _: &BlobId) -> Option<Vec<u8>> {
-        None
-    }
-    fn playback(&self) -> Option<Playback> {
-        None
-    }
-}
+impl Host for NoHost {}
 
 #[cfg(test)]
 mod tests {

@@ -18,6 +18,7 @@ mod journal;
 mod lab;
 mod llm;
 mod mcp;
+mod overwrite;
 mod parse;
 mod perf;
 mod plugins;

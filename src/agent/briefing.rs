@@ -24,6 +24,6 @@ pub(super) async fn prepare(registry: &Registry, role: &Role, project: &str) -> 
         if names.is_empty() { String::new() } else { KNOWLEDGE.replace("{sources}", &names.join(", ")) };
     (
         joined(&[SYSTEM, &role.prompt, &about_store, &project]),
-        toolbox::offered(registry, role, !names.is_empty()),
+        toolbox::offered(registry, &role.tools, !names.is_empty()),
     )
 }

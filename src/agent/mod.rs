@@ -5,6 +5,7 @@ mod briefing;
 mod budget;
 mod citations;
 mod conclusion;
+mod conversation;
 mod facts;
 mod flags;
 mod history;
@@ -22,23 +23,24 @@ mod tests;
 mod toolbox;
 mod topic;
 mod turn;
+mod turn_report;
 
 pub use role::Role;
+pub use turn_report::{CallReport, TurnReport};
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde::Serialize;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::bus::{Bus, Scope};
 use crate::llm::{Message, Models};
-use crate::protocol::chat::{ChatEvent, Conclusion, Outcome};
+use crate::protocol::chat::ChatEvent;
 use crate::protocol::event::Actor;
 use crate::tools::Registry;
 use activity::Activity;
-use budget::Cut;
+use conversation::Conversation;
 use history::History;
 use inbox::{Inbox, Job};
 use memory::Memory;
@@ -50,26 +52,6 @@ pub struct Agent {
     registry: Arc<Registry>,
     inbox: Arc<Inbox>,
     _worker: Arc<AbortOnDropHandle<()>>,
-}
-
-#[derive(Clone, Debug)]
-pub struct TurnReport {
-    pub answer: String,
-    pub outcome: Outcome,
-    /// Why the turn ended without an answer, and the remedy.
-    pub detail: Option<String>,
-    pub tool_calls: Vec<CallReport>,
-    pub conclusion: Option<Conclusion>,
-    /// What the facts do not bear out.
-    pub flags: Vec<String>,
-    pub cut: Option<Cut>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct CallReport {
-    pub name: String,
-    pub arguments: Value,
-    pub ok: bool,
 }
 
 impl Agent {
@@ -135,19 +117,6 @@ impl Agent {
     pub async fn idle(&self) -> TurnReport {
         self.inbox.idle().await
     }
-}
-
-/// What lasts from turn to turn.
-struct Conversation {
-    registry: Arc<Registry>,
-    models: Arc<Models>,
-    inbox: Arc<Inbox>,
-    activity: Activity,
-    history: History,
-    memory: Memory,
-    role: Role,
-    /// From `AGENTS.md`. It is read once, so that the prompt's start stays as it is.
-    project: Option<String>,
 }
 
 impl Conversation {

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use super::toolbox::NOTE;
 use crate::gdb::shorten;
 use crate::llm::ToolCall;
+
+pub(super) const NOTE: &str = "notebook";
 
 pub(super) const HEADING: &str = "Your notebook (older steps were folded away):";
 const MAX_ENTRIES: usize = 500;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::notebook::Kind;
+use super::notebook::{Kind, NOTE};
+use super::repair;
 use super::results::Results;
-use super::{Role, repair};
 use crate::bus::Scope;
 use crate::llm::ToolCall;
 use crate::protocol::tool::{Class, ToolEvent, ToolResult, ToolSpec, group_of};
@@ -48,11 +48,11 @@ const LIST_TOOLS: &str = "list_tools";
 /// A server that constrains its output lets the model name only the tools that were offered.
 const CALL_TOOL: &str = "call_tool";
 const READ_RESULT: &str = "read_result";
-pub(super) const NOTE: &str = "notebook";
 
-pub(super) fn offered(registry: &Registry, role: &Role, has_store: bool) -> Vec<ToolSpec> {
-    let core: Vec<_> = match (role.tools.is_empty(), &registry.services.subject) {
-        (false, _) => role.tools.iter().map(String::as_str).collect(),
+/// `chosen` are the role's own, if it names any.
+pub(super) fn offered(registry: &Registry, chosen: &[String], has_store: bool) -> Vec<ToolSpec> {
+    let core: Vec<_> = match (chosen.is_empty(), &registry.services.subject) {
+        (false, _) => chosen.iter().map(String::as_str).collect(),
         (true, Some(_)) => WITH_SUBJECT.into(),
         (true, None) => WITHOUT_SUBJECT.into(),
     };
@@ -62,7 +62,7 @@ pub(super) fn offered(registry: &Registry, role: &Role, has_store: bool) -> Vec<
         if let Some((_, description)) = BARE.iter().find(|(name, _)| *name == tool.name) {
             tool.description = (*description).into();
             tool.parameters = json!({"type": "object", "properties": {}});
-        } else if role.tools.is_empty() {
+        } else if chosen.is_empty() {
             drop_rare_arguments(tool);
         }
     }

@@ -15,10 +15,9 @@ use crate::protocol::event::Actor;
 use crate::protocol::inspect::PaneCommand;
 use crate::protocol::payload::BlobId;
 use crate::protocol::playback::{Match, Playback, Query};
-use crate::protocol::ports::Host;
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::ToolSpec;
-use crate::state::SharedState;
+use crate::state::{Host, SharedState};
 use crate::text::Lines;
 use crate::viewer::Player;
 

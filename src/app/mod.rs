@@ -14,6 +14,7 @@ pub mod terminal_prompt;
 pub use printer::{Detail, Printer};
 pub use prompts::Asking;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +33,8 @@ use crate::plugins::Plugins;
 use crate::protocol::event::Actor;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;
-use crate::reports::{self, library::Library};
+use crate::reports;
+use crate::reports::library::{Library, ORIGINALS};
 use crate::tools::{self, Catalog, Gate, Grants, Registry, Services};
 use crate::viewer::Share;
 use prompts::Prompts;
@@ -102,11 +104,13 @@ impl App {
             Some(recording) => past::take_up(recording)?,
             None => (Bus::start(new_recording(&settings)?)?, Vec::new()),
         };
-        for secret in secrets(&settings, |name| std::env::var(name).ok()) {
-            bus.secrets().conceal(&secret);
-        }
         let (dir, library) = (bus.recording().dir().to_owned(), Library::new(&settings.dirs));
+        if launch.resumes.is_none() {
+            // An earlier recording may have been in this folder.
+            library.forget(&dir);
+        }
         library.announce(&dir);
+        learn_secrets(&bus, &settings, &library);
         let share = listener.map(|listener| Share::start(listener, &bus)).transpose()?;
         share.iter().for_each(Share::announce);
         let Launch { command, subject, layout, asking, resumes, .. } = launch;
@@ -197,6 +201,22 @@ impl App {
     }
 }
 
+/// Those that are known before the first event.
+fn learn_secrets(bus: &Bus, settings: &Settings, library: &Library) {
+    let (known, dir) = (bus.secrets(), bus.recording().dir());
+    for secret in secrets(settings, |name| std::env::var(name).ok()) {
+        known.conceal(&secret);
+    }
+    if settings.shows_secrets {
+        known.show_programs();
+    }
+    known.keep_originals_in(library.private_file(dir, ORIGINALS), library.originals(dir));
+    let as_text =
+        |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
+    known.learn_variables(&std::env::vars_os().filter_map(as_text).collect());
+    known.learn_variables(&settings.target.env);
+}
+
 /// The keys and tokens that the settings hold or name.
 fn secrets(settings: &Settings, variable: impl Fn(&str) -> Option<String>) -> Vec<String> {
     let tokens = settings.plugins.values().filter_map(|plugin| match &plugin.server {
@@ -227,6 +247,7 @@ fn gate(settings: &Settings, usual: Approve, catalog: &Catalog) -> Result<Gate> 
 fn new_recording(settings: &Settings) -> Result<Writer> {
     let dir = std::path::absolute(settings.session_dir.clone().unwrap_or_else(|| new_dir(settings)))?;
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    Recording::make_room(&dir, settings.force)?;
     Writer::create(&dir, Header::new(&name, &settings.target.host))
 }
 

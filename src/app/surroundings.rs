@@ -12,6 +12,7 @@ use crate::config::Settings;
 use crate::exec::is_credential;
 use crate::protocol::invocation::Surroundings;
 use crate::reports::library::Library;
+use crate::secrets;
 
 const FILE_KIND: &str = "variables";
 /// These tell where a login's terminal, screen and agents are, so an old value would lead nowhere.
@@ -50,7 +51,11 @@ impl Variables {
 /// Those of a program that is started with these settings.
 pub fn present(settings: &Settings) -> Surroundings {
     let Variables { own, configured } = Variables::of(settings);
-    let mark = |(name, value): (String, String)| (name, Sha256::digest(value)[0]);
+    let mark = |(name, value): (String, String)| {
+        // Even one byte of a password's hash would help to guess it.
+        let is_secret = !secrets::in_words(&[format!("{name}={value}")]).is_empty();
+        (name, if is_secret { 0 } else { Sha256::digest(value)[0] })
+    };
     let folder = settings.target.start.folder.as_ref().unwrap_or(&settings.dirs.work);
     Surroundings {
         folder: folder.to_str().filter(|_| is_local(settings)).map(String::from),

@@ -23,7 +23,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::journal::{Blobs, Recording, Writer};
-use crate::protocol::event::{Actor, Event};
+use crate::protocol::event::Event;
 use crate::state::{SharedState, State};
 use sequencer::{Message, Sequencer, Subscriber};
 
@@ -54,7 +54,8 @@ impl Bus {
         let state = SharedState::default();
         state.update(|state| *state = past);
         let recording = writer.recording();
-        let blobs = recording.blobs();
+        let secrets = Secrets::default();
+        let blobs = recording.blobs().without(secrets.known.clone());
         let sequencer = Sequencer::new(writer, state.clone());
         // A thread of its own, since it blocks on the disk.
         std::thread::Builder::new()
@@ -68,14 +69,9 @@ impl Bus {
             state,
             recording,
             blobs,
-            secrets: Secrets::default(),
+            secrets,
             last_id: AtomicU64::new(last_id),
         })))
-    }
-
-    /// A fresh scope, with a cancellation of its own.
-    pub fn scope(&self, actor: Actor) -> Scope {
-        Scope::new(self.clone(), actor)
     }
 
     pub fn state(&self) -> &SharedState {

@@ -22,11 +22,18 @@ pub struct Scope {
     pub cancel: CancellationToken,
 }
 
-impl Scope {
-    pub(super) fn new(bus: Bus, actor: Actor) -> Self {
-        Self { bus, origin: Origin { actor, ..Origin::default() }, cancel: CancellationToken::new() }
+impl Bus {
+    /// A fresh scope, with a cancellation of its own.
+    pub fn scope(&self, actor: Actor) -> Scope {
+        Scope {
+            bus: self.clone(),
+            origin: Origin { actor, ..Origin::default() },
+            cancel: CancellationToken::new(),
+        }
     }
+}
 
+impl Scope {
     /// Is cancelled with this scope, and can also be cancelled alone.
     pub fn child(&self) -> Self {
         Self { cancel: self.cancel.child_token(), ..self.clone() }

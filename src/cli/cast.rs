@@ -6,11 +6,8 @@ use serde_json::json;
 use super::recordings::Size;
 use crate::config::Settings;
 use crate::journal::{Blobs, Recording};
-use crate::protocol::command::{Command, Interrupt};
 use crate::protocol::payload::BlobId;
-use crate::protocol::playback::Playback;
-use crate::protocol::ports::Host;
-use crate::state::State;
+use crate::state::{Host, State};
 use crate::ui::{Frames, Look};
 
 const FRAME_MICROS: u64 = 50_000;
@@ -42,15 +39,7 @@ pub fn render(recording: &Recording, Size { cols, rows }: Size, settings: &Setti
 struct Still(Blobs);
 
 impl Host for Still {
-    fn send(&self, _: Command) {}
-
-    fn interrupt(&self, _: Interrupt) {}
-
     fn blob(&self, id: &BlobId) -> Option<Vec<u8>> {
         self.0.read(id).ok()
-    }
-
-    fn playback(&self) -> Option<Playback> {
-        None
     }
 }

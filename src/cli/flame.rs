@@ -11,6 +11,7 @@ use crate::app::{App, Launch};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::exec::Executor;
+use crate::overwrite::FileKind;
 use crate::perf::{account, export, load, notes};
 use crate::profile::picture::heatmap;
 use crate::profile::read::Folding;
@@ -68,6 +69,7 @@ struct Input {
 pub async fn run(args: FlameArgs, settings: Settings) -> Result<Exit> {
     let names: Vec<_> = std::iter::once(&args.file).chain(&args.diff).collect();
     args.exports.spare(&names)?;
+    args.exports.check(&settings)?;
     let mut inputs = names.iter().map(|name| Input::read(name, &settings)).collect::<Result<Vec<_>>>()?;
     if args.exports.is_empty() && ide::has_terminal() {
         let launch = Launch { layout: "profile", ..Launch::plain("flame", None) };
@@ -142,8 +144,17 @@ impl Exports {
         *self == Self::default()
     }
 
-    fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.png, &self.svg, &self.folded].into_iter().flatten()
+    fn files(&self) -> impl Iterator<Item = (&PathBuf, FileKind)> {
+        let kinds = [FileKind::Heatmap, FileKind::FlameGraph, FileKind::FoldedStacks];
+        [&self.png, &self.svg, &self.folded]
+            .into_iter()
+            .zip(kinds)
+            .filter_map(|(path, kind)| Some((path.as_ref()?, kind)))
+    }
+
+    /// Before the work, so that none is wasted.
+    pub fn check(&self, settings: &Settings) -> Result<()> {
+        self.files().try_for_each(|(path, kind)| kind.check(path, settings.force))
     }
 
     fn lists(&self) -> bool {
@@ -152,7 +163,8 @@ impl Exports {
 
     fn spare(&self, inputs: &[&String]) -> Result<()> {
         for input in inputs {
-            self.files().try_for_each(|file| output::spare(Path::new(input.as_str()), "profile", file))?;
+            self.files()
+                .try_for_each(|(file, _)| output::spare(Path::new(input.as_str()), "profile", file))?;
         }
         Ok(())
     }

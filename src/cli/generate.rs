@@ -3,11 +3,9 @@
 use std::io::Write;
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::args::Cli;
 use super::{Exit, output};
 
 #[derive(clap::Args)]
@@ -26,10 +24,10 @@ pub struct ManArgs {}
 #[command(after_help = "Example:\n  backtrail config-example > ~/.config/backtrail/config.toml")]
 pub struct ConfigArgs {}
 
-pub fn completions(args: &CompletionsArgs) -> Exit {
+pub fn completions(args: &CompletionsArgs, mut cli: clap::Command) -> Exit {
     // The generator panics when it cannot write, as to a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "backtrail", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "backtrail", &mut script);
     print(&script)
 }
 
@@ -38,8 +36,8 @@ pub fn config_example() -> Exit {
 }
 
 /// One page for all commands, so that the common options stand once.
-pub fn manual() -> Result<Exit> {
-    let (cli, mut page) = (Cli::command(), Vec::new());
+pub fn manual(cli: clap::Command) -> Result<Exit> {
+    let mut page = Vec::new();
     let man = Man::new(cli.clone());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;

@@ -5,9 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::CommandFactory;
 
-use super::args::Cli;
 use super::subject::SubjectArgs;
 use super::{Exit, ask, mcp, output};
 use crate::app::live::{LiveHost, report};
@@ -45,10 +43,10 @@ pub fn has_terminal() -> bool {
     std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
 }
 
-pub async fn run(args: IdeArgs, settings: Settings) -> Result<Exit> {
+pub async fn run(args: IdeArgs, settings: Settings, cli: &clap::Command) -> Result<Exit> {
     let subject = args.subject.subject();
     if let Some(question) = &args.question {
-        refuse_a_slip(question, subject.is_some())?;
+        refuse_a_slip(question, subject.is_some(), cli)?;
         if args.single || !has_terminal() {
             return ask::answer(question, subject, false, settings).await;
         }
@@ -104,14 +102,13 @@ pub async fn open(
 }
 
 /// A lone word is more likely a mistyped command, or a program without its `--`, than a question.
-fn refuse_a_slip(question: &str, has_subject: bool) -> Result<()> {
+fn refuse_a_slip(question: &str, has_subject: bool, cli: &clap::Command) -> Result<()> {
     if question.contains(|c: char| c.is_whitespace() || c == '?') {
         return Ok(());
     }
     if !has_subject && is_executable(Path::new(question)) {
         bail!("`{question}` is a program. To debug it, write `backtrail -- {question}`.");
     }
-    let cli = Cli::command();
     if let Some(command) = text::nearest(question, cli.get_subcommands().map(clap::Command::get_name)) {
         bail!("There is no command `{question}`. Did you mean `{command}`? To ask it, end it with a `?`.");
     }

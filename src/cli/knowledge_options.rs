@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::options::address;
 use crate::config::Settings;
 use crate::config::knowledge::Family;
 use crate::config::model::EMBEDDING_PORT;
@@ -45,5 +44,13 @@ impl KnowledgeOptions {
         it.text_chars =
             number("LLAMA_DEBUGGER_RAG_TEXT_CHARS")?.map_or(it.text_chars, |chars| chars as usize);
         Ok(())
+    }
+}
+
+/// `HOST:PORT` as a URL has it. The host is this machine by default.
+pub(super) fn address(host: Option<&str>, port: u32) -> String {
+    match host.unwrap_or("127.0.0.1") {
+        host if host.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),
+        host => format!("{host}:{port}"),
     }
 }

@@ -6,6 +6,8 @@ mod cast;
 mod demo;
 mod doctor;
 mod doubts;
+mod exit;
+mod experiment_options;
 mod flame;
 mod generate;
 mod ide;
@@ -37,31 +39,22 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
+use crate::config::gate::Approve;
 use args::{Cli, Subcommand};
+
+use exit::Exit;
 
 /// As much as the main thread has: the frames of an unoptimised build are large.
 const STACK_BYTES: usize = 8 << 20;
 
-/// How a command that did its job ends. An error ends with status 2.
-#[derive(Clone, Copy, PartialEq)]
-enum Exit {
-    Success = 0,
-    /// It found a fault or a difference, or a tool failed.
-    Found = 1,
-}
-
-impl Exit {
-    fn found_if(found: bool) -> Self {
-        if found { Self::Found } else { Self::Success }
-    }
-}
-
 /// Runs backtrail with the process's arguments.
 pub fn main() -> ExitCode {
     let given: Vec<_> = std::env::args_os().collect();
-    match plugins::hand_over(&given).and_then(|()| run(Cli::parse_from(share::arguments()))) {
+    let command = Cli::command();
+    match plugins::hand_over(&given, &command).and_then(|()| run(command)) {
         Ok(_) if crate::app::stdout::is_lost() => ExitCode::from(2),
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
@@ -71,26 +64,31 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> Result<Exit> {
+fn run(command: clap::Command) -> Result<Exit> {
+    let matches = command.get_matches_from(share::arguments());
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(STACK_BYTES)
         .build()
         .context("cannot start the runtime")?;
-    let outcome = runtime.block_on(dispatch(cli));
+    let outcome = runtime.block_on(dispatch(&matches));
     // A thread that is blocked on stdin must not keep the process alive.
     runtime.shutdown_timeout(Duration::from_millis(50));
     outcome
 }
 
-async fn dispatch(cli: Cli) -> Result<Exit> {
+async fn dispatch(matches: &ArgMatches) -> Result<Exit> {
+    let cli = Cli::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
     // These must work while the config file has a mistake, or is being written by them.
-    let settings = match cli.command {
+    let mut settings = match cli.command {
         Some(Subcommand::Completions(_) | Subcommand::Man(_) | Subcommand::ConfigExample(_)) => {
             Default::default()
         }
         _ => cli.options.settings()?,
     };
+    let is_typed = |flag| matches.value_source(flag) == Some(ValueSource::CommandLine);
+    settings.has_agreed =
+        is_typed("yes") || (is_typed("approve") && settings.gate.approve == Some(Approve::All));
     if cli.command.is_some() && cli.ide.subject.subject().is_some() {
         anyhow::bail!("Put --pid, --name or --kernel after the command.");
     }
@@ -113,8 +111,8 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Analyze(args)) => reports::analyze(&args, &settings),
         Some(Subcommand::Compare(args)) => reports::compare(&args, &settings),
         Some(Subcommand::Verify(args)) => Box::pin(verify::run(args, settings)).await,
-        Some(Subcommand::Completions(args)) => Ok(generate::completions(&args)),
-        Some(Subcommand::Man(_)) => generate::manual(),
+        Some(Subcommand::Completions(args)) => Ok(generate::completions(&args, Cli::command())),
+        Some(Subcommand::Man(_)) => generate::manual(Cli::command()),
         Some(Subcommand::ConfigExample(_)) => Ok(generate::config_example()),
         Some(Subcommand::Record(args)) => Box::pin(lab::record::run(args, settings)).await,
         Some(Subcommand::Probe(args)) => Box::pin(lab::probe::run(args, settings)).await,
@@ -122,7 +120,7 @@ async fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Subcommand::Inject(args)) => Box::pin(lab::inject::run(args, settings)).await,
         Some(Subcommand::Bridge(args)) => Box::pin(lab::bridge::run(args, settings)).await,
         Some(Subcommand::Run(args)) => Box::pin(lab::script::run(args, settings)).await,
-        Some(Subcommand::Plugins(args)) => Box::pin(plugins::list(args, settings)).await,
-        None => Box::pin(ide::run(cli.ide, settings)).await,
+        Some(Subcommand::Plugins(args)) => Box::pin(plugins::list(args, settings, &Cli::command())).await,
+        None => Box::pin(ide::run(cli.ide, settings, &Cli::command())).await,
     }
 }

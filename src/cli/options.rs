@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::builder::BoolishValueParser;
 use etcetera::BaseStrategy;
 
+use super::knowledge_options::{KnowledgeOptions, address};
 use crate::app::files::read_toml;
 use crate::config::gate::Approve;
 use crate::config::gdb::Seconds;
@@ -54,7 +55,7 @@ pub struct Options {
     #[arg(long, short, global = true, env = "BACKTRAIL_YES", value_parser = BoolishValueParser::new())]
     yes: bool,
     #[command(flatten)]
-    knowledge: super::knowledge_options::KnowledgeOptions,
+    knowledge: KnowledgeOptions,
 
     /// What the agent or a client may do
     #[arg(long, global = true, env = "BACKTRAIL_APPROVE", value_name = "POLICY")]
@@ -65,6 +66,12 @@ pub struct Options {
     /// Record in this folder, not in a new one under the XDG data folder
     #[arg(long, global = true, env = "BACKTRAIL_SESSION_DIR", value_name = "DIR")]
     session_dir: Option<PathBuf>,
+    /// Replace a file that is there and is not of the kind being written
+    #[arg(long, global = true)]
+    force: bool,
+    /// Do not mask the passwords and tokens in the program's arguments and variables
+    #[arg(long, global = true)]
+    show_secrets: bool,
     /// Let others follow this run with `backtrail replay URL`; on a free loopback port by default
     #[arg(long, global = true, value_name = "HOST:PORT", require_equals = true)]
     #[arg(num_args = 0..=1, default_missing_value = "0")]
@@ -84,7 +91,7 @@ pub struct Options {
     source_map: Vec<(String, String)>,
 
     #[command(flatten)]
-    experiments: super::lab::ExperimentOptions,
+    experiments: super::experiment_options::ExperimentOptions,
 
     /// In place of config.toml in the XDG config folder
     #[arg(long, global = true, env = "BACKTRAIL_CONFIG", value_name = "FILE")]
@@ -143,6 +150,8 @@ impl Options {
         settings.session_dir = self.session_dir;
         settings.share = self.share;
         settings.build = self.build.filter(|command| !command.trim().is_empty());
+        settings.force = self.force;
+        settings.shows_secrets = self.show_secrets;
     }
 
     fn llama_url(&self) -> Option<String> {
@@ -151,14 +160,6 @@ impl Options {
         }
         let port = self.llama_port.unwrap_or(CHAT_PORT);
         Some(format!("http://{}/v1", address(self.llama_host.as_deref(), port.into())))
-    }
-}
-
-/// `HOST:PORT` as a URL has it. The host is this machine by default.
-pub(super) fn address(host: Option<&str>, port: u32) -> String {
-    match host.unwrap_or("127.0.0.1") {
-        host if host.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),
-        host => format!("{host}:{port}"),
     }
 }
 

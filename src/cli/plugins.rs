@@ -6,10 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use serde_json::json;
 
-use super::args::Cli;
 use super::{Exit, output};
 use crate::config::Settings;
 use crate::llm::programs::{folders_on_path, is_executable, on_path};
@@ -32,10 +30,10 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn list(args: Args, settings: Settings) -> Result<Exit> {
+pub async fn list(args: Args, settings: Settings, cli: &clap::Command) -> Result<Exit> {
     let plugins = Plugins::start(&settings.plugins).await;
     plugins.shut_down().await;
-    let (mut servers, mut lines, commands) = (Vec::new(), Vec::new(), commands());
+    let (mut servers, mut lines, commands) = (Vec::new(), Vec::new(), commands(cli));
     for plugin in &plugins.0 {
         let specs: Vec<_> = plugin.tools.iter().flatten().map(|(spec, _)| spec).collect();
         let problem = plugin.tools.as_ref().err();
@@ -61,10 +59,10 @@ pub async fn list(args: Args, settings: Settings) -> Result<Exit> {
 }
 
 /// Becomes `backtrail-NAME` if the first argument names one. Returns only when it does not, or on a failure.
-pub fn hand_over(arguments: &[OsString]) -> Result<()> {
+pub fn hand_over(arguments: &[OsString], cli: &clap::Command) -> Result<()> {
     let [_, name, rest @ ..] = arguments else { return Ok(()) };
     let program =
-        name.to_str().filter(|name| is_free(name)).and_then(|name| on_path(format!("{PREFIX}{name}")));
+        name.to_str().filter(|name| is_free(name, cli)).and_then(|name| on_path(format!("{PREFIX}{name}")));
     let Some(program) = program else { return Ok(()) };
     let mut command = std::process::Command::new(&program);
     command.args(rest).envs(std::env::current_exe().map(|own| ("BACKTRAIL", own)));
@@ -72,18 +70,18 @@ pub fn hand_over(arguments: &[OsString]) -> Result<()> {
 }
 
 /// A plugin cannot take the place of one of backtrail's own commands.
-fn is_free(name: &str) -> bool {
+fn is_free(name: &str, cli: &clap::Command) -> bool {
     let is_word = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    is_word && name != "help" && Cli::command().find_subcommand(name).is_none()
+    is_word && name != "help" && cli.find_subcommand(name).is_none()
 }
 
 /// By name. The first on PATH counts.
-fn commands() -> BTreeMap<String, PathBuf> {
+fn commands(cli: &clap::Command) -> BTreeMap<String, PathBuf> {
     let entries = folders_on_path().into_iter().rev().flat_map(std::fs::read_dir).flatten().flatten();
     let command = |entry: std::fs::DirEntry| {
         let name = entry.file_name().to_str()?.strip_prefix(PREFIX)?.to_owned();
-        (is_free(&name) && is_executable(&entry.path())).then(|| (name, entry.path()))
+        (is_free(&name, cli) && is_executable(&entry.path())).then(|| (name, entry.path()))
     };
     entries.filter_map(command).collect()
 }

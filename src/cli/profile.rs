@@ -50,6 +50,7 @@ pub async fn run(args: ProfileArgs, settings: Settings) -> Result<Exit> {
         .filter(|it| !matches!(it, Subject::Core { .. } | Subject::Remote { .. } | Subject::Kernel { .. }));
     let subject =
         subject.context("Name something that runs: `-- PROGRAM ARGS`, --pid N or --name PROCESS.")?;
+    exports.check(&settings)?;
     let launch = Launch { layout: "profile", ..Launch::plain("profile", Some(subject)) };
     let mut arguments = json!({
         "duration": duration, "frequency": frequency, "call_graph": call_graph, "output": output,

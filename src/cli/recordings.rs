@@ -5,17 +5,17 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
-use clap::CommandFactory;
-use clap::parser::ValueSource;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::args::Cli;
-use super::{output, share};
+use super::output;
 use crate::app::terminal_prompt;
 use crate::config::Settings;
-use crate::config::gate::Approve;
+use crate::exec::is_credential;
 use crate::journal::Recording;
 use crate::protocol::prompt::{Prompt, Reply};
+use crate::reports::describe;
 use crate::reports::library::Library;
 
 /// Less than this is indexed in a blink.
@@ -23,6 +23,25 @@ const SLOW_BYTES: u64 = 8 << 20;
 
 pub fn open(name: &Path, settings: &Settings) -> Result<Recording> {
     Library::new(&settings.dirs).open(name)
+}
+
+/// Puts the real values back into a recorded subject or check. The error says what is missing, and how to give it.
+pub fn reveal<T: Serialize + DeserializeOwned>(
+    recorded: &T,
+    recording: &Recording,
+    settings: &Settings,
+) -> Result<T> {
+    let mut json = serde_json::to_value(recorded)?;
+    let variable = |name: &str| std::env::var(name).ok().filter(|_| !is_credential(name));
+    if let Err(masked) = Library::new(&settings.dirs).originals(recording.dir()).restore(&mut json, variable)
+    {
+        bail!(
+            "The recording has `{}`, and the secret's value is not on this machine. Set it if it is a variable, or \
+             give the program with its arguments after --.",
+            describe::label(&masked)
+        );
+    }
+    Ok(serde_json::from_value(json)?)
 }
 
 #[derive(Clone, Copy)]
@@ -59,12 +78,9 @@ pub fn progress() -> impl FnMut(u64, u64) -> bool {
     }
 }
 
-/// Asks on the terminal. Only this command line can answer in advance: a variable or a config file was set before
-/// the question was known.
+/// Asks on the terminal.
 pub async fn consent(question: &str, settings: &Settings) -> Result<()> {
-    let matches = Cli::command().get_matches_from(share::arguments());
-    let is_typed = |flag| matches.value_source(flag) == Some(ValueSource::CommandLine);
-    if is_typed("yes") || (is_typed("approve") && settings.gate.approve == Some(Approve::All)) {
+    if settings.has_agreed {
         return Ok(());
     }
     if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {

@@ -10,8 +10,8 @@ use crate::app::signals;
 use crate::config::Settings;
 use crate::journal::Recording;
 use crate::protocol::event::Seq;
-use crate::protocol::ports::Host;
 use crate::reports::library::Library;
+use crate::state::Host;
 use crate::ui;
 use crate::viewer::{Follower, Player, is_shared_url};
 

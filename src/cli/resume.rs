@@ -76,6 +76,7 @@ pub async fn run(args: ResumeArgs, mut settings: Settings) -> Result<Exit> {
         _ => None,
     });
     let folder = folder.last().filter(|_| args.subject == SubjectArgs::default());
+    let subject = recordings::reveal(&subject, &recording, &settings)?;
     let launch = Launch { resumes: Some(recording), ..Launch::plain("resume", subject) };
     if let Some(question) = args.question.as_ref().filter(|_| is_plain) {
         let app = App::start(settings, launch)?;

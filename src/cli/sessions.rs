@@ -1,5 +1,7 @@
 //! `backtrail sessions`.
 
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +11,8 @@ use super::recordings::{self, Size};
 use super::reports::{AnalyzeArgs, analyze};
 use super::{Exit, cast, output, prune};
 use crate::config::Settings;
-use crate::journal::{self, Recording, pack};
+use crate::journal::{self, Recording};
+use crate::overwrite::FileKind;
 use crate::reports::library::{Library, Session};
 use crate::reports::{Analysis, whole_story};
 
@@ -91,7 +94,7 @@ pub async fn run(command: Command, settings: &Settings) -> Result<Exit> {
         }
         Command::Show(args) => return analyze(&args, settings),
         Command::Export(args) => export(&args, settings)?,
-        Command::Pack { recording, output } => pack(&library.open(&recording)?, output)?,
+        Command::Pack { recording, output } => pack(&library.open(&recording)?, output, settings)?,
         Command::Delete(args) => prune::run(&args, settings).await?,
     }
     Ok(Exit::Success)
@@ -121,7 +124,7 @@ fn export(args: &ExportArgs, settings: &Settings) -> Result<()> {
     };
     match args.output.as_ref().filter(|path| *path != "-") {
         Some(path) => {
-            check_output(path, &recording)?;
+            check_output(path, FileKind::Export, settings)?;
             journal::save_private(path, text.as_bytes())
                 .with_context(|| format!("cannot write {}", path.display()))
         }
@@ -132,14 +135,18 @@ fn export(args: &ExportArgs, settings: &Settings) -> Result<()> {
     }
 }
 
-fn pack(recording: &Recording, path: Option<PathBuf>) -> Result<()> {
+fn pack(recording: &Recording, path: Option<PathBuf>, settings: &Settings) -> Result<()> {
     // Not the header's name, which a stranger may have chosen.
     let name = recording.dir().file_name().unwrap_or("recording".as_ref()).to_string_lossy();
     let path = path.unwrap_or_else(|| format!("{name}.backtrail").into());
-    check_output(&path, recording)?;
+    check_output(&path, FileKind::Pack, settings)?;
+    ensure!(
+        settings.force || !is_last_copy(&path, recording, settings),
+        "{} is a pack of another recording, which is not on this machine. Name another file, or replace it with --force.",
+        path.display()
+    );
     Analysis::of(recording)?.damage.iter().for_each(|sentence| output::warn(sentence));
-    let sha256 =
-        pack::write(recording, &path).with_context(|| format!("cannot pack into {}", path.display()))?;
+    let sha256 = recording.pack(&path).with_context(|| format!("cannot pack into {}", path.display()))?;
     output::line(&path.to_string_lossy());
     output::warn(&format!(
         "{}, SHA-256 {sha256}. It holds the run's source, values and output.",
@@ -148,9 +155,23 @@ fn pack(recording: &Recording, path: Option<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-/// The file is replaced in one step, which must not befall a device or the recording itself.
-fn check_output(path: &Path, recording: &Recording) -> Result<()> {
-    let Ok(real) = path.canonicalize() else { return Ok(()) };
-    ensure!(real.is_file() && !path.is_symlink(), "{} is no regular file. Name another.", path.display());
-    output::spare(&recording.events_path(), "recording", path)
+/// The file is replaced in one step, which must not befall a device or a link.
+fn check_output(path: &Path, kind: FileKind, settings: &Settings) -> Result<()> {
+    let is_regular = path.symlink_metadata().map_or(true, |about| about.is_file());
+    ensure!(is_regular, "{} is no regular file. Name another.", path.display());
+    kind.check(path, settings.force)
+}
+
+/// Whether `path` is a pack whose events are neither in `new` nor in the library.
+fn is_last_copy(path: &Path, new: &Recording, settings: &Settings) -> bool {
+    let Ok(old) = Recording::open(path) else { return false };
+    let bytes = |it: &Recording| {
+        File::open(it.events_path()).map(|file| BufReader::new(file).bytes().map_while(Result::ok))
+    };
+    let has_all = |it: &Recording| match (bytes(&old), bytes(it)) {
+        (Ok(mut old), Ok(mut other)) => old.all(|byte| other.next() == Some(byte)),
+        _ => false,
+    };
+    let mut others = Library::new(&settings.dirs).list().into_iter().flat_map(|it| Recording::open(&it.dir));
+    !has_all(new) && !others.any(|it| has_all(&it))
 }

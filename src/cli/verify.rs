@@ -54,7 +54,8 @@ struct Verified {
 }
 
 pub async fn run(args: VerifyArgs, mut settings: Settings) -> Result<Exit> {
-    let mut report = Analysis::of(&recordings::open(&args.recording, &settings)?)?;
+    let recording = recordings::open(&args.recording, &settings)?;
+    let mut report = Analysis::of(&recording)?;
     report.damage.iter().for_each(|sentence| output::warn(sentence));
     let given = args.subject.subject();
     let subject = repeat::subject(&report, &args.subject, &mut settings)?;
@@ -69,12 +70,23 @@ pub async fn run(args: VerifyArgs, mut settings: Settings) -> Result<Exit> {
         Some(Subject::Program(given)) => given,
         _ => args.subject.applied_to(Invocation::default()),
     };
-    let flaw = |steps: &[Step]| {
+    report.subject = recordings::reveal(&report.subject, &recording, &settings).unwrap_or(report.subject);
+    // The plan is shown masked, and only the run gets the real values.
+    let revealed = |finding: &Finding| {
+        let mut finding = finding.clone();
+        for step in &mut finding.check {
+            step.arguments = recordings::reveal(&step.arguments, &recording, &settings)?;
+        }
+        anyhow::Ok((recordings::reveal(&subject, &recording, &settings)?, finding))
+    };
+    let flaw = |finding: &Finding| {
         let gone = "it is about a process by its id. Name the one to check with --pid or --name";
-        check::flaw(steps).or(is_gone.then(|| gone.into()))
+        check::flaw(&finding.check)
+            .or(is_gone.then(|| gone.into()))
+            .or_else(|| revealed(finding).err().map(|it| it.to_string()))
     };
 
-    let runnable: Vec<_> = report.findings.iter().filter(|it| flaw(&it.finding.check).is_none()).collect();
+    let runnable: Vec<_> = report.findings.iter().filter(|it| flaw(&it.finding).is_none()).collect();
     if !runnable.is_empty() {
         let mut plan = format!("On the target {}", settings.target.host);
         plan += &subject
@@ -103,16 +115,17 @@ pub async fn run(args: VerifyArgs, mut settings: Settings) -> Result<Exit> {
 
     let (mut all, mut was_hindered) = (Vec::new(), false);
     for it in &report.findings {
-        let (verdict, session) = match flaw(&it.finding.check) {
+        let (verdict, session) = match flaw(&it.finding) {
             Some(reason) => (Verdict::NotCheckable { reason }, None),
             None => {
+                let (subject, finding) = revealed(&it.finding)?;
                 let mut settings = settings.clone();
                 if runnable.len() > 1 {
                     settings.session_dir =
                         settings.session_dir.map(|dir| dir.join(format!("finding-{}", it.seq)));
                 }
-                let app = App::start(settings, Launch::plain("verify", subject.clone()))?;
-                (fresh_run(&app, &it.finding, &report, &typed).await?, Some(app.dir.clone()))
+                let app = App::start(settings, Launch::plain("verify", subject))?;
+                (fresh_run(&app, &finding, &report, &typed).await?, Some(app.dir.clone()))
             }
         };
         was_hindered |= !it.finding.check.is_empty() && matches!(verdict, Verdict::NotCheckable { .. });

@@ -43,6 +43,15 @@ pub struct Settings {
     /// Where to serve this run's events.
     #[serde(skip)]
     pub share: Option<String>,
+    /// The program's secrets are not masked.
+    #[serde(skip)]
+    pub shows_secrets: bool,
+    /// A file of another kind may be replaced.
+    #[serde(skip)]
+    pub force: bool,
+    /// By a flag. A variable or a config file was set before the question was known, and cannot answer it.
+    #[serde(skip)]
+    pub has_agreed: bool,
     /// By a flag or a variable, and not by default.
     #[serde(skip)]
     pub is_target_named: bool,

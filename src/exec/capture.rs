@@ -165,8 +165,11 @@ impl Capture {
     }
 
     pub async fn finish(mut self, status: Status) -> Output {
-        let blob = match std::mem::replace(&mut self.spooling, Spooling::Failed) {
-            Spooling::To(mut spool, mask) => spool.write(&mask.finish()).and_then(|()| spool.finish()).ok(),
+        let blob = match (std::mem::replace(&mut self.spooling, Spooling::Failed), &self.wire) {
+            (Spooling::To(mut spool, mut mask), Some(wire)) => {
+                let rest = wire.scope.bus.secrets().mask_chunk(&mut mask, None);
+                spool.write(&rest).and_then(|()| spool.finish()).ok()
+            }
             _ => None,
         };
         self.release_held(blob.clone()).await;
@@ -197,7 +200,7 @@ impl Spooling {
                 }
             }
             Self::To(spool, mask) => {
-                if spool.write(&scope.bus.secrets().mask_chunk(mask, data)).is_err() {
+                if spool.write(&scope.bus.secrets().mask_chunk(mask, Some(data))).is_err() {
                     *self = Self::Failed;
                 }
             }

@@ -1,11 +1,14 @@
 //! One `sh` on the target, as the two transports offer it.
 
 use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio_util::sync::DropGuard;
 
-use super::Writer;
 use crate::protocol::wire::{Status, Stream};
+
+pub type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;
+pub type Writer = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 
 /// How many pieces may wait for their reader.
 pub(super) const QUEUE_PIECES: usize = 16;

@@ -5,15 +5,8 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::run::Launch;
-use super::{Command, Executor, quote};
+use super::{Command, Enclosure, Executor, quote};
 use crate::bus::Scope;
-
-pub struct Enclosure {
-    /// The words that run a command inside. Its working folder and its own words follow them.
-    pub enter: Vec<String>,
-    /// The shell that a debugger must start its program with.
-    pub start_shell: String,
-}
 
 impl Executor {
     /// All commands of the executor that this gives run inside. Paths and process ids are those seen there.

@@ -10,11 +10,10 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::enclosure::Enclosure;
 use super::link::{Link, LinkReport};
 use super::shell::{Frame, Shell, start_persistently};
 use super::ssh::{Address, Connection, Route};
-use super::sudo::Sudo;
+use super::sudo_access::Sudo;
 use super::{Command, local, lock, quote};
 use crate::bus::{Bus, Scope};
 use crate::config::target::Start;
@@ -31,6 +30,14 @@ const SHUT_DOWN_TIMEOUT: Duration = Duration::from_secs(4);
 
 const ASK_ACCOUNT: &str =
     r#"printf '%s\0' "$(id -u)" "$HOME" "$PWD" "$(command -v bash)"; cat /proc/self/environ 2>/dev/null; :"#;
+
+/// The way into a sandbox.
+pub struct Enclosure {
+    /// The words that run a command inside. Its working folder and its own words follow them.
+    pub enter: Vec<String>,
+    /// The shell that a debugger must start its program with.
+    pub start_shell: String,
+}
 
 /// The account that commands run as.
 pub struct Account {
@@ -150,7 +157,7 @@ impl Executor {
             let (text, added) = (output.stdout_text(), self.env());
             let mut fields = text.split('\0').map(String::from);
             let mut next = || fields.next().context("The target's shell did not tell its user and folder.");
-            Ok(Account {
+            let account = Account {
                 is_root: next()? == "0",
                 home: next()?,
                 cwd: next()?,
@@ -161,7 +168,9 @@ impl Executor {
                     })
                     .filter(|(name, _)| !added.contains_key(name))
                     .collect(),
-            })
+            };
+            scope.bus.secrets().learn_variables(&account.variables);
+            Ok(account)
         };
         scope.cancellable(self.0.account.get_or_try_init(ask)).await?
     }

@@ -12,11 +12,13 @@ mod link;
 mod local;
 mod lookup;
 mod process;
+mod process_secrets;
 mod run;
 mod shell;
 mod ssh;
 mod stat;
 mod sudo;
+mod sudo_access;
 mod targets;
 #[cfg(test)]
 pub mod testing;
@@ -26,14 +28,13 @@ mod transfer;
 mod tunnel;
 
 pub use capture::SPOOL_CAP_BYTES;
+pub use channel::{Reader, Writer};
 pub use command::{Command, Output, quote};
-pub use enclosure::Enclosure;
-pub use executor::Executor;
+pub use executor::{Enclosure, Executor};
 pub use files::{WriteOptions, Written};
 pub use invocation::shell_line;
 pub use local::is_credential;
-
-pub use process::{Control, Process, Reader, Writer};
+pub use process::{Control, Process};
 pub use ssh::Address;
 pub use stat::Stat;
 pub use targets::Targets;

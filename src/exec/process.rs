@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use bytes::{Buf, Bytes};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::sync::watch;
 
 use super::capture::{Tail, WireEntry};
-use super::channel::Piece;
+use super::channel::{Piece, Reader, Writer};
 use super::shell::{Framed, Shell, start_persistently};
 use super::{Command, Executor, command, lock};
 use crate::bus::Scope;
@@ -23,9 +23,6 @@ const STDERR_TAIL_BYTES: usize = 4096;
 const PAUSE_AT_BYTES: usize = 8 << 20;
 /// A process that did not stop loses its channel here.
 const GIVE_UP_AT_BYTES: usize = 64 << 20;
-
-pub type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;
-pub type Writer = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 
 /// Its parts may be moved apart. When all of them are dropped the channel closes, which sends no signal: the
 /// process meets the end of its input and a broken pipe. `scope.cancel` governs only its start.

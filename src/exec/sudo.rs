@@ -1,14 +1,11 @@
 //! Runs a command as root. The password and the variables travel on standard input, never in arguments.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail};
-use tokio::sync::Mutex;
 
 use super::run::Launch;
+use super::sudo_access::Access;
 use super::{Command, Executor, quote};
 use crate::bus::Scope;
-use crate::protocol::ports::Prompter;
 use crate::protocol::prompt::{Input, Prompt, Reply};
 
 const PASSWORD_VARIABLE: &str = "BACKTRAIL_SUDO_PASSWORD";
@@ -18,24 +15,6 @@ const ATTEMPTS: usize = 3;
 const RECEIVER: &str = r#"while IFS= read -r l && [ "$l" != "$0" ]; do :; done; s=
 while IFS= read -r l && [ "$l" != "$0" ]; do s="$s$l
 "; done; [ "$l" = "$0" ] || exit 126; eval "$s"; exec "$@""#;
-
-#[derive(Clone)]
-enum Access {
-    Free,
-    Password(String),
-}
-
-pub(super) struct Sudo {
-    prompter: Arc<dyn Prompter>,
-    /// Held while asking, so that the person is asked once.
-    access: Mutex<Option<Access>>,
-}
-
-impl Sudo {
-    pub fn new(prompter: Arc<dyn Prompter>) -> Self {
-        Self { prompter, access: Mutex::default() }
-    }
-}
 
 impl Executor {
     pub(super) async fn elevated(&self, surroundings: &str, words: &str, scope: &Scope) -> Result<Launch> {

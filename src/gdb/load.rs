@@ -65,10 +65,15 @@ impl Debugger {
         };
         let core = match subject {
             Subject::Core { core, .. } => {
-                Some(self.copy_for_gdb(&self.find_core(core, scope).await?, scope).await?)
+                let core = self.find_core(core, scope).await?;
+                self.target().learn_core_secrets(&core, scope).await;
+                Some(self.copy_for_gdb(&core, scope).await?)
             }
             _ => None,
         };
+        if let Some(pid) = pid {
+            self.target().learn_process_secrets(pid, self.placement.sudo, scope).await;
+        }
         let symbols = match &file {
             Some(path) => Some(self.file_for_gdb(path, scope).await?),
             None => None,

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use crate::protocol::payload::BlobId;
+use crate::secrets::Known;
 use crate::text::Lines;
 
 const MAX_READ_BYTES: u64 = 1 << 30;
@@ -17,11 +18,17 @@ const MAX_READ_BYTES: u64 = 1 << 30;
 pub struct Blobs {
     dir: PathBuf,
     texts: Arc<Mutex<HashMap<BlobId, Weak<Lines>>>>,
+    secrets: Arc<RwLock<Known>>,
 }
 
 impl Blobs {
     pub(super) fn of(recording: &Path) -> Self {
-        Self { dir: recording.join(super::BLOBS_DIR), texts: Arc::default() }
+        Self { dir: recording.join(super::BLOBS_DIR), texts: Arc::default(), secrets: Arc::default() }
+    }
+
+    /// `store` will blank these. Whoever uses `spool` masks what it writes.
+    pub fn without(self, secrets: Arc<RwLock<Known>>) -> Self {
+        Self { secrets, ..self }
     }
 
     pub fn path(&self, id: &BlobId) -> PathBuf {
@@ -43,7 +50,8 @@ impl Blobs {
 
     pub fn store(&self, bytes: &[u8]) -> io::Result<BlobId> {
         let mut spool = self.spool(u64::MAX)?;
-        spool.write(bytes)?;
+        let blanked = self.secrets.read().unwrap_or_else(PoisonError::into_inner).blank(bytes);
+        spool.write(blanked.as_deref().unwrap_or(bytes))?;
         spool.finish()
     }
 

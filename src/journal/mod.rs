@@ -6,7 +6,7 @@ mod damage;
 mod events;
 mod header;
 mod index;
-pub mod pack;
+mod pack;
 mod recording;
 mod snapshots;
 #[cfg(test)]
@@ -28,6 +28,8 @@ use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
+
+use crate::protocol::payload::BlobId;
 
 const EVENTS_FILE: &str = "events.jsonl";
 const HEADER_FILE: &str = "session.json";
@@ -77,4 +79,22 @@ fn read_regular(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(length as usize);
     file.take(max_bytes).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// Whether a recording can have a file of this name. No such name leads out of its folder.
+fn is_own_file(name: &str) -> bool {
+    match name.split_once('/') {
+        None => [EVENTS_FILE, HEADER_FILE, SUMMARY_FILE].contains(&name),
+        Some((BLOBS_DIR, id)) => BlobId::try_from(id.to_owned()).is_ok(),
+        Some((SNAPSHOTS_DIR, file)) => file.ends_with(".bin.z") && file.len() <= 100 && !file.contains('/'),
+        Some(_) => false,
+    }
+}
+
+fn private_temporary_dir() -> io::Result<tempfile::TempDir> {
+    use std::os::unix::fs::PermissionsExt;
+    tempfile::Builder::new()
+        .prefix("backtrail-")
+        .permissions(std::fs::Permissions::from_mode(0o700))
+        .tempdir()
 }

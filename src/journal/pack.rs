@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::recording::{is_own_file, private_temporary_dir};
-use super::{FORMAT, Recording, check_format};
+use super::{FORMAT, check_format, is_own_file, private_temporary_dir};
 use crate::protocol::payload::hex;
 
 const MANIFEST: &str = "manifest.json";
@@ -52,11 +51,10 @@ impl Manifest {
     }
 }
 
-/// Gives the SHA-256 of the pack itself.
-pub fn write(recording: &Recording, path: &Path) -> Result<String> {
-    let open = |name: &str| super::open_regular(&recording.dir().join(name));
+pub(super) fn write(dir: &Path, files: Vec<String>, path: &Path) -> Result<String> {
+    let open = |name: &str| super::open_regular(&dir.join(name));
     let mut manifest = Manifest { format: FORMAT.into(), files: BTreeMap::new() };
-    for name in recording.files() {
+    for name in files {
         let listed = open(&name).and_then(|file| copy(file, io::sink())).context(name.clone())?;
         manifest.files.insert(name, listed);
     }

@@ -6,12 +6,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-use super::{BLOBS_DIR, CACHE_FILE, EVENTS_FILE, HEADER_FILE, SNAPSHOTS_DIR, SUMMARY_FILE};
-use super::{Blobs, Cursor, Events, Header, pack};
-use crate::protocol::payload::BlobId;
+use super::{
+    BLOBS_DIR, CACHE_FILE, EVENTS_FILE, HEADER_FILE, SNAPSHOTS_DIR, SUMMARY_FILE, is_own_file,
+    private_temporary_dir,
+};
+use super::{Blobs, Cursor, Events, FORMAT, Header, pack};
+use crate::text::decode;
+
+const MAX_SUMMARY_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub struct Recording {
@@ -36,6 +41,33 @@ impl Recording {
             bail!("{} is not a recording: {why}. `backtrail sessions list` shows yours.", path.display());
         }
         Ok(recording)
+    }
+
+    /// Whether the file at `path` is a part of a recording.
+    pub fn owns(path: &Path) -> bool {
+        path.ancestors().skip(1).take(2).any(|dir| {
+            let name = path.strip_prefix(dir).unwrap_or(path).to_string_lossy();
+            is_own_file(&name) && dir.join(EVENTS_FILE).is_file()
+        })
+    }
+
+    /// Before a recording is made in `dir`, which may have other files by the names of a recording's.
+    pub fn make_room(dir: &Path, force: bool) -> Result<()> {
+        if dir.join(EVENTS_FILE).exists() {
+            return Ok(());
+        }
+        for path in [HEADER_FILE, SUMMARY_FILE, CACHE_FILE].map(|name| dir.join(name)) {
+            if is_foreign(&path) {
+                let name = path.display();
+                ensure!(
+                    force,
+                    "{name} is already there, and is no part of a recording. Give --session-dir another folder, or \
+                     replace the file with --force."
+                );
+                std::fs::remove_file(&path).with_context(|| format!("cannot replace {name}"))?;
+            }
+        }
+        Ok(())
     }
 
     /// An empty one, which lasts as long as its clones. The file is for appending events.
@@ -115,7 +147,9 @@ impl Recording {
     }
 
     pub fn save_summary(&self, markdown: &str) -> io::Result<()> {
-        super::save_private(&self.dir.join(SUMMARY_FILE), markdown.as_bytes())
+        let path = self.dir.join(SUMMARY_FILE);
+        // The program may have written one of its own in the meantime.
+        if is_foreign(&path) { Ok(()) } else { super::save_private(&path, markdown.as_bytes()) }
     }
 
     /// The regular files that belong to it, without its cache, by their paths inside it.
@@ -136,6 +170,11 @@ impl Recording {
         names
     }
 
+    /// Gives the SHA-256 of the pack.
+    pub fn pack(&self, path: &Path) -> Result<String> {
+        pack::write(&self.dir, self.files(), path)
+    }
+
     pub fn bytes(&self) -> u64 {
         let names = self.files().into_iter().chain([CACHE_FILE.into()]);
         names.filter_map(|name| self.dir.join(name).symlink_metadata().ok()).map(|file| file.len()).sum()
@@ -148,6 +187,9 @@ impl Recording {
             bail!("{dir} is still being recorded. End that run first.");
         }
         for name in self.files() {
+            if name == SUMMARY_FILE && is_foreign(&self.dir.join(&name)) {
+                continue;
+            }
             std::fs::remove_file(self.dir.join(&name))
                 .with_context(|| format!("cannot delete {dir}/{name}"))?;
         }
@@ -166,20 +208,10 @@ impl Recording {
     }
 }
 
-/// Whether a recording can have a file of this name. No such name leads out of its folder.
-pub(super) fn is_own_file(name: &str) -> bool {
-    match name.split_once('/') {
-        None => [EVENTS_FILE, HEADER_FILE, SUMMARY_FILE].contains(&name),
-        Some((BLOBS_DIR, id)) => BlobId::try_from(id.to_owned()).is_ok(),
-        Some((SNAPSHOTS_DIR, file)) => file.ends_with(".bin.z") && file.len() <= 100 && !file.contains('/'),
-        Some(_) => false,
-    }
-}
-
-pub(super) fn private_temporary_dir() -> io::Result<TempDir> {
-    use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new()
-        .prefix("backtrail-")
-        .permissions(std::fs::Permissions::from_mode(0o700))
-        .tempdir()
+/// Whether something is there that is neither a recording's summary nor its header.
+fn is_foreign(path: &Path) -> bool {
+    let text = super::read_regular(path, MAX_SUMMARY_BYTES).map(|bytes| decode(&bytes));
+    let is_own =
+        |text: String| text.starts_with("# Recording ") || text.contains(&format!("\"format\": \"{FORMAT}"));
+    path.symlink_metadata().is_ok() && !text.is_ok_and(is_own)
 }

@@ -1,24 +1,39 @@
 //! One target: what it is, and where its places are. The files beside this one add what can be done with it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::files;
 use super::firmware::image::Image;
 use super::firmware::layout::{Layout, Member};
 use super::firmware::schema::Schema;
 use super::firmware::symbols::{Kind, Symbols};
-use super::hits::Ledger;
-use super::{Common, files};
-use crate::bus::Scope;
+use super::ledger::Ledger;
+use crate::bus::{Bus, Scope};
+use crate::config::Settings;
+use crate::exec::lock;
 use crate::gdb::{Architecture, Debugger, Move, Phase};
-use crate::protocol::lab::{LabEvent, Missing};
+use crate::protocol::event::Actor;
+use crate::protocol::lab::{LabEvent, Missing, Snapshot};
 use crate::protocol::memory_place::MemoryPlace;
 use crate::protocol::subject::Subject;
 use crate::text;
+
+pub(super) const COLLECT_EVERY: Duration = Duration::from_millis(100);
+
+/// What the benches of a run share.
+pub(super) struct Common {
+    pub settings: Arc<Settings>,
+    /// The user's, with its bias.
+    pub symbols: Symbols,
+    pub schemas: Vec<Schema>,
+    pub snapshots: Mutex<Vec<Snapshot>>,
+}
 
 pub struct Bench {
     pub session: String,
@@ -120,7 +135,7 @@ impl Bench {
         });
         let (session, ledger, turn) = (session.into(), Mutex::default(), tokio::sync::Mutex::default());
         let bench = Arc::new(Self { session, debugger, machine, subject, common, image, ledger, turn });
-        tokio::spawn(super::hits::follow(Arc::downgrade(&bench), scope.bus.clone()));
+        tokio::spawn(follow(Arc::downgrade(&bench), scope.bus.clone()));
         Ok(bench)
     }
 
@@ -255,5 +270,27 @@ impl Bench {
             Some(schema) => schema.layout.window(0, size),
             None => Layout { members, is_big_endian: self.machine.is_big_endian },
         })
+    }
+}
+
+/// Collects the hits of moves that others make: a key, the console or a `gdb_` tool.
+async fn follow(bench: Weak<Bench>, bus: Bus) {
+    let (scope, mut seen) = (bus.scope(Actor::System), 0);
+    loop {
+        tokio::time::sleep(COLLECT_EVERY).await;
+        let Some(bench) = bench.upgrade().filter(|it| !matches!(it.debugger.phase(), Phase::Ended(_))) else {
+            return;
+        };
+        let epoch = bench.debugger.epoch();
+        let is_due = (epoch != seen || bench.debugger.phase().is_running())
+            && lock(&bench.ledger).armed().next().is_some();
+        if is_due
+            && bench.debugger.is_idle()
+            && let Ok(_turn) = bench.turn.try_lock()
+        {
+            seen = epoch;
+            // The next round, or the next tool, takes them.
+            let _ = bench.collect(&scope).await;
+        }
     }
 }

@@ -1,22 +1,17 @@
 //! Takes hits from gdb, gives them names and fields, and records them.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Weak;
-use std::time::Duration;
-
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::firmware::layout::{self, Layout};
+use super::ledger::Armed;
 use super::{Bench, lock};
-use crate::bus::{Bus, Scope};
+use crate::bus::Scope;
 use crate::gdb::Phase;
-use crate::protocol::event::Actor;
-use crate::protocol::lab::{Capture, Change, Hit, HitKind, Hook, LabEvent};
+use crate::protocol::lab::{Capture, Change, Hit, HitKind, LabEvent};
 use crate::protocol::memory_place::hex_bytes;
 
-pub(super) const COLLECT_EVERY: Duration = Duration::from_millis(100);
 /// Older ones are in the recording only.
 const MAX_KEPT: usize = 200_000;
 const MAX_CHANGES_OF_A_HIT: usize = 64;
@@ -24,70 +19,10 @@ const MAX_SHOWN_BYTES: usize = 32;
 /// About what one takes on the bus.
 const HIT_BYTES: usize = 256;
 
-#[derive(Default)]
-pub(super) struct Ledger {
-    pub hooks: BTreeMap<u32, Armed>,
-    /// The counts of removed hooks, by address and name.
-    retired: BTreeMap<(u64, String), u64>,
-    last_id: u32,
-    hits: VecDeque<Hit>,
-    /// Those that are no longer kept included.
-    total: u64,
-}
-
-pub(super) struct Armed {
-    pub hook: Hook,
-    /// Tells apart two hooks on the same bytes.
-    pub kind: String,
-    pub layout: Layout,
-    /// Without the returns.
-    pub count: u64,
-}
-
 #[derive(Deserialize)]
 struct Taken {
     hits: Vec<Hit>,
     has_more: bool,
-}
-
-impl Ledger {
-    pub fn next_id(&mut self) -> u32 {
-        self.last_id += 1;
-        self.last_id
-    }
-
-    pub fn armed(&self) -> impl Iterator<Item = &Armed> {
-        self.hooks.values()
-    }
-
-    /// Keeps only its count.
-    pub fn retire(&mut self, id: u32) {
-        if let Some(Armed { hook, count, .. }) = self.hooks.remove(&id) {
-            *self.retired.entry((hook.address, hook.name)).or_default() += count;
-        }
-    }
-}
-
-/// Collects the hits of moves that others make: a key, the console or a `gdb_` tool.
-pub(super) async fn follow(bench: Weak<Bench>, bus: Bus) {
-    let (scope, mut seen) = (bus.scope(Actor::System), 0);
-    loop {
-        tokio::time::sleep(COLLECT_EVERY).await;
-        let Some(bench) = bench.upgrade().filter(|it| !matches!(it.debugger.phase(), Phase::Ended(_))) else {
-            return;
-        };
-        let epoch = bench.debugger.epoch();
-        let is_due = (epoch != seen || bench.debugger.phase().is_running())
-            && lock(&bench.ledger).armed().next().is_some();
-        if is_due
-            && bench.debugger.is_idle()
-            && let Ok(_turn) = bench.turn.try_lock()
-        {
-            seen = epoch;
-            // The next round, or the next tool, takes them.
-            let _ = bench.collect(&scope).await;
-        }
-    }
 }
 
 impl Bench {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::firmware::layout::Layout;
 use super::firmware::symbols::Symbol;
-use super::hits::Armed;
+use super::ledger::Armed;
 use super::{Bench, lock};
 use crate::bus::Scope;
 use crate::protocol::lab::{Hook, LabEvent};

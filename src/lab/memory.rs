@@ -110,7 +110,7 @@ impl Bench {
         );
         // The hits that led here come first in the recording.
         self.collect(scope).await?;
-        let bytes = self.read_stopped(address, size, scope).await?;
+        let bytes = scope.bus.secrets().blank(self.read_stopped(address, size, scope).await?);
         let layout = self.layout(place, address, size, schema, scope).await?;
         let pointers = layout.pointers(&bytes);
         let names: HashMap<_, _> =

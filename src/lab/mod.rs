@@ -6,6 +6,7 @@ pub mod firmware;
 mod hits;
 mod hooks;
 pub mod inject;
+mod ledger;
 mod memory;
 mod run;
 mod tools;
@@ -28,8 +29,7 @@ use crate::gdb::{Debugger, Debuggers, Phase};
 use crate::protocol::lab::{MAIN_SESSION, Snapshot};
 use crate::protocol::subject::Subject;
 use crate::text;
-use firmware::schema::Schema;
-use firmware::symbols::Symbols;
+use bench::Common;
 
 /// Beside the main one. Each is a gdb, and often a QEMU.
 const MAX_SESSIONS: usize = 8;
@@ -39,15 +39,6 @@ pub struct Lab {
     debuggers: Arc<Debuggers>,
     common: OnceCell<Arc<Common>>,
     benches: tokio::sync::Mutex<BTreeMap<String, Arc<Bench>>>,
-}
-
-/// What the benches of a run share.
-struct Common {
-    settings: Arc<Settings>,
-    /// The user's, with its bias.
-    symbols: Symbols,
-    schemas: Vec<Schema>,
-    snapshots: Mutex<Vec<Snapshot>>,
 }
 
 impl Lab {

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::bench::paused;
-use super::hits::COLLECT_EVERY;
+use super::bench::{COLLECT_EVERY, paused};
 use super::{Bench, lock};
 use crate::bus::{Cancelled, Scope};
 use crate::gdb::mi;

@@ -168,7 +168,8 @@ impl Embedder {
     }
 
     async fn request(&self, prefix: &str, texts: &[&str], scope: &Scope) -> Result<Vec<Vec<f32>>, Error> {
-        let input: Vec<_> = texts.iter().map(|text| format!("{prefix}{text}")).collect();
+        let input: Vec<_> =
+            texts.iter().map(|text| format!("{prefix}{}", scope.bus.secrets().mask(text))).collect();
         let body = json!({"model": self.model, "input": input, "encoding_format": "float"});
         let response = self.endpoint.with_busy_limit(BUSY_LIMIT).post("embeddings", &body, scope).await?;
         let response = self.endpoint.json(response).await?;

@@ -4,6 +4,12 @@ use serde_json::{Value, json};
 
 use crate::text;
 
+#[derive(Debug, PartialEq)]
+pub enum Delta {
+    Reasoning(String),
+    Answer(String),
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
     User(String),

@@ -19,6 +19,6 @@ mod think;
 pub use client::{Client, Expect, Request};
 pub use embed::{Embedder, Embedders};
 pub use error::Error;
-pub use message::{Message, Reply, ToolCall};
+pub use message::{Delta, Message, Reply, ToolCall};
 pub use models::Models;
-pub use reply::{Completion, Delta};
+pub use reply::Completion;

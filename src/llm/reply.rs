@@ -4,14 +4,8 @@ use serde_json::Value;
 
 use super::leak::LeakFilter;
 use super::think::ThinkSplitter;
-use super::{Reply, ToolCall};
+use super::{Delta, Reply, ToolCall};
 use crate::protocol::chat::Usage;
-
-#[derive(Debug, PartialEq)]
-pub enum Delta {
-    Reasoning(String),
-    Answer(String),
-}
 
 pub struct Completion {
     pub reply: Reply,

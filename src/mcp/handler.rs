@@ -81,7 +81,7 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let mut instructions = INSTRUCTIONS.to_owned();
         if let Some(subject) = &self.registry.services.subject {
-            instructions += &format!("The user is debugging {subject}.\n");
+            instructions += &self.scope.bus.secrets().mask(&format!("The user is debugging {subject}.\n"));
         }
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("backtrail", env!("CARGO_PKG_VERSION")))

@@ -4,11 +4,11 @@ use anyhow::{Result, anyhow};
 use serde::Serialize;
 
 use super::Loaded;
-use crate::profile::lines::{self, Line};
 use crate::profile::symbol::fit;
 use crate::profile::table::Row;
 use crate::profile::units::{percent, points, time};
 use crate::profile::{Cost, FunctionId, NodeId, Profile, diff, ratio};
+use crate::profile::{Line, lines};
 use crate::text::{self, file_name, printable};
 
 pub const USUAL_LIMIT: usize = 8;

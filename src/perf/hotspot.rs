@@ -9,6 +9,7 @@ use super::data_file::Kind;
 use super::load;
 use crate::bus::{Cancelled, Scope};
 use crate::exec::{Command, Executor, quote};
+use crate::overwrite::FileKind;
 
 /// What `perf archive` writes, without its need for bash, bzip2 and room on the target.
 const ARCHIVE: &str = r#"cd -P "$HOME/.debug" || exit
@@ -30,6 +31,8 @@ pub struct Request {
     pub folder: PathBuf,
     /// Where the recording goes, if not into the folder.
     pub local_path: Option<PathBuf>,
+    /// A file of another kind at `local_path` may be replaced.
+    pub force: bool,
     pub with_symbols: bool,
     pub use_debuginfod: bool,
 }
@@ -61,6 +64,7 @@ pub async fn open(
         Some(path) if path.is_dir() => path.join("perf.data"),
         path => path.unwrap_or_else(|| folder.join("perf.data")),
     };
+    FileKind::PerfData.check(&local_path, request.force)?;
     load::download(Command::program(["cat", &file.path]), &local_path, from, scope).await?;
     let mut message = format!("The recording is at {}.", local_path.display());
 

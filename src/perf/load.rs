@@ -11,13 +11,13 @@ use tokio::io::AsyncReadExt;
 use super::data_file::{self, HEAD_BYTES, Kind};
 use super::install::Install;
 use super::parallel;
+use super::parallel::PIECE_BYTES;
 use super::workload::complaint;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, Process};
 use crate::profile::read::{Folding, Problem, Reader};
 use crate::profile::units::size;
 
-pub(super) const PIECE_BYTES: usize = 128 * 1024;
 /// perf sorts samples and loads symbols before it prints, which takes minutes on a slow board.
 const SILENCE_LIMIT: Duration = Duration::from_secs(600);
 const PROGRESS_PERIOD: Duration = Duration::from_millis(250);

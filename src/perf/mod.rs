@@ -2,11 +2,11 @@
 
 pub mod account;
 mod data_file;
-mod elf;
 pub mod export;
 pub mod hotspot;
 mod install;
 pub mod load;
+mod loaded;
 pub mod notes;
 mod parallel;
 mod profiler;
@@ -16,7 +16,8 @@ mod spared;
 pub mod stat;
 mod workload;
 
-pub use profiler::{Loaded, Profiler};
+pub use loaded::Loaded;
+pub use profiler::Profiler;
 pub use record::{CallGraph, Recording};
 pub use spared::Spared;
 pub use workload::{Job, Workload};

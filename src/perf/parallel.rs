@@ -4,8 +4,9 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::load::PIECE_BYTES;
 use crate::profile::read::{self, Folding, Reader};
+
+pub(super) const PIECE_BYTES: usize = 128 * 1024;
 
 /// Each part has its own copy of the stacks until they are joined.
 const MAX_PARTS: u64 = 8;

@@ -7,16 +7,14 @@ use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use tokio::sync::Mutex;
 
-use super::load::{self, Stamp};
+use super::load;
 use super::record::{self, Recording};
-use super::{account, notes, source_lines};
+use super::{Loaded, account, notes, source_lines};
 use crate::bus::{Cancelled, Scope};
 use crate::config::Settings;
 use crate::exec::{Executor, Targets};
 use crate::profile::Profile;
 use crate::profile::read::Folding;
-use crate::profile::table::{self, Row};
-use crate::profile::tree::CallTree;
 use crate::protocol::debug::SourceText;
 use crate::protocol::perf::{PerfEvent, StoredProfile};
 use crate::text::{decode, file_name};
@@ -24,20 +22,6 @@ use crate::text::{decode, file_name};
 const MAX_IN_MEMORY: usize = 4;
 const MAX_SOURCES: usize = 40;
 const MAX_SOURCE_BYTES: usize = 4 << 20;
-
-/// A profile that is stored in the recording.
-pub struct Loaded {
-    pub profile: Profile,
-    pub stored: StoredProfile,
-    /// The machine that has its file, and the path there.
-    pub executor: Arc<Executor>,
-    pub path: String,
-    /// How many seconds old the file was when it was opened. `None` for one that this run recorded.
-    pub age: Option<u64>,
-    pub(super) texts: BTreeMap<String, String>,
-    stamp: Option<Stamp>,
-    rows: std::sync::OnceLock<Vec<Row>>,
-}
 
 pub struct Recorded {
     pub loaded: Arc<Loaded>,
@@ -60,12 +44,6 @@ struct History {
     profiles: Vec<Arc<Loaded>>,
     /// A recording was begun and gave nothing, so the last profile is not the newest attempt.
     is_stale: bool,
-}
-
-impl Loaded {
-    pub fn rows(&self) -> &[Row] {
-        self.rows.get_or_init(|| table::rows(&self.profile, &CallTree::top_down(&self.profile, None)))
-    }
 }
 
 impl Profiler {
@@ -231,7 +209,7 @@ impl Profiler {
         }
         let blob = scope.bus.blobs().store(&serde_json::to_vec(&profile)?).context(NO_ROOM)?;
         let notes = [notes::about(&profile), warnings].concat();
-        let stored = StoredProfile { title, blob, notes, sources };
+        let stored = StoredProfile { title: scope.bus.secrets().mask(&title), blob, notes, sources };
         Ok(Loaded {
             profile,
             stored,

@@ -26,6 +26,10 @@ ls -t "$dir" | grep '\.data$' | tail -n +5 | while read -r old; do rm -f "$dir/$
 find "$dir" -name '*.part' -mmin +120 -exec rm -f {} \; 2>/dev/null
 file=${1:-$dir/$(date +%Y%m%d-%H%M%S)-$2.data}
 [ -w "${file%/*}/" ] || { echo "Cannot write $file: its folder is missing or read-only." >&2; exit 1; }
+[ -n "$3" ] || for there in "$file" "$file.old" "$file.part"; do
+  [ -f "$there" ] && [ -s "$there" ] && [ "$(head -c 8 "$there" 2>/dev/null)" != PERFILE2 ] || continue
+  echo "$there is already there, and is no perf.data. Name another file, or replace it with --force." >&2; exit 1
+done
 if [ -e "$file" ]; then
   [ -f "$file" ] || { echo "$file is not a file. Name a file to record in." >&2; exit 1; }
   mv -f "$file" "$file.old" || exit
@@ -51,6 +55,8 @@ pub struct Recording {
     pub frequency: Option<u32>,
     pub call_graph: Option<CallGraph>,
     pub output: Option<String>,
+    /// A file of another kind at `output` may be moved aside.
+    pub force: bool,
 }
 
 impl Recording {
@@ -69,7 +75,9 @@ impl Recording {
         // What cannot be recorded is refused before an earlier recording is moved aside.
         let install = Install::probe(executor, scope).await?;
         self.arguments(&install, &output)?;
-        let prepare = Command::script(&format!("{FOLDER}{PREPARE}"), &[&output, &nonce()?[..4]]).quiet();
+        let force = if self.force { "force" } else { "" };
+        let prepare =
+            Command::script(&format!("{FOLDER}{PREPARE}"), &[&output, &nonce()?[..4], force]).quiet();
         let prepared = executor.run(prepare, scope).await?.checked()?.stdout_text().into_owned();
         let [file, dir, user] = prepared.split('\0').collect::<Vec<_>>()[..] else {
             bail!("The target's shell did not say where to record.");

@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::elf;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, quote};
-use crate::profile::lines::{Heat, Line};
 use crate::profile::read::{Folding, Mapping, Site, is_runtime};
 use crate::profile::units::percent;
-use crate::profile::{FunctionId, Profile, ratio};
+use crate::profile::{FunctionId, Heat, Line, Profile, ratio};
+use crate::program::segments::segments;
 use crate::protocol::wire::Status;
 use crate::text::file_name;
 
@@ -28,6 +27,9 @@ if [ ! -f "$file" ] || [ "$file" -nt "$2" ]; then
   file=$HOME/.debug$1/$id/elf
 fi
 [ -r "$file" ] && printf '%s\0' "$file" && head -c "$3" "$file""#;
+
+/// Enough for the program headers.
+const HEAD_BYTES: &str = "4096";
 
 type FileAndLine = (String, u32);
 
@@ -81,17 +83,18 @@ async fn look_up(
     executor: &Executor,
     scope: &Scope,
 ) -> Result<Result<Vec<((FunctionId, FileAndLine), Heat)>, String>> {
-    let find = Command::script(FIND_BINARY, &[path, data, &elf::HEAD_BYTES.to_string()]).quiet();
+    let find = Command::script(FIND_BINARY, &[path, data, HEAD_BYTES]).quiet();
     let found = executor.run(find, scope).await?.stdout;
     let mut parts = found.splitn(2, |&byte| byte == 0);
     let binary = String::from_utf8_lossy(parts.next().unwrap_or_default());
-    let Some(segments) = parts.next().and_then(elf::segments) else {
+    let Some(segments) = parts.next().and_then(segments) else {
         return Ok(Err(format!("it is missing on {}, or has been rebuilt. Record again", executor.name())));
     };
 
     let mut queries = Vec::new();
     for site in sites {
-        let Some(address) = elf::address_of(&segments, file_offset(site.address, mappings)) else { continue };
+        let offset = file_offset(site.address, mappings);
+        let Some(address) = segments.iter().find_map(|segment| segment.address_of(offset)) else { continue };
         let Heat { own, in_runtime, total } = site.heat;
         queries.push((site.function, address, Heat { own, in_runtime: 0, total: own }));
         // A caller's address is the one after its call, which may be on the next line.

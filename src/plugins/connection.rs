@@ -25,7 +25,7 @@ use tokio::process::Child;
 use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::Log;
+use super::log::Log;
 use crate::bus::Scope;
 use crate::config::plugins::{PluginSettings, Server};
 use crate::exec::lock;

@@ -1,6 +1,7 @@
 //! MCP servers whose tools join the registry. Each is another process, so its crash or hang is only a failed call.
 
 mod connection;
+mod log;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -12,18 +13,15 @@ use serde_json::{Map, Value, json};
 use crate::bus::Scope;
 use crate::config::manifest::wildcard_covers;
 use crate::config::plugins::{PluginName, PluginSettings, Server};
-use crate::exec::lock;
-use crate::protocol::plugin::{PluginEvent, SEPARATOR};
+use crate::protocol::plugin::SEPARATOR;
 use crate::protocol::run::Level;
 use crate::protocol::tool::{Class, ToolResult, ToolSpec};
 use crate::text::head_and_tail;
 use connection::Connection;
+use log::Log;
 
 const MAX_TOOL_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 2000;
-const MAX_LOG_BYTES: usize = 4000;
-/// Of one plugin in one run.
-const MAX_LOG_MESSAGES: usize = 10_000;
 
 pub struct Plugins(pub Vec<Arc<Plugin>>);
 
@@ -34,19 +32,6 @@ pub struct Plugin {
     pub tools: Result<Vec<(ToolSpec, String)>, String>,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
     log: Arc<Log>,
-}
-
-/// Holds the messages that come before there is a recording.
-struct Log {
-    plugin: String,
-    state: Mutex<LogState>,
-}
-
-#[derive(Default)]
-struct LogState {
-    scope: Option<Scope>,
-    held: Vec<PluginEvent>,
-    count: usize,
 }
 
 impl Plugins {
@@ -138,28 +123,4 @@ fn spec(plugin: &str, tool: &rmcp::model::Tool, settings: &PluginSettings) -> To
     let description =
         head_and_tail(tool.description.as_deref().unwrap_or_default().trim(), MAX_DESCRIPTION_BYTES).into();
     ToolSpec { name, description, class: if is_read_only { Class::Read } else { Class::Write }, parameters }
-}
-
-impl Log {
-    fn add(&self, level: &str, text: &str) {
-        self.change(|state| {
-            state.count += 1;
-            let (level, text) = match state.count {
-                ..MAX_LOG_MESSAGES => (level, head_and_tail(text, MAX_LOG_BYTES).into()),
-                MAX_LOG_MESSAGES => {
-                    ("warning", format!("Its messages after the first {MAX_LOG_MESSAGES} are not recorded."))
-                }
-                _ => return,
-            };
-            state.held.push(PluginEvent::Log { plugin: self.plugin.clone(), level: level.into(), text });
-        });
-    }
-
-    fn change(&self, change: impl FnOnce(&mut LogState)) {
-        let state = &mut *lock(&self.state);
-        change(state);
-        if let Some(scope) = &state.scope {
-            state.held.drain(..).for_each(|event| scope.emit(event));
-        }
-    }
 }

@@ -3,11 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
-use super::lines::Line;
 use super::symbol::without_clone_suffix;
 use super::table::Row;
 use super::units::time;
-use super::{Cost, FunctionId, Profile, ROOT, Thread};
+use super::{Cost, FunctionId, Line, Profile, ROOT, Thread};
 use crate::text::count;
 
 /// Functions and threads are matched by name alone, since a rebuilt program has other paths and ids.

@@ -1,46 +1,8 @@
 //! Where in the source the time went.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
 
-use serde::{Deserialize, Serialize};
-
-use super::{FunctionId, Profile};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Line {
-    pub function: FunctionId,
-    pub file: String,
-    pub line: u32,
-    #[serde(flatten)]
-    pub heat: Heat,
-}
-
-/// Weights, over all threads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Heat {
-    /// In the line's own instructions.
-    pub own: u64,
-    /// In the kernel and the C or C++ runtime, called from this line.
-    pub in_runtime: u64,
-    /// With everything that it calls.
-    pub total: u64,
-}
-
-impl Heat {
-    /// What no other line of the program can be blamed for.
-    pub fn direct(self) -> u64 {
-        self.own.saturating_add(self.in_runtime)
-    }
-}
-
-impl AddAssign for Heat {
-    fn add_assign(&mut self, other: Self) {
-        self.own = self.own.saturating_add(other.own);
-        self.in_runtime = self.in_runtime.saturating_add(other.in_runtime);
-        self.total = self.total.saturating_add(other.total);
-    }
-}
+use super::{FunctionId, Heat, Line, Profile};
 
 /// The lines that take time themselves, hottest first.
 pub fn hottest(profile: &Profile) -> Vec<&Line> {

@@ -2,6 +2,7 @@
 
 mod builder;
 pub mod colour;
+mod cost;
 pub mod diff;
 pub mod folded;
 pub mod lines;
@@ -36,7 +37,7 @@ pub struct Profile {
     /// A parent comes before its children.
     pub nodes: Vec<Node>,
     pub stacks: Vec<Stack>,
-    pub lines: Vec<lines::Line>,
+    pub lines: Vec<Line>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,13 +70,39 @@ pub struct Stack {
     pub cost: Cost,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cost {
-    pub samples: u64,
-    /// The sum of the samples' periods. Shares come from this, as in `perf report`.
-    pub weight: u64,
-    /// In a comparison, the weight in the older profile.
-    pub before: u64,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub function: FunctionId,
+    pub file: String,
+    pub line: u32,
+    #[serde(flatten)]
+    pub heat: Heat,
+}
+
+/// Weights, over all threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Heat {
+    /// In the line's own instructions.
+    pub own: u64,
+    /// In the kernel and the C or C++ runtime, called from this line.
+    pub in_runtime: u64,
+    /// With everything that it calls.
+    pub total: u64,
+}
+
+impl Heat {
+    /// What no other line of the program can be blamed for.
+    pub fn direct(self) -> u64 {
+        self.own.saturating_add(self.in_runtime)
+    }
+}
+
+impl AddAssign for Heat {
+    fn add_assign(&mut self, other: Self) {
+        self.own = self.own.saturating_add(other.own);
+        self.in_runtime = self.in_runtime.saturating_add(other.in_runtime);
+        self.total = self.total.saturating_add(other.total);
+    }
 }
 
 impl Profile {
@@ -165,61 +192,6 @@ impl std::fmt::Display for Thread {
     }
 }
 
-impl Cost {
-    pub fn is_zero(self) -> bool {
-        self == Self::default()
-    }
-
-    /// From 0 to 1.
-    pub fn share(self, whole: Self) -> f64 {
-        ratio(self.weight, whole.weight)
-    }
-
-    pub fn share_before(self, whole: Self) -> f64 {
-        ratio(self.before, whole.before)
-    }
-
-    /// How much its share has grown since the older profile.
-    pub fn change(self, whole: Self) -> f64 {
-        self.share(whole) - self.share_before(whole)
-    }
-
-    /// How much of a picture it takes. In a comparison that is the mean of both shares, so that what has
-    /// gone is as visible as what is new.
-    pub fn extent(self, whole: Self) -> f64 {
-        let sides = u8::from(whole.weight > 0) + u8::from(whole.before > 0);
-        (self.share(whole) + self.share_before(whole)) / f64::from(sides.max(1))
-    }
-
-    fn without(self, part: Self) -> Self {
-        Self {
-            samples: self.samples.saturating_sub(part.samples),
-            weight: self.weight.saturating_sub(part.weight),
-            before: self.before.saturating_sub(part.before),
-        }
-    }
-}
-
-pub fn ratio(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
-}
-
-impl AddAssign for Cost {
-    fn add_assign(&mut self, other: Self) {
-        self.samples = self.samples.saturating_add(other.samples);
-        self.weight = self.weight.saturating_add(other.weight);
-        self.before = self.before.saturating_add(other.before);
-    }
-}
-
-impl std::iter::Sum for Cost {
-    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
-        let mut sum = Self::default();
-        costs.for_each(|cost| sum += cost);
-        sum
-    }
-}
-
 impl From<(NodeId, FunctionId)> for Node {
     fn from((parent, function): (NodeId, FunctionId)) -> Self {
         Self { parent, function }
@@ -248,3 +220,5 @@ impl From<Stack> for (NodeId, ThreadId, u64, u64) {
 pub mod testing;
 #[cfg(test)]
 mod tests;
+
+pub use cost::{Cost, ratio};

@@ -10,4 +10,5 @@ pub mod maps;
 pub mod names;
 pub mod own;
 pub mod sanitizer;
+pub mod segments;
 pub mod syntax;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use super::frame::{Access, Frame, Variable};
 use super::inspect::{Inspected, PaneCommand};
 use super::payload::{BlobId, Payload};
 use super::subject::Subject;
@@ -72,27 +73,6 @@ pub struct Stop {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Frame {
-    pub level: u32,
-    pub address: u64,
-    pub function: String,
-    /// The full path, as the debug info has it.
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub library: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Variable {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub type_name: String,
-    pub value: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Breakpoint {
     pub number: u32,
     /// As it was asked for.
@@ -119,14 +99,6 @@ pub enum BreakpointKind {
     Log,
     Watch(Access),
     Catch,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    Write,
-    Read,
-    Any,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use serde::de::{Error, MapAccess};
 use serde::{Deserialize, Serialize};
 
+pub use super::Seq;
 use super::chat::ChatEvent;
 use super::debug::{DebugEvent, SourceText};
 use super::finding::FindingEvent;
@@ -17,8 +18,6 @@ use super::tool::{CallId, ToolEvent};
 use super::triage::TriageEvent;
 use super::wire::WireEvent;
 
-/// An event's place in its recording, counted from 1.
-pub type Seq = u64;
 pub type DebuggerId = u32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

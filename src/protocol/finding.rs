@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::event::Seq;
+use super::Seq;
 use super::tagged::tagged;
 
 tagged!(

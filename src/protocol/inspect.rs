@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::debug::{Access, Frame};
+use super::frame::{Access, Frame, Variable};
 use super::payload::BlobId;
 use super::tagged::tagged;
 
@@ -89,8 +89,8 @@ pub struct Node {
     pub is_changed: bool,
 }
 
-impl From<&super::debug::Variable> for Node {
-    fn from(variable: &super::debug::Variable) -> Self {
+impl From<&Variable> for Node {
+    fn from(variable: &Variable) -> Self {
         Self {
             path: variable.name.clone(),
             name: variable.name.clone(),

@@ -6,6 +6,7 @@ pub mod debug;
 pub mod event;
 pub mod finding;
 pub mod footprint;
+mod frame;
 pub mod input;
 pub mod inspect;
 pub mod invocation;
@@ -25,3 +26,6 @@ mod tagged;
 pub mod tool;
 pub mod triage;
 pub mod wire;
+
+/// An event's place in its recording, counted from 1.
+pub type Seq = u64;

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::compare_memory::{self, Memory};
 use super::describe::label;
+use super::difference::{Difference, Side};
 use super::facts::{self, Fact, Reading};
 use crate::journal::Recording;
 use crate::lab::firmware::schema::Schema;
@@ -36,21 +37,6 @@ pub struct Run {
     pub simulator: Option<String>,
     /// Its time ran out while hits were still coming, so only as many as it has were compared.
     pub is_cut: bool,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Difference {
-    pub kind: &'static str,
-    pub symbol: String,
-    /// `None` where that run has no such thing.
-    pub a: Option<Side>,
-    pub b: Option<Side>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Side {
-    pub text: String,
-    pub seq: Seq,
 }
 
 /// With `symbols`, only the facts about one of them, or about a part of one. `schemas` decode snapshots anew.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::compare::{Difference, Side};
-use super::facts::steady_value;
+use super::addresses::steady_value;
+use super::difference::{Difference, Side};
 use crate::journal::Recording;
 use crate::lab::firmware::layout;
 use crate::lab::firmware::schema::Schema;

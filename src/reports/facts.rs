@@ -1,12 +1,11 @@
 //! What two runs can be compared by. A new kind of fact is one more extractor.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
 use anyhow::Result;
-use regex::Regex;
 use serde_json::Value;
 
+use super::addresses::{steady, steady_value};
 use super::compare_memory::Memory;
 use super::describe::{self, Calls};
 use crate::journal::{Blobs, Recording};
@@ -14,7 +13,7 @@ use crate::profile::Profile;
 use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event, Seq};
 use crate::protocol::finding::FindingEvent;
-use crate::protocol::lab::{Answer, HitKind, LabEvent, in_session, show};
+use crate::protocol::lab::{Answer, HitKind, LabEvent, in_session};
 use crate::protocol::perf::PerfEvent;
 use crate::protocol::triage::TriageEvent;
 
@@ -186,19 +185,6 @@ fn hooks(seen: &Seen) -> Vec<Fact> {
     }
 }
 
-/// A pointer is told by what it points to, since its address moves between versions.
-pub fn steady_value(value: &Value) -> String {
-    let Some(text) = value.as_str() else { return show(value) };
-    match text
-        .strip_prefix("0x")
-        .map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_hexdigit()).trim_start())
-    {
-        Some("") if text != "0x0" => "0x…".into(),
-        Some(pointee) if !pointee.is_empty() => pointee.into(),
-        _ => steady(text),
-    }
-}
-
 fn findings(seen: &Seen) -> Vec<Fact> {
     let Body::Finding(FindingEvent::Recorded(finding)) = &seen.event.body else { return Vec::new() };
     vec![seen.fact("finding", &finding.claim, Reading::Total("recorded".into()))]
@@ -224,23 +210,4 @@ fn profiles(seen: &Seen) -> Vec<Fact> {
     }
     let share = |part| Reading::Share { part, samples: total.samples };
     parts.into_iter().map(|(function, part)| seen.fact("profile", &function, share(part))).collect()
-}
-
-/// Without what changes from run to run. A short number, such as a null pointer or a flag, stays.
-fn steady(text: &str) -> String {
-    static CHANGING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)\b(0x)0*[1-9a-f][0-9a-f]{8,}\b|(@0x|\*\) 0x)0*[1-9a-f][0-9a-f]{5,}\b|\b(process |pid |lwp |tid )\d+").ok()
-    });
-    CHANGING.as_ref().map_or(text.into(), |pattern| pattern.replace_all(text, "$1$2$3…").into_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn addresses_and_process_ids_go_and_values_stay() {
-        assert_eq!(
-            super::steady("(T *) 0x1c2a2a0 0x00007ffff7a01234 <f+4> 0x0 0xdeadbeef in process 77, n = 77"),
-            "(T *) 0x… 0x… <f+4> 0x0 0xdeadbeef in process …, n = 77"
-        );
-    }
 }

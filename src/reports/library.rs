@@ -16,10 +16,13 @@ use super::analysis::Analysis;
 use crate::config::Dirs;
 use crate::journal::{self, Recording};
 use crate::protocol::payload::hex;
+use crate::secrets::Originals;
 use crate::text::head_and_tail;
 
 /// Of answers and findings, how much is kept for searching.
 const MAX_WORDS_BYTES: usize = 32 * 1024;
+
+pub const ORIGINALS: &str = "secrets";
 
 #[derive(Clone)]
 pub struct Library {
@@ -120,6 +123,12 @@ impl Library {
         self.entry_path(dir).with_extension(kind)
     }
 
+    /// The real values of what the recording in `dir` has masked, if it was made here.
+    pub fn originals(&self, dir: &Path) -> Originals {
+        let json = std::fs::read(self.private_file(dir, ORIGINALS)).unwrap_or_default();
+        serde_json::from_slice(&json).unwrap_or_default()
+    }
+
     /// At the start of a run, so that it is listed even if it is killed.
     pub fn announce(&self, dir: &Path) {
         self.save(&Entry { session: Session { dir: dir.into(), ..Session::default() }, ..Entry::default() });
@@ -155,8 +164,8 @@ impl Library {
         let paths =
             |dir: &Path| std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut known: BTreeMap<_, _> = paths(&self.sessions).map(|dir| (dir, Entry::default())).collect();
-        let saved =
-            paths(&self.index).filter_map(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
+        let saved = paths(&self.index).filter(|path| path.extension().is_some_and(|ending| ending == "json"));
+        let saved = saved.filter_map(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
         known.extend(saved.map(|entry: Entry| (entry.session.dir.clone(), entry)));
         known.into_iter().filter_map(|(dir, entry)| self.refresh(&dir, entry))
     }
@@ -183,8 +192,11 @@ impl Library {
         }
     }
 
-    fn forget(&self, dir: &Path) {
-        for path in [self.entry_path(dir), self.origin_path(dir)] {
+    /// Removes its entry and its private files.
+    pub fn forget(&self, dir: &Path) {
+        let entry = self.entry_path(dir);
+        let paths = std::fs::read_dir(&self.index).into_iter().flatten().flatten().map(|file| file.path());
+        for path in paths.filter(|path| path.file_stem() == entry.file_stem()) {
             let _ = std::fs::remove_file(path);
         }
     }
@@ -194,7 +206,7 @@ impl Library {
     }
 
     fn origin_path(&self, dir: &Path) -> PathBuf {
-        self.entry_path(dir).with_extension("own")
+        self.private_file(dir, "own")
     }
 }
 

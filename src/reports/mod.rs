@@ -1,10 +1,12 @@
 //! What a recording proves: findings, their checks, reports and comparisons.
 
+mod addresses;
 mod analysis;
 pub mod check;
 pub mod compare;
 mod compare_memory;
 pub mod describe;
+mod difference;
 mod document;
 mod experiment;
 mod facts;
@@ -18,7 +20,8 @@ mod write_up;
 pub use analysis::Analysis;
 pub use experiment::simulator_note;
 pub use finding::{Reference, TOOL as FINDING_TOOL, record_finding};
-pub use write_up::{summary, whole_story};
+pub use story::whole_story;
+pub use write_up::summary;
 
 use anyhow::Result;
 

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::analysis::Analysis;
 use super::describe;
-use super::document::{Block, Moment};
+use super::document::{Block, Document, Moment};
 use super::experiment::Experiment;
+use super::write_up::summary;
 use crate::journal::{Blobs, Recording};
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::debug::{DebugEvent, Frame, SourceText};
@@ -39,7 +40,16 @@ struct Story {
     sources: HashMap<String, BlobId>,
 }
 
-pub(super) fn tell(recording: &Recording, report: &Analysis) -> Result<Vec<Block>> {
+/// The summary, and then all that happened, with each citation as a link.
+pub fn whole_story(recording: &Recording, report: &Analysis) -> Result<Document> {
+    let mut document = summary(report);
+    document.has_anchors = true;
+    document.blocks.push(Block::Section("What happened"));
+    document.blocks.extend(tell(recording, report)?);
+    Ok(document)
+}
+
+fn tell(recording: &Recording, report: &Analysis) -> Result<Vec<Block>> {
     let evidence = report.findings.iter().flat_map(|it| &it.finding.evidence);
     let cited = evidence.chain(&report.last_stop).chain(&report.notes).map(|it| it.seq);
     let cited = cited.chain(report.experiment.iter().flat_map(Experiment::cited)).collect();

@@ -1,12 +1,9 @@
 //! Lays a report out as a document.
 
-use anyhow::Result;
-
 use super::analysis::{Analysis, Numbered};
 use super::describe;
 use super::document::{Block, Document};
 use super::experiment::Experiment;
-use crate::journal::Recording;
 use crate::protocol::finding::{Citation, Finding};
 use crate::text::{clock, plural};
 
@@ -40,15 +37,6 @@ pub fn summary(report: &Analysis) -> Document {
     section("Missing from the recording", sentences(&report.damage).collect());
     section("Counts", vec![Block::Fields(counts(report))]);
     Document { title: format!("Recording {}", report.name), blocks, has_anchors: false }
-}
-
-/// The summary, and then all that happened, with each citation as a link.
-pub fn whole_story(recording: &Recording, report: &Analysis) -> Result<Document> {
-    let mut document = summary(report);
-    document.has_anchors = true;
-    document.blocks.push(Block::Section("What happened"));
-    document.blocks.extend(super::story::tell(recording, report)?);
-    Ok(document)
 }
 
 pub(super) fn support(finding: &Finding) -> impl Iterator<Item = Block> + use<> {

@@ -4,6 +4,7 @@
 //! rebuild.
 
 pub mod debug;
+mod host;
 pub mod inspect;
 pub mod knowledge;
 pub mod lab;
@@ -14,6 +15,7 @@ mod shared;
 pub mod transcript;
 pub mod wire;
 
+pub use host::Host;
 pub use shared::SharedState;
 
 use serde::{Deserialize, Serialize};

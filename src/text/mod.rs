@@ -8,7 +8,7 @@ mod words;
 pub use lines::Lines;
 pub use names::{did_you_mean, nearest};
 pub use scan::{between, first_hex, hex};
-pub use words::{count, file_name, plural};
+pub use words::{capitalized, count, file_name, plural};
 
 use std::borrow::Cow;
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::catalog::no_such_tool;
 use super::{Context, Output, Tool, arguments};
 use crate::protocol::event::Seq;
 use crate::protocol::finding::Step;
@@ -45,9 +46,12 @@ impl Tool for FindingRecord {
     const CLASS: Class = Class::Read;
 
     async fn run(self, context: &Context) -> Result<Output> {
-        let catalog = super::catalog();
+        let specs = context.services.tools.get().map_or(&[][..], Vec::as_slice);
         for step in &self.check {
-            let spec = catalog.spec(&step.tool)?;
+            let spec = specs
+                .iter()
+                .find(|it| it.name == step.tool)
+                .ok_or_else(|| no_such_tool(&step.tool, specs))?;
             if let Err(problem) = arguments::check(spec, step.arguments.clone().into()) {
                 anyhow::bail!("In the check: {problem} Call it as {}.", arguments::signature(spec));
             }

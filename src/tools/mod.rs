@@ -1,6 +1,7 @@
 //! Every tool, defined once. The agent, the keyboard, the CLI and clients all call through `Registry`.
 
 mod arguments;
+mod catalog;
 mod commands;
 mod compiler;
 mod configuration;
@@ -10,6 +11,7 @@ mod drastic;
 mod finding;
 mod gate;
 mod gdb;
+mod intent;
 mod lab;
 mod linux;
 mod live;
@@ -28,10 +30,11 @@ mod tool;
 mod triage;
 
 pub use arguments::signature;
+pub use catalog::Catalog;
 pub use gate::{Gate, Grants};
 pub use lab::bench;
 pub use reference::reference;
-pub use registry::{Catalog, Registry};
+pub use registry::Registry;
 pub use services::Services;
 pub use tool::{Context, Effect, Output, Tool};
 pub use triage::Triage;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::future::BoxFuture;
 use serde_json::{Map, Value};
 
-use super::registry::Call;
+use super::catalog::Call;
 use super::{Catalog, Context, Effect, Output};
 use crate::plugins::{Plugin, Plugins};
 

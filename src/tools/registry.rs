@@ -4,74 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
+use super::catalog::{Catalog, Entry};
 use super::gate::{Request, Reruns};
-use super::{Context, Effect, Gate, Output, Services, Tool, arguments, schema};
+use super::{Context, Effect, Gate, Output, Services, arguments};
 use crate::bus::{Cancelled, Scope};
 use crate::protocol::event::Actor;
-use crate::protocol::tool::{ToolEvent, ToolResult, ToolSpec};
-use crate::text;
+use crate::protocol::tool::{Class, ToolEvent, ToolResult};
 
 /// How long a cancelled tool may take to stop its work on the target.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);
-
-/// The tools that exist, with nothing to run them on.
-#[derive(Default)]
-pub struct Catalog {
-    entries: Vec<Entry>,
-}
-
-struct Entry {
-    spec: ToolSpec,
-    parse: Box<Parse>,
-}
-
-type Parse = dyn Fn(Value) -> serde_json::Result<Box<dyn Call>> + Send + Sync;
-
-/// `Tool`, in a form that can be boxed.
-pub(super) trait Call: Send + Sync {
-    fn effect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Effect>>>;
-    fn run(self: Box<Self>, context: &Context) -> BoxFuture<'_, Result<Output>>;
-}
-
-impl<T: Tool> Call for T {
-    fn effect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Effect>>> {
-        Box::pin(Tool::effect(self, context))
-    }
-
-    fn run(self: Box<Self>, context: &Context) -> BoxFuture<'_, Result<Output>> {
-        Box::pin(Tool::run(*self, context))
-    }
-}
-
-impl Catalog {
-    pub fn add<T: Tool>(&mut self) {
-        let parse = |arguments| Ok(Box::new(serde_json::from_value::<T>(arguments)?) as Box<dyn Call>);
-        self.add_entry(schema::spec::<T>(), Box::new(parse));
-    }
-
-    pub(super) fn add_entry(&mut self, spec: ToolSpec, parse: Box<Parse>) {
-        self.entries.push(Entry { spec, parse });
-    }
-
-    pub fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.entries.iter().map(|entry| &entry.spec)
-    }
-
-    /// The error names the nearest tool.
-    pub fn spec(&self, name: &str) -> Result<&ToolSpec> {
-        self.entry(name).map(|entry| &entry.spec)
-    }
-
-    fn entry(&self, name: &str) -> Result<&Entry> {
-        self.entries.iter().find(|entry| entry.spec.name == name).ok_or_else(|| {
-            let hint = text::did_you_mean(name, self.specs().map(|spec| spec.name.as_str()));
-            anyhow!("There is no tool `{name}`.{hint}")
-        })
-    }
-}
 
 pub struct Registry {
     pub catalog: Catalog,
@@ -82,6 +25,7 @@ pub struct Registry {
 
 impl Registry {
     pub fn new(catalog: Catalog, services: Arc<Services>, gate: Gate) -> Self {
+        services.tools.get_or_init(|| catalog.specs().cloned().collect());
         let gate = Arc::new(gate);
         let reruns = Arc::new(Reruns::new(gate.clone(), services.prompter.clone()));
         services.runner.ask_through(reruns.clone());
@@ -116,6 +60,7 @@ impl Registry {
             let text = format!("{error:#}");
             ToolResult { ok: false, data: json!({ "error": text }), text }
         });
+        secrets.mask_values(&mut result.text, &mut result.data);
         if context.scope.origin.actor == Actor::Agent {
             result.text = secrets.mask(&result.text);
         }
@@ -126,9 +71,15 @@ impl Registry {
     async fn attempt(&self, name: &str, arguments: Value, context: &Context) -> Result<Output> {
         let Entry { spec, parse } = self.catalog.entry(name)?;
         let misuse = |problem: String| anyhow!("{problem} Call it as {}.", arguments::signature(spec));
-        let arguments = arguments::check(spec, arguments).map_err(misuse)?;
+        let mut arguments = arguments::check(spec, arguments).map_err(misuse)?;
+        let revealed = context.scope.bus.secrets().reveal(&mut arguments);
         let call = parse(arguments.clone()).map_err(|error| misuse(format!("Bad argument: {error}.")))?;
         let effect = call.effect(context).await?;
+        let is_read = effect.as_ref().map_or(spec.class, |effect| effect.class) == Class::Read;
+        // A search for a mask does no harm, and a person who types one means those very letters.
+        if !is_read && context.scope.origin.actor != Actor::User {
+            revealed?;
+        }
         let effect = effect.unwrap_or_else(|| Effect::new(spec.class, format!("{name} {arguments}")));
         self.gate
             .pass(Request { tool: name, arguments: &arguments, effect }, context)

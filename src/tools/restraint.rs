@@ -1,42 +1,17 @@
 //! What a model may not do to the user's program unasked: set it to work, end it halfway, or hold it still.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use super::{Context, Effect};
 use crate::gdb::{Hold, Phase};
 use crate::protocol::event::Actor;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 
-/// What the user is after, as far as the tools need to know.
-#[derive(Default)]
-pub struct Intent {
-    /// The agent's question is about a failure, or says to run the program.
-    wants_a_run: AtomicBool,
-    /// The client is an MCP client, which has a model behind it, and no script.
-    has_model_client: AtomicBool,
-}
-
-impl Intent {
-    pub fn set_wants_a_run(&self, wants: bool) {
-        self.wants_a_run.store(wants, Relaxed);
-    }
-
-    pub fn wants_a_run(&self) -> bool {
-        self.wants_a_run.load(Relaxed)
-    }
-
-    pub fn serve_a_model(&self) {
-        self.has_model_client.store(true, Relaxed);
-    }
-}
-
 impl Context {
     /// Whether a model made the call, and will think for a long time before its next.
     pub(super) fn is_models(&self) -> bool {
         match self.scope.origin.actor {
             Actor::Agent => true,
-            Actor::Client => self.services.intent.has_model_client.load(Relaxed),
+            Actor::Client => self.services.intent.serves_a_model(),
             Actor::User | Actor::System => false,
         }
     }

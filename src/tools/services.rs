@@ -1,8 +1,8 @@
 //! What tools work with.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::restraint::Intent;
+use super::intent::Intent;
 use crate::config::Settings;
 use crate::exec::Targets;
 use crate::gdb::Debuggers;
@@ -10,6 +10,7 @@ use crate::lab::Lab;
 use crate::perf::Profiler;
 use crate::protocol::ports::Prompter;
 use crate::protocol::subject::Subject;
+use crate::protocol::tool::ToolSpec;
 use crate::rag::Knowledge;
 use crate::run::Runner;
 
@@ -25,6 +26,8 @@ pub struct Services {
     pub knowledge: Arc<Knowledge>,
     pub lab: Lab,
     pub intent: Intent,
+    /// The tools that can be called. The registry sets them.
+    pub(super) tools: OnceLock<Vec<ToolSpec>>,
 }
 
 impl Services {
@@ -42,6 +45,7 @@ impl Services {
         let knowledge = Arc::new(Knowledge::new(settings.clone(), targets.clone(), prompter.clone()));
         let lab = Lab::new(settings.clone(), debuggers.clone());
         Ok(Self {
+            tools: OnceLock::new(),
             lab,
             settings,
             subject,

@@ -1,25 +1,102 @@
 //! What a pane, a layer or an action may see, and what it may ask for.
 
+use std::any::{Any, TypeId};
 use std::cell::Cell;
 use std::time::Instant;
 
 use futures::future::LocalBoxFuture;
-use ratatui::layout::Position;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
 
-use super::ide::Ide;
-use super::layers::Layer;
 use super::look::Look;
+use super::look::key::Key;
 use super::look::theme::Theme;
-use super::pane::Location;
+use crate::config::ui::PaneId;
 use crate::protocol::command::{Command, Interrupt};
 use crate::protocol::debug::{DebugCommand, FineMotion, Motion};
 use crate::protocol::inspect::{PaneCommand, Want};
 use crate::protocol::playback::{Direction, MarkKind, Playback, PlaybackCommand};
-use crate::protocol::ports::Host;
 use crate::protocol::run::Level;
-use crate::state::State;
+use crate::state::{Host, State};
 
-pub type Callback = Box<dyn FnOnce(&mut Ide, &mut Cx)>;
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+}
+
+/// The whole screen, as an action sees it.
+pub trait Workspace: Any {
+    /// The focused pane, or the one that the user came from to the input.
+    fn subject(&self) -> PaneId;
+    /// The pane of that type: the focused one, if there are several.
+    fn pane_of(&mut self, kind: TypeId) -> Option<&mut dyn Any>;
+    fn focus(&mut self, id: PaneId);
+    /// Brings a pane into sight without taking the focus, unless that would cover the focused one.
+    fn offer(&mut self, id: PaneId);
+    /// Returns a stream to its end.
+    fn follow(&mut self, id: PaneId);
+    /// Puts the source pane on a line. The file may be only the end of a path.
+    fn show_source(&mut self, location: Location, cx: &mut Cx);
+    fn switch_layout(&mut self, name: &str, cx: &mut Cx);
+    fn open(&mut self, layer: Box<dyn Layer>);
+    fn flash(&mut self, level: Level, text: String);
+    /// Runs the action of that name.
+    fn run(&mut self, name: &str, cx: &mut Cx);
+    /// Gives the focused pane a key, past the keymap.
+    fn type_key(&mut self, key: Key, cx: &mut Cx);
+    fn search(&mut self, text: &str, cx: &mut Cx);
+
+    /// Like `show_source`, and the source pane takes the focus.
+    fn go_to_source(&mut self, location: Location, cx: &mut Cx) {
+        self.show_source(location, cx);
+        self.focus(PaneId::Source);
+    }
+
+    /// Sends something whose outcome comes in the answer pane, and turns to that.
+    fn submit(&mut self, command: Command, cx: &mut Cx) {
+        cx.send(command);
+        if cx.is_live() {
+            self.offer(PaneId::Answer);
+            self.follow(PaneId::Answer);
+        }
+    }
+}
+
+impl dyn Workspace {
+    pub fn with<P: Any>(&mut self, use_it: impl FnOnce(&mut P)) {
+        if let Some(pane) = self.pane_of(TypeId::of::<P>()).and_then(|pane| pane.downcast_mut()) {
+            use_it(pane);
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Navigation {
+    Accept,
+    /// Closes a layer without asking it.
+    Cancel,
+    Move(isize),
+    Page(isize),
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Outcome {
+    Stay,
+    Close,
+}
+
+pub trait Layer {
+    /// `area` is all that it may cover.
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx);
+    fn navigate(&mut self, navigation: Navigation, cx: &mut Cx) -> Outcome;
+    /// A key that `[dialog]` does not bind.
+    fn key(&mut self, key: Key, cx: &mut Cx);
+    fn paste(&mut self, text: &str, cx: &mut Cx);
+    fn click(&mut self, at: Position, cx: &mut Cx) -> Outcome;
+}
+
+pub type Callback = Box<dyn FnOnce(&mut dyn Workspace, &mut Cx)>;
 
 /// Done once the state is unlocked, since each may wait or reach the bus.
 pub enum Request {
@@ -32,7 +109,7 @@ pub enum Request {
     Remember(String),
     Theme(String),
     /// Asks the terminal which graphics it has, and how large it is.
-    Graphics(fn(&mut Ide, &mut Cx, Option<ratatui_image::picker::Picker>, ratatui::layout::Rect)),
+    Graphics(fn(&mut dyn Workspace, &mut Cx, Option<ratatui_image::picker::Picker>, Rect)),
     Suspend,
     Redraw,
     Quit,
@@ -110,6 +187,14 @@ impl<'a> Cx<'a> {
         }
     }
 
+    /// The streams return to their ends, where the moment that is asked for will show.
+    pub fn play(&mut self, command: PlaybackCommand) {
+        self.later(|ide, _| {
+            [PaneId::Answer, PaneId::Reasoning, PaneId::Wire].into_iter().for_each(|id| ide.follow(id))
+        });
+        self.send(Command::Playback(command));
+    }
+
     pub fn call_tool(&mut self, name: &str, arguments: serde_json::Value) {
         self.send(Command::Tool { name: name.into(), arguments });
     }
@@ -130,7 +215,7 @@ impl<'a> Cx<'a> {
     }
 
     /// Runs `callback` with the whole IDE, as soon as the caller has returned.
-    pub fn later(&mut self, callback: impl FnOnce(&mut Ide, &mut Cx) + 'static) {
+    pub fn later(&mut self, callback: impl FnOnce(&mut dyn Workspace, &mut Cx) + 'static) {
         self.callbacks.push(Box::new(callback));
     }
 
@@ -138,11 +223,11 @@ impl<'a> Cx<'a> {
     pub fn when<T: 'static>(
         &mut self,
         job: impl Future<Output = T> + 'static,
-        then: impl FnOnce(&mut Ide, &mut Cx, T) + 'static,
+        then: impl FnOnce(&mut dyn Workspace, &mut Cx, T) + 'static,
     ) {
         self.request(Request::Job(Box::pin(async {
             let result = job.await;
-            Box::new(|ide: &mut Ide, cx: &mut Cx| then(ide, cx, result)) as Callback
+            Box::new(|ide: &mut dyn Workspace, cx: &mut Cx| then(ide, cx, result)) as Callback
         })));
     }
 

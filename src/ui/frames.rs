@@ -7,8 +7,7 @@ use ratatui::layout::Rect;
 use super::Look;
 use super::cx::Cx;
 use super::ide::Ide;
-use crate::protocol::ports::Host;
-use crate::state::State;
+use crate::state::{Host, State};
 
 pub struct Frames {
     look: Look,

@@ -24,8 +24,7 @@ pub use frames::Frames;
 pub use look::Look;
 pub use tty::run;
 
-use crate::protocol::ports::Host;
-use crate::state::State;
+use crate::state::{Host, State};
 
 /// The frame that a live IDE of this size shows for `state` before any key is pressed.
 pub fn screen(look: Look, state: &State, host: &dyn Host, cols: u16, rows: u16) -> String {

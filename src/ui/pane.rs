@@ -8,7 +8,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::actions::Action;
-use super::cx::Cx;
+use super::cx::{Cx, Location};
 use super::look::key::Key;
 use super::widgets::view::{Hit, View};
 
@@ -31,12 +31,6 @@ pub enum Mode {
 
 /// The name of an action, and a word or two for it.
 pub type Hint = (&'static str, &'static str);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location {
-    pub file: String,
-    pub line: u32,
-}
 
 /// A pane holds view state alone. What it shows comes from `cx.state`, and never from a clock.
 pub trait Pane: Any {

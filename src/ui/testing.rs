@@ -11,22 +11,21 @@ use ratatui::layout::Rect;
 use sha2::{Digest, Sha256};
 
 use super::Look;
-use super::cx::{Cx, Request};
+use super::cx::{Cx, Request, Workspace};
 use super::ide::Ide;
 use super::look::key::Key;
 use super::widgets::text;
 use crate::config::Settings;
 use crate::config::ui::PaneId;
-use crate::protocol::command::{Command, Completion, Interrupt};
+use crate::protocol::command::{Command, Completion};
 use crate::protocol::debug::{DebugCommand, DebugEvent, SourceText};
 use crate::protocol::event::{Body, Event, Origin};
 use crate::protocol::inspect::PaneCommand;
 use crate::protocol::payload::BlobId;
 use crate::protocol::playback::{Match, Playback, Query};
-use crate::protocol::ports::Host;
 use crate::protocol::run::RunEvent;
 use crate::protocol::tool::ToolSpec;
-use crate::state::State;
+use crate::state::{Host, State};
 
 pub fn look() -> Look {
     Look::in_true_color(&Settings::default()).unwrap()
@@ -42,16 +41,8 @@ pub struct StillHost {
 }
 
 impl Host for StillHost {
-    fn send(&self, _: Command) {}
-
-    fn interrupt(&self, _: Interrupt) {}
-
     fn blob(&self, id: &BlobId) -> Option<Vec<u8>> {
         self.blobs.get(id).cloned()
-    }
-
-    fn playback(&self) -> Option<Playback> {
-        None
     }
 
     fn look_up(&self, _: Query) -> BoxFuture<'static, anyhow::Result<Vec<Match>>> {

@@ -16,9 +16,8 @@ use crate::protocol::command::{Command, Interrupt};
 use crate::protocol::event::Seq;
 use crate::protocol::payload::BlobId;
 use crate::protocol::playback::{Link, Match, Playback, PlaybackCommand, Query, Source};
-use crate::protocol::ports::Host;
 use crate::reports::library::Library;
-use crate::state::SharedState;
+use crate::state::{Host, SharedState};
 
 const PLAYING_TICK: Duration = Duration::from_millis(25);
 const WAITING_TICK: Duration = Duration::from_millis(250);

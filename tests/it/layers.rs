@@ -1,6 +1,13 @@
 //! Polices the layout that `docs/architecture.md` describes.
 
-use std::path::{Path, PathBuf};
+mod imports;
+
+use std::path::Path;
+
+use imports::Imports;
+
+/// Folders that are being rebuilt, and still have circles.
+const UNFINISHED: &[&str] = &["agent/facts", "gdb", "gdb/transport", "tools/gdb", "triage", "triage/origin"];
 
 /// From the top. A module may import from later rows.
 const ROWS: &[&[&str]] = &[
@@ -14,6 +21,7 @@ const ROWS: &[&[&str]] = &[
     &["gdb", "perf", "rag", "plugins"],
     &["exec", "llm"],
     &["bus"],
+    &["overwrite"],
     &["journal"],
     PURE,
 ];
@@ -23,42 +31,45 @@ fn row(module: &str) -> usize {
     ROWS.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("`{module}` is in no row"))
 }
 
-/// Each source file's module, path and text, without its tests.
-fn sources() -> Vec<(String, PathBuf, String)> {
+/// The path and the text of each module's file, but for those that only test.
+fn sources() -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let files = glob::glob(root.join("*/**/*.rs").to_str().unwrap()).unwrap().map(Result::unwrap);
-    let mut sources = Vec::new();
-    for file in files {
-        let path = file.strip_prefix(&root).unwrap().to_owned();
-        if path.iter().any(|part| ["tests", "tests.rs", "testing.rs"].contains(&part.to_str().unwrap())) {
-            continue;
-        }
-        let text = std::fs::read_to_string(&file).unwrap();
-        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned();
-        sources.push((path.iter().next().unwrap().to_str().unwrap().to_owned(), path, code));
-    }
+    let files = glob::glob(root.join("**/*.rs").to_str().unwrap()).unwrap().map(Result::unwrap);
+    let read = |file: std::path::PathBuf| {
+        (file.strip_prefix(&root).unwrap().display().to_string(), std::fs::read_to_string(&file).unwrap())
+    };
+    let is_other = regex::Regex::new(r"\b(tests|testing)\b|^(lib|main|fuzz)\.rs").unwrap();
+    let sources: Vec<_> = files.map(read).filter(|(path, _)| !is_other.is_match(path)).collect();
     assert!(sources.len() > 20);
     sources
 }
 
+fn imports() -> Imports {
+    Imports::of(sources().iter().map(|(path, text)| (path.as_str(), text.as_str())))
+}
+
 #[test]
 fn imports_point_downwards() {
-    let import = regex::Regex::new(r"\bcrate::(?:(\w+)|\{([\w, ]+)\})").unwrap();
-    for (module, path, code) in sources() {
-        let names = import.captures_iter(&code).flat_map(|found| found.get(1).or(found.get(2)));
-        for used in names.flat_map(|names| names.as_str().split(", ")) {
-            let allowed =
-                used == module || PURE.contains(&used) || (module != "ui" && row(used) > row(&module));
-            assert!(allowed, "{} imports `{used}`", path.display());
-        }
+    for (from, to, _) in imports().edges() {
+        let (module, used) = (from[0].as_str(), to[0].as_str());
+        let allowed = used == module || PURE.contains(&used) || (module != "ui" && row(used) > row(module));
+        assert!(allowed, "{} imports `{used}`", from.join("::"));
     }
+}
+
+#[test]
+fn no_folder_has_a_circle() {
+    let mut circles = imports().circles();
+    circles.retain(|folder, _| !UNFINISHED.contains(&folder.as_str()));
+    assert!(circles.is_empty(), "{circles:#?}");
 }
 
 #[test]
 fn the_bottom_row_has_no_io_and_no_clock() {
     let impure =
         regex::Regex::new(r"std::(fs|env|process|thread)\b|tokio::(fs|net|time|spawn)|::now\(").unwrap();
-    for (_, path, code) in sources().iter().filter(|(module, ..)| PURE.contains(&module.as_str())) {
-        assert_eq!(impure.find(code).map(|found| found.as_str()), None, "in {}", path.display());
+    for (path, text) in sources().iter().filter(|(path, _)| PURE.contains(&path.split('/').next().unwrap())) {
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        assert_eq!(impure.find(code).map(|found| found.as_str()), None, "in {path}");
     }
 }

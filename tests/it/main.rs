@@ -21,6 +21,7 @@ mod measure;
 mod model;
 mod perf;
 mod recordings;
+mod secrets;
 mod support;
 mod system;
 mod triage;

@@ -2,6 +2,7 @@
 
 mod files;
 mod findings;
+mod overwriting;
 mod sharing;
 mod viewer;
 

@@ -53,6 +53,7 @@ impl<'a> Turn<'a> {
         let settings = talk.registry.services.settings.clone();
         let project = talk.project.get_or_insert_with(|| project::instructions(&settings.dirs.work, &scope));
         let (system, tools) = briefing::prepare(&talk.registry, &talk.role, project).await;
+        let system = scope.bus.secrets().mask(&system);
         let (interrupt, scope) = (scope.cancel.clone(), scope.child());
         let _timer = settings.model.turn_seconds.map(|seconds| cancel_after(seconds, scope.cancel.clone()));
         let earlier = talk.role.fresh.then(|| talk.history.set_aside());

@@ -7,7 +7,6 @@ pub mod record;
 pub mod script;
 pub mod symbols;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -21,34 +20,9 @@ use crate::config::Settings;
 use crate::config::gate::Approve;
 use crate::lab::{Bench, Tools};
 use crate::protocol::event::Actor;
-use crate::protocol::memory_place::signed_number;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::ToolResult;
 use crate::tools;
-
-// Of every command, since any front may call the tools.
-#[derive(clap::Args)]
-pub struct ExperimentOptions {
-    /// Symbols for a stripped image: an ELF file, or a table from `symbols export` or Ghidra
-    #[arg(long, global = true, env = "BACKTRAIL_SYMBOL_FILE", value_name = "FILE")]
-    symbol_file: Option<PathBuf>,
-    /// Add this to each address of the symbols
-    #[arg(long, global = true, env = "BACKTRAIL_BIAS", value_name = "N")]
-    #[arg(allow_hyphen_values = true, value_parser = signed_number)]
-    bias: Option<u64>,
-    /// Decode memory by this JSON struct schema. May be repeated
-    #[arg(long, global = true, value_name = "FILE")]
-    schema: Vec<PathBuf>,
-}
-
-impl ExperimentOptions {
-    pub fn apply(&self, settings: &mut Settings) {
-        let named = &mut settings.experiments;
-        named.symbol_file = self.symbol_file.clone().or(named.symbol_file.take());
-        named.bias = self.bias.map_or(named.bias, u64::cast_signed);
-        named.schemas.splice(..0, self.schema.iter().cloned());
-    }
-}
 
 fn required(subject: &SubjectArgs) -> Result<Subject> {
     subject

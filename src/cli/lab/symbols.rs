@@ -9,6 +9,7 @@ use crate::cli::{Exit, output};
 use crate::config::Settings;
 use crate::lab::files;
 use crate::lab::firmware::symbols::{Pair, Symbols};
+use crate::overwrite::FileKind;
 use crate::protocol::memory_place::MemoryPlace;
 use crate::text;
 
@@ -63,7 +64,10 @@ pub fn run(command: Command, settings: &Settings) -> Result<Exit> {
     let bias = settings.experiments.bias.cast_unsigned();
     match command {
         Command::Export { symbols, out, json } => {
-            out.iter().try_for_each(|out| output::spare(&symbols, "symbol file", out))?;
+            if let Some(out) = &out {
+                output::spare(&symbols, "symbol file", out)?;
+                FileKind::Symbols.check(out, settings.force)?;
+            }
             export(&read(&symbols, bias)?, out, json)
         }
         Command::Resolve { symbols, places, json } => resolve(&read(&symbols, bias)?, &places, json),

@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWriteExt, DuplexStream};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::dial::Session;
+use super::session::Session;
 use crate::exec::channel::{Channel, Piece, QUEUE_PIECES};
 use crate::exec::quote;
 use crate::protocol::wire::{Status, Stream};

@@ -10,7 +10,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::auth::Credentials;
-use super::dial::{Asker, Dialer, Session, Unreachable};
+use super::dial::Dialer;
+use super::session::{Asker, Session, Unreachable};
 use super::{Address, Route, channels};
 use crate::bus::{Cancelled, Scope};
 use crate::exec::channel::Channel;

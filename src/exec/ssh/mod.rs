@@ -9,6 +9,7 @@ mod dial;
 mod keys;
 mod known_hosts;
 mod route;
+mod session;
 #[cfg(test)]
 mod tests;
 

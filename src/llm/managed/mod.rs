@@ -9,7 +9,7 @@ mod server;
 mod tether;
 
 pub use catalog::{CATALOG, Purpose, Weights};
-pub use server::Server;
+pub use server::{Installed, Server};
 
 use std::path::{Path, PathBuf};
 
@@ -27,14 +27,6 @@ pub struct Managed<'a> {
     purpose: Purpose,
     /// A name in the catalog or a file. Without one, the purpose's default and then its fallback.
     choice: Option<&'a str>,
-}
-
-/// All that a server needs, on the disk.
-pub struct Installed {
-    pub program: PathBuf,
-    pub model: PathBuf,
-    /// `None` for the user's own file.
-    weights: Option<&'static Weights>,
 }
 
 impl<'a> Managed<'a> {

@@ -2,18 +2,27 @@
 
 use std::fs::File;
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::process::Command;
 
 use super::tether::Tethered;
-use super::{Installed, Purpose};
+use super::{Purpose, Weights};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::llm::endpoint::Endpoint;
 use crate::llm::probe::GLANCE;
 use crate::protocol::payload::hex;
+
+/// All that a server needs, on the disk.
+pub struct Installed {
+    pub program: PathBuf,
+    pub model: PathBuf,
+    /// `None` for the user's own file.
+    pub(super) weights: Option<&'static Weights>,
+}
 
 const TOOLS_TEMPLATE: &str = include_str!("../../../assets/models/tools-chatml.jinja");
 const EMBEDDING_SLOTS: u64 = 4;

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{MAX_DEPTH, Verdict, is_blank_or_comment, name_text, number};
+use super::line::{MAX_DEPTH, Verdict, is_blank_or_comment, name_text, number};
 use crate::profile::builder::Builder;
 use crate::profile::{Cost, FunctionId, NodeId, ROOT, Thread, ThreadId, symbol};
 

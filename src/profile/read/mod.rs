@@ -1,6 +1,7 @@
 //! Folds `perf script` text or folded stacks, piece by piece, into a profile.
 
 mod folded;
+mod line;
 mod parts;
 mod script;
 mod script_line;
@@ -14,10 +15,10 @@ pub use sites::{Mapping, Site, is_runtime};
 use super::Profile;
 use super::builder::Builder;
 use crate::text::{decode, plural, printable};
+use line::{MAX_DEPTH, Verdict, is_blank_or_comment};
 
 const MAX_LINE_BYTES: usize = 4 << 20;
 const MAX_NODES: usize = 20_000_000;
-const MAX_DEPTH: usize = 10_000;
 /// Text is foreign when this many lines have passed without a sample.
 const MAX_LINES_BEFORE_A_SAMPLE: u64 = 200;
 
@@ -61,14 +62,6 @@ enum Format {
     Undecided,
     Script(Box<script::Script>),
     Folded(folded::Folded),
-}
-
-/// What became of a line.
-#[derive(PartialEq)]
-enum Verdict {
-    Taken,
-    Unreadable,
-    TooDeep,
 }
 
 enum Encoding {
@@ -275,20 +268,4 @@ impl Reader {
         }
         Ok(Folding { profile: self.builder.finish(event), warnings, sites, mappings })
     }
-}
-
-fn is_blank_or_comment(line: &[u8]) -> bool {
-    matches!(line.trim_ascii_start(), [] | [b'#', ..])
-}
-
-/// A name from a file, as text that is safe to show on one line.
-fn name_text(bytes: &[u8]) -> String {
-    printable(&decode(bytes)).replace(['\t', '\n'], " ")
-}
-
-fn number(digits: &[u8]) -> Option<u64> {
-    let push = |value: u64, &digit: &u8| {
-        digit.is_ascii_digit().then(|| value.checked_mul(10)?.checked_add(u64::from(digit - b'0')))?
-    };
-    if digits.is_empty() { None } else { digits.iter().try_fold(0, push) }
 }

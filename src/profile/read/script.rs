@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::line::{MAX_DEPTH, Verdict, name_text, number};
 use super::script_line::{self, Header};
 use super::sites::{Mapping, Site, Sites};
-use super::{MAX_DEPTH, Verdict, name_text, number};
 use crate::profile::builder::Builder;
 use crate::profile::units::percent;
 use crate::profile::{Cost, FunctionId, NodeId, ROOT, Thread, ThreadId, ratio};

@@ -1,6 +1,6 @@
 //! The lines of `perf script`. Which fields they have depends on perf's version and on `-F`.
 
-use super::number;
+use super::line::number;
 
 /// `COMM [PID/]TID [[CPU]] [TIME:] [PERIOD] [EVENT:] REST`
 #[derive(Debug, Default, PartialEq)]

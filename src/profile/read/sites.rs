@@ -2,11 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::name_text;
+use super::line::name_text;
 use super::script_line::{self, Frame};
 use crate::profile::builder::{Builder, push};
-use crate::profile::lines::Heat;
-use crate::profile::{FunctionId, symbol};
+use crate::profile::{FunctionId, Heat, symbol};
 use crate::program::own::is_runtime_library;
 use crate::text::file_name;
 

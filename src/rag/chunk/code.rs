@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tree_sitter::{Node, Parser};
 
-use super::{Chunk, Standing, windows};
+use super::windows::{Chunk, Standing, windows};
 use crate::program::syntax::grammar;
 
 const CODE_BYTES: usize = 2400;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Chunk, PROSE_BYTES, jsx, windows};
+use super::jsx;
+use super::windows::{Chunk, PROSE_BYTES, windows};
 
 pub(super) fn split(name: &str, text: &str, is_mdx: bool) -> Vec<Chunk> {
     let mut lines: Vec<String> = text.lines().map(String::from).collect();

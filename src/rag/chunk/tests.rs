@@ -1,5 +1,6 @@
 use proptest::prelude::*;
 
+use super::windows::Standing;
 use super::*;
 
 fn outline(path: &str, text: &str) -> Vec<(String, u32, u32)> {

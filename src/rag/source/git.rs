@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::{Recipe, rooted};
+use super::recipe::{Recipe, rooted};
 use crate::bus::{CacheLock, Scope};
 use crate::exec::{Command, Executor};
 use crate::protocol::payload::hex;

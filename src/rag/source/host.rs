@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Entry, MAX_FILES, Patterns, too_many};
+use super::recipe::{Entry, MAX_FILES, Patterns, too_many};
 
 /// The folder that the paths are relative to, and the files that are wanted, hidden and ignored ones left out.
 pub(super) fn list(start: &Path, patterns: Patterns) -> Result<(PathBuf, Vec<Entry>)> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::{Entry, MAX_FILES, Patterns, too_many};
+use super::recipe::{Entry, MAX_FILES, Patterns, too_many};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor};
 use crate::protocol::wire::Status;

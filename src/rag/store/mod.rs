@@ -19,8 +19,7 @@ use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
 
 use crate::protocol::knowledge::{SourceInfo, StoreInfo};
 use crate::text;
-
-const FORMAT: &str = "backtrail-knowledge/1";
+use opening::{FORMAT, remedy};
 
 #[derive(Clone)]
 pub struct Store {
@@ -115,18 +114,6 @@ impl Store {
     pub async fn shrink(&self) -> Result<()> {
         self.write(|db| db.all("PRAGMA incremental_vacuum", [], |_| Ok(())).map(drop)).await
     }
-}
-
-fn remedy(error: &rusqlite::Error) -> Option<&'static str> {
-    use rusqlite::ErrorCode::{
-        DatabaseBusy, DatabaseLocked, DiskFull, PermissionDenied, ReadOnly, SystemIoFailure,
-    };
-    Some(match error.sqlite_error_code()? {
-        DatabaseBusy | DatabaseLocked => "Another program is writing to it. Try again when that has ended.",
-        DiskFull | SystemIoFailure => "Free some space on its disk, and try again.",
-        ReadOnly | PermissionDenied => "Make it and its folder writable, or name another store.",
-        _ => return None,
-    })
 }
 
 impl Db<'_> {

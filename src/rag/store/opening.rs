@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use super::FORMAT;
+pub(super) const FORMAT: &str = "backtrail-knowledge/1";
 
 const SCHEMA: &str = include_str!("schema.sql");
 const BUSY_LIMIT: Duration = Duration::from_secs(60);
@@ -73,7 +73,7 @@ fn checked(connection: Connection) -> Result<Option<Connection>> {
     match format {
         Ok(format) if format == FORMAT => {}
         Ok(format) => bail!("it has the format {format}, and this backtrail reads {FORMAT}"),
-        Err(error) if super::remedy(&error).is_some() => return Err(error.into()),
+        Err(error) if remedy(&error).is_some() => return Err(error.into()),
         Err(_) => bail!("it is another program's database"),
     }
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA mmap_size = 2147418112")?;
@@ -91,6 +91,18 @@ fn load_sqlite_vec() {
             register_auto_extension(std::mem::transmute::<*const (), RawAutoExtension>(entry))
         };
     });
+}
+
+pub(super) fn remedy(error: &rusqlite::Error) -> Option<&'static str> {
+    use rusqlite::ErrorCode::{
+        DatabaseBusy, DatabaseLocked, DiskFull, PermissionDenied, ReadOnly, SystemIoFailure,
+    };
+    Some(match error.sqlite_error_code()? {
+        DatabaseBusy | DatabaseLocked => "Another program is writing to it. Try again when that has ended.",
+        DiskFull | SystemIoFailure => "Free some space on its disk, and try again.",
+        ReadOnly | PermissionDenied => "Make it and its folder writable, or name another store.",
+        _ => return None,
+    })
 }
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ mod review;
 
 pub use grants::Grants;
 pub(super) use reruns::Reruns;
+pub(super) use review::Request;
 
 use std::collections::HashSet;
 
-use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{Context, Effect};
@@ -32,12 +32,6 @@ struct Allowances {
     grants: Grants,
     /// The tools that the user allowed for the rest of the run.
     tools: HashSet<String>,
-}
-
-pub(super) struct Request<'a> {
-    pub tool: &'a str,
-    pub arguments: &'a Value,
-    pub effect: Effect,
 }
 
 /// Why it was allowed, or why not.

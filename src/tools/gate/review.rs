@@ -1,9 +1,16 @@
 //! The dangers that any tool's call can have, found from its arguments, so that no tool can forget them.
 
-use super::Request;
+use serde_json::Value;
+
 use crate::protocol::tool::Class;
 use crate::secrets;
-use crate::tools::drastic;
+use crate::tools::{Effect, drastic};
+
+pub struct Request<'a> {
+    pub tool: &'a str,
+    pub arguments: &'a Value,
+    pub effect: Effect,
+}
 
 pub(super) fn review(request: &mut Request) {
     let Request { tool, arguments, effect } = request;

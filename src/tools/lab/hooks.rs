@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{bench, listed, marking_missing, place};
+use super::common::{bench, listed, marking_missing, place};
 use crate::lab::{HookRequest, Trigger, WatchKind};
+use crate::overwrite::FileKind;
 use crate::protocol::lab::Hit;
 use crate::protocol::tool::Class;
 use crate::text::plural;
@@ -152,7 +153,7 @@ impl Tool for ListHits {
         let (total, counts) = (bench.hit_total(), bench.counts());
         let by_name: Vec<_> = counts
             .iter()
-            .take(super::SHOWN_LINES)
+            .take(super::common::SHOWN_LINES)
             .map(|(_, name, count)| format!("{name} {count}"))
             .collect();
         let lines =
@@ -183,6 +184,7 @@ impl Tool for ExportHits {
         let bench = bench(self.session.as_deref(), context).await?;
         bench.catch_up(&context.scope).await?;
         let path = context.services.targets.host().absolute(&self.out, &context.scope).await?;
+        FileKind::HitCounts.check(path.as_ref(), context.services.settings.force)?;
         let counts = bench.counts();
         let rows: String =
             counts.iter().map(|(address, name, count)| format!("{address:#x}\t{name}\t{count}\n")).collect();

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{bench, listed, marking_missing, place};
+use super::common::{bench, listed, marking_missing, place};
 use crate::bus::Scope;
 use crate::lab::firmware::layout::{self, sign_extended};
 use crate::lab::{Bench, files};

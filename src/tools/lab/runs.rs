@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::common::{bench, listed, marking_missing, place};
 use super::hooks::line;
 use super::memory::word;
-use super::{bench, listed, marking_missing, place};
 use crate::config::gdb::Seconds;
 use crate::lab::Budget;
 use crate::protocol::lab::{Ending, show};

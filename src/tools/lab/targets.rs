@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{bench, marking_missing, place};
+use super::common::{bench, marking_missing, place};
 use crate::protocol::invocation::Invocation;
 use crate::protocol::run::RunEvent;
 use crate::protocol::subject::Subject;

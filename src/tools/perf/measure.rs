@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{given, reports, subject};
+use super::arguments::given;
+use super::{reports, subject};
 use crate::exec::quote;
 use crate::perf::account::USUAL_LIMIT;
 use crate::perf::{CallGraph, Job, Recording, Spared, Workload, stat};
@@ -118,7 +119,13 @@ impl Tool for Record {
     async fn run(self, context: &Context) -> Result<Output> {
         let (job, _) = self.watched.job(context).await?;
         let output = given(&self.output).map(String::from);
-        let recording = Recording { job, frequency: self.frequency, call_graph: self.call_graph, output };
+        let recording = Recording {
+            job,
+            frequency: self.frequency,
+            call_graph: self.call_graph,
+            output,
+            force: context.services.settings.force,
+        };
         let measure = context.services.profiler.record(&recording, &context.scope);
         let recorded = subject::while_running(&recording.job.workload, context, measure).await?;
         let (text, mut data) = reports::overview(&recorded.loaded, USUAL_LIMIT);

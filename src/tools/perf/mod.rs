@@ -1,12 +1,12 @@
 //! The `perf_` tools.
 
+mod arguments;
 mod measure;
 mod pictures;
 mod reports;
 mod subject;
 
-use super::target_file::TargetFile;
-use super::{Catalog, Context, Effect};
+use super::Catalog;
 
 pub(super) fn register(catalog: &mut Catalog) {
     catalog.add::<measure::Stat>();
@@ -18,23 +18,4 @@ pub(super) fn register(catalog: &mut Catalog) {
     catalog.add::<reports::Diff>();
     catalog.add::<pictures::Heatmap>();
     catalog.add::<pictures::OpenHotspot>();
-}
-
-/// Models send an empty string for an argument that they mean to leave out.
-fn given(text: &Option<String>) -> Option<&str> {
-    text.as_deref().filter(|text| !text.trim().is_empty())
-}
-
-fn limit(asked: Option<usize>, usual: usize) -> anyhow::Result<usize> {
-    super::commands::bounded("limit", asked, usual, 1000)
-}
-
-/// An error quotes the first line of a file that is no profile, so a key file needs approval here too.
-async fn effect_of_reading(files: &[&Option<String>], context: &Context) -> anyhow::Result<Option<Effect>> {
-    for file in files.iter().filter_map(|file| given(file)) {
-        if let Some(effect) = TargetFile::find(file, context).await?.read_effect(false) {
-            return Ok(Some(effect));
-        }
-    }
-    Ok(None)
 }

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{effect_of_reading, given, limit};
+use super::arguments::{effect_of_reading, given, limit};
+use crate::overwrite::FileKind;
 use crate::perf::{Loaded, account, export, hotspot};
 use crate::profile::picture::heatmap;
 use crate::protocol::tool::Class;
@@ -58,6 +59,7 @@ impl Tool for Heatmap {
         let loaded = context.services.profiler.current(given(&self.data_file), &context.scope).await?;
         let usual = || cached("heatmaps", &loaded, context).with_extension("png");
         let png = on_host(&self.output_png, context).await?.map_or_else(usual, PathBuf::from);
+        FileKind::Heatmap.check(&png, context.services.settings.force)?;
         let title = given(&self.title).unwrap_or(&loaded.stored.title);
         export::png(&loaded.profile, loaded.rows(), title, limit, &png)?;
         let shown = heatmap::shown(loaded.rows(), limit);
@@ -96,6 +98,7 @@ impl Tool for OpenHotspot {
         let request = hotspot::Request {
             folder: cached("hotspot", &loaded, context),
             local_path: on_host(&self.local_path, context).await?.map(PathBuf::from),
+            force: context.services.settings.force,
             with_symbols: self.with_symbols.unwrap_or(true),
             use_debuginfod: self.use_debuginfod.unwrap_or(false),
         };

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{effect_of_reading, given, limit};
+use super::arguments::{effect_of_reading, given, limit};
 use crate::perf::Loaded;
 use crate::perf::account::{self, Overview, Section, USUAL_LIMIT, display_name, rounded_percent};
 use crate::profile::tree::CallTree;

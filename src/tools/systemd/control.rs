@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::command::{systemd, unit};
 use super::status::Service;
-use super::{systemd, unit};
 use crate::exec::Command;
 use crate::protocol::tool::Class;
 use crate::tools::commands::writes;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{systemd, unit};
+use super::command::{systemd, unit};
 use crate::exec::Command;
 use crate::protocol::tool::Class;
 use crate::text::{head_and_tail, printable};

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{journal, systemd, unit};
+use super::command::{systemd, unit};
+use super::journal;
 use crate::exec::Command;
 use crate::protocol::tool::Class;
 use crate::text::{self, printable};

@@ -9,7 +9,6 @@ use ratatui::widgets::{Block, BorderType, Widget};
 use crate::config::ui::PaneId;
 use crate::ui::cx::Cx;
 use crate::ui::layout::Slot;
-use crate::ui::panes;
 use crate::ui::widgets::text;
 
 pub fn rule(area: Rect, buf: &mut Buffer, cx: &Cx) {
@@ -41,7 +40,7 @@ pub fn title(
     if !note.is_empty() {
         row = text::paint_right(buf, row, &Line::styled(format!(" {note} "), cx.theme.warning));
     }
-    let name = |tab: &PaneId| format!(" {} ", panes::kind(*tab).title);
+    let name = |tab: &PaneId| format!(" {} ", (cx.look.title)(*tab));
     let fits = |tabs: &[PaneId]| tabs.iter().map(|tab| name(tab).len()).sum::<usize>() <= row.width.into();
     let front = slot.tabs.iter().position(|tab| *tab == slot.front).unwrap_or(0);
     let first = (0..front).find(|&first| fits(&slot.tabs[first..=front])).unwrap_or(front);

@@ -6,8 +6,9 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::frame;
-use crate::ui::actions::ActionId;
+use crate::text::capitalized;
 use crate::ui::cx::Cx;
+use crate::ui::look::actions::ActionId;
 use crate::ui::look::key::{Key, spell};
 use crate::ui::look::keymap::Binding;
 use crate::ui::pane::Hint;
@@ -36,7 +37,7 @@ pub fn draw(
     if area.width >= LAYOUT_TABS_WIDTH {
         let tab = |name: &String| {
             let style = if name == layout { cx.theme.title.underlined() } else { cx.theme.dim };
-            hint(&format!("layout.{name}"), Span::styled(text::capitalized(name), style))
+            hint(&format!("layout.{name}"), Span::styled(capitalized(name), style))
         };
         let mut tabs: Vec<_> = cx.look.layouts.keys().filter_map(tab).collect();
         tabs.sort_by_key(|(line, _)| std::cmp::Reverse(text::plain(line)));

@@ -6,7 +6,7 @@ use crate::protocol::command::{Command, Interrupt};
 use crate::state::debug::Program;
 use crate::text::{file_name, head_and_tail};
 use crate::ui::actions::{Action, action};
-use crate::ui::cx::{Cx, Request};
+use crate::ui::cx::{Cx, Request, Workspace};
 use crate::ui::layers::help::Help;
 use crate::ui::layers::picker::{Item, Picker};
 use crate::ui::look::key::spell;
@@ -15,7 +15,7 @@ use crate::ui::panes::input::Input;
 /// Of a selection that goes into a question.
 const MAX_QUOTE_BYTES: usize = 4000;
 
-pub const ACTIONS: &[Action] = &[
+pub const ACTIONS: &[Action<Ide>] = &[
     action("agent.ask_about", "Ask about this", Ide::ask_about),
     action("agent.interrupt", "Interrupt the agent", Ide::escape),
     action("app.interrupt", "Interrupt, or quit", Ide::interrupt),
@@ -89,17 +89,6 @@ impl Ide {
         }
     }
 
-    /// Sends something whose outcome comes in the answer pane, and turns to that.
-    pub fn submit(&mut self, command: Command, cx: &mut Cx) {
-        cx.send(command);
-        if cx.is_live() {
-            self.offer(PaneId::Answer);
-            if let Some(view) = self.pane(PaneId::Answer).view() {
-                view.follow();
-            }
-        }
-    }
-
     fn edit(&mut self, cx: &mut Cx) {
         match [self.subject(), PaneId::Source].into_iter().find_map(|id| self.pane(id).location(cx)) {
             Some(location) => cx.request(Request::Edit(location)),
@@ -120,7 +109,9 @@ impl Ide {
                 bindings.iter().find(|binding| binding.action == id).map(|binding| spell(&binding.keys));
             Item { detail: entry.name.clone(), note: keys.unwrap_or_default(), ..Item::new(&entry.about, id) }
         });
-        let palette = Picker::new("Commands", items.collect(), |ide, cx, action| ide.perform(action, cx));
+        let palette = Picker::new("Commands", items.collect(), |ide, cx, action| {
+            ide.run(&cx.look.actions.get(action).name, cx)
+        });
         cx.open(palette);
     }
 }

@@ -4,12 +4,22 @@ use crossterm::event::KeyCode;
 
 use super::Ide;
 use crate::config::ui::PaneId;
-use crate::ui::cx::Cx;
+use crate::ui::actions::{Action, action};
+use crate::ui::cx::{Cx, Workspace};
 use crate::ui::layers::{Navigation, Outcome};
 use crate::ui::look::key::{Key, spell};
 use crate::ui::look::keymap::{Binding, Context, DEBUG, DIALOG, GLOBAL, Match, REPLAY, TERMINAL, VIEW};
 use crate::ui::pane::Mode;
 use crate::ui::panes::input::Input;
+
+pub const ACTIONS: &[Action<Ide>] = &[
+    action("dialog.accept", "Accept", |ide, cx| ide.navigate(Navigation::Accept, cx)),
+    action("dialog.cancel", "Cancel", |ide, cx| ide.navigate(Navigation::Cancel, cx)),
+    action("dialog.up", "Up a line", |ide, cx| ide.navigate(Navigation::Move(-1), cx)),
+    action("dialog.down", "Down a line", |ide, cx| ide.navigate(Navigation::Move(1), cx)),
+    action("dialog.page_up", "Up a page", |ide, cx| ide.navigate(Navigation::Page(-1), cx)),
+    action("dialog.page_down", "Down a page", |ide, cx| ide.navigate(Navigation::Page(1), cx)),
+];
 
 impl Ide {
     pub(super) fn is_modal(&self, cx: &Cx) -> bool {

@@ -1,5 +1,6 @@
 //! The view state of the whole screen: panes, layout, focus and layers. It does no I/O.
 
+mod actions;
 mod app_actions;
 mod draw;
 mod keys;
@@ -8,36 +9,47 @@ mod pane_actions;
 mod time_travel;
 mod view_actions;
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use crossterm::event::{Event, KeyEventKind};
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 
-use super::actions::{Action, ActionId};
-use super::cx::Cx;
+use super::cx::{Cx, Location, Workspace};
+use super::layers::Layer;
 use super::layers::prompt::PromptBox;
-use super::layers::{self, Layer};
 use super::layout::Arrangement;
+use super::look::actions::ActionId;
 use super::look::key::Key;
-use super::pane::{Location, Pane};
+use super::pane::Pane;
 use super::panes;
 use super::panes::source::Source;
+use super::widgets::view::Hit;
 use crate::config::ui::{Content, Layout, PaneId, Region};
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::Want;
 use crate::protocol::run::Level;
 use crate::text::did_you_mean;
 
-/// The actions that belong to no one pane.
-pub const ACTIONS: &[&[Action]] = &[
-    panes::debug::actions::ACTIONS,
-    app_actions::ACTIONS,
-    pane_actions::ACTIONS,
-    view_actions::ACTIONS,
-    time_travel::ACTIONS,
-    layers::ACTIONS,
-];
+#[derive(Clone, Copy)]
+enum Drag {
+    Divider(usize),
+    /// The button went down here, and has not moved yet.
+    Pressed(PaneId, Position),
+    Selecting(PaneId, Hit),
+}
+
+#[derive(Default)]
+struct TimeTravel {
+    timeline: Rect,
+    is_dragging: bool,
+    /// The other recording that the panes have laid out.
+    recording: Option<PathBuf>,
+    has_told_damage: bool,
+    /// Whether the input had the focus when the user looked back.
+    left_input: bool,
+}
 
 pub struct Ide {
     /// In the order of `PaneId::ALL`.
@@ -60,11 +72,11 @@ pub struct Ide {
     may_quit: bool,
     /// Errors up to this event have been in sight.
     seen: Seq,
-    drag: Option<mouse::Drag>,
+    drag: Option<Drag>,
     /// What the debugger was last asked to fetch.
     wanted: Vec<Want>,
     input_area: Rect,
-    travel: time_travel::TimeTravel,
+    travel: TimeTravel,
     /// What a click does on tabs and hints.
     buttons: Vec<(Rect, ActionId)>,
 }
@@ -147,8 +159,17 @@ impl Ide {
         self.pane(self.layout.focus)
     }
 
-    /// The focused pane, or the one that the user came from to the input.
-    pub fn subject(&self) -> PaneId {
+    pub fn with<P: Pane>(&mut self, use_it: impl FnOnce(&mut P)) {
+        (self as &mut dyn Workspace).with(use_it);
+    }
+
+    fn perform(&mut self, action: ActionId, cx: &mut Cx) {
+        self.run(&cx.look.actions.get(action).name, cx);
+    }
+}
+
+impl Workspace for Ide {
+    fn subject(&self) -> PaneId {
         if self.layout.focus != PaneId::Input {
             return self.layout.focus;
         }
@@ -157,16 +178,13 @@ impl Ide {
         in_sight.or(self.layout.slots.first()).map_or(PaneId::Answer, |slot| slot.front)
     }
 
-    /// Calls `use_it` with the pane of that type: the focused one, if there are several.
-    pub fn with<P: Pane>(&mut self, use_it: impl FnOnce(&mut P)) {
+    fn pane_of(&mut self, kind: TypeId) -> Option<&mut dyn Any> {
         let mut order = std::iter::once(self.layout.focus as usize).chain(0..self.panes.len());
-        let found = order.find(|&at| (&*self.panes[at] as &dyn Any).is::<P>());
-        if let Some(pane) = found.and_then(|at| (&mut *self.panes[at] as &mut dyn Any).downcast_mut()) {
-            use_it(pane);
-        }
+        let at = order.find(|&at| (&*self.panes[at] as &dyn Any).type_id() == kind)?;
+        Some(&mut *self.panes[at] as &mut dyn Any)
     }
 
-    pub fn focus(&mut self, id: PaneId) {
+    fn focus(&mut self, id: PaneId) {
         if self.layout.focus != PaneId::Input {
             self.last_pane = Some(self.layout.focus);
         }
@@ -174,24 +192,16 @@ impl Ide {
         self.layout.raise(id);
     }
 
-    /// Brings a pane into sight without taking the focus, unless that would cover the focused one.
-    pub fn offer(&mut self, id: PaneId) {
+    fn offer(&mut self, id: PaneId) {
         self.layout.offer(id);
     }
 
-    /// Puts the source pane on a line. The file may be only the end of a path.
-    pub fn show_source(&mut self, location: Location, cx: &mut Cx) {
+    fn show_source(&mut self, location: Location, cx: &mut Cx) {
         self.with(|source: &mut Source| source.show(location, cx));
         self.offer(PaneId::Source);
     }
 
-    /// Like `show_source`, and the source pane takes the focus.
-    pub fn go_to_source(&mut self, location: Location, cx: &mut Cx) {
-        self.show_source(location, cx);
-        self.focus(PaneId::Source);
-    }
-
-    pub fn switch_layout(&mut self, name: &str, cx: &mut Cx) {
+    fn switch_layout(&mut self, name: &str, cx: &mut Cx) {
         let Some(layout) = cx.look.layouts.get(name) else {
             let names = || cx.look.layouts.keys().map(String::as_str);
             let (nearest, all) = (did_you_mean(name, names()), names().collect::<Vec<_>>().join(", "));
@@ -205,22 +215,29 @@ impl Ide {
         }
     }
 
-    pub fn open(&mut self, layer: Box<dyn Layer>) {
+    fn open(&mut self, layer: Box<dyn Layer>) {
         self.layers.push(layer);
     }
 
-    pub fn flash(&mut self, level: Level, text: String) {
+    fn flash(&mut self, level: Level, text: String) {
         self.flash = Some((level, text));
     }
 
-    /// Runs the action of that name.
-    pub fn run(&mut self, name: &str, cx: &mut Cx) {
-        if let Some(action) = cx.look.actions.find(name) {
-            self.perform(action, cx);
+    fn run(&mut self, name: &str, cx: &mut Cx) {
+        self.run_action(name, cx);
+    }
+
+    fn follow(&mut self, id: PaneId) {
+        if let Some(view) = self.pane(id).view() {
+            view.follow();
         }
     }
 
-    fn perform(&mut self, action: ActionId, cx: &mut Cx) {
-        cx.look.actions.run(action, self, cx);
+    fn type_key(&mut self, key: Key, cx: &mut Cx) {
+        self.focused().key(key, cx);
+    }
+
+    fn search(&mut self, text: &str, cx: &mut Cx) {
+        self.start_search(text, cx);
     }
 }

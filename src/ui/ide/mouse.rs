@@ -3,21 +3,12 @@
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
-use super::Ide;
+use super::{Drag, Ide};
 use crate::config::ui::{Axis, PaneId};
-use crate::ui::cx::Cx;
+use crate::ui::cx::{Cx, Workspace};
 use crate::ui::layers::{Navigation, Outcome};
-use crate::ui::widgets::view::Hit;
 
 const WHEEL_ROWS: isize = 3;
-
-#[derive(Clone, Copy)]
-pub enum Drag {
-    Divider(usize),
-    /// The button went down here, and has not moved yet.
-    Pressed(PaneId, Position),
-    Selecting(PaneId, Hit),
-}
 
 impl Ide {
     pub(super) fn mouse(&mut self, event: MouseEvent, cx: &mut Cx) {

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::Ide;
 use crate::config::ui::{Axis, PaneId};
 use crate::ui::actions::{Action, action};
-use crate::ui::cx::Cx;
+use crate::ui::cx::{Cx, Workspace};
 use crate::ui::layers::picker::{Item, Picker};
 use crate::ui::layout::Arrangement;
 use crate::ui::panes;
@@ -13,7 +13,7 @@ use crate::ui::panes;
 const COLUMNS: i16 = 4;
 const ROWS: i16 = 2;
 
-pub const ACTIONS: &[Action] = &[
+pub const ACTIONS: &[Action<Ide>] = &[
     action("focus.next", "Next pane", |ide, cx| ide.cycle_focus(1, cx)),
     action("focus.previous", "Previous pane", |ide, cx| ide.cycle_focus(-1, cx)),
     action("focus.left", "Pane to the left", |ide, _| ide.move_focus(-1, 0)),

@@ -1,15 +1,12 @@
 //! The actions that move through a recording, and what the IDE keeps about the one that it shows.
 
-use std::path::PathBuf;
-
 use crossterm::event::{MouseButton, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
 
-use super::Ide;
+use super::{Ide, TimeTravel};
 use crate::config::ui::PaneId;
-use crate::protocol::command::Command;
 use crate::protocol::playback::Direction::{Back, Forward};
 use crate::protocol::playback::MarkKind::{Call, Error, Finding, Stop, Turn};
 use crate::protocol::playback::PlaybackCommand::{self, Step};
@@ -17,13 +14,13 @@ use crate::protocol::playback::{Playback, Query, Source};
 use crate::protocol::run::Level;
 use crate::ui::actions::{Action, action};
 use crate::ui::chrome::replay_bar;
-use crate::ui::cx::{Cx, Request};
+use crate::ui::cx::{Cx, Request, Workspace};
 use crate::ui::layers::finder::Finder;
 use crate::ui::pane::Hint;
 use crate::ui::panes;
 use crate::ui::widgets::text;
 
-pub const ACTIONS: &[Action] = &[
+pub const ACTIONS: &[Action<Ide>] = &[
     action("recording.rewind", "Look back in this run", |_, cx| cx.play(Step(Back, None))),
     action("recording.search", "Search the recording…", |_, cx| {
         Finder::open("Search the recording", Query::Text, cx)
@@ -60,31 +57,6 @@ pub const ACTIONS: &[Action] = &[
         _ => cx.play(PlaybackCommand::Now),
     }),
 ];
-
-#[derive(Default)]
-pub struct TimeTravel {
-    timeline: Rect,
-    is_dragging: bool,
-    /// The other recording that the panes have laid out.
-    recording: Option<PathBuf>,
-    has_told_damage: bool,
-    /// Whether the input had the focus when the user looked back.
-    left_input: bool,
-}
-
-impl Cx<'_> {
-    /// The streams return to their ends, where the moment that is asked for will show.
-    pub fn play(&mut self, command: PlaybackCommand) {
-        self.later(|ide, _| {
-            for id in [PaneId::Answer, PaneId::Reasoning, PaneId::Wire] {
-                if let Some(view) = ide.pane(id).view() {
-                    view.follow();
-                }
-            }
-        });
-        self.send(Command::Playback(command));
-    }
-}
 
 pub fn hints(playback: &Playback) -> Vec<Hint> {
     let mut hints = Vec::from_iter(playback.has_now.then_some(("replay.leave", "now")));

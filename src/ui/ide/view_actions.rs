@@ -2,14 +2,14 @@
 
 use super::Ide;
 use crate::ui::actions::{Action, action};
-use crate::ui::cx::{Cx, Request};
+use crate::ui::cx::{Cx, Request, Workspace};
 use crate::ui::layers::dialog::Dialog;
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::View;
 
 const COLUMNS: isize = 8;
 
-pub const ACTIONS: &[Action] = &[
+pub const ACTIONS: &[Action<Ide>] = &[
     action("view.up", "Up a line", |ide, cx| ide.in_view(cx, |view| view.move_by(-1))),
     action("view.down", "Down a line", |ide, cx| ide.in_view(cx, |view| view.move_by(1))),
     action("view.left", "Scroll left", |ide, cx| ide.in_view(cx, |view| view.scroll_sideways(-COLUMNS))),
@@ -22,12 +22,7 @@ pub const ACTIONS: &[Action] = &[
     action("view.bottom", "To the end", |ide, cx| ide.in_view(cx, |view| view.move_to(usize::MAX))),
     action("view.search", "Search in the pane", |ide, cx| {
         ide.focus(ide.subject());
-        cx.open(Dialog::new("Search", |ide, cx, text| {
-            ide.in_view(cx, |view| view.set_search(&text));
-            if !text.is_empty() {
-                ide.find(Find::First, cx);
-            }
-        }));
+        cx.open(Dialog::new("Search", |ide, cx, text| ide.search(&text, cx)));
     }),
     action("view.next_match", "Next match", |ide, cx| ide.find(Find::Next, cx)),
     action("view.previous_match", "Previous match", |ide, cx| ide.find(Find::Previous, cx)),
@@ -53,6 +48,13 @@ impl Ide {
         pane.begin_reading(cx);
         if let Some(view) = pane.view() {
             change(view);
+        }
+    }
+
+    pub(super) fn start_search(&mut self, text: &str, cx: &mut Cx) {
+        self.in_view(cx, |view| view.set_search(text));
+        if !text.is_empty() {
+            self.find(Find::First, cx);
         }
     }
 

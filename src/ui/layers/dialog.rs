@@ -5,12 +5,11 @@ use ratatui::layout::{Position, Rect};
 
 use super::{Layer, Navigation, Outcome, field_row, footer};
 use crate::ui::chrome::frame;
-use crate::ui::cx::Cx;
-use crate::ui::ide::Ide;
+use crate::ui::cx::{Cx, Workspace};
 use crate::ui::look::key::Key;
 use crate::ui::widgets::field::Field;
 
-type Accept = Box<dyn FnOnce(&mut Ide, &mut Cx, String)>;
+type Accept = Box<dyn FnOnce(&mut dyn Workspace, &mut Cx, String)>;
 
 pub struct Dialog {
     title: String,
@@ -20,7 +19,10 @@ pub struct Dialog {
 }
 
 impl Dialog {
-    pub fn new(title: impl Into<String>, accept: impl FnOnce(&mut Ide, &mut Cx, String) + 'static) -> Self {
+    pub fn new(
+        title: impl Into<String>,
+        accept: impl FnOnce(&mut dyn Workspace, &mut Cx, String) + 'static,
+    ) -> Self {
         Self {
             title: title.into(),
             field: Field::default(),
@@ -35,7 +37,7 @@ pub fn ask(
     title: impl Into<String>,
     text: &str,
     cx: &mut Cx,
-    accept: impl FnOnce(&mut Ide, &mut Cx, String) + 'static,
+    accept: impl FnOnce(&mut dyn Workspace, &mut Cx, String) + 'static,
 ) {
     let mut dialog = Dialog::new(title, |ide, cx, text| accept(ide, cx, text.trim().into()));
     dialog.field.set_text(text);
@@ -47,7 +49,7 @@ pub fn ask_for(
     title: impl Into<String>,
     text: &str,
     cx: &mut Cx,
-    accept: impl FnOnce(&mut Ide, &mut Cx, String) + 'static,
+    accept: impl FnOnce(&mut dyn Workspace, &mut Cx, String) + 'static,
 ) {
     ask(title, text, cx, |ide, cx, text| {
         if !text.is_empty() {

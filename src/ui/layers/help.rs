@@ -7,11 +7,11 @@ use ratatui::text::{Line, Span};
 use super::{Layer, Navigation, Outcome, field_row, footer};
 use crate::config::ui::PaneId;
 use crate::protocol::input::COMMANDS;
+use crate::text::capitalized;
 use crate::ui::chrome::frame;
 use crate::ui::cx::Cx;
 use crate::ui::look::key::{Key, spell};
 use crate::ui::look::keymap::{self, Context};
-use crate::ui::panes;
 use crate::ui::widgets::field::Field;
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::View;
@@ -78,12 +78,12 @@ fn grammar() -> Section {
 
 fn keys(context: Context, cx: &Cx) -> Section {
     let title = match (context, PaneId::ALL.iter().find(|pane| pane.name() == context)) {
-        (_, Some(&pane)) => panes::kind(pane).title.into(),
+        (_, Some(&pane)) => (cx.look.title)(pane).into(),
         (keymap::GLOBAL, _) => "Everywhere".into(),
         (keymap::DEBUG, _) => "The debugger's panes".into(),
         (keymap::VIEW, _) => "Any pane that scrolls".into(),
         (keymap::TERMINAL, _) => "A terminal gets all keys but the leader, function keys and quit".into(),
-        (other, _) => text::capitalized(other),
+        (other, _) => capitalized(other),
     };
     let bindings = cx.look.keymap.bindings(&[context]);
     let rows = cx.look.actions.all().filter_map(|(id, entry)| {

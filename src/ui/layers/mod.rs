@@ -6,52 +6,19 @@ pub mod help;
 pub mod picker;
 pub mod prompt;
 
+pub use super::cx::{Layer, Navigation, Outcome};
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
 
-use super::actions::{Action, action};
 use super::cx::Cx;
-use super::look::key::{Key, spell};
+use super::look::key::spell;
 use super::look::keymap::DIALOG;
 use super::pane::Hint;
 use super::widgets::field::Field;
 use super::widgets::text;
 use super::widgets::view::View;
-
-pub const ACTIONS: &[Action] = &[
-    action("dialog.accept", "Accept", |ide, cx| ide.navigate(Navigation::Accept, cx)),
-    action("dialog.cancel", "Cancel", |ide, cx| ide.navigate(Navigation::Cancel, cx)),
-    action("dialog.up", "Up a line", |ide, cx| ide.navigate(Navigation::Move(-1), cx)),
-    action("dialog.down", "Down a line", |ide, cx| ide.navigate(Navigation::Move(1), cx)),
-    action("dialog.page_up", "Up a page", |ide, cx| ide.navigate(Navigation::Page(-1), cx)),
-    action("dialog.page_down", "Down a page", |ide, cx| ide.navigate(Navigation::Page(1), cx)),
-];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Navigation {
-    Accept,
-    /// Closes a layer without asking it.
-    Cancel,
-    Move(isize),
-    Page(isize),
-}
-
-#[derive(PartialEq, Eq)]
-pub enum Outcome {
-    Stay,
-    Close,
-}
-
-pub trait Layer {
-    /// `area` is all that it may cover.
-    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &mut Cx);
-    fn navigate(&mut self, navigation: Navigation, cx: &mut Cx) -> Outcome;
-    /// A key that `[dialog]` does not bind.
-    fn key(&mut self, key: Key, cx: &mut Cx);
-    fn paste(&mut self, text: &str, cx: &mut Cx);
-    fn click(&mut self, at: Position, cx: &mut Cx) -> Outcome;
-}
 
 /// Such as `Enter accept · Esc cancel`, with the keys of the active keymap.
 pub fn footer(hints: &[Hint], cx: &Cx) -> String {

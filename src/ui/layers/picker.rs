@@ -8,8 +8,7 @@ use ratatui::text::{Line, Span};
 
 use super::{Layer, Navigation, Outcome, click_in_list, field_row, footer};
 use crate::ui::chrome::frame;
-use crate::ui::cx::Cx;
-use crate::ui::ide::Ide;
+use crate::ui::cx::{Cx, Workspace};
 use crate::ui::look::key::Key;
 use crate::ui::widgets::field::Field;
 use crate::ui::widgets::text;
@@ -45,7 +44,7 @@ impl<T> Item<T> {
     }
 }
 
-type Accept<T> = Box<dyn FnOnce(&mut Ide, &mut Cx, T)>;
+type Accept<T> = Box<dyn FnOnce(&mut dyn Workspace, &mut Cx, T)>;
 
 pub struct Picker<T> {
     title: String,
@@ -68,7 +67,7 @@ impl<T: 'static> Picker<T> {
     pub fn new(
         title: impl Into<String>,
         items: Vec<Item<T>>,
-        accept: impl FnOnce(&mut Ide, &mut Cx, T) + 'static,
+        accept: impl FnOnce(&mut dyn Workspace, &mut Cx, T) + 'static,
     ) -> Self {
         Self {
             title: title.into(),

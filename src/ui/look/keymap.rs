@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use toml::Spanned;
 use toml::de::DeValue;
 
+use super::actions::{ActionId, Actions};
 use super::key::Key;
 use super::layered::Shelf;
 use crate::config::Dirs;
 use crate::config::toml_file::{Mistake, TomlFile};
 use crate::config::ui::PaneId;
 use crate::text::did_you_mean;
-use crate::ui::actions::{ActionId, Actions};
 
 pub(super) fn shelf(dirs: &Dirs) -> Shelf {
     let built_in = &[

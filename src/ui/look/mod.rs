@@ -1,5 +1,6 @@
 //! All that the user's settings decide about the IDE: theme, keymap and layouts.
 
+pub mod actions;
 pub mod color;
 pub mod key;
 pub mod keymap;
@@ -13,11 +14,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::actions::Actions;
 use crate::config::Settings;
 use crate::config::gdb::GdbSettings;
 use crate::config::toml_file::TomlFile;
-use crate::config::ui::Layout;
+use crate::config::ui::{Layout, PaneId};
+use crate::text::capitalized;
+use actions::{Actions, Entry};
 use color::Depth;
 use keymap::Keymap;
 use layered::Shelf;
@@ -27,6 +29,7 @@ pub struct Look {
     pub(super) theme: Theme,
     pub(super) keymap: Keymap,
     pub(super) actions: Actions,
+    pub(super) title: fn(PaneId) -> &'static str,
     pub(super) layouts: BTreeMap<String, Layout>,
     pub(super) mouse: bool,
     /// Its source map is for `$EDITOR`, which runs on the host.
@@ -37,16 +40,27 @@ pub struct Look {
 }
 
 impl Look {
-    pub fn load(settings: &Settings) -> Result<Self> {
-        Self::load_for(settings, Depth::detect(|name| std::env::var(name).ok()))
-    }
-
-    fn load_for(settings: &Settings, depth: Depth) -> Result<Self> {
+    /// Adds `layout.NAME` for each layout and `show.NAME` for each pane to `actions`.
+    pub(super) fn new(
+        settings: &Settings,
+        depth: Depth,
+        actions: Vec<Entry>,
+        title: fn(PaneId) -> &'static str,
+    ) -> Result<Self> {
         let ui = &settings.ui;
         let built_in = TomlFile::new("layouts.toml", include_bytes!("layouts.toml"));
         let mut layouts: BTreeMap<String, Layout> = built_in.parse()?;
         layouts.extend(ui.layouts.clone());
-        let actions = Actions::new(layouts.keys());
+        let switch = |name: &String| Entry {
+            name: format!("layout.{name}"),
+            about: format!("{} layout", capitalized(name)),
+        };
+        let show = |&id: &PaneId| Entry {
+            name: format!("show.{}", id.name()),
+            about: format!("Go to {}", title(id)),
+        };
+        let made = layouts.keys().map(switch).chain(PaneId::ALL.iter().map(show));
+        let actions = Actions(actions.into_iter().chain(made).collect());
 
         let themes = theme::shelf(&settings.dirs);
         let theme = ui.theme.as_deref().unwrap_or(depth.default_theme());
@@ -58,7 +72,7 @@ impl Look {
         let state = &settings.dirs.state;
         let history_file = state.is_absolute().then(|| state.join("input-history.jsonl"));
         let gdb = settings.gdb.clone();
-        Ok(Self { theme, keymap, actions, layouts, mouse: ui.mouse, gdb, history_file, themes, depth })
+        Ok(Self { theme, keymap, actions, title, layouts, mouse: ui.mouse, gdb, history_file, themes, depth })
     }
 
     pub(super) fn theme_names(&self) -> Vec<String> {

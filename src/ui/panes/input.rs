@@ -12,8 +12,7 @@ use crate::protocol::command::Command;
 use crate::protocol::input::{self, Slash};
 use crate::state::debug::Program;
 use crate::ui::actions::{Action, action};
-use crate::ui::cx::{Cx, Request};
-use crate::ui::ide::Ide;
+use crate::ui::cx::{Cx, Request, Workspace};
 use crate::ui::layers::picker::{Item, Picker};
 use crate::ui::look::key::Key;
 use crate::ui::pane::{Hint, Kind, Mode, Pane};
@@ -180,12 +179,12 @@ impl Input {
     }
 }
 
-fn put(ide: &mut Ide, line: &str) {
+fn put(ide: &mut dyn Workspace, line: &str) {
     ide.with(|input: &mut Input| input.set_text(line));
     ide.focus(PaneId::Input);
 }
 
-fn run_slash(slash: Slash, rest: String, ide: &mut Ide, cx: &mut Cx) {
+fn run_slash(slash: Slash, rest: String, ide: &mut dyn Workspace, cx: &mut Cx) {
     match slash {
         Slash::Help => ide.run("app.help", cx),
         Slash::Quit => cx.request(Request::Quit),

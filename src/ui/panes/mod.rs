@@ -41,7 +41,7 @@ pub fn kind(id: PaneId) -> Kind {
         PaneId::Variables => debug::values::VARIABLES,
         PaneId::Watch => debug::values::WATCH,
         PaneId::Threads => debug::threads::KIND,
-        PaneId::Breakpoints => debug::breakpoints::KIND,
+        PaneId::Breakpoints => Kind { actions: debug::break_actions::ACTIONS, ..debug::breakpoints::KIND },
         PaneId::Disassembly => debug::disassembly::KIND,
         PaneId::Registers => debug::registers::KIND,
         PaneId::Memory => debug::memory::KIND,

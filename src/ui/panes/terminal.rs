@@ -23,7 +23,7 @@ pub const PROGRAM: Kind =
     Kind { title: "Program", new: || Box::new(Mirror::new(Terminal::Program)), actions: &[] };
 
 const ACTIONS: &[Action] = &[action("terminal.send_leader", "Type the leader key", |ide, cx| {
-    ide.focused().key(cx.look.keymap.leader, cx)
+    ide.type_key(cx.look.keymap.leader, cx)
 })];
 
 /// Rows and columns.

@@ -7,6 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 use crate::config::ui::PaneId;
 use crate::protocol::playback::Playback;
+use crate::ui::cx::Workspace;
 use crate::ui::testing::look;
 use crate::ui::widgets::{markdown, text};
 

@@ -11,11 +11,10 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use crate::protocol::debug::SourceText;
-use crate::protocol::ports::Host;
-use crate::state::State;
+use crate::state::{Host, State};
 use crate::text::file_name;
 use crate::ui::Look;
-use crate::ui::pane::Location;
+use crate::ui::cx::Location;
 use crate::ui::panes::source::resolve;
 
 pub struct HostFile {

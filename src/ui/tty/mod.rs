@@ -23,17 +23,15 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Look;
-use super::cx::{Callback, Cx, Request};
+use super::cx::{Callback, Cx, Location, Request, Workspace};
 use super::ide::Ide;
-use super::pane::Location;
 use super::panes::input::Input;
 use super::widgets::highlight;
 use crate::protocol::command::Command;
 use crate::protocol::debug::DebugCommand;
 use crate::protocol::inspect::PaneCommand;
-use crate::protocol::ports::Host;
 use crate::protocol::run::Level;
-use crate::state::SharedState;
+use crate::state::{Host, SharedState};
 use keyboard::Keyboard;
 use panics::Panics;
 use terminal::Terminal;
@@ -127,7 +125,7 @@ impl Session {
                         self.take_burst(event.ok_or(io::ErrorKind::UnexpectedEof)?).await?;
                         (eager, is_urgent) = (EAGER_FRAMES, true);
                     }
-                    Some(callback) = self.jobs.next() => self.with_cx(callback),
+                    Some(callback) = self.jobs.next() => self.with_cx(|ide, cx| callback(ide, cx)),
                     panic = self.panics.next() => match panic {
                         Some(report) => self.ide.flash(Level::Error, report),
                         None => return Ok(()),

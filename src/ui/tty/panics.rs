@@ -59,10 +59,8 @@ mod tests {
     use nix::sys::termios::tcgetattr;
 
     use crate::parts::eventually;
-    use crate::protocol::command::{Command as Order, Interrupt};
-    use crate::protocol::payload::BlobId;
-    use crate::protocol::playback::Playback;
-    use crate::protocol::ports::Host;
+    use crate::protocol::command::Interrupt;
+    use crate::state::Host;
     use crate::ui::testing::look;
 
     const IN_CHILD: &str = "BACKTRAIL_TEST_PANIC_CHILD";
@@ -71,19 +69,9 @@ mod tests {
     struct Fragile(AtomicBool);
 
     impl Host for Fragile {
-        fn send(&self, _: Order) {}
-
         fn interrupt(&self, _: Interrupt) {
             assert!(!self.0.swap(true, Ordering::SeqCst), "fatal-fault");
             std::thread::spawn(|| panic!("lesser-fault"));
-        }
-
-        fn blob(&self, _: &BlobId) -> Option<Vec<u8>> {
-            None
-        }
-
-        fn playback(&self) -> Option<Playback> {
-            None
         }
     }
 

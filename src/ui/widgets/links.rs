@@ -8,7 +8,7 @@ use ratatui::text::Line;
 use regex::Regex;
 
 use super::text;
-use crate::ui::pane::Location;
+use crate::ui::cx::Location;
 
 /// Only the endings of source files, so that `example.com:80` is no link.
 static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {

@@ -255,11 +255,6 @@ pub fn buffer_text(buf: &Buffer) -> String {
     buf.area.rows().map(row).collect()
 }
 
-pub fn capitalized(word: &str) -> String {
-    let mut chars = word.chars();
-    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
-}
-
 /// Such as `12 ms`, `3.4 s` or `2:05`.
 pub fn duration(micros: u64) -> String {
     match micros {

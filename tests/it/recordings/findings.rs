@@ -117,3 +117,17 @@ fn resume_goes_on_with_the_conversation_in_the_same_recording() {
     std::fs::rename(&dir, sandbox.path("received")).unwrap();
     sandbox.run(&["resume", "received", "more?"]).expect(2).says(&["made elsewhere", &program]);
 }
+
+#[test]
+fn numbers_that_only_look_like_addresses_are_compared() {
+    require!("gdb", "tmux", "cc");
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("shelf.c", &[]);
+    for (dir, value) in [("a", "0xdeadbeefcafe0001"), ("b", "0x1122334455667788")] {
+        let script = format!("> set $id = (void *) {value}\n/gdb_print {{\"expr\": \"$id\"}}\n");
+        let input = std::fs::File::open(sandbox.write("script", script)).unwrap();
+        let mut repl = sandbox.command(&["repl", "--session-dir", dir, "--", &program]);
+        crate::support::run::Ran::of(repl.stdin(input)).expect(0);
+    }
+    sandbox.run(&["compare", "a", "b"]).expect(1).says(&["0xdeadbeefcafe0001", "0x1122334455667788"]);
+}

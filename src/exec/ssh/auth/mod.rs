@@ -13,8 +13,8 @@ use russh::MethodKind;
 use russh::client::{AuthResult, Handle};
 use russh::keys::PrivateKey;
 
-use super::dial::{Asker, Client, Unreachable};
 use super::route::Hop;
+use super::session::{Asker, Client, Unreachable};
 
 pub const PASSWORD_VARIABLE: &str = "BACKTRAIL_SSH_PASSWORD";
 const ATTEMPTS: usize = 3;

@@ -1,15 +1,15 @@
 //! The actions that move the program, and those on the value under the cursor.
 
-use super::break_actions;
+use super::disassembly::Disassembly;
 use super::registers::Registers;
+use super::source::Source;
 use super::values::Values;
 use crate::config::ui::PaneId;
 use crate::protocol::command::Interrupt;
 use crate::protocol::debug::{DebugCommand, FineMotion, Motion};
-use crate::protocol::inspect::{FrameChoice, Node, PaneCommand};
+use crate::protocol::inspect::{FrameChoice, Node, PaneCommand, Spot};
 use crate::ui::actions::{Action, action};
-use crate::ui::cx::{Cx, Request};
-use crate::ui::ide::Ide;
+use crate::ui::cx::{Cx, Request, Workspace};
 use crate::ui::layers::dialog::ask_for;
 
 pub const ACTIONS: &[Action] = &[
@@ -22,7 +22,7 @@ pub const ACTIONS: &[Action] = &[
     action("debug.next_instruction", "Step over an instruction", |_, cx| {
         fine(FineMotion::NextInstruction, cx)
     }),
-    action("debug.run_to_cursor", "Run to the cursor", |ide, cx| match break_actions::spot(ide, cx) {
+    action("debug.run_to_cursor", "Run to the cursor", |ide, cx| match spot(ide, cx) {
         Some(spot) => cx.pane_command(PaneCommand::RunTo(spot)),
         None => cx.warn("There is no line under the cursor to run to."),
     }),
@@ -67,7 +67,7 @@ fn ask_for_build(cx: &mut Cx) {
 }
 
 /// The variable or register under the cursor, under its full name, if gdb can name it.
-pub(super) fn value(ide: &mut Ide, cx: &Cx) -> Option<Node> {
+pub(super) fn value(ide: &mut dyn Workspace, cx: &Cx) -> Option<Node> {
     let mut node = None;
     match ide.subject() {
         PaneId::Variables | PaneId::Watch => ide.with(|values: &mut Values| node = values.selected(cx)),
@@ -77,7 +77,7 @@ pub(super) fn value(ide: &mut Ide, cx: &Cx) -> Option<Node> {
     node.filter(|node| !node.expression.is_empty())
 }
 
-fn watch(ide: &mut Ide, cx: &mut Cx) {
+fn watch(ide: &mut dyn Workspace, cx: &mut Cx) {
     let is_watched = |node: &Node| {
         node.depth == 0 && cx.state.debug.inspection.watches.iter().any(|it| it.path == node.path)
     };
@@ -88,7 +88,7 @@ fn watch(ide: &mut Ide, cx: &mut Cx) {
     });
 }
 
-pub(super) fn set(ide: &mut Ide, cx: &mut Cx) {
+fn set(ide: &mut dyn Workspace, cx: &mut Cx) {
     match value(ide, cx) {
         Some(Node { name, expression, value, .. }) => {
             ask_for(format!("Set {name}, now {value}, to"), "", cx, |_, cx, value| {
@@ -109,8 +109,8 @@ pub(super) fn set(ide: &mut Ide, cx: &mut Cx) {
     }
 }
 
-fn examine(ide: &mut Ide, cx: &mut Cx) {
-    let show = |ide: &mut Ide, cx: &mut Cx, label, expression| {
+fn examine(ide: &mut dyn Workspace, cx: &mut Cx) {
+    let show = |ide: &mut dyn Workspace, cx: &mut Cx, label, expression| {
         cx.pane_command(PaneCommand::Examine { label, expression });
         ide.focus(PaneId::Memory);
     };
@@ -125,4 +125,14 @@ fn examine(ide: &mut Ide, cx: &mut Cx) {
             },
         ),
     }
+}
+
+/// The cursor of the disassembly when that has the focus, and else that of the source.
+pub(super) fn spot(ide: &mut dyn Workspace, cx: &Cx) -> Option<Spot> {
+    let mut spot = None;
+    match ide.subject() {
+        PaneId::Disassembly => ide.with(|pane: &mut Disassembly| spot = pane.spot(cx)),
+        _ => ide.with(|pane: &mut Source| spot = pane.spot(cx)),
+    }
+    spot
 }

@@ -1,15 +1,12 @@
 //! The actions on the breakpoint under the cursor, be that in the source, the disassembly or the list.
 
-use super::actions;
-use super::breakpoints::Breakpoints;
-use super::disassembly::Disassembly;
-use super::source::Source;
+use super::actions::{spot, value};
+use super::breakpoints::{Breakpoints, is_at, send, toggle};
 use crate::config::ui::PaneId;
-use crate::protocol::debug::{Access, Breakpoint, BreakpointKind, DebugCommand};
-use crate::protocol::inspect::{BreakCommand, PaneCommand, Spot};
+use crate::protocol::debug::{Access, Breakpoint, BreakpointKind};
+use crate::protocol::inspect::{BreakCommand, Spot};
 use crate::ui::actions::{Action, action};
-use crate::ui::cx::Cx;
-use crate::ui::ide::Ide;
+use crate::ui::cx::{Cx, Workspace};
 use crate::ui::layers::dialog::{ask, ask_for};
 use crate::ui::layers::picker::{Item, Picker};
 
@@ -45,39 +42,8 @@ enum Target<'a> {
     Free(Spot),
 }
 
-fn send(command: BreakCommand, cx: &mut Cx) {
-    cx.pane_command(PaneCommand::Break(command));
-}
-
-pub(super) fn is_at(breakpoint: &Breakpoint, spot: &Spot) -> bool {
-    match spot {
-        Spot::Line { file, line } => breakpoint.places.iter().any(|at| at.line == *line && at.file == *file),
-        Spot::Address(address) => breakpoint.addresses.contains(address),
-        Spot::Typed(_) => false,
-    }
-}
-
-pub(super) fn toggle(spot: Spot, cx: &mut Cx) {
-    let set = cx.state.debug.breakpoints.iter().find(|breakpoint| is_at(breakpoint, &spot));
-    match (spot, set) {
-        (Spot::Line { file, line }, _) => cx.debug(DebugCommand::ToggleBreakpoint { file, line }),
-        (_, Some(breakpoint)) => send(BreakCommand::Delete { number: breakpoint.number }, cx),
-        (spot, None) => send(BreakCommand::Add { spot, condition: None, skip: 0 }, cx),
-    }
-}
-
-/// The cursor of the disassembly when that has the focus, and else that of the source.
-pub(super) fn spot(ide: &mut Ide, cx: &Cx) -> Option<Spot> {
-    let mut spot = None;
-    match ide.subject() {
-        PaneId::Disassembly => ide.with(|pane: &mut Disassembly| spot = pane.spot(cx)),
-        _ => ide.with(|pane: &mut Source| spot = pane.spot(cx)),
-    }
-    spot
-}
-
 /// Says so when there is none.
-fn target<'a>(ide: &mut Ide, cx: &mut Cx<'a>) -> Option<Target<'a>> {
+fn target<'a>(ide: &mut dyn Workspace, cx: &mut Cx<'a>) -> Option<Target<'a>> {
     let mut target = None;
     if ide.subject() == PaneId::Breakpoints {
         ide.with(|pane: &mut Breakpoints| target = pane.selected(cx).map(Target::Set));
@@ -91,7 +57,7 @@ fn target<'a>(ide: &mut Ide, cx: &mut Cx<'a>) -> Option<Target<'a>> {
     target
 }
 
-fn condition(ide: &mut Ide, cx: &mut Cx) {
+fn condition(ide: &mut dyn Workspace, cx: &mut Cx) {
     match target(ide, cx) {
         Some(Target::Set(&Breakpoint { number, ref condition, .. })) => {
             let title = format!("Condition of breakpoint {number}, or nothing for always");
@@ -106,7 +72,7 @@ fn condition(ide: &mut Ide, cx: &mut Cx) {
     }
 }
 
-fn skip(ide: &mut Ide, cx: &mut Cx) {
+fn skip(ide: &mut dyn Workspace, cx: &mut Cx) {
     let command: Box<dyn FnOnce(u64) -> BreakCommand> = match target(ide, cx) {
         Some(Target::Set(&Breakpoint { number, .. })) => {
             Box::new(move |hits| BreakCommand::Skip { number, hits })
@@ -120,7 +86,7 @@ fn skip(ide: &mut Ide, cx: &mut Cx) {
     });
 }
 
-fn log(ide: &mut Ide, cx: &mut Cx) {
+fn log(ide: &mut dyn Workspace, cx: &mut Cx) {
     let (spot, old) = match target(ide, cx) {
         Some(Target::Free(spot)) => (spot, None),
         Some(Target::Set(old)) if matches!(old.kind, BreakpointKind::Break | BreakpointKind::Log) => {
@@ -140,7 +106,7 @@ fn log(ide: &mut Ide, cx: &mut Cx) {
     );
 }
 
-fn watchpoint(ide: &mut Ide, cx: &mut Cx) {
+fn watchpoint(ide: &mut dyn Workspace, cx: &mut Cx) {
     let pick = |name: &str, expression: String, by_address, cx: &mut Cx| {
         let kinds =
             [("changes", Access::Write), ("is read", Access::Read), ("is read or written", Access::Any)];
@@ -149,7 +115,7 @@ fn watchpoint(ide: &mut Ide, cx: &mut Cx) {
             send(BreakCommand::Watch { expression, access, by_address }, cx);
         }));
     };
-    match actions::value(ide, cx) {
+    match value(ide, cx) {
         // A whole variable goes by its name, so that the watchpoint on a local one ends with its frame.
         Some(node) => {
             pick(&node.name, node.expression.clone(), node.expression.contains(['>', '[', '*']), cx)

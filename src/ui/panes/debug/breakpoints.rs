@@ -4,17 +4,16 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::{break_actions, clean};
-use crate::protocol::debug::{Access, Breakpoint, BreakpointKind};
+use super::clean;
+use crate::protocol::debug::{Access, Breakpoint, BreakpointKind, DebugCommand};
 use crate::protocol::inspect::{BreakCommand, PaneCommand, Spot};
 use crate::text::file_name;
-use crate::ui::cx::Cx;
-use crate::ui::pane::{Hint, Kind, Location, Pane};
+use crate::ui::cx::{Cx, Location};
+use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Hit, Row, View};
 
-pub const KIND: Kind =
-    Kind { title: "Breakpoints", new: || Box::<Breakpoints>::default(), actions: break_actions::ACTIONS };
+pub const KIND: Kind = Kind { title: "Breakpoints", new: || Box::<Breakpoints>::default(), actions: &[] };
 
 #[derive(Default)]
 pub struct Breakpoints {
@@ -32,7 +31,7 @@ fn symbol(breakpoint: &Breakpoint) -> &'static str {
 
 /// What a gutter shows at `spot`.
 pub(super) fn mark(spot: &Spot, cx: &Cx) -> Span<'static> {
-    let here = cx.state.debug.breakpoints.iter().filter(|breakpoint| break_actions::is_at(breakpoint, spot));
+    let here = cx.state.debug.breakpoints.iter().filter(|breakpoint| is_at(breakpoint, spot));
     Span::styled(here.max_by_key(|breakpoint| breakpoint.enabled).map_or(" ", symbol), cx.theme.breakpoint)
 }
 
@@ -128,5 +127,26 @@ impl Pane for Breakpoints {
             ("break.skip", "skip"),
         ];
         on_one.into_iter().filter(|_| self.selected(cx).is_some()).chain(new).collect()
+    }
+}
+
+pub(super) fn send(command: BreakCommand, cx: &mut Cx) {
+    cx.pane_command(PaneCommand::Break(command));
+}
+
+pub(super) fn is_at(breakpoint: &Breakpoint, spot: &Spot) -> bool {
+    match spot {
+        Spot::Line { file, line } => breakpoint.places.iter().any(|at| at.line == *line && at.file == *file),
+        Spot::Address(address) => breakpoint.addresses.contains(address),
+        Spot::Typed(_) => false,
+    }
+}
+
+pub(super) fn toggle(spot: Spot, cx: &mut Cx) {
+    let set = cx.state.debug.breakpoints.iter().find(|breakpoint| is_at(breakpoint, &spot));
+    match (spot, set) {
+        (Spot::Line { file, line }, _) => cx.debug(DebugCommand::ToggleBreakpoint { file, line }),
+        (_, Some(breakpoint)) => send(BreakCommand::Delete { number: breakpoint.number }, cx),
+        (spot, None) => send(BreakCommand::Add { spot, condition: None, skip: 0 }, cx),
     }
 }

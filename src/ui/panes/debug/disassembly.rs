@@ -5,11 +5,11 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::{break_actions, breakpoints, clean, whereabouts};
+use super::{breakpoints, clean, whereabouts};
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::{Listing, ListingRow, Spot, Want};
-use crate::ui::cx::Cx;
-use crate::ui::pane::{Hint, Kind, Location, Pane};
+use crate::ui::cx::{Cx, Location};
+use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Hit, Row, View};
 
@@ -134,7 +134,7 @@ impl Pane for Disassembly {
 
     fn click(&mut self, hit: Hit, cx: &mut Cx) {
         if let Some(spot) = self.spot(cx).filter(|_| hit.column.is_none()) {
-            break_actions::toggle(spot, cx);
+            breakpoints::toggle(spot, cx);
         }
     }
 

@@ -1,7 +1,7 @@
 //! The debugger's panes. While it draws, each says with `Cx::want` what it needs fetched.
 
 pub mod actions;
-mod break_actions;
+pub mod break_actions;
 pub mod breakpoints;
 pub mod disassembly;
 pub mod memory;
@@ -22,8 +22,8 @@ use crate::config::ui::PaneId;
 use crate::protocol::debug::Frame;
 use crate::state::debug::Program;
 use crate::text::file_name;
-use crate::ui::cx::Cx;
-use crate::ui::pane::{Hint, Location};
+use crate::ui::cx::{Cx, Location};
+use crate::ui::pane::Hint;
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::View;
 

@@ -8,11 +8,10 @@ use ratatui::layout::{Position, Rect};
 
 use crate::protocol::debug::CodeLocation;
 use crate::text::file_name;
-use crate::ui::cx::Cx;
+use crate::ui::cx::{Cx, Location};
 use crate::ui::layers::picker::{Item, Picker};
 use crate::ui::layers::{Layer, Navigation, Outcome};
 use crate::ui::look::key::Key;
-use crate::ui::pane::Location;
 
 /// It takes the keys at once, so that none of those typed while gdb makes the list is taken for a command.
 struct Opener(Rc<RefCell<Listing>>);

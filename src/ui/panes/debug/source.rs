@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::disassembly::Disassembly;
-use super::{break_actions, breakpoints, location_of, move_hints, opener};
+use super::{breakpoints, location_of, move_hints, opener};
 use crate::protocol::debug::{DebugCommand, Frame, SourceText};
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::{Spot, Want};
@@ -15,9 +15,9 @@ use crate::state::State;
 use crate::state::debug::DebugState;
 use crate::text::file_name;
 use crate::ui::actions::{Action, action};
-use crate::ui::cx::Cx;
+use crate::ui::cx::{Cx, Location};
 use crate::ui::layers::dialog::ask_for;
-use crate::ui::pane::{Hint, Kind, Location, Pane};
+use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::highlight::Code;
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Hit, Row, View};
@@ -231,7 +231,7 @@ impl Pane for Source {
 
     fn click(&mut self, hit: Hit, cx: &mut Cx) {
         if let Some(spot) = self.spot(cx).filter(|_| hit.column.is_none()) {
-            break_actions::toggle(spot, cx);
+            breakpoints::toggle(spot, cx);
         }
     }
 

@@ -11,8 +11,8 @@ use crate::protocol::debug::Frame;
 use crate::protocol::event::Seq;
 use crate::protocol::inspect::{CONTEXT_FRAMES, FrameChoice, PaneCommand, Want};
 use crate::state::debug::DebugState;
-use crate::ui::cx::Cx;
-use crate::ui::pane::{Hint, Kind, Location, Pane};
+use crate::ui::cx::{Cx, Location};
+use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Hit, Row, View};
 

@@ -10,7 +10,7 @@ use crate::protocol::inspect::{
     Spot, Thread, ThreadPage, Want,
 };
 use crate::protocol::playback::Playback;
-use crate::ui::cx::Request;
+use crate::ui::cx::{Request, Workspace};
 use crate::ui::testing::Rig;
 
 const FILE: &str = "/src/orchard.c";

@@ -9,8 +9,8 @@ use ratatui::text::{Line, Span};
 use super::stack::frame_line;
 use super::{MAX_ROWS, follow_page, location_of, page_around};
 use crate::protocol::inspect::{PaneCommand, Thread, Want};
-use crate::ui::cx::Cx;
-use crate::ui::pane::{Hint, Kind, Location, Pane};
+use crate::ui::cx::{Cx, Location};
+use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Hit, Row, View};
 

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::{actions, change_mark, clean, whereabouts};
+use super::{change_mark, clean, whereabouts};
 use crate::protocol::inspect::{Fold, Node, PaneCommand, Want};
 use crate::state::debug::Program;
 use crate::ui::actions::action;
@@ -231,7 +231,7 @@ impl Pane for Values {
         match self.foldable(cx) {
             Some((node, _)) => self.toggle(node, cx),
             None if self.is_watch && self.rows(cx).is_empty() => self.edit_watch(cx),
-            None => cx.later(actions::set),
+            None => cx.later(|ide, cx| ide.run("value.set", cx)),
         }
     }
 

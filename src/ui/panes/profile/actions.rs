@@ -3,27 +3,19 @@
 use serde_json::{Value, json};
 
 use super::explorer::Explorer;
+use super::facet::{Direction, ProfilePane, with};
 use super::flame::Flame;
-use super::functions::Functions;
+use super::functions::{Functions, explore};
 use super::lines::Lines;
+use super::picture;
 use super::treemap::Treemap;
-use super::{Facet, ProfilePane, picture};
 use crate::config::ui::PaneId;
 use crate::profile::{ROOT, units};
 use crate::state::transcript::{Call, Content};
 use crate::ui::actions::{Action, action};
-use crate::ui::cx::Cx;
-use crate::ui::ide::Ide;
+use crate::ui::cx::{Cx, Workspace};
 use crate::ui::layers::dialog::Dialog;
 use crate::ui::layers::picker::{Item, Picker};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Direction {
-    Up,
-    Down,
-    Left,
-    Right,
-}
 
 pub const ACTIONS: &[Action] = &[
     action("profile.up", "To the frame or tile above", |ide, cx| step(Direction::Up, ide, cx)),
@@ -88,25 +80,7 @@ fn last_arguments(cx: &Cx) -> Value {
     last.unwrap_or_else(|| json!({}))
 }
 
-fn with<F: Facet, T>(
-    ide: &mut Ide,
-    cx: &mut Cx,
-    change: impl FnOnce(&mut F, &mut Explorer) -> T,
-) -> Option<T> {
-    let mut outcome = None;
-    ide.with(|pane: &mut ProfilePane<F>| outcome = pane.change(cx, change));
-    if outcome.is_none() {
-        cx.inform("There is no profile yet.");
-    }
-    outcome
-}
-
-/// Goes through the table, whose cursor may have moved since the last frame.
-pub(super) fn explore<T>(ide: &mut Ide, cx: &mut Cx, change: impl FnOnce(&mut Explorer) -> T) -> Option<T> {
-    with(ide, cx, |_: &mut Functions, explorer| change(explorer))
-}
-
-fn step(direction: Direction, ide: &mut Ide, cx: &mut Cx) {
+fn step(direction: Direction, ide: &mut dyn Workspace, cx: &mut Cx) {
     match ide.subject() {
         PaneId::Treemap => with(ide, cx, |treemap: &mut Treemap, explorer| treemap.step(direction, explorer)),
         _ => with(ide, cx, |flame: &mut Flame, explorer| flame.step(direction, explorer)),
@@ -123,7 +97,7 @@ fn zoom_out(explorer: &mut Explorer) {
     explorer.zoom = wider.filter(|&it| tree.frame(it).cost != tree.total()).unwrap_or(ROOT);
 }
 
-fn go_to_match(is_forwards: bool, ide: &mut Ide, cx: &mut Cx) {
+fn go_to_match(is_forwards: bool, ide: &mut dyn Workspace, cx: &mut Cx) {
     let news = explore(ide, cx, |explorer| {
         let matches = explorer.matches();
         let count = Some(matches.len()).filter(|&count| count > 0)?;
@@ -137,7 +111,7 @@ fn go_to_match(is_forwards: bool, ide: &mut Ide, cx: &mut Cx) {
     }
 }
 
-fn pick_thread(ide: &mut Ide, cx: &mut Cx) {
+fn pick_thread(ide: &mut dyn Workspace, cx: &mut Cx) {
     let Some((revision, items)) = explore(ide, cx, |explorer| {
         let (profile, whole) = (&explorer.profile, explorer.profile.total());
         let threads = profile

@@ -2,10 +2,10 @@
 
 use regex::RegexBuilder;
 
-use crate::profile::lines::{self, Line};
 use crate::profile::table::{self, Row};
 use crate::profile::tree::CallTree;
 use crate::profile::{Cost, FunctionId, NodeId, Profile, ROOT, ThreadId, diff};
+use crate::profile::{Line, lines};
 use crate::protocol::event::Seq;
 use crate::protocol::perf::StoredProfile;
 use crate::state::perf::Phase;

@@ -4,9 +4,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
 
-use super::actions::Direction;
 use super::explorer::Explorer;
-use super::{Facet, paint, words};
+use super::facet::{Direction, Facet};
+use super::{paint, words};
 use crate::profile::symbol::fit;
 use crate::profile::{NodeId, ROOT, colour};
 use crate::ui::cx::Cx;

@@ -9,11 +9,12 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::explorer::Explorer;
-use super::{Facet, paint, words};
+use super::facet::{Facet, with};
+use super::{paint, words};
 use crate::profile::symbol::fit;
 use crate::profile::units::{percent, points};
 use crate::profile::{colour, diff, table};
-use crate::ui::cx::Cx;
+use crate::ui::cx::{Cx, Workspace};
 use crate::ui::pane::Hint;
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Row, View};
@@ -250,4 +251,13 @@ impl Facet for Functions {
         [&[("view.activate", "source"), ("profile.sort", "sort"), ("profile.search", "search")], &rest[..]]
             .concat()
     }
+}
+
+/// Goes through the table, whose cursor may have moved since the last frame.
+pub(super) fn explore<T>(
+    ide: &mut dyn Workspace,
+    cx: &mut Cx,
+    change: impl FnOnce(&mut Explorer) -> T,
+) -> Option<T> {
+    with(ide, cx, |_: &mut Functions, explorer| change(explorer))
 }

@@ -7,13 +7,14 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 
 use super::explorer::Explorer;
-use super::{Facet, paint, words};
-use crate::profile::lines::{self, Heat};
+use super::facet::Facet;
+use super::{paint, words};
 use crate::profile::units::percent;
 use crate::profile::{FunctionId, NodeId, colour, ratio};
+use crate::profile::{Heat, lines};
 use crate::text::file_name;
-use crate::ui::cx::Cx;
-use crate::ui::pane::{Hint, Location};
+use crate::ui::cx::{Cx, Location};
+use crate::ui::pane::Hint;
 use crate::ui::widgets::highlight::Code;
 use crate::ui::widgets::text;
 use crate::ui::widgets::view::{Row, View};

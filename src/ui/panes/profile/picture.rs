@@ -7,11 +7,10 @@ use ratatui_image::picker::{Picker, ProtocolType};
 use ratatui_image::protocol::Protocol;
 use ratatui_image::{FilterType, Image, Resize};
 
-use super::actions::explore;
+use super::functions::explore;
 use super::words;
 use crate::profile::picture::heatmap;
-use crate::ui::cx::{Cx, Request};
-use crate::ui::ide::Ide;
+use crate::ui::cx::{Cx, Request, Workspace};
 use crate::ui::layers::{Layer, Navigation, Outcome, footer};
 use crate::ui::look::key::Key;
 use crate::ui::widgets::text;
@@ -19,14 +18,14 @@ use crate::ui::widgets::text;
 struct Picture(Protocol);
 
 /// The terminal is asked only now, so that no start of the IDE waits for its answer.
-pub fn open(_: &mut Ide, cx: &mut Cx) {
+pub fn open(_: &mut dyn Workspace, cx: &mut Cx) {
     cx.request(Request::Graphics(|ide, cx, graphics, screen| match graphics {
         Some(picker) if picker.protocol_type() != ProtocolType::Halfblocks => show(&picker, screen, ide, cx),
         _ => cx.inform("This terminal has no graphics. The tool perf_heatmap writes the picture to a file."),
     }));
 }
 
-fn show(picker: &Picker, screen: Rect, ide: &mut Ide, cx: &mut Cx) {
+fn show(picker: &Picker, screen: Rect, ide: &mut dyn Workspace, cx: &mut Cx) {
     // The status, the hints and the footer keep their rows.
     let room = Rect { height: screen.height.saturating_sub(3), ..screen }.as_size();
     let cell = picker.font_size();

@@ -2,8 +2,8 @@ use crossterm::event::MouseEventKind;
 use ratatui::style::Modifier;
 
 use crate::config::Settings;
-use crate::profile::lines::{Heat, Line};
 use crate::profile::testing::{id, profile};
+use crate::profile::{Heat, Line};
 use crate::protocol::command::Command;
 use crate::protocol::debug::SourceText;
 use crate::protocol::perf::{PerfEvent, StoredProfile};
