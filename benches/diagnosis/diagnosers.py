@@ -99,7 +99,7 @@ class Stack:
         with tempfile.NamedTemporaryFile("w") as script:
             stdin = shlex.quote(str(case.stdin or "/dev/null"))
             script.write(
-                f"set debuginfod enabled off\nset breakpoint pending on\nbreak rust_panic\n"
+                f"set debuginfod enabled off\nset breakpoint pending on\nbreak std::panicking::rust_panic\n"
                 f"set exec-wrapper prlimit --cpu={HANG_CPU_SECONDS}:{2 * HANG_CPU_SECONDS}\n"
                 f"run {shlex.join(case.args)} <{stdin} >/dev/null 2>&1\n{LIST_FRAMES}"
             )

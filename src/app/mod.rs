@@ -10,9 +10,11 @@ pub mod signals;
 pub mod stdout;
 pub mod surroundings;
 pub mod terminal_prompt;
+mod unfinished;
 
 pub use printer::{Detail, Printer};
 pub use prompts::Asking;
+pub use unfinished::Driver;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -174,6 +176,14 @@ impl App {
             && !footprint.files.is_empty()
         {
             scope.emit(RunEvent::Footprint { footprint });
+        }
+    }
+
+    /// Before the shut-down of a command that has come to its end. Whoever interrupts one means the program too.
+    pub async fn spare_unfinished_run(&self, driver: Driver) {
+        let scope = self.scope(Actor::System);
+        if !self.quit.is_cancelled() {
+            Box::pin(unfinished::settle(self.services(), driver, &scope)).await;
         }
     }
 

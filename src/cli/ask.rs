@@ -8,7 +8,7 @@ use serde_json::json;
 use super::subject::SubjectArgs;
 use super::{Exit, output};
 use crate::agent::TurnReport;
-use crate::app::{App, Detail, Launch};
+use crate::app::{App, Detail, Driver, Launch};
 use crate::config::Settings;
 use crate::protocol::chat::Outcome;
 use crate::protocol::event::Actor;
@@ -63,6 +63,7 @@ pub async fn one_turn(
         anyhow::Ok(app.agent.idle().await)
     };
     let report = report.await;
+    app.spare_unfinished_run(Driver::Agent).await;
     app.shut_down().await;
     let printed = printer.finish().await;
     if let Ok(report) = &report {

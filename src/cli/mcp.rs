@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::subject::SubjectArgs;
 use super::{Exit, output};
-use crate::app::{App, Asking, Launch};
+use crate::app::{App, Asking, Driver, Launch};
 use crate::bus::Token;
 use crate::config::Settings;
 use crate::config::gate::Approve;
@@ -74,6 +74,7 @@ pub async fn run(args: McpArgs, mut settings: Settings) -> Result<Exit> {
     let app = App::start(settings, launch)?;
     let printer = app.print_progress(Default::default());
     let served = serve(&args, &app).await;
+    app.spare_unfinished_run(Driver::Caller).await;
     app.shut_down().await;
     printer.finish().await;
     served.map(|()| Exit::Success)

@@ -10,7 +10,7 @@ use super::subject::SubjectArgs;
 use super::{Exit, ask, output};
 use crate::app::live::tell;
 use crate::app::signals::Interrupts;
-use crate::app::{App, Detail, Launch, Printer};
+use crate::app::{App, Detail, Driver, Launch, Printer};
 use crate::config::Settings;
 use crate::protocol::event::Actor;
 use crate::protocol::input::{self, Line, Slash};
@@ -40,6 +40,7 @@ pub async fn run(args: ReplArgs, settings: Settings) -> Result<Exit> {
     let tools = app.registry.catalog.specs().cloned().collect();
     let mut repl = Repl { app: &app, printer: &printer, tools, interrupts: Interrupts::listen()? };
     let ended = app.quit.run_until_cancelled(repl.serve(LineEditor::start(app.clone())?)).await;
+    app.spare_unfinished_run(Driver::Agent).await;
     app.shut_down().await;
     printer.finish().await;
     output::where_recorded(&app);

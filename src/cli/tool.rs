@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::subject::SubjectArgs;
 use super::{Exit, output};
-use crate::app::{App, Launch};
+use crate::app::{App, Driver, Launch};
 use crate::config::Settings;
 use crate::config::gate::Approve;
 use crate::plugins::Plugins;
@@ -86,6 +86,7 @@ pub async fn call(args: CallArgs, settings: Settings) -> Result<Exit> {
     let app = App::start(settings, launch)?;
     let printer = app.print_progress(Default::default());
     let result = app.registry.call(&args.tool, arguments, &app.scope(Actor::Client)).await;
+    app.spare_unfinished_run(Driver::Caller).await;
     app.shut_down().await;
     printer.finish().await;
     output::json(&result.data)?;

@@ -13,10 +13,6 @@ use crate::protocol::event::{Actor, Origin};
 use crate::protocol::inspect::CONTEXT_FRAMES;
 use crate::protocol::tool::CallId;
 
-/// A stop for one of these is kept: the first seven are faults, and the last two are how a person interrupts.
-const TELLING_SIGNALS: [&str; 9] =
-    ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS", "SIGINT", "SIGSTOP"];
-
 #[derive(Default)]
 pub(super) struct Looks {
     state: Mutex<State>,
@@ -48,9 +44,10 @@ enum Pause {
     },
 }
 
-/// gdb stops for most signals, also for those that the program handles or ignores.
+/// gdb stops for most signals, also for those that the program handles or ignores. SIGINT and SIGSTOP are how a
+/// person interrupts.
 fn is_routine_signal(halt: &Halt) -> bool {
-    halt.reason.signal().is_some_and(|signal| !TELLING_SIGNALS.contains(&signal))
+    !halt.reason.is_fault() && !matches!(halt.reason.signal(), None | Some("SIGINT" | "SIGSTOP"))
 }
 
 impl Debugger {

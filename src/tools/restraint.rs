@@ -32,16 +32,19 @@ pub(super) fn unasked_run(restarts: bool, context: &Context) -> Option<Effect> {
         .then(|| Effect::new(Class::Write, format!("run {subject}, which the question did not ask for")))
 }
 
-/// Starting over, loading something else and quitting gdb each kill the process that gdb started.
-pub(super) fn ending_a_run(context: &Context) -> Option<Effect> {
+/// Starting over, loading something else and quitting gdb each kill the process that gdb started. That is
+/// harmless once it has crashed, or while it has changed nothing.
+pub(super) async fn ending_a_run(context: &Context) -> Option<Effect> {
     let debugger = context.services.debuggers.current().filter(|_| context.is_models())?;
     let is_at_work = match debugger.phase() {
         Phase::Running => true,
-        Phase::Stopped(halt) => halt.stop.reason == "interrupted",
+        Phase::Stopped(halt) => !halt.reason.is_fault(),
         _ => false,
     };
     let pid = debugger.pid().filter(|_| is_at_work && debugger.hold() == Some(Hold::Started))?;
-    Some(Effect::new(Class::Write, format!("kill process {pid}, which may be halfway through its work")))
+    let footprint = context.services.runner.footprint(&debugger.invocation()?, &context.scope).await;
+    let action = format!("kill process {pid}, which may be halfway through its work");
+    (!footprint.is_ok_and(|it| it.is_harmless())).then(|| Effect::new(Class::Write, action))
 }
 
 /// A breakpoint or a step leaves an attached process standing while the model thinks, so a person has to choose it.

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::options::seconds;
 use super::subject::SubjectArgs;
-use crate::app::{App, Launch};
+use crate::app::{App, Driver, Launch};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::config::gate::Approve;
@@ -48,6 +48,7 @@ async fn conduct<T>(
     let printer = app.print_progress(Default::default());
     let outcome = Box::pin(work(&Experiment { app: &app, scope: app.scope(Actor::Client) })).await;
     let was_interrupted = app.quit.is_cancelled();
+    app.spare_unfinished_run(Driver::Caller).await;
     app.shut_down().await;
     printer.finish().await;
     ensure!(

@@ -190,6 +190,14 @@ impl StopReason {
         if let Self::Signal(signal) = self { Some(&signal.name) } else { None }
     }
 
+    /// A signal that the program has brought on itself, and cannot go on from.
+    pub fn is_fault(&self) -> bool {
+        matches!(
+            self.signal(),
+            Some("SIGSEGV" | "SIGBUS" | "SIGFPE" | "SIGILL" | "SIGABRT" | "SIGTRAP" | "SIGSYS")
+        )
+    }
+
     /// A step, a finish or an `until` ended where it was meant to.
     pub fn is_step(&self) -> bool {
         matches!(self, Self::StepEnded | Self::Finished { .. } | Self::LocationReached)

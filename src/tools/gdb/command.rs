@@ -64,7 +64,7 @@ impl Tool for SendCommand {
         let restarts = has(Shape::Motion { restarts: true });
         let moves = restarts || has(Shape::Motion { restarts: false });
         let start = if moves { effect_of_real_move(restarts, context).await? } else { None };
-        let end = restraint::ending_a_run(context).filter(|_| restarts || has(Shape::Quit));
+        let end = if restarts || has(Shape::Quit) { restraint::ending_a_run(context).await } else { None };
         Ok(end.or(start).or_else(|| restraint::holding_a_process(&self.command, context)).or(Some(usual)))
     }
 

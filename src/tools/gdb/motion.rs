@@ -61,7 +61,7 @@ moving_tool!(Finish, "gdb_finish");
 
 async fn effect(motion: Move, context: &Context) -> Result<Option<Effect>> {
     let harm = match motion {
-        Move::Run => restraint::ending_a_run(context),
+        Move::Run => restraint::ending_a_run(context).await,
         Move::Continue => None,
         step => restraint::holding_a_process(&format!("{step:?}").to_lowercase(), context),
     };

@@ -85,7 +85,7 @@ impl Tool for StartCore {
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         let action = shell_words::join(["sudo", "gdb", &self.binary, &self.core]);
         let as_root = (self.sudo == Some(true)).then(|| Effect::new(Class::Write, action));
-        Ok(as_root.or_else(|| restraint::ending_a_run(context)))
+        Ok(as_root.or(restraint::ending_a_run(context).await))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
@@ -102,7 +102,7 @@ impl Tool for Quit {
     const CLASS: Class = Class::Observe;
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-        Ok(restraint::ending_a_run(context))
+        Ok(restraint::ending_a_run(context).await)
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
@@ -126,7 +126,7 @@ async fn unless_named(
 ) -> Result<Option<Effect>> {
     Ok(match sudo {
         Some(true) => Some(Effect::new(Class::Write, format!("sudo {action}"))),
-        _ if is_named(subject, context).await? => restraint::ending_a_run(context),
+        _ if is_named(subject, context).await? => restraint::ending_a_run(context).await,
         _ => Some(Effect::new(Class::Write, action)),
     })
 }

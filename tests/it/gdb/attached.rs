@@ -6,8 +6,10 @@ use serde_json::json;
 
 use super::{Running, Session, configured};
 use crate::parts::{eventually, require};
+use crate::support::model::{ScriptedModel, Step};
 use crate::support::run::Sandbox;
 use crate::support::sshd::Sshd;
+use crate::support::terminal::Terminal;
 
 /// Once each of its threads waits.
 pub fn waiting_process(sandbox: &Sandbox) -> Running {
@@ -95,6 +97,28 @@ fn a_breakpoint_that_is_hit_between_calls_is_not_skipped_and_holds_the_process()
     gdb.call("gdb_print", json!({"expr": "twice(4)"})).says("= 8");
     assert!(!process.runs());
     gdb.end();
+    process.expect_free();
+    expect_waiting(&process.pid);
+}
+
+#[test]
+fn the_persons_own_pause_outlasts_the_agents_turn() {
+    require!("gdb", "gcc", "tmux");
+    let sandbox = Sandbox::new();
+    let process = waiting_process(&sandbox);
+    let look = || Step::call("gdb_backtrace", json!({}));
+    let model = ScriptedModel::start(vec![look(), Step::say("First."), look(), Step::say("Second.")]);
+    let args = ["--pid", &process.pid, "--model-url", &model.url()];
+    let ide = Terminal::start(&sandbox, &args, (160, 50));
+    ide.wait_for("waits.c").keys("C-g i").enter("where is it?").wait_for("RUNNING");
+    eventually("the answer", || (model.requests().len() == 2).then_some(()));
+    expect_waiting(&process.pid);
+    ide.enter("/gdb_interrupt");
+    eventually("the pause", || (!process.runs()).then_some(()));
+    ide.wait_gone("RUNNING").enter("and now?");
+    assert!(model.prompt(3).contains("serve(set="));
+    assert!(!process.runs());
+    ide.quit();
     process.expect_free();
     expect_waiting(&process.pid);
 }

@@ -7,6 +7,7 @@ use crate::parts::{eventually, require};
 use crate::support::model::{ScriptedModel, Step};
 use crate::support::run::{Ran, Sandbox};
 use crate::support::sshd::Sshd;
+use crate::support::terminal::Terminal;
 
 fn numbers(factor: u32) -> String {
     (1..=80).map(|number| format!("{}\n", factor * number)).collect()
@@ -73,4 +74,44 @@ fn an_attached_process_runs_while_the_model_thinks() {
         process.expect_free();
         expect_waiting(&process.pid);
     }
+}
+
+#[test]
+fn a_run_that_is_halfway_outlives_the_answer_and_the_model_cannot_end_it() {
+    require!("gdb", "gcc", "tmux", "sshd");
+    let (sandbox, sshd) = (Sandbox::new(), Sshd::start());
+    let program = sandbox.compile("converter.c", &[]);
+    let subject = ["--cwd", &sandbox.path(""), "--", &program, "slowly"];
+    for flags in [Vec::new(), sshd.flags()] {
+        let data = sandbox.write("data.txt", numbers(1));
+        let ends = [
+            ("gdb_continue", json!({"timeout": 0.1})),
+            ("gdb_run", json!({})),
+            ("gdb_quit", json!({})),
+            ("gdb_send_command", json!({"command": "run"})),
+        ];
+        let start = [("gdb_break", json!({"location": "converter.c:15"})), ("gdb_run", json!({}))];
+        let model =
+            ScriptedModel::start(vec![Step::calls(&start), Step::calls(&ends), Step::say("It waits.")]);
+        ask(&sandbox, &model, "run it, and tell me what it does", &flags, &subject);
+        assert_eq!(model.prompt(2).matches("which may be halfway through its work").count(), 3);
+        assert_eq!(std::fs::read_to_string(&data).unwrap(), "");
+        let go = sandbox.write("go", "");
+        eventually("its work", || (std::fs::read_to_string(&data).unwrap() == numbers(2)).then_some(()));
+        std::fs::remove_file(go).unwrap();
+    }
+}
+
+#[test]
+fn at_a_terminal_the_user_decides_on_an_unfinished_run() {
+    require!("gdb", "gcc", "tmux");
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("converter.c", &[]);
+    let data = sandbox.write("data.txt", numbers(1));
+    let start = [("gdb_break", json!({"location": "fprintf"})), ("gdb_run", json!({}))];
+    let model = ScriptedModel::start(vec![Step::calls(&start), Step::say("It writes.")]);
+    let terminal =
+        Terminal::start(&sandbox, &["ask", "run it", "--model-url", &model.url(), "--", &program], (160, 50));
+    terminal.wait_for("End the program?").wait_for("data.txt").keys("n");
+    eventually("its work", || (std::fs::read_to_string(&data).unwrap() == numbers(2)).then_some(()));
 }
