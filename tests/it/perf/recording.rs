@@ -167,7 +167,9 @@ fn a_failed_recording_does_not_leave_the_old_one_in_its_place() {
     rig.tool("perf_report", json!({})).expect(1).says(&["the last recording failed"]);
     rig.tool("perf_report", json!({ "data_file": "p.data" })).expect(1).says(&["No such file"]);
     rig.tool("perf_report", json!({ "data_file": "p.data.old" })).expect(0).says(&["before it was opened"]);
-    rig.tool_with("perf_record", json!({}), &["--", "./absent"]).expect(1).says(&["could not be started"]);
+    rig.tool_with("perf_record", json!({}), &["--", "./absent"])
+        .expect(1)
+        .says(&["There is no program ./absent"]);
 }
 
 #[test]
