@@ -225,6 +225,8 @@ fn learn_secrets(bus: &Bus, settings: &Settings, library: &Library) {
         |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
     known.learn_variables(&std::env::vars_os().filter_map(as_text).collect());
     known.learn_variables(&settings.target.env);
+    let restored = settings.target.start.variables.clone().into_iter();
+    known.learn_variables(&restored.filter_map(|(name, value)| Some((name, value?))).collect());
 }
 
 /// The keys and tokens that the settings hold or name.
