@@ -64,12 +64,7 @@ fn each_command_that_starts_a_program_takes_them() {
         assert_eq!(run(&["triage", "--json"]).expect(1).json()["kind"], "null-dereference");
         run(&["record", "--hook", "fflush", "--duration", "60"]).expect(0).says(&["SIGSEGV"]);
         if crate::perf::perf_works() {
-            let stat = run(&["tool", "perf_stat"]);
-            assert!(
-                stat.stdout.contains("Segmentation fault") || stat.stdout.contains("signal 11"),
-                "{}",
-                stat.stdout
-            );
+            assert_eq!(run(&["tool", "perf_stat"]).json()["exit_code"], 139);
         }
     }
 }
@@ -184,7 +179,17 @@ fn resume_goes_on_in_the_recorded_folder_with_the_recorded_variables() {
         ("gdb_print", json!({"expr": "has_marker + mode[0] + first"})),
     ]);
     let model = ScriptedModel::start(vec![print, Step::say("So it is.")]);
-    sandbox.run(&["resume", "run", "what does it read?", "--model-url", &model.url()]).expect(0);
+    sandbox
+        .run(&[
+            "resume",
+            "run",
+            "run it and tell what it reads",
+            "--approve",
+            "all",
+            "--model-url",
+            &model.url(),
+        ])
+        .expect(0);
     let sum = format!("= {}", 1 + b'b' + b'!');
     assert!(model.prompt(1).contains(&sum), "{}", model.prompt(1));
 }
@@ -195,14 +200,14 @@ fn a_crash_whose_input_the_recorded_run_consumed_is_not_refuted() {
     let sshd = Sshd::start();
     for flags in [Vec::new(), sshd.flags()] {
         let (sandbox, flags) = (Sandbox::new(), words(&[&flags]));
-        let (program, spool) = (sandbox.compile("fix/spool.c", &[]), sandbox.path("spool"));
-        sandbox.write("spool/job", "no address");
+        let (program, spool) = (sandbox.compile("fix/spool.c", &[]), sandbox.path("jobs"));
+        sandbox.write("jobs/job", "no address");
         sandbox
             .run(&[&["triage", "--session-dir", "run"], &flags[..], &["--", &program, &spool]].concat())
             .expect(1);
         sandbox.compile("fix/spool.c", &[]);
-        verify(&sandbox, &flags).expect(2).says(&["1 not checkable", "removed", "spool/job"]);
-        sandbox.write("spool/job", "no address");
+        verify(&sandbox, &flags).expect(2).says(&["1 not checkable", "removed", "jobs/job"]);
+        sandbox.write("jobs/job", "no address");
         verify(&sandbox, &flags).expect(0).says(&["1 reproduced"]);
     }
 }

@@ -5,11 +5,14 @@ use regex::Regex;
 
 use super::paths;
 use crate::bus::Scope;
-use crate::exec::{Command, Executor};
+use crate::exec::{Command, Executor, quote};
 use crate::run::Scratch;
 
 const MAX_KIB: u64 = 4 << 20;
 const COPY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(600);
+/// Each shell on a target has a process group of its own, so `kill 0` reaches only the command.
+const TETHER: &str = r#"{ while [ -d "$TMPDIR" ]; do sleep 1; done; kill 0; } >/dev/null 2>&1 &
+trap "kill $!" EXIT"#;
 
 pub struct Mirror {
     pub target: Executor,
@@ -17,7 +20,7 @@ pub struct Mirror {
     pub root: String,
     folders: Vec<String>,
     mention: Regex,
-    _scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl Mirror {
@@ -33,7 +36,7 @@ impl Mirror {
             root: format!("{}/copy", scratch.path()),
             mention: mention(&folders)?,
             folders,
-            _scratch: scratch,
+            scratch,
         };
         mirror.reset(scope).await?;
         Ok(mirror)
@@ -46,6 +49,11 @@ impl Mirror {
         let copy = Command::script(include_str!("mirror.sh"), &words.collect::<Vec<_>>());
         let copied = self.target.run(copy.timeout(COPY_TIMEOUT).quiet(), scope).await?.checked();
         copied.map(drop).context("Cannot work in a copy")
+    }
+
+    /// Shell code that runs `command`, and ends it if the copy goes, as it does when backtrail is killed.
+    pub fn tethered(&self, command: &str) -> String {
+        format!("export TMPDIR={}\n{TETHER}\nsh -c {}", quote(self.scratch.path()), quote(command))
     }
 
     /// `text`, with each path into the folders turned into the same path of the copy.

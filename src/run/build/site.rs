@@ -79,6 +79,8 @@ impl Site<'_> {
             command = if workspace.prefix().is_empty() { command } else { spelled_out(command) };
         }
         let command = workspace.translate(&command).replace(PREFIX, workspace.prefix());
+        let command =
+            if let Workspace::Copied(mirror) = workspace { mirror.tethered(&command) } else { command };
         let command = Command::shell(format!("{}\n{command}", Build::OFFLINE))
             .shown_as(format!("{}  # in a copy", build.command()));
         let ran = workspace

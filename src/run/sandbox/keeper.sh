@@ -180,7 +180,11 @@ answer() {
     if "$@" </dev/null; then echo ok; else echo failed; fi
 }
 
-admit_terminal() { mount -n --bind "$1" /sys/view/dev/console; }
+admit_terminal() {
+    # Nothing can be mounted on the terminal of an earlier gdb, once that has closed.
+    umount -n -l /sys/view/dev/console 2>/dev/null
+    mount -n --bind "$1" /sys/view/dev/console
+}
 
 # Answers with the free blocks and inodes, the count of packets and connections that went nowhere, and the caps met.
 tell_obstacles() {
