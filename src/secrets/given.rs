@@ -132,7 +132,10 @@ fn in_urls(word: &str) -> Vec<Secret> {
     let bare =
         word.rsplit_once('@').filter(|(_, host)| !word.contains("://") && !host.starts_with("sha256:"));
     let bare = bare.map(|(login, _)| login.split_once('=').map_or(login, |(_, login)| login));
-    let bare = bare.filter(|login| !login.contains([' ', '/']) && !login.starts_with("mailto:"));
+    let bare = bare.filter(|login| {
+        let is_user = |user: &str| user.chars().all(is_of_name) && user != "mailto";
+        !login.contains([' ', '/']) && login.split(':').next().is_some_and(is_user)
+    });
     let of_urls = word.split("://").skip(1).filter_map(|rest| {
         // A password should have its `/` and `?` encoded, and often has not.
         let end = rest.find('@').filter(|&at| !has_path_before(&rest[..at]))?;
@@ -205,13 +208,17 @@ fn holds_secret(name: &str, value: &str) -> bool {
     let is_setting = ["true", "false", "yes", "no", "on", "off", "none"].contains(&&*value.to_lowercase())
         || (value.len() < 3 && value.parse::<u8>().is_ok())
         || value.strip_prefix('$').is_some_and(|rest| rest.starts_with(['{', '(']));
-    // A key in base64 may begin with a slash too, but soon has a capital.
-    let is_path = value.starts_with(['/', '~', '.'])
-        && value.split('/').nth(1).is_some_and(|first| !first.contains(|c: char| c.is_ascii_uppercase()));
+    // To mask a file's name would garble every path beside it. A key in base64 may begin with a slash too, but soon
+    // has a capital.
+    let is_path = match value.splitn(3, '/').collect::<Vec<_>>()[..] {
+        ["." | ".." | "~", _, ..] => true,
+        ["", folder, _] => !folder.contains(|c: char| c.is_ascii_uppercase()) || folder == "Users",
+        _ => false,
+    };
     let is_possible = words.iter().any(|word| is_certain(word) || POSSIBLE.contains(&&**word))
         && words.last().is_some_and(|last| !ABOUT.contains(&&**last));
     match is_secret_name(name) {
-        true => !is_setting && !(is_path && words.last().is_some_and(|last| last == "key")),
+        true => !is_setting && !is_path,
         false => {
             let is_file = is_path || value.rsplit_once('.').is_some_and(|(_, ending)| ending.len() <= 4);
             is_possible && !is_file && value.len() >= 12 && looks_random(value.as_bytes())
@@ -277,6 +284,7 @@ mod tests {
             "--token-count 5 --key name --key=server-2024.pem --pass 2 --bypass cache --tokenizer bpe",
             "--password-file /run/secrets/db1 --no-password input.txt --password --verbose USE_TOKEN=yes",
             "--private-key /etc/ssl/host --user 1000:1000 TOKEN= --password=[secret] password reset",
+            r"--token /home/u/project/token PS1=${chroot:+($chroot)}\u@\h",
             "ssh://git@host:22/repo http://host:8080/a:b@c git@host:repo app:1@sha256:ab mailto:me@host",
         ] {
             assert_eq!(values(line), [""; 0], "{line}");

@@ -82,7 +82,10 @@ impl Known {
         self.blocks.resize_with(BUCKETS, Vec::new);
         let last = bytes.len().saturating_sub(BLOCK_BYTES);
         let step = if let Form::Hex(width) = form { BLOCK_BYTES * width } else { BLOCK_BYTES };
-        for offset in (0..last).step_by(step).chain([last]) {
+        // A run of one byte would match at each byte of a page of zeros.
+        let is_run =
+            |offset: usize| offset > 0 && bytes[offset..offset + BLOCK_BYTES] == [bytes[offset]; BLOCK_BYTES];
+        for offset in (0..last).step_by(step).chain([last]).filter(|&offset| !is_run(offset)) {
             for second in bytes.get(offset + 1).map_or(0..=u8::MAX, |&second| second..=second) {
                 self.blocks[bucket(bytes[offset], second)].push((self.needles.len(), offset));
             }

@@ -83,12 +83,18 @@ fn ask_verify_and_resume(flags: &[String], is_local: bool) {
 
     let again = [json!(["--password=[secret]", "postgres://u:[secret]@db"]), json!(["[secret]", "b"])];
     let again = again.map(|args| ("ab_test", json!({"hypothesis": "the login", "args": args})));
+    let again = [&again[..], &[("gdb_send_command", json!({"command": "run --password=[secret]"}))]].concat();
     let model = ScriptedModel::start(vec![Step::calls(&again), Step::say("Still.")]);
-    run(&["resume", "run", "and now?", "--approve", "all", "--model-url", &model.url()]).expect(0);
+    run(&["resume", "run", "why does it still crash?", "--approve", "all", "--model-url", &model.url()])
+        .expect(0);
     let request = &model.requests()[1];
-    let [.., restored, refused] = &request["messages"].as_array().unwrap()[..] else { panic!("{request}") };
+    let [.., restored, moved, in_a_command] = &request["messages"].as_array().unwrap()[..] else {
+        panic!("{request}")
+    };
     assert!(restored.to_string().matches("SIGSEGV").count() >= 2, "{restored}");
-    assert!(refused.to_string().contains("has a mask in place of a value"), "{refused}");
+    for refused in [moved, in_a_command] {
+        assert!(refused.to_string().contains("has a mask in place of a value"), "{refused}");
+    }
     assert_clean("the resumed requests", &json!(model.requests()).to_string());
     assert_files_clean(&sandbox.path("run"));
 
