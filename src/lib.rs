@@ -14,6 +14,7 @@ mod exec;
 #[doc(hidden)]
 pub mod fuzz;
 mod gdb;
+mod inspect;
 mod journal;
 mod lab;
 mod llm;

@@ -36,8 +36,7 @@ impl App {
         let (script, start) = match request {
             Completion::Gdb(line) => {
                 let debugger = self.services().debuggers.shared(&scope).await?;
-                let answer = debugger.mi(&format!("-complete {}", mi::quote(&line)), &scope).await?;
-                return Ok(answer.fields["matches"].items().iter().filter_map(mi::Value::owned).collect());
+                return Ok(debugger.request(mi::Complete(line), &scope).await?);
             }
             Completion::Program(start) => (PROGRAMS, start),
             Completion::Path(start) => (PATHS, start),

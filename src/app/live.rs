@@ -33,7 +33,7 @@ pub struct LiveHost {
 impl LiveHost {
     pub fn start(app: Arc<App>) -> Result<Arc<Self>> {
         let player = Player::beside(app.bus.recording(), app.bus.state(), app.library.clone())?;
-        app.services().debuggers.remember_programs();
+        app.services().inspector.remember_programs();
         let (debug, debug_commands) = unbounded_channel();
         let (terminal, terminal_commands) = unbounded_channel();
         tokio::spawn(side_by_side(app.clone(), debug_commands));
@@ -72,7 +72,7 @@ async fn one_by_one(app: Arc<App>, mut commands: UnboundedReceiver<DebugCommand>
 
 async fn debug(app: &App, command: DebugCommand) {
     let scope = app.scope(Actor::User);
-    report(app.services().debuggers.command(command, &scope).await, &scope);
+    report(app.services().inspector.command(command, &scope).await, &scope);
 }
 
 /// Shows a failure to the user.
@@ -110,7 +110,7 @@ impl Host for LiveHost {
             Command::Debug(command @ DebugCommand::Pane(PaneCommand::Rebuild { .. })) => {
                 let (app, scope) = (self.app.clone(), self.user_scope());
                 tokio::spawn(async move {
-                    report(app.services().debuggers.command(command, &scope).await, &scope)
+                    report(app.services().inspector.command(command, &scope).await, &scope)
                 });
             }
             Command::Debug(command) => drop(self.debug.send(command)),
@@ -163,7 +163,10 @@ impl Host for LiveHost {
 
     fn places(&self) -> BoxFuture<'static, Vec<CodeLocation>> {
         let (app, scope) = (self.app.clone(), self.user_scope());
-        let listed = tokio::spawn(async move { app.services().debuggers.places(&scope).await });
+        let listed =
+            tokio::spawn(
+                async move { crate::inspect::code_locations(&app.services().debuggers, &scope).await },
+            );
         Box::pin(async { listed.await.ok().and_then(Result::ok).unwrap_or_default() })
     }
 

@@ -1,5 +1,7 @@
 //! The CPU that an ELF file is for, and the gdbs that know it.
 
+use std::io::Read;
+
 use object::elf;
 
 /// Enough for `Architecture::of`.
@@ -32,6 +34,14 @@ const KNOWN: &[(u16, bool, &str, &[&str])] = &[
 ];
 
 impl Architecture {
+    /// `None` for a file that is no ELF, which the load then explains.
+    pub fn of_file(path: &str) -> Option<Self> {
+        let mut head = [0; HEAD_BYTES];
+        std::fs::metadata(path).ok().filter(std::fs::Metadata::is_file)?;
+        std::fs::File::open(path).ok()?.read_exact(&mut head).ok()?;
+        Self::of(&head)
+    }
+
     /// `None` unless `head` is the start of an ELF file.
     pub fn of(head: &[u8]) -> Option<Self> {
         let [0x7f, b'E', b'L', b'F', class, order, .., low, high] = *head.first_chunk::<HEAD_BYTES>()? else {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::time::timeout;
 
-use super::mi::is_refusal;
+use super::mi::{Attach, Error, RefusalKind, Request};
 use super::placement::{Route, machine_name};
 use super::{Debugger, Hold, Phase, lock};
 use crate::bus::Scope;
@@ -30,9 +30,9 @@ impl Debugger {
         self.echo(&format!("attach {pid}"), scope);
         lock(&self.program).attached_at = Some(std::time::Instant::now());
         let limit = self.settings.gdb.timeouts.attach_seconds.0;
-        if let Err(error) = self.mi_within(&format!("-target-attach {pid}"), limit, scope).await {
+        if let Err(error) = self.request(Attach(pid).within(limit), scope).await {
             self.guard_attached(None);
-            self.show(Err(&error));
+            self.console.add(&error.to_string());
             return Err(self.explain_attach(pid, error, scope).await);
         }
         self.await_first_stop(scope).await
@@ -48,13 +48,11 @@ impl Debugger {
         Ok(())
     }
 
-    async fn explain_attach(&self, pid: u32, error: anyhow::Error, scope: &Scope) -> anyhow::Error {
-        if !is_refusal(&error) {
-            return error;
-        }
+    async fn explain_attach(&self, pid: u32, error: Error, scope: &Scope) -> anyhow::Error {
+        let Some(kind) = error.refusal() else { return error.into() };
         // gdbserver keeps the cause to itself.
-        if !error.to_string().contains("not permitted") && self.placement.route == Route::Native {
-            return error.context(format!("Cannot attach to process {pid}"));
+        if kind != RefusalKind::NotPermitted && self.placement.route == Route::Native {
+            return anyhow::Error::from(error).context(format!("Cannot attach to process {pid}"));
         }
         let ask = r#"sed -n 's/^TracerPid:[[:space:]]*//p' "/proc/$1/status"; cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null; :"#;
         let facts = self.look_up(ask, &[&pid.to_string()], scope).await.unwrap_or_default();

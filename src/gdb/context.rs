@@ -5,28 +5,20 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::mi::{FrameInfo, ListFrames, ListVariables, Request, SelectFrame};
-use super::{Debugger, Phase, frames};
+use super::status::StopContext;
+use super::{Debugger, Phase};
 use crate::bus::Scope;
+use crate::program::own::is_own_code;
 use crate::protocol::debug::{DebugEvent, Frame, Variable};
 use crate::protocol::inspect::CONTEXT_FRAMES;
+use crate::text::shorten;
 
 const MAX_VALUE_BYTES: usize = 1024;
-
-pub struct Context {
-    epoch: u64,
-    moves: u64,
-    /// The selected one.
-    pub frame: Frame,
-    /// Its innermost frames.
-    pub stack: Vec<Frame>,
-    /// Arguments first.
-    pub locals: Vec<Variable>,
-}
 
 impl Debugger {
     /// Gathered once for each stop. After a crash or an interrupt inside a library, this selects the innermost
     /// frame of the program's own code.
-    pub async fn context(&self, scope: &Scope) -> Result<Arc<Context>> {
+    pub async fn context(&self, scope: &Scope) -> Result<Arc<StopContext>> {
         let mut cached = scope.cancellable(self.context.lock()).await?;
         let (epoch, moves, phase) = {
             let status = self.status.borrow();
@@ -38,9 +30,9 @@ impl Debugger {
         }
         let is_new_stop = cached.as_ref().is_none_or(|context| context.moves != moves);
         let innermost = halt.stop.frame.clone().unwrap_or_default();
-        if is_new_stop && !halt.reason.is_step() && !frames::is_own_code(&innermost) {
+        if is_new_stop && !halt.reason.is_step() && !is_own_code(&innermost) {
             let stack = self.stack(0, CONTEXT_FRAMES, scope).await?;
-            if let Some(own) = stack.iter().find(|frame| frames::is_own_code(frame)) {
+            if let Some(own) = stack.iter().find(|frame| is_own_code(frame)) {
                 self.request(SelectFrame(own.level), scope).await?;
             }
         }
@@ -73,7 +65,7 @@ impl Debugger {
         }
     }
 
-    async fn gather(&self, epoch: u64, moves: u64, scope: &Scope) -> Result<Context> {
+    async fn gather(&self, epoch: u64, moves: u64, scope: &Scope) -> Result<StopContext> {
         // Nested containers multiply, and this is fetched at every step.
         let variables = [ListVariables::Simple, ListVariables::Values].map(|it| it.briefly().as_typed());
         let (frame, stack, [types, values]) =
@@ -90,19 +82,6 @@ impl Debugger {
             type_name: local.type_name.unwrap_or_default(),
             value: shorten(&local.value.unwrap_or_default(), MAX_VALUE_BYTES),
         });
-        Ok(Context { epoch, moves, frame, stack, locals: locals.collect() })
-    }
-}
-
-/// The start of `text`, on one line.
-pub fn shorten(text: &str, max_bytes: usize) -> String {
-    let line = match text.contains('\n') {
-        true => text.lines().map(str::trim).collect::<Vec<_>>().join(" "),
-        false => text.into(),
-    };
-    if line.len() <= max_bytes {
-        line
-    } else {
-        format!("{}…", &line[..line.floor_char_boundary(max_bytes)])
+        Ok(StopContext { epoch, moves, frame, stack, locals: locals.collect() })
     }
 }

@@ -7,10 +7,12 @@ use anyhow::{Result, ensure};
 use futures::future::join_all;
 use tokio::sync::watch;
 
-use super::debugger::Blueprint;
+use super::lifecycle::Blueprint;
+use super::mi::Exit;
 use super::placement::{Need, Placement, Route};
+use super::stop_report::{self, StopReport};
 use super::transport::tmux::SessionGone;
-use super::{Debugger, Hold, LoadObserver, Move, Phase, frames, lock, report};
+use super::{Debugger, Hold, Move, Phase, frames, lock};
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::exec::{Executor, Targets};
@@ -33,9 +35,25 @@ pub struct Debuggers {
     /// Held during a load, so that a tool that comes meanwhile does not load the subject a second time.
     loading: tokio::sync::Mutex<()>,
     state: Mutex<State>,
-    pub(super) desk: super::ide::Desk,
     user_moves: watch::Sender<()>,
-    observer: std::sync::OnceLock<Arc<dyn LoadObserver>>,
+}
+
+/// How a layer above follows the shared debugger.
+#[async_trait::async_trait]
+pub trait Observer: Send + Sync {
+    /// This gdb is about to be the shared one.
+    fn shared(&self, _gdb: &Arc<Debugger>) {}
+
+    /// It has loaded a subject. Nothing can start the program before this returns.
+    async fn loaded(&self, gdb: &Arc<Debugger>, scope: &Scope) -> Result<()>;
+
+    /// It is an earlier run's gdb, and still has its process.
+    async fn rejoined(&self, _gdb: &Arc<Debugger>, _scope: &Scope) -> Result<()> {
+        Ok(())
+    }
+
+    /// `new` has loaded the program of `old`, which ended unasked.
+    async fn replaced(&self, _old: &Debugger, _new: &Debugger, _scope: &Scope) {}
 }
 
 /// What came of taking over an earlier run's gdb.
@@ -56,6 +74,7 @@ struct State {
     placement: Option<Placement>,
     sizes: Vec<(Terminal, u16, u16)>,
     is_shut_down: bool,
+    observers: Vec<Arc<dyn Observer>>,
 }
 
 impl Debuggers {
@@ -69,14 +88,16 @@ impl Debuggers {
             starting: tokio::sync::Mutex::default(),
             loading: tokio::sync::Mutex::default(),
             state: Mutex::default(),
-            desk: Default::default(),
             user_moves: watch::Sender::new(()),
-            observer: Default::default(),
         }
     }
 
-    pub fn observe_loads(&self, observer: Arc<dyn LoadObserver>) {
-        self.observer.get_or_init(|| observer);
+    pub fn observe(&self, observer: Arc<dyn Observer>) {
+        lock(&self.state).observers.push(observer);
+    }
+
+    fn observers(&self) -> Vec<Arc<dyn Observer>> {
+        lock(&self.state).observers.clone()
     }
 
     /// The shared debugger, if one is running on the current target.
@@ -111,8 +132,8 @@ impl Debuggers {
     }
 
     fn share(&self, debugger: Arc<Debugger>) -> Arc<Debugger> {
-        self.desk.attend(&debugger);
         let mut state = lock(&self.state);
+        state.observers.iter().for_each(|observer| observer.shared(&debugger));
         state.sizes.iter().for_each(|&(terminal, rows, cols)| debugger.resize(terminal, rows, cols));
         state.shared.insert(debugger).clone()
     }
@@ -127,7 +148,7 @@ impl Debuggers {
             Err(error) if error.is::<SessionGone>() => return Ok(Rejoined::Gone),
             Err(error) => return Ok(Rejoined::Failed(error)),
         };
-        debugger.forget_threads();
+        lock(&debugger.threads).has_gaps = true;
         let debugger = self.share(debugger);
         debugger.status.send_modify(|status| (status.subject, status.is_uncertain) = (subject, true));
         debugger.enter(Phase::Ready);
@@ -136,7 +157,9 @@ impl Debuggers {
             return Ok(Rejoined::WithoutProcess);
         }
         Box::pin(debugger.adopt_program(scope)).await?;
-        Box::pin(self.desk.loaded(&debugger, scope)).await?;
+        for observer in self.observers() {
+            observer.rejoined(&debugger, scope).await?;
+        }
         Ok(Rejoined::WithProcess)
     }
 
@@ -216,10 +239,9 @@ impl Debuggers {
         let _progress = scope.progress(format!("Loading {subject}"));
         let debugger = self.shared_as(Some(Need::of(subject, sudo)), scope).await?;
         Box::pin(debugger.load(subject, scope)).await?;
-        if let Some(observer) = self.observer.get() {
+        for observer in self.observers() {
             observer.loaded(&debugger, scope).await?;
         }
-        Box::pin(self.desk.loaded(&debugger, scope)).await?;
         if let Some(warning) = debugger.debug_info_warning().filter(|_| scope.origin.call.is_none()) {
             scope.notice(Level::Warning, warning);
         }
@@ -250,9 +272,6 @@ impl Debuggers {
 
     /// Gives whether it has loaded `named`.
     async fn load_if_empty(&self, named: Option<&Subject>, scope: &Scope) -> Result<(Arc<Debugger>, bool)> {
-        if let Some(debugger) = self.current() {
-            debugger.await_restart(scope).await?;
-        }
         if let Some(debugger) = self.current().filter(|debugger| !matches!(debugger.phase(), Phase::Empty)) {
             return Ok((debugger, false));
         }
@@ -261,12 +280,36 @@ impl Debuggers {
                 let old = lock(&self.state).shared.clone();
                 let debugger = self.load_alone(subject, false, scope).await?;
                 if let Some(old) = old {
-                    Box::pin(debugger.succeed(&old, scope)).await;
+                    self.take_over(&old, &debugger, scope).await;
                 }
                 Ok((debugger, true))
             }
             None => Ok((self.shared(scope).await?, false)),
         }
+    }
+
+    /// gdb 13 aborts if a link drops while it lists frames. Without this, a caller would go on as if nothing had
+    /// happened.
+    async fn take_over(&self, old: &Debugger, new: &Debugger, scope: &Scope) {
+        let Phase::Ended(reason) = old.phase() else { return };
+        // In a process that was attached to, a breakpoint would stop what has been let go.
+        let is_same_program = matches!(new.subject(), Some(Subject::Program { .. }))
+            && (old.subject(), old.target().name()) == (new.subject(), new.target().name());
+        if !is_same_program || old.status.borrow().is_closing {
+            return;
+        }
+        for observer in self.observers() {
+            observer.replaced(old, new, scope).await;
+        }
+        if old.status.borrow().has_ended_with_process {
+            let summary = format!("lost when gdb ended: {}", reason.trim_end_matches('.'));
+            new.enter(Phase::Exited(Exit { summary, ..Exit::default() }));
+        }
+    }
+
+    /// While the guard lives, whoever wants the shared debugger with its program waits.
+    pub async fn hold_loads(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.loading.lock().await
     }
 
     /// On another target the same path or process id means something else.
@@ -296,7 +339,7 @@ impl Debuggers {
     /// Why the program stopped, the frame, its source and locals, and the callers.
     pub async fn describe(&self, scope: &Scope) -> Result<String> {
         match self.current() {
-            Some(debugger) => Ok(debugger.report(scope).await?.to_string()),
+            Some(debugger) => Ok(StopReport::of(&debugger, scope).await?.to_string()),
             None => Ok("No program is loaded.".into()),
         }
     }
@@ -311,7 +354,7 @@ impl Debuggers {
                 format!("The program is now stopped in {frame}.")
             }
             Phase::Running => "The program is now running.".into(),
-            Phase::Exited(exit) => format!("The program {}.", report::was(&exit.summary)),
+            Phase::Exited(exit) => format!("The program {}.", stop_report::was(&exit.summary)),
             Phase::Empty | Phase::Ready | Phase::Ended(_) => "The program is not running.".into(),
         };
         Some(format!("{}\n{now}", text::head_and_tail(&done, MAX_ACTIVITY_BYTES)))
@@ -323,7 +366,7 @@ impl Debuggers {
     }
 
     /// Starts no gdb. One that starts later gets the size.
-    pub(super) fn resize(&self, terminal: Terminal, rows: u16, cols: u16, scope: &Scope) {
+    pub fn resize(&self, terminal: Terminal, rows: u16, cols: u16, scope: &Scope) {
         let mut state = lock(&self.state);
         state.sizes.retain(|(other, ..)| *other != terminal);
         state.sizes.push((terminal, rows, cols));

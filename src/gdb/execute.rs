@@ -1,15 +1,15 @@
-//! Runs console input from a person or a model, so that it cannot wedge gdb and the mirror shows it.
+//! Takes console input from a person or a model, so that it cannot wedge gdb and the mirror shows it.
 
 use anyhow::{Result, bail, ensure};
 
 use super::classify::{self, Shape};
-use super::mi::Done as Reply;
+use super::mi::{Console, Done, InsertBreakpoint, Location, Refusal, Request};
 use super::motion::CORE_CANNOT_RUN;
-use super::requests::console_command;
-use super::{Calls, Debugger, Hold};
+use super::transport::{Input, Outgoing};
+use super::{Calls, Debugger, Hold, breakpoints};
 use crate::bus::Scope;
 use crate::exec::Command;
-use crate::gdb::mi;
+use crate::protocol::debug::{Breakpoint, DebugEvent, Terminal};
 use crate::protocol::subject::Subject;
 
 pub struct Executed {
@@ -31,8 +31,8 @@ impl Debugger {
         if let Shape::Motion { .. } = shape {
             // In the foreground gdb would read no further command until the stop.
             let background = if text.ends_with('&') { text.into() } else { format!("{text} &") };
-            let reply = self.resume_with(&console_command(&background), text, scope).await?;
-            return Ok(Executed { output: reply.output, resumed: true });
+            let output = self.resume_with(Console(background).as_typed(), text, scope).await?;
+            return Ok(Executed { output, resumed: true });
         }
         self.console.add_command(scope.origin.actor, text);
         self.status.send_modify(|status| status.mover = scope.origin.clone());
@@ -65,33 +65,15 @@ impl Debugger {
         bail!(refusal)
     }
 
-    /// Adds a command that went through MI to the mirror, in the console's words.
-    pub fn echo(&self, command: &str, scope: &Scope) {
-        self.console.add_command(scope.origin.actor, command);
-    }
-
-    /// Adds the answer to an `echo` to the mirror.
-    pub fn show(&self, answer: Result<&str, &anyhow::Error>) {
-        match answer {
-            Ok(text) => self.console.add(text),
-            Err(error) => self.console.add(&format!("{error:#}")),
-        }
-    }
-
-    /// The last lines of the mirror.
-    pub fn console_text(&self) -> String {
-        self.console.recent_text()
-    }
-
-    async fn run_line(&self, line: &str, calls: Calls, scope: &Scope) -> Result<Reply> {
+    async fn run_line(&self, line: &str, calls: Calls, scope: &Scope) -> Result<Done> {
         // `--language` is put back afterwards, which would undo a `set language`.
-        let language = if line.contains("lang") { "" } else { self.language_option(scope).await };
-        let command = format!("-interpreter-exec{language} console {}", mi::quote(line));
-        self.mi_calling(&command, calls, self.settings.gdb.timeouts.eval_seconds.0, scope).await
+        let language = if line.contains("lang") { None } else { self.expression_language(scope).await };
+        let command = Console(line.into()).as_typed().language(language).calls(calls).command();
+        Ok(self.request(command, scope).await?)
     }
 
     /// A block would swallow MI's input up to its `end`. In a file, the end of the file closes it.
-    async fn run_script(&self, text: &str, calls: Calls, scope: &Scope) -> Result<Reply> {
+    async fn run_script(&self, text: &str, calls: Calls, scope: &Scope) -> Result<Done> {
         let machine = &self.placement.launch.machine;
         let save =
             r#"file=$(mktemp "${TMPDIR:-/tmp}/backtrail-gdb.XXXXXX") && cat >"$file" && printf %s "$file""#;
@@ -100,21 +82,65 @@ impl Debugger {
         let path = saved.stdout_text();
         let reply = self.run_line(&format!("source {path}"), calls, scope).await;
         let _ = machine.run(Command::program(["rm", "-f", &path]).quiet(), &self.scope).await;
-        reply.map_err(|error| match error.to_string().replace(&format!("{path}:"), "line ") {
-            message if message == error.to_string() => error,
-            message => anyhow::Error::msg(message),
+        reply.map_err(|error| match error.downcast::<Refusal>() {
+            Ok(refusal) => {
+                Refusal { message: refusal.message.replace(&format!("{path}:"), "line "), ..refusal }.into()
+            }
+            Err(error) => error,
         })
     }
 
     /// gdb's own `shell` would print where no caller sees it, and could read MI's input.
-    async fn run_shell(&self, command: &str, scope: &Scope) -> Result<Reply> {
+    async fn run_shell(&self, command: &str, scope: &Scope) -> Result<Done> {
         ensure!(!command.is_empty(), "Give `shell` a command to run.");
         let launch = &self.placement.launch;
         let ran = launch.machine.run(Command::shell(command).sudo(launch.sudo), scope).await?;
         let status = if ran.success() { String::new() } else { format!("[{}]", ran.status) };
-        Ok(Reply {
-            output: format!("{}{}{status}", ran.stdout_text(), ran.stderr_text()),
-            ..Reply::default()
-        })
+        Ok(Done { output: format!("{}{}{status}", ran.stdout_text(), ran.stderr_text()), ..Done::default() })
+    }
+
+    /// `location` is as `break` takes it, with or without `if CONDITION`. A `pending` one may name code that is not
+    /// loaded yet.
+    pub async fn set_breakpoint(&self, location: &str, pending: bool, scope: &Scope) -> Result<Breakpoint> {
+        self.echo(&format!("break {location}"), scope);
+        let (place, condition) = location.split_once(" if ").unzip();
+        let place = Location::Spec(place.unwrap_or(location).trim().into());
+        let condition = condition.map(Into::into);
+        let insert = InsertBreakpoint { condition, may_be_pending: pending, ..InsertBreakpoint::new(place) };
+        let made = self.request(insert.as_typed(), scope).await.map_err(anyhow::Error::from);
+        self.show(made.as_ref().map(breakpoints::describe).as_deref().map_err(|error| *error));
+        made
+    }
+
+    /// Never waits.
+    pub fn type_keys(&self, terminal: Terminal, keys: Vec<u8>) {
+        match (terminal, &self.plain_console) {
+            (Terminal::Program, _) => self.terminal.send(Input::Keys(keys)),
+            (Terminal::Console, Some(console)) => {
+                console.feed(&keys, &self.scope);
+                self.draw_plain_prompt();
+            }
+            (Terminal::Console, None) => {
+                self.console.user_types();
+                self.send(Outgoing::Console(Input::Keys(keys)));
+            }
+        }
+    }
+
+    pub(super) fn resize(&self, terminal: Terminal, rows: u16, cols: u16) {
+        self.emit(DebugEvent::Resized { terminal, rows, cols });
+        match terminal {
+            Terminal::Program => self.terminal.send(Input::Resize { rows, cols }),
+            Terminal::Console => {
+                self.console.resized(cols);
+                self.send(Outgoing::Console(Input::Resize { rows, cols }));
+            }
+        }
+    }
+
+    pub(super) fn draw_plain_prompt(&self) {
+        if let Some(console) = &self.plain_console {
+            self.console.set_prompt(&console.prompt(self.console.cols()));
+        }
     }
 }

@@ -7,12 +7,14 @@ use tokio::sync::Notify;
 
 use super::Debugger;
 use super::mi::{
-    Console, Evaluate, Exit, Halt, ListBreakpoints, ListThreadGroups, ListThreads, Request, StopReason,
-    Thread, ThreadGroup, Threads, read_integer,
+    Console, Error, Evaluate, Exit, Halt, ListBreakpoints, ListThreadGroups, ListThreads, Request,
+    StopReason, Thread, ThreadGroup, Threads, read_integer,
 };
 use super::status::{Hold, Phase};
 use crate::bus::Scope;
+use crate::protocol::event::Actor;
 
+const PAINT_FIRST: std::time::Duration = std::time::Duration::from_millis(3);
 /// gdb's answer is out of date if the program has moved meanwhile. The next change tries again.
 const MAX_ATTEMPTS: usize = 3;
 
@@ -51,6 +53,13 @@ impl Debugger {
         Ok(())
     }
 
+    /// After the person's move, gdb's answers would compete with the painting of the line for a processor.
+    pub async fn let_paint(&self) {
+        if self.status.borrow().mover.actor == Actor::User {
+            tokio::time::sleep(PAINT_FIRST).await;
+        }
+    }
+
     /// Brings the phase into line with gdb after a change that MI does not announce, or that was lost with the
     /// link.
     pub(super) async fn reconcile(&self, scope: &Scope) -> Result<()> {
@@ -73,11 +82,14 @@ impl Debugger {
         self.status.send_modify(|status| status.is_uncertain = false);
         let exit_code = Evaluate("$_exitcode".into()).as_typed();
         let questions = (ListThreads, ListThreadGroups, Console("info program".into()).as_typed(), exit_code);
-        let (threads, groups, account, exit_code) = self.batch(questions, scope).await?;
-        // gdb may only now have found its connection closed.
-        let (Ok(threads), Ok(groups)) = (threads, groups) else {
-            self.status.send_modify(|status| status.is_uncertain = true);
-            return Ok(());
+        let (threads, groups, account, exit_code) = match self.batch(questions, scope).await {
+            Ok((Ok(threads), Ok(groups), account, exit_code)) => (threads, groups, account, exit_code),
+            // gdb may only now have found its connection closed.
+            Ok(_) | Err(Error::LinkLost | Error::Ended(_)) => {
+                self.status.send_modify(|status| status.is_uncertain = true);
+                return Ok(());
+            }
+            Err(error) => return Err(error.into()),
         };
         let account = account.unwrap_or_default();
         let exit_code = exit_code.ok().and_then(|code| read_integer(&code)).map(|code| code as i32);

@@ -1,36 +1,9 @@
-//! Stack frames: naming them, and telling the program's own from the system's.
+//! Short names for stack frames.
 
 pub use super::mi::read_frame as parse;
+pub use crate::program::own::{is_own_code, is_own_file};
 use crate::protocol::debug::Frame;
 use crate::text::file_name;
-
-/// Where the sources of runtimes and toolchains claim to be.
-const SYSTEM_FOLDERS: &[&str] =
-    &["/usr/include/", "/usr/lib/", "/usr/src/debug/", "/usr/local/include/", "/rustc/", "/rust/deps/"];
-const SYSTEM_PARTS: &[&str] = &[
-    "/include/c++/",
-    "/libsanitizer/",
-    "/libstdc++-v3/",
-    "/libgcc/",
-    "/compiler-rt/",
-    "/glibc-",
-    "/sysdeps/",
-    "/rustlib/src/",
-    "/.cargo/registry/",
-];
-
-/// Whether it has source, and that is not of the C library or a language's runtime.
-pub fn is_own_code(frame: &Frame) -> bool {
-    frame.file.as_deref().is_some_and(is_own_file)
-}
-
-pub fn is_own_file(file: &str) -> bool {
-    // Debian builds its libraries with relative folders, which gdb cannot make absolute.
-    let is_packaged = !file.starts_with('/') && (file.contains("/./") || file.contains("/../"));
-    let is_system = SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
-        || SYSTEM_PARTS.iter().any(|part| file.contains(part));
-    !is_packaged && !is_system && !file.starts_with("library/")
-}
 
 /// `parse.c:12`, or else the library or the address.
 pub fn place(frame: &Frame) -> String {
@@ -69,20 +42,4 @@ pub fn short_function(function: &str) -> String {
         }
     }
     short
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn runtimes_are_not_own_code() {
-        let own = is_own_file;
-        assert!(own("/home/me/build/../src/main.c") && own("./main.c") && own("/usr/src/app/main.c"));
-        assert!(!own("./nptl/./nptl/pthread_kill.c") && !own("./signal/../sysdeps/posix/raise.c"));
-        assert!(
-            !own("/usr/include/c++/12/bits/stl_vector.h") && !own("/rustc/abc/library/core/src/option.rs")
-        );
-        assert!(!is_own_code(&Frame::default()));
-    }
 }

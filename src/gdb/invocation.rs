@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::load::quote_path;
+use super::mi::{Console, Request, With};
 use super::placement::Route;
-use super::requests::console_command;
 use super::transport::{WRAPPER, WRAPPER_VARIABLE, sanitizer_options};
 use super::{Debugger, lock};
 use crate::bus::Scope;
@@ -101,16 +101,17 @@ impl Debugger {
         let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(*value));
         let commands: Vec<_> =
             gone.chain(changed.map(|(name, value)| variable_command(name, value.as_ref()))).collect();
-        self.mi_all(&commands, scope).await?;
+        self.batch(commands, scope).await?;
         lock(&self.program).variables = now;
         Ok(())
     }
 }
 
-fn variable_command(name: &str, value: Option<&String>) -> String {
+fn variable_command(name: &str, value: Option<&String>) -> With<Console> {
     let options = sanitizer_options(name, value.map_or("", String::as_str));
-    console_command(&match options.as_ref().or(value) {
+    let line = match options.as_ref().or(value) {
         Some(value) => format!("set environment {name}={value}"),
         None => format!("unset environment {name}"),
-    })
+    };
+    Console(line).as_typed()
 }

@@ -5,7 +5,7 @@ use super::classify::{self, Shape};
 const MAX_HISTORY: usize = 500;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Request {
+pub(super) enum Typed {
     Run(String),
     Interrupt,
 }
@@ -29,16 +29,16 @@ impl LineEditor {
         prompt.chars().chain(self.line.chars().skip(hidden)).collect()
     }
 
-    pub fn feed(&mut self, keys: &[u8]) -> Vec<Request> {
+    pub fn feed(&mut self, keys: &[u8]) -> Vec<Typed> {
         let keys = String::from_utf8_lossy(keys).replace("\r\n", "\r");
         let mut keys = keys.chars();
         let mut requests = Vec::new();
         while let Some(key) = keys.next() {
             match key {
-                '\r' | '\n' => requests.extend(self.enter().map(Request::Run)),
+                '\r' | '\n' => requests.extend(self.enter().map(Typed::Run)),
                 '\x03' => {
                     *self = Self { history: std::mem::take(&mut self.history), ..Self::default() };
-                    requests.push(Request::Interrupt);
+                    requests.push(Typed::Interrupt);
                 }
                 '\x08' | '\x7f' => drop(self.line.pop()),
                 '\x15' => self.line.clear(),
@@ -89,8 +89,8 @@ impl LineEditor {
 mod tests {
     use super::*;
 
-    fn runs(commands: &[&str]) -> Vec<Request> {
-        commands.iter().map(|command| Request::Run(command.to_string())).collect()
+    fn runs(commands: &[&str]) -> Vec<Typed> {
+        commands.iter().map(|command| Typed::Run(command.to_string())).collect()
     }
 
     #[test]

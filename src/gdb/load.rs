@@ -1,43 +1,19 @@
 //! Loading a program, attaching to a process, and opening a core.
 
-use std::collections::BTreeMap;
-
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 
 use super::follower::unannounced_stop;
+use super::mi::{
+    Console, DeleteAllBreakpoints, FrameInfo, Language, ListThreadGroups, ListThreads, Refusal, RefusalKind,
+    Request, ShowSetting,
+};
 use super::placement::Route;
-use super::requests::console_command;
-use super::{Debugger, Hold, Phase, frames, lock};
+use super::{Debugger, Hold, Phase, hooks, lock};
 use crate::bus::Scope;
 use crate::exec::{Command, quote};
+use crate::program::own::is_own_code;
 use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
-
-/// What was learned of the program when it was loaded.
-#[derive(Default)]
-pub(super) struct Program {
-    pub path_on_target: Option<String>,
-    /// The file that gdb read, as gdb names it.
-    executable: Option<String>,
-    /// `None` when gdb is not known to have the subject's file.
-    pub arguments: Option<String>,
-    /// Resolved. `None` unless the subject is a program to run.
-    pub invocation: Option<Invocation>,
-    /// That of `main`, or in a gdb that was rejoined, of the frame that it was in.
-    language: String,
-    lacks_debug_info: bool,
-    pub is_users_choice: bool,
-    pub attached_at: Option<std::time::Instant>,
-    /// The variables of the target and the run, as gdb was last told them. One that it only inherited has no value,
-    /// since the start of gdb overrides some, such as `TERM`.
-    pub variables: BTreeMap<String, Option<String>>,
-}
-
-impl Program {
-    pub fn inheriting(variables: BTreeMap<String, String>) -> Self {
-        Self { variables: variables.into_keys().map(|name| (name, None)).collect(), ..Self::default() }
-    }
-}
 
 impl Debugger {
     /// Takes the place of whatever was loaded. A program is not run; a process is left stopped.
@@ -82,12 +58,12 @@ impl Debugger {
         self.leave_simulator(scope).await;
         self.release(scope).await?;
         if self.subject().as_ref() != Some(subject) {
-            self.forget_hooks(scope).await?;
+            hooks::tell(self, hooks::forget(), scope).await?;
         }
         self.status.send_modify(|status| status.subject = None);
         let before = std::mem::replace(&mut lock(&self.program).path_on_target, file.clone());
         if before.is_some() && before != file {
-            self.mi("-break-delete", scope).await?;
+            self.request(DeleteAllBreakpoints, scope).await?;
         }
         if let Err(error) = self.read_symbols(symbols.as_deref(), scope).await {
             self.enter(Phase::Empty);
@@ -137,8 +113,9 @@ impl Debugger {
         self.executable().filter(|_| self.placement.launch.machine.is_local())
     }
 
-    pub(super) fn main_language(&self) -> String {
-        lock(&self.program).language.clone()
+    /// The language of `main`, if it is one that backtrail knows.
+    pub fn main_language(&self) -> Option<Language> {
+        lock(&self.program).language
     }
 
     /// Whether the person loaded it, and not a model or a client.
@@ -148,32 +125,18 @@ impl Debugger {
 
     /// Whether `run` would still run what `subject` says. A console command may have changed that.
     pub async fn runs_as_loaded(&self, scope: &Scope) -> Result<bool> {
-        let mut replies = self.mi_all(&["-gdb-show args", "-list-thread-groups"], scope).await?.into_iter();
-        let (Some(arguments), Some(groups)) = (replies.next(), replies.next()) else { return Ok(false) };
-        let (arguments, groups) = (arguments?.fields, groups?.fields);
+        let (arguments, groups) = self.batch((ShowSetting("args"), ListThreadGroups), scope).await?;
         let program = lock(&self.program);
-        let is_same_file =
-            groups["groups"].items().iter().all(|group| group["executable"].owned() == program.executable);
-        Ok(is_same_file && program.arguments.as_deref() == Some(arguments["value"].str()))
+        let is_same_file = groups?.iter().all(|group| group.executable == program.executable);
+        Ok(is_same_file && program.arguments == Some(arguments?))
     }
 
-    /// In a frame of the C library gdb reads expressions as C, and the C++ printers fail.
-    pub(super) async fn language_option(&self, scope: &Scope) -> &'static str {
-        let option = self.program_language_option();
-        if option.is_empty() {
-            return option;
-        }
-        let frame =
-            self.mi("-stack-info-frame", scope).await.map(|reply| frames::parse(&reply.fields["frame"]));
-        if frame.is_ok_and(|frame| frames::is_own_code(&frame)) { "" } else { option }
-    }
-
-    pub(super) fn program_language_option(&self) -> &'static str {
-        match lock(&self.program).language.as_str() {
-            "c++" => " --language c++",
-            "rust" => " --language rust",
-            _ => "",
-        }
+    /// The language to force on an expression in the selected frame. In one of the C library gdb reads expressions
+    /// as C, and the C++ printers fail.
+    pub async fn expression_language(&self, scope: &Scope) -> Option<Language> {
+        let language = self.main_language().filter(|it| *it != Language::C)?;
+        let is_own = self.request(FrameInfo, scope).await.is_ok_and(|frame| is_own_code(&frame));
+        (!is_own).then_some(language)
     }
 
     /// Stops the last run, and readies gdb for the next.
@@ -216,9 +179,7 @@ impl Debugger {
     /// Runs a command that may take long, and shows it in the mirror.
     pub(super) async fn run_loudly(&self, line: &str, scope: &Scope) -> Result<String> {
         self.echo(line, scope);
-        let reply =
-            self.mi_within(&console_command(line), self.settings.gdb.timeouts.attach_seconds.0, scope).await;
-        let output = reply.map(|reply| reply.output);
+        let output = self.request(self.slow(line.into()), scope).await.map_err(anyhow::Error::from);
         self.show(output.as_deref().map(|text| text.split(RUST_PRINTERS_MISSING).next().unwrap_or(text)));
         output
     }
@@ -228,9 +189,9 @@ impl Debugger {
         self.sources.forget();
 
         let line = file.map_or("file".into(), |file| format!("file {}", quote_path(file)));
-        let output = self.run_loudly(&line, scope).await.map_err(|error| match error.to_string() {
-            message if message.contains("not in executable format") => anyhow!(
-                "{message}. gdb needs the compiled program, built for this machine: not a script or a source file."
+        let output = self.run_loudly(&line, scope).await.map_err(|error| match Refusal::kind_of(&error) {
+            Some(RefusalKind::NotAnExecutable) => anyhow!(
+                "{error}. gdb needs the compiled program, built for this machine: not a script or a source file."
             ),
             _ => error,
         })?;
@@ -260,13 +221,16 @@ impl Debugger {
     }
 
     async fn learn_program(&self, scope: &Scope) -> Result<()> {
-        let asked = self.mi_all(&[&*console_command("show language"), "-list-thread-groups"], scope).await?;
-        let [Ok(language), Ok(groups)] = &asked[..] else { bail!("gdb did not tell what it has loaded.") };
-        let language = language.output.trim_end().trim_end_matches(['.', '"']).rsplit([' ', '"']).next();
+        let questions = (Console("show language".into()).as_typed(), ListThreadGroups);
+        let (language, groups) = self.batch(questions, scope).await?;
         let mut program = lock(&self.program);
-        program.executable =
-            groups.fields["groups"].items().first().and_then(|group| group["executable"].owned());
-        program.language = language.unwrap_or_default().into();
+        program.executable = groups?.into_iter().next().and_then(|group| group.executable);
+        program.language = language?
+            .trim_end()
+            .trim_end_matches(['.', '"'])
+            .rsplit([' ', '"'])
+            .next()
+            .and_then(Language::named);
         Ok(())
     }
 
@@ -281,7 +245,7 @@ impl Debugger {
             format!("directory {}", quote_path(&folder)),
             "python import gdb_lookup; gdb_lookup.register_printers(gdb.objfiles()[0])".into(),
         ];
-        self.mi_all(&lines.map(|line| console_command(&line)), scope).await.map(drop)
+        Ok(self.batch(lines.map(|line| Console(line).as_typed()), scope).await.map(drop)?)
     }
 
     async fn open_core(&self, core: &str, scope: &Scope) -> Result<()> {
@@ -294,7 +258,7 @@ impl Debugger {
             output => output,
         };
         let output = output.context("Cannot open the core file")?;
-        let threads = self.request(super::mi::ListThreads, scope).await?;
+        let threads = self.request(ListThreads, scope).await?;
         let current = threads.selected_thread();
         self.enter(unannounced_stop(
             current.context("The core file has no threads. Is it cut short?")?,

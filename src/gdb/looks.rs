@@ -6,15 +6,16 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 
 use super::mi::{FrameInfo, Halt, ListFrames, ListThreadIds, SelectFrame, SelectThread, StopReason};
-use super::{Debugger, Hold, Move, Phase, frames, lock};
+use super::{Debugger, Hold, Move, Phase, lock};
 use crate::bus::Scope;
+use crate::program::own::is_own_code;
 use crate::protocol::debug::Frame;
 use crate::protocol::event::{Actor, Origin};
 use crate::protocol::inspect::CONTEXT_FRAMES;
 use crate::protocol::tool::CallId;
 
 #[derive(Default)]
-pub(super) struct Looks {
+struct Looks {
     state: Mutex<State>,
     /// Keeps one call's pause from crossing another's resume.
     turn: tokio::sync::Mutex<()>,
@@ -53,8 +54,9 @@ fn is_routine_signal(halt: &Halt) -> bool {
 impl Debugger {
     /// Call it before an interrupt.
     pub(super) fn note_interrupt(&self, scope: &Scope) {
+        let looks = self.extension::<Looks>();
         let (is_first, status) = (self.pause().is_none(), self.status.borrow().clone());
-        let mut state = lock(&self.looks.state);
+        let mut state = lock(&looks.state);
         if scope.origin.actor == Actor::User {
             state.pause = Some((status.moves, Pause::Chosen));
         } else if status.phase.is_running() {
@@ -68,8 +70,9 @@ impl Debugger {
 
     /// The interrupt of the present move, if it had one.
     fn pause(&self) -> Option<Pause> {
+        let looks = self.extension::<Looks>();
         let moves = self.status.borrow().moves;
-        lock(&self.looks.state).pause.filter(|(at, _)| *at == moves).map(|(_, pause)| pause)
+        lock(&looks.state).pause.filter(|(at, _)| *at == moves).map(|(_, pause)| pause)
     }
 
     /// Whether an attached process stands at a stop that stays: a breakpoint, a step, a fault or the person's pause.
@@ -85,13 +88,14 @@ impl Debugger {
 
     /// Has an attached process stand still until `run_on` or `end_look` with the same call.
     pub async fn begin_look(&self, scope: &Scope) -> Result<()> {
+        let looks = self.extension::<Looks>();
         if self.hold() != Some(Hold::Attached) {
             return Ok(());
         }
-        let _turn = scope.cancellable(self.looks.turn.lock()).await?;
+        let _turn = scope.cancellable(looks.turn.lock()).await?;
         let is_running = self.phase().is_running();
         {
-            let lookers = &mut lock(&self.looks.state).lookers;
+            let lookers = &mut lock(&looks.state).lookers;
             let is_pause_to_read = is_running || lookers.values().any(|it| *it);
             lookers.insert(scope.origin.call, is_pause_to_read);
         }
@@ -109,9 +113,10 @@ impl Debugger {
 
     /// Ends the look of `scope`'s call. An attached process then runs on, unless another call looks or it is held.
     pub async fn run_on(&self, scope: &Scope) {
-        let _turn = self.looks.turn.lock().await;
+        let looks = self.extension::<Looks>();
+        let _turn = looks.turn.lock().await;
         let is_last = {
-            let lookers = &mut lock(&self.looks.state).lookers;
+            let lookers = &mut lock(&looks.state).lookers;
             lookers.remove(&scope.origin.call);
             lookers.is_empty()
         };
@@ -132,7 +137,7 @@ impl Debugger {
         // Also after a cancellation.
         let scope = &scope.bus.scope(Actor::System);
         let selection = self.selection(scope).await;
-        lock(&self.looks.state).selection = selection;
+        lock(&looks.state).selection = selection;
         let is_persons_run = self.pause() == Some(Pause::Look { is_in_persons_run: true });
         if is_due() && Box::pin(self.resume(Move::Continue, scope)).await.is_ok() && is_persons_run {
             self.status.send_modify(|status| status.mover.actor = Actor::User);
@@ -141,7 +146,8 @@ impl Debugger {
 
     /// Like `run_on`, but a process that was not running before stays where it is, as a script expects.
     pub async fn end_look(&self, scope: &Scope) {
-        let has_paused_to_read = lock(&self.looks.state).lookers.remove(&scope.origin.call) == Some(true);
+        let looks = self.extension::<Looks>();
+        let has_paused_to_read = lock(&looks.state).lookers.remove(&scope.origin.call) == Some(true);
         if has_paused_to_read {
             self.run_on(scope).await;
         }
@@ -157,13 +163,14 @@ impl Debugger {
 
     /// Passes a routine signal on, since nobody would. Any other such stop waits for `take_unseen_stop`.
     pub(super) async fn attend_to_stop(&self, scope: &Scope) -> Result<()> {
+        let looks = self.extension::<Looks>();
         match self.unattended_stop() {
             Some(halt) if is_routine_signal(&halt) => {
                 Box::pin(self.resume(Move::Continue, &scope.bus.scope(Actor::System))).await?;
             }
             Some(_) => {
                 let moves = self.status.borrow().moves;
-                lock(&self.looks.state).unseen = Some(moves);
+                lock(&looks.state).unseen = Some(moves);
             }
             None => {}
         }
@@ -172,11 +179,12 @@ impl Debugger {
 
     /// True, once, of a breakpoint or a fault that came while the process ran on. To continue would skip it unseen.
     pub fn take_unseen_stop(&self) -> bool {
+        let looks = self.extension::<Looks>();
         if !self.is_held() {
             return false;
         }
         let (is_unattended, moves) = (self.unattended_stop().is_some(), Some(self.status.borrow().moves));
-        let mut state = lock(&self.looks.state);
+        let mut state = lock(&looks.state);
         std::mem::replace(&mut state.seen, moves) != moves && (is_unattended || state.unseen == moves)
     }
 
@@ -187,15 +195,16 @@ impl Debugger {
 
     /// `thread 2`, `up` and `print` are three looks, which have to add up as they do at one stop.
     async fn select_again(&self, scope: &Scope) -> Result<()> {
+        let looks = self.extension::<Looks>();
         self.context(scope).await?;
-        let Some((thread, frame)) = lock(&self.looks.state).selection.take() else { return Ok(()) };
+        let Some((thread, frame)) = lock(&looks.state).selection.take() else { return Ok(()) };
         if self.selection(scope).await.is_some_and(|now| now == (thread, frame.clone())) {
             return Ok(());
         }
         self.request(SelectThread(thread), scope).await?;
         let stack = self.request(ListFrames(0..frame.level + CONTEXT_FRAMES as u32), scope).await?;
         let same = stack.get(frame.level as usize).filter(|it| it.function == frame.function);
-        let own = || stack.iter().find(|it| frames::is_own_code(it));
+        let own = || stack.iter().find(|it| is_own_code(it));
         if let Some(frame) = same.filter(|it| it.level > 0).or_else(own) {
             self.request(SelectFrame(frame.level), scope).await?;
         }

@@ -2,19 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use nix::sys::signal::SIGSTOP;
 use tokio::time::timeout;
 
-use super::mi::{Done as Reply, Error};
-use super::requests::console_command;
+use super::mi::{Error, Evaluate, Exec, Interrupt, Language, Motion, Refusal, RefusalKind, Request};
 use super::{Debugger, Hold, Phase};
 use crate::bus::{Cancelled, Scope};
 use crate::protocol::event::Actor;
 
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(10);
 const INTERRUPT_AGAIN: Duration = Duration::from_millis(500);
-pub(super) const CORE_CANNOT_RUN: &str = "A core file cannot run. Load the program itself to run it.";
+pub const CORE_CANNOT_RUN: &str = "A core file cannot run. Load the program itself to run it.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
@@ -50,66 +49,87 @@ impl Debugger {
         if matches!(motion, Move::Run | Move::Start) {
             self.prepare_run(scope).await?;
         }
-        let (command, echo) = match motion {
-            Move::Start if self.mi("-data-evaluate-expression --language c &main", scope).await.is_err() => {
-                (&*console_command("starti &"), "starti")
-            }
-            Move::Start => ("-exec-run --start", "start"),
-            Move::Run => ("-exec-run", "run"),
-            Move::Continue => ("-exec-continue", "continue"),
-            Move::Next => ("-exec-next", "next"),
-            Move::Step => ("-exec-step", "step"),
-            Move::Finish => ("-exec-finish", "finish"),
+        let exec = match motion {
+            Move::Start if !self.has_main(scope).await => Exec::StartAtFirstInstruction,
+            Move::Start => Exec::Start,
+            Move::Run => Exec::Run,
+            Move::Continue => Exec::Continue,
+            Move::Next => Exec::Next,
+            Move::Step => Exec::Step,
+            Move::Finish => Exec::Finish,
         };
-        self.resume_with(command, echo, scope).await.map(drop)
+        self.exec(exec, scope).await
     }
 
-    /// Like `resume`, with any MI command that sets the program running. The mirror shows `echo` for it.
-    pub async fn resume_with(&self, command: &str, echo: &str, scope: &Scope) -> Result<Reply> {
+    pub async fn has_main(&self, scope: &Scope) -> bool {
+        self.request(Evaluate("&main".into()).language(Language::C).as_typed(), scope).await.is_ok()
+    }
+
+    /// Whether a move can begin at once.
+    pub fn can_move(&self) -> bool {
+        let status = self.status.borrow();
+        !status.phase.is_running() && !status.is_link_down && self.moving.try_lock().is_ok()
+    }
+
+    /// Like `resume`, with exactly this motion.
+    pub async fn exec(&self, motion: impl Motion, scope: &Scope) -> Result<()> {
+        let echo = motion.name();
+        self.resume_with(motion, echo, scope).await
+    }
+
+    /// Takes any request that sets the program running. The mirror shows `echo` for it.
+    pub async fn resume_with<R: Request<Reply: Default>>(
+        &self,
+        request: R,
+        echo: &str,
+        scope: &Scope,
+    ) -> Result<R::Reply> {
         let _moving = scope.cancellable(self.moving.lock()).await?;
         self.console.add_command(scope.origin.actor, echo);
         if self.phase().is_running() {
-            let refusal = "The program is running. Interrupt it first.";
-            self.console.add(refusal);
-            bail!(refusal);
+            self.console.add(&Refusal::running().message);
+            bail!(Refusal::running());
         }
         self.status.send_modify(|status| {
             status.mover = scope.origin.clone();
             // With tmux, what a console command prints at its end goes to MI and not to the console.
-            status.is_unprinted = command.starts_with("-exec-") || self.plain_console.is_none();
+            status.is_unprinted =
+                request.command().line().starts_with("-exec-") || self.plain_console.is_none();
             status.aborted = None;
         });
         if scope.origin.actor == Actor::User && scope.origin.call.is_none() && self.is_shared {
             self.user_moves.send_replace(());
         }
-        match self.mi_within(command, self.settings.gdb.timeouts.attach_seconds.0, scope).await {
+        match self.request(request.within(self.settings.gdb.timeouts.attach_seconds.0), scope).await {
             // Whether it moved is found out on rejoining.
-            Err(error) if matches!(error.downcast_ref(), Some(Error::LinkLost)) => Ok(Reply::default()),
+            Err(Error::LinkLost) => Ok(Default::default()),
             Err(error) => {
-                self.show(Err(&error));
+                self.console.add(&error.to_string());
                 Err(self.explain_start(error))
             }
-            reply => reply,
+            Ok(reply) => Ok(reply),
         }
     }
 
-    fn explain_start(&self, error: anyhow::Error) -> anyhow::Error {
-        let message = error.to_string();
-        if message.starts_with("During startup program exited with code 12") {
-            anyhow!(
+    fn explain_start(&self, error: Error) -> anyhow::Error {
+        let Error::Refused(Refusal { kind, message }) = error else { return error.into() };
+        let message = match kind {
+            RefusalKind::StartupFailed => format!(
                 "{message} The program could not be started: it needs execute permission (chmod +x), this machine's \
                  architecture, and its shared libraries (see ldd). {}",
                 self.take_new_output().trim()
-            )
-        } else if message.starts_with("Don't know how to run") {
-            anyhow!("The stub is no longer connected. Start it again, then load the program again.")
-        } else if message.contains("ptrace") || message.contains("Could not trace") {
-            anyhow!(
-                "{message} This system forbids ptrace. In a container, start it with --cap-add=SYS_PTRACE."
-            )
-        } else {
-            error
-        }
+            ),
+            RefusalKind::NotConnected => {
+                "The stub is no longer connected. Start it again, then load the program again.".into()
+            }
+            RefusalKind::NotPermitted => {
+                format!(
+                    "{message} This system forbids ptrace. In a container, start it with --cap-add=SYS_PTRACE."
+                )
+            }
+            _ => message,
+        };
+        Refusal { kind, message }.into()
     }
 
     /// Waits until the program is not running, or `limit` is over. Cancelling stops a program that gdb started.
@@ -143,7 +163,7 @@ impl Debugger {
         match (&status.aborted, &status.phase) {
             (_, Phase::Ended(reason)) => Err(Error::Ended(reason.clone()).into()),
             _ if status.is_link_down => Err(Error::LinkLost.into()),
-            (Some(why), _) => bail!("{why}"),
+            (Some(why), _) => bail!(Refusal::new(why)),
             (None, phase) => Ok(phase.clone()),
         }
     }
@@ -185,7 +205,7 @@ impl Debugger {
             None => false,
         };
         if !is_signalled && self.phase().is_running() {
-            drop(self.engine.send(&["-exec-interrupt"]));
+            self.post(Interrupt);
         }
         let mut status = self.status.subscribe();
         let stopped = status.wait_for(|status| !status.phase.is_running());
@@ -194,7 +214,7 @@ impl Debugger {
             loop {
                 tokio::time::sleep(INTERRUPT_AGAIN).await;
                 if !is_signalled {
-                    drop(self.engine.send(&["-exec-interrupt"]));
+                    self.post(Interrupt);
                 }
             }
         };

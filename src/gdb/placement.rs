@@ -25,7 +25,7 @@ pub(super) struct Need {
 impl Need {
     pub fn of(subject: &Subject, sudo: bool) -> Self {
         let is_stub = matches!(subject, Subject::Remote { .. } | Subject::Kernel { .. });
-        let architecture = subject.program().filter(|_| is_stub).and_then(super::simulator::architecture_of);
+        let architecture = subject.program().filter(|_| is_stub).and_then(Architecture::of_file);
         Self { sudo, is_stub, architecture }
     }
 }

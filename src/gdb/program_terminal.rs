@@ -7,10 +7,10 @@ use memchr::memmem;
 use tokio::sync::{mpsc, watch};
 
 use super::recorder::{Recorder, Tail};
-use super::transport::tty::{Input, Tty};
-use super::{Debugger, lock};
+use super::transport::Input;
+use super::transport::tty::Tty;
 use crate::bus::Scope;
-use crate::exec::Command;
+use crate::exec::{Command, Executor, lock};
 use crate::protocol::debug::Terminal;
 use crate::text;
 
@@ -18,7 +18,7 @@ use crate::text;
 const MARK: &str = "\x1b]7777;backtrail\x07";
 const MARK_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub(super) struct ProgramTerminal {
+pub struct ProgramTerminal {
     /// The path and the input of the present terminal.
     tty: Mutex<(String, mpsc::UnboundedSender<Input>)>,
     output: Arc<Output>,
@@ -71,6 +71,45 @@ impl ProgramTerminal {
     pub fn flush(&self) {
         self.output.recorder.flush();
     }
+
+    /// Waits until all that the program has printed so far has arrived.
+    pub async fn await_output(&self, machine: &Executor, sudo: bool, scope: &Scope) {
+        if lock(&self.tty).1.is_closed() {
+            return;
+        }
+        let mut marks = self.output.marks.subscribe();
+        let print = Command::script(r#"printf %s "$2" >"$1""#, &[&self.path(), MARK]);
+        let print = print.sudo(sudo).quiet();
+        let round_trip = async {
+            if machine.run(print, scope).await.is_ok_and(|output| output.success()) {
+                let _ = marks.changed().await;
+            }
+        };
+        let _ = tokio::time::timeout(MARK_TIMEOUT, round_trip).await;
+    }
+
+    /// The last 128 KiB that the program has printed since it was started, free of escape codes.
+    pub fn output(&self) -> String {
+        let text = lock(&self.output.text);
+        readable(text.tail.last(text.of_this_run))
+    }
+
+    /// The part of `output` from `offset` on, and the next offset. An unfinished line is given again.
+    pub fn output_since(&self, offset: u64) -> (String, u64) {
+        let text = lock(&self.output.text);
+        // An offset past the end is of an earlier gdb.
+        let count = text.total.checked_sub(offset).unwrap_or(text.total).min(text.of_this_run as u64);
+        let bytes = text.tail.last(count as usize);
+        let unfinished = bytes.len() - memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1);
+        (readable(bytes), text.total - unfinished as u64)
+    }
+
+    /// The part of `output` that this has not given before.
+    pub fn take_new_output(&self) -> String {
+        let mut text = lock(&self.output.text);
+        let count = std::mem::take(&mut text.unreported);
+        readable(text.tail.last(count))
+    }
 }
 
 impl Output {
@@ -100,47 +139,6 @@ impl Output {
         if whole_mark.is_some() || memmem::find(&seam, MARK.as_bytes()).is_some() {
             self.marks.send_replace(());
         }
-    }
-}
-
-impl Debugger {
-    /// Waits until all that the program has printed so far has arrived.
-    pub async fn await_output(&self, scope: &Scope) {
-        if !self.process_has_terminal() || lock(&self.terminal.tty).1.is_closed() {
-            return;
-        }
-        let mut marks = self.terminal.output.marks.subscribe();
-        let print = Command::script(r#"printf %s "$2" >"$1""#, &[&self.terminal.path(), MARK]);
-        let print = print.sudo(self.placement.sudo).quiet();
-        let round_trip = async {
-            if self.placement.target.run(print, scope).await.is_ok_and(|output| output.success()) {
-                let _ = marks.changed().await;
-            }
-        };
-        let _ = tokio::time::timeout(MARK_TIMEOUT, round_trip).await;
-    }
-
-    /// The last 128 KiB that the program has printed since it was started, free of escape codes.
-    pub fn program_output(&self) -> String {
-        let text = lock(&self.terminal.output.text);
-        readable(text.tail.last(text.of_this_run))
-    }
-
-    /// The part of `program_output` from `offset` on, and the next offset. An unfinished line is given again.
-    pub fn output_since(&self, offset: u64) -> (String, u64) {
-        let text = lock(&self.terminal.output.text);
-        // An offset past the end is of an earlier gdb.
-        let count = text.total.checked_sub(offset).unwrap_or(text.total).min(text.of_this_run as u64);
-        let bytes = text.tail.last(count as usize);
-        let unfinished = bytes.len() - memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1);
-        (readable(bytes), text.total - unfinished as u64)
-    }
-
-    /// The part of `program_output` that this has not given before.
-    pub fn take_new_output(&self) -> String {
-        let mut text = lock(&self.terminal.output.text);
-        let count = std::mem::take(&mut text.unreported);
-        readable(text.tail.last(count))
     }
 }
 

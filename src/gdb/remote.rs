@@ -4,36 +4,25 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tempfile::TempDir;
 
-use super::mi::is_refusal;
+use super::mi::{Console, RefusalKind};
 use super::placement::Route;
-use super::requests::console_command;
 use super::transport::Outgoing;
 use super::transport::gdbserver::{Gdbserver, private_folder};
 use super::transport::tty::Tty;
 use super::{Debugger, Hold, lock};
 use crate::bus::Scope;
-use crate::exec::{Command, Endpoint, Tunnel, transfer};
+use crate::exec::{Command, Endpoint, transfer};
 
 /// The build id is in the first page of any usual ELF file.
 const HEAD_BYTES: usize = 4096;
 /// Of the files that are looked at in one folder.
 const MAX_CANDIDATES: usize = 2000;
 
-/// What must last as long as gdb is connected.
-#[derive(Default)]
-pub(super) struct Remote {
-    server: Option<Gdbserver>,
-    tunnel: Option<Tunnel>,
-    copies: Vec<TempDir>,
-    pub simulator: Option<super::simulator::Simulator>,
-}
-
 impl Debugger {
     /// Tells the watchdog on the target which process gdb has attached to.
     pub(super) fn guard_attached(&self, pid: Option<u32>) {
-        match (&self.placement.route, &lock(&self.remote).server) {
+        match (&self.placement.route, &lock(&self.connection).server) {
             (Route::Native, _) => self.send(Outgoing::Attached(pid)),
             (_, Some(server)) => drop(server.attached.send_replace(pid)),
             (_, None) => {}
@@ -43,7 +32,7 @@ impl Debugger {
     /// Starts gdbserver where it is needed and not there: at first, and after a dropped link or a core.
     pub(super) async fn connect_gdbserver(&self, scope: &Scope) -> Result<()> {
         let Route::Gdbserver(path) = &self.placement.route else { return Ok(()) };
-        let was_there = match &lock(&self.remote).server {
+        let was_there = match &lock(&self.connection).server {
             Some(server) if !server.is_gone() => return Ok(()),
             server => server.is_some(),
         };
@@ -61,16 +50,16 @@ impl Debugger {
             Gdbserver::start(target, path, self.placement.sudo, &self.terminal.path(), on_end, lasting)
                 .await?;
         let (socket, control) = (server.socket(), server.control.clone());
-        lock(&self.remote).server = Some(server);
+        lock(&self.connection).server = Some(server);
         self.echo(&format!("target extended-remote | ssh {} gdbserver --multi -", target.name()), scope);
-        let connect = console_command(&format!("target extended-remote {}", socket.display()));
-        let connected = self.mi_within(&connect, self.settings.gdb.timeouts.attach_seconds.0, scope).await;
-        connected.map_err(|error| match is_refusal(&error) {
-            true => anyhow!("gdb cannot talk to gdbserver: {error} {}", control.stderr_tail().trim()),
-            false => error,
+        let connected =
+            self.request(self.slow(format!("target extended-remote {}", socket.display())), scope).await;
+        connected.map_err(|error| match error.refusal() {
+            Some(_) => anyhow!("gdb cannot talk to gdbserver: {error} {}", control.stderr_tail().trim()),
+            None => error.into(),
         })?;
         if let Some(path) = lock(&self.program).path_on_target.as_ref() {
-            drop(self.engine.send(&[&console_command(&format!("set remote exec-file {path}"))]));
+            self.post(Console(format!("set remote exec-file {path}")));
         }
         Ok(())
     }
@@ -79,18 +68,19 @@ impl Debugger {
     pub(super) async fn connect_stub(&self, address: &str, scope: &Scope) -> Result<()> {
         let (host, port) = parse_address(address)?;
         let tunnel = self.placement.target.tunnel(host, port, &self.scope).await?;
-        let connect = console_command(&format!("target remote tcp:{}", tunnel.address));
-        lock(&self.remote).tunnel = Some(tunnel);
+        let connect = self.slow(format!("target remote tcp:{}", tunnel.address));
+        lock(&self.connection).tunnel = Some(tunnel);
         self.status.send_modify(|status| status.expected_hold = Some(Hold::Stub));
         self.echo(&format!("target remote {address}"), scope);
-        let connected = self.mi_within(&connect, self.settings.gdb.timeouts.attach_seconds.0, scope).await;
-        connected.map_err(|error| match error.to_string() {
-            _ if !is_refusal(&error) => error,
-            message if message.contains("register") || message.contains("'g' packet") => anyhow!(
-                "{message} The stub has another architecture than the ELF, or one that this gdb lacks: install \
+        self.request(connect, scope).await.map_err(|error| match error.refusal() {
+            Some(RefusalKind::WrongArchitecture) => anyhow!(
+                "{error} The stub has another architecture than the ELF, or one that this gdb lacks: install \
                  gdb-multiarch, or name a cross gdb with --gdb-path."
             ),
-            message => anyhow!("No gdb stub answers at {address}: {message} Start it first, as with qemu -g PORT or gdbserver."),
+            Some(_) => {
+                anyhow!("No gdb stub answers at {address}: {error} Start it first, as with qemu -g PORT or gdbserver.")
+            }
+            None => error.into(),
         })?;
         self.await_first_stop(scope).await
     }
@@ -121,7 +111,7 @@ impl Debugger {
         let copy = copy.to_string_lossy();
         let from = Endpoint { executor: &self.placement.target, path, sudo: self.placement.sudo };
         Box::pin(transfer(from, Endpoint { executor: &self.host, path: &copy, sudo: false }, scope)).await?;
-        let copies = &mut lock(&self.remote).copies;
+        let copies = &mut lock(&self.connection).copies;
         // A program and its core are in use at most.
         copies.drain(..copies.len().saturating_sub(1));
         copies.push(folder);

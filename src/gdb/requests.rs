@@ -7,11 +7,14 @@ use futures::future::join_all;
 use nix::sys::signal::{SIGCONT, SIGSTOP};
 use tokio::time::timeout;
 
-use super::mi::{self, Batch, Calls, Done, Error, ListBreakpoints, Refusal, Request};
+use super::mi::{
+    self, Batch, Calls, Console, Done, Error, Evaluate, ListBreakpoints, ListThreadIds, Ping, Refusal,
+    Request,
+};
 use super::placement::Route;
 use super::{Debugger, Hold, Phase};
 use crate::bus::{Cancelled, Scope};
-use crate::exec::Command;
+use crate::exec::{Command, lock};
 use crate::protocol::event::Actor;
 
 /// tmux passes a command on key by key.
@@ -109,63 +112,42 @@ impl Debugger {
         waited.map_err(|_| Error::LinkDown)
     }
 
-    pub async fn mi(&self, command: &str, scope: &Scope) -> Result<Done> {
-        Ok(self.request(mi::Command::new(command), scope).await?)
-    }
-
-    pub async fn mi_within(&self, command: &str, limit: Duration, scope: &Scope) -> Result<Done> {
-        Ok(self.request(mi::Command::new(command).within(limit), scope).await?)
-    }
-
-    pub async fn mi_all(
-        &self,
-        commands: &[impl AsRef<str>],
-        scope: &Scope,
-    ) -> Result<Vec<Result<Done, Refusal>>> {
-        self.mi_all_within(commands, self.settings.gdb.timeouts.eval_seconds.0, scope).await
-    }
-
-    pub async fn mi_all_within(
-        &self,
-        commands: &[impl AsRef<str>],
-        limit: Duration,
-        scope: &Scope,
-    ) -> Result<Vec<Result<Done, Refusal>>> {
-        let commands: Vec<_> =
-            commands.iter().map(|it| mi::Command::new(it.as_ref()).within(limit)).collect();
-        Ok(self.batch(commands, scope).await?)
+    /// Sends a request under whatever settings gdb has, and does not wait for its reply.
+    pub(super) fn post(&self, request: impl Request) {
+        drop(self.engine.send(&[request.command().line()]));
     }
 
     /// One line as the console takes it, giving what it printed. The mirror does not show it. For text from a
     /// person or a model, use `execute`.
     pub async fn console(&self, line: &str, scope: &Scope) -> Result<String> {
-        Ok(self.mi(&console_command(line), scope).await?.output)
+        Ok(self.request(Console(line.into()), scope).await?)
+    }
+
+    /// A console line that may take as long as a load does.
+    pub(super) fn slow(&self, line: String) -> impl Request<Reply = String> + use<> {
+        Console(line).as_typed().within(self.settings.gdb.timeouts.attach_seconds.0)
     }
 
     /// The value of `expression` in the selected frame, as gdb prints it. It may start with a format: `/x n`.
     pub async fn evaluate(&self, expression: &str, calls: Calls, scope: &Scope) -> Result<String> {
-        let language = self.language_option(scope).await;
-        let expression = expression.trim();
+        let (expression, language) = (expression.trim(), self.expression_language(scope).await);
         let command = match expression.starts_with('/') {
-            true => {
-                format!("-interpreter-exec{language} console {}", mi::quote(&format!("output {expression}")))
-            }
-            false => format!("-data-evaluate-expression{language} {}", mi::quote(expression)),
+            true => Console(format!("output {expression}")).command(),
+            false => Evaluate(expression.into()).command(),
         };
         let timeouts = &self.settings.gdb.timeouts;
         let limit = if calls == Calls::Allowed { timeouts.call_seconds } else { timeouts.eval_seconds };
-        let reply = self.mi_calling(&command, calls, limit.0, scope).await?;
-        Ok(reply.fields["value"].owned().unwrap_or(reply.output))
+        let done = self.request(command.language(language).calls(calls).within(limit.0), scope).await?;
+        Ok(done.fields["value"].owned().unwrap_or(done.output))
     }
 
-    pub(super) async fn mi_calling(
-        &self,
-        command: &str,
-        calls: Calls,
-        limit: Duration,
-        scope: &Scope,
-    ) -> Result<Done> {
-        Ok(self.request(mi::Command::new(command).calls(calls).within(limit), scope).await?)
+    /// In rising order.
+    pub async fn thread_ids(&self, scope: &Scope) -> Result<Vec<u32>, Error> {
+        let known = lock(&self.threads).ids();
+        match known {
+            Some(ids) => Ok(ids),
+            None => Ok(self.request(ListThreadIds, scope).await?.all),
+        }
     }
 
     /// gdb has no command to answer.
@@ -176,7 +158,7 @@ impl Debugger {
     /// Gets gdb out of whatever it is busy with. Gives whether it listens again.
     pub(super) async fn unblock(&self, scope: &Scope) -> bool {
         let answers =
-            async |limit| timeout(limit, join_all(self.engine.send(&["-list-features"]))).await.is_ok();
+            async |limit| timeout(limit, join_all(self.engine.send(&[Ping.command().line()]))).await.is_ok();
         if !self.engine.is_busy() || answers(BRIEF).await {
             return true;
         }
@@ -216,10 +198,6 @@ impl Debugger {
         let grep = grep.timeout(UNBLOCK_TIMEOUT).quiet();
         self.placement.target.run(grep, scope).await.is_ok_and(|output| output.success())
     }
-}
-
-pub(super) fn console_command(line: &str) -> String {
-    format!("-interpreter-exec console {}", mi::quote(line))
 }
 
 fn disassembles(command: &str) -> bool {

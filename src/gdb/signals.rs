@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::signal::{SIGCHLD, SIGINT, SIGSTOP, Signal};
 
+use super::mi::{Exit, StopReason, Value};
 use super::placement::Route;
-use super::system_calls::restart_command;
-use super::{Debugger, Hold, mi};
+use super::system_calls::restart;
+use super::{Debugger, Hold};
 use crate::bus::Scope;
-use crate::exec::{Command, Executor};
+use crate::exec::{Command, Executor, lock};
 
 const WAKE_EVERY: Duration = Duration::from_millis(50);
 
@@ -21,18 +22,14 @@ impl Debugger {
             && self.pid().is_some()
             && !matches!(self.hold(), Some(Hold::Core | Hold::Stub));
         if is_process && !self.status.borrow().is_recording {
-            drop(self.engine.send(&[&restart_command()]));
+            self.post(restart());
         }
     }
 
     /// Takes the fields of a `*stopped`. Steps and breakpoints of a lone thread are spared the round trip.
-    pub(super) fn restart_system_calls_after(&self, stop: &mi::Value) {
-        let may_have_interrupted = match stop["reason"].str() {
-            "" | "signal-received" => true,
-            "exited" | "exited-normally" | "exited-signalled" => false,
-            _ => self.may_have_other_threads(),
-        };
-        if may_have_interrupted {
+    pub(super) fn restart_system_calls_after(&self, stop: &Value) {
+        let is_signal = matches!(StopReason::read(stop), StopReason::Signal(_) | StopReason::Paused { .. });
+        if Exit::read(stop).is_none() && (is_signal || lock(&self.threads).may_be_several()) {
             self.restart_system_calls();
         }
     }
@@ -55,6 +52,12 @@ impl Debugger {
                 let _ = self.signal_gdb(SIGCHLD, scope).await;
             }
         }
+    }
+
+    /// gdb misses a process's end if it comes while gdb stops all the others.
+    fn lists_a_process_without_threads(&self) -> bool {
+        let processes = self.status.borrow().processes.clone();
+        processes.len() > 1 && processes.iter().any(|(group, _)| !lock(&self.threads).has_one_in(*group))
     }
 
     pub(super) async fn signal_gdb(&self, signal: Signal, scope: &Scope) -> Result<()> {

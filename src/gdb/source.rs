@@ -5,12 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, anyhow};
+use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::{Debugger, frames, lock};
+use super::status::Status;
 use crate::bus::{Cancelled, Scope};
-use crate::exec::{Command, Executor};
+use crate::config::Settings;
+use crate::exec::{Command, Executor, lock};
 use crate::protocol::debug::{DebugEvent, Frame, SourceText};
 use crate::text::{self, Lines};
 
@@ -38,29 +40,48 @@ impl Source {
     }
 }
 
-/// By path. An error says why the file could not be read.
-#[derive(Default)]
-pub(super) struct Sources(Mutex<HashMap<String, Result<Arc<Source>, String>>>);
+pub struct Sources {
+    /// By path. An error says why the file could not be read.
+    known: Mutex<HashMap<String, Result<Arc<Source>, String>>>,
+    /// Where a file is looked for: where gdb runs, on this machine, and where the program runs.
+    machines: Vec<Executor>,
+    settings: Arc<Settings>,
+    status: watch::Receiver<Status>,
+    /// Nothing is recorded once it is cancelled.
+    scope: Scope,
+    is_shared: bool,
+}
 
 impl Sources {
+    pub(super) fn new(
+        machines: [&Executor; 3],
+        settings: Arc<Settings>,
+        status: watch::Receiver<Status>,
+        scope: &Scope,
+        is_shared: bool,
+    ) -> Self {
+        let is_new =
+            |&(at, it): &(usize, &&Executor)| machines[..at].iter().all(|other| other.name() != it.name());
+        let machines = machines.iter().enumerate().filter(is_new).map(|(_, it)| (*it).clone()).collect();
+        Self { known: Mutex::default(), machines, settings, status, scope: scope.clone(), is_shared }
+    }
+
     pub fn cached_line(&self, frame: &Frame) -> Option<String> {
-        lock(&self.0).get(frame.file.as_ref()?)?.as_ref().ok()?.line(frame.line?).map(Into::into)
+        lock(&self.known).get(frame.file.as_ref()?)?.as_ref().ok()?.line(frame.line?).map(Into::into)
     }
 
     pub fn forget_one(&self, path: &str) {
-        lock(&self.0).remove(path);
+        lock(&self.known).remove(path);
     }
 
     /// The program may have been rebuilt.
     pub fn forget(&self) {
-        lock(&self.0).clear();
+        lock(&self.known).clear();
     }
-}
 
-impl Debugger {
-    /// `path` is as the debug info has it. The file is read from where gdb runs, or else from this machine.
-    pub async fn source(&self, path: &str, scope: &Scope) -> Result<Arc<Source>> {
-        if let Some(known) = lock(&self.sources.0).get(path) {
+    /// `path` is as the debug info has it.
+    pub async fn get(&self, path: &str, scope: &Scope) -> Result<Arc<Source>> {
+        if let Some(known) = lock(&self.known).get(path) {
             return known.clone().map_err(anyhow::Error::msg);
         }
         let source = match self.read_source(path, scope).await {
@@ -69,42 +90,23 @@ impl Debugger {
         };
         // A rerun's file is stored too, so that the links of its report open in a replay.
         let is_missed = source.is_ok() && !self.scope.bus.state().read().debug.sources.contains_key(path);
-        if self.is_shared || is_missed {
+        if (self.is_shared || is_missed) && !self.scope.cancel.is_cancelled() {
             let stored = source.clone().and_then(|source| {
                 self.scope.bus.blobs().store_lines(&source.lines).map_err(|error| format!("{error:#}"))
             });
             let text = stored.map_or_else(SourceText::Missing, SourceText::Stored);
-            self.emit(DebugEvent::Source { path: path.into(), text });
+            self.scope.emit(DebugEvent::Source { path: path.into(), text });
         }
-        lock(&self.sources.0).insert(path.into(), source.clone());
+        lock(&self.known).insert(path.into(), source.clone());
         source.map_err(anyhow::Error::msg)
     }
 
-    /// Like `source`, for a name that may be only the end of a path, such as `parse.c`. Gives the full path.
-    pub async fn open_source(&self, name: &str, scope: &Scope) -> Result<String> {
-        let mut path = name.to_owned();
-        if !name.starts_with('/') {
-            let files = self.mi("-file-list-exec-source-files", scope).await?.fields;
-            let ending = format!("/{}", name.trim_start_matches("./"));
-            let paths = files["files"].items().iter().filter_map(|file| file["fullname"].text());
-            let found = paths
-                .filter(|path| path.ends_with(&ending) || *path == name)
-                .min_by_key(|path| !frames::is_own_file(path));
-            path = found.unwrap_or(name).into();
-        }
-        self.source(&path, scope).await.map(|_| path)
-    }
-
     async fn read_source(&self, path: &str, scope: &Scope) -> Result<Source> {
-        let machine = &self.placement.launch.machine;
         let mapped = self.settings.gdb.mapped_source(path);
         let path = mapped.as_str();
-        let mut places = vec![machine];
-        places.extend([&*self.host].into_iter().filter(|_| !machine.is_local()));
-        places.extend([&self.placement.target].into_iter().filter(|target| target.name() != machine.name()));
         let mut first_error = None;
-        for place in places {
-            match read(place, path, scope).await {
+        for machine in &self.machines {
+            match read(machine, path, scope).await {
                 Ok(source) if source.text().len() > MAX_SOURCE_BYTES => {
                     return Err(anyhow!(
                         "{path} is over the limit of {} MiB for a source file.",

@@ -1,9 +1,12 @@
 //! What is known of a debugger's program.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::mi::{Exit, Halt};
+use super::mi::{Exit, Halt, Language};
+use crate::protocol::debug::{Frame, Variable};
 use crate::protocol::event::Origin;
+use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 
 #[derive(Clone, Debug, Default)]
@@ -29,7 +32,7 @@ pub enum Hold {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Status {
+pub struct Status {
     pub phase: Phase,
     /// Counts the changes after which the stack or the locals may differ.
     pub epoch: u64,
@@ -62,6 +65,44 @@ pub(super) struct Status {
     /// backtrail has asked gdb to end, while it still lived.
     pub is_closing: bool,
     pub has_ended_with_process: bool,
+}
+
+/// What was learned of the program when it was loaded.
+#[derive(Default)]
+pub(super) struct LoadedProgram {
+    pub path_on_target: Option<String>,
+    /// The file that gdb read, as gdb names it.
+    pub executable: Option<String>,
+    /// `None` when gdb is not known to have the subject's file.
+    pub arguments: Option<String>,
+    /// Resolved. `None` unless the subject is a program to run.
+    pub invocation: Option<Invocation>,
+    /// That of `main`, or in a gdb that was rejoined, of the frame that it was in.
+    pub language: Option<Language>,
+    pub lacks_debug_info: bool,
+    pub is_users_choice: bool,
+    pub attached_at: Option<std::time::Instant>,
+    /// The variables of the target and the run, as gdb was last told them. One that it only inherited has no value,
+    /// since the start of gdb overrides some, such as `TERM`.
+    pub variables: BTreeMap<String, Option<String>>,
+}
+
+impl LoadedProgram {
+    pub fn inheriting(variables: BTreeMap<String, String>) -> Self {
+        Self { variables: variables.into_keys().map(|name| (name, None)).collect(), ..Self::default() }
+    }
+}
+
+/// The stack and the locals at a stop.
+pub struct StopContext {
+    pub(super) epoch: u64,
+    pub(super) moves: u64,
+    /// The selected one.
+    pub frame: Frame,
+    /// Its innermost frames.
+    pub stack: Vec<Frame>,
+    /// Arguments first.
+    pub locals: Vec<Variable>,
 }
 
 impl Status {

@@ -1,7 +1,7 @@
 //! What the layer above needs to count a program's starts, to watch them and to contain them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 
@@ -9,20 +9,17 @@ use super::placement::Route;
 use super::{Debugger, lock};
 use crate::bus::Scope;
 
-/// Is told of each load on the shared gdb, before anything can start the program.
-#[async_trait::async_trait]
-pub trait LoadObserver: Send + Sync {
-    async fn loaded(&self, gdb: &Arc<Debugger>, scope: &Scope) -> Result<()>;
-}
+#[derive(Default)]
+struct StartCounter(Mutex<Option<Arc<AtomicU32>>>);
 
 impl Debugger {
     /// Each start from now on adds one to `counter`, whoever causes it. Gives the counter that it replaces.
     pub fn count_starts(&self, counter: Option<Arc<AtomicU32>>) -> Option<Arc<AtomicU32>> {
-        std::mem::replace(&mut lock(&self.start_counter), counter)
+        std::mem::replace(&mut lock(&self.extension::<StartCounter>().0), counter)
     }
 
     pub(super) fn count_start(&self) {
-        if let Some(counter) = &*lock(&self.start_counter) {
+        if let Some(counter) = &*lock(&self.extension::<StartCounter>().0) {
             counter.fetch_add(1, Ordering::Relaxed);
         }
     }

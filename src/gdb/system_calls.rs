@@ -8,7 +8,7 @@
 //! Only x86 allows this. The kernels of AArch64, ARM and RISC-V decide on a restart before they stop the thread,
 //! and write the result over the call's first argument.
 
-use super::mi;
+use super::mi::{Console, Language, Request};
 
 /// A line for gdb's console, in C. -4 is EINTR and -0x202 is ERESTARTNOHAND. `close` (3, and 6 on i386) is left
 /// out, since it has done its work even when it fails.
@@ -16,6 +16,11 @@ pub(super) const RESTART: &str = "thread apply all -q -s output \
     !$_isvoid($orig_rax) ? $rax == -4 && $orig_rax >= 0 && $orig_rax != 3 && ($rax = -0x202) : \
     !$_isvoid($orig_eax) && $eax == -4 && $orig_eax >= 0 && $orig_eax != 6 && ($eax = -0x202)";
 
+pub(super) fn restart() -> impl Request<Reply = String> {
+    Console(RESTART.into()).language(Language::C).as_typed()
+}
+
+/// The same as a line of MI, for a watchdog.
 pub(super) fn restart_command() -> String {
-    format!("-interpreter-exec --language c console {}", mi::quote(RESTART))
+    restart().command().line()
 }

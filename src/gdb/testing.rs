@@ -12,6 +12,7 @@ use crate::bus::testing::TestBus;
 use crate::config::Settings;
 use crate::config::gdb::{Seconds, Transport};
 use crate::exec::Targets;
+use crate::inspect::Inspector;
 use crate::parts::{self, PATIENCE};
 use crate::protocol::invocation::Invocation;
 use crate::protocol::ports::Nobody;
@@ -21,7 +22,8 @@ use crate::state::debug::DebugState;
 pub struct Rig {
     pub test: TestBus,
     pub scope: Scope,
-    pub debuggers: Debuggers,
+    pub debuggers: Arc<Debuggers>,
+    pub inspector: Inspector,
     /// `tests/programs/gdb/walk.c`.
     pub program: String,
 }
@@ -40,7 +42,8 @@ impl Rig {
         let (test, settings) = (TestBus::start(), Arc::new(settings));
         let targets = Arc::new(Targets::new(&test.bus, settings.clone(), Arc::new(Nobody)).unwrap());
         let program = parts::compile("gdb/walk.c", test.dir.path(), &[]).display().to_string();
-        Self { scope: test.scope(), debuggers: Debuggers::new(&test.bus, targets, settings), test, program }
+        let debuggers = Arc::new(Debuggers::new(&test.bus, targets, settings));
+        Self { scope: test.scope(), inspector: Inspector::new(debuggers.clone()), debuggers, test, program }
     }
 
     pub fn subject(&self, args: &[&str]) -> Subject {

@@ -6,6 +6,7 @@ use super::testing::{Rig, Spinner, events_of, settings};
 use super::*;
 use crate::config::gdb::{Seconds, Transport};
 use crate::parts::{PATIENCE, eventually, require};
+use crate::program::own::is_own_code;
 use crate::protocol::debug::{DebugCommand, Motion, Terminal};
 use crate::protocol::event::Actor;
 use crate::protocol::subject::Subject;
@@ -51,7 +52,7 @@ fn console_has(text: &'static str) -> impl Fn(&DebugState) -> bool {
 }
 
 async fn type_in(rig: &Rig, terminal: Terminal, keys: &str) {
-    rig.debuggers.command(DebugCommand::Type { terminal, bytes: keys.into() }, &rig.scope).await.unwrap();
+    rig.inspector.command(DebugCommand::Type { terminal, bytes: keys.into() }, &rig.scope).await.unwrap();
 }
 
 async fn the_person_and_the_agent_see_each_other(transport: Transport) {
@@ -86,11 +87,11 @@ async fn the_person_and_the_agent_see_each_other(transport: Transport) {
     rig.until("the caller's frame", is_at(41)).await;
     let file = crate::parts::source("gdb/walk.c").display().to_string();
     let toggle = DebugCommand::ToggleBreakpoint { file, line: 44 };
-    debuggers.command(toggle.clone(), scope).await.unwrap();
-    debuggers.command(DebugCommand::Move(Motion::Continue), scope).await.unwrap();
+    rig.inspector.command(toggle.clone(), scope).await.unwrap();
+    rig.inspector.command(DebugCommand::Move(Motion::Continue), scope).await.unwrap();
     rig.until("the breakpoint", |state| is_at(44)(state) && state.breakpoints.iter().any(|it| it.hits == 1))
         .await;
-    debuggers.command(toggle, scope).await.unwrap();
+    rig.inspector.command(toggle, scope).await.unwrap();
     type_in(&rig, Terminal::Console, "kill\r").await;
     rig.until("the kill", |state| {
         state.breakpoints.is_empty() && matches!(state.program, Program::Exited(_))
@@ -111,7 +112,7 @@ async fn the_program_has_a_terminal_of_its_own(transport: Transport) {
         gdb.resume(Move::Run, &rig.scope).await.unwrap();
         gdb
     };
-    let report = run(&["forge"]).await.report_stop(PATIENCE, &rig.scope).await.unwrap();
+    let report = StopReport::awaited(&*run(&["forge"]).await, PATIENCE, &rig.scope).await.unwrap();
     assert_eq!(report.exit_code, Some(10), "the status is octal in MI");
     assert_eq!(
         report.output,
@@ -119,19 +120,20 @@ async fn the_program_has_a_terminal_of_its_own(transport: Transport) {
     );
 
     let hostile = ["a b", "", "$(echo no); `x` > y &", "it's \"q\" \\", "two\nlines", "-caf\u{e9}"];
-    let report =
-        run(&[&["args"], &hostile[..]].concat()).await.report_stop(PATIENCE, &rig.scope).await.unwrap();
+    let report = StopReport::awaited(&*run(&[&["args"], &hostile[..]].concat()).await, PATIENCE, &rig.scope)
+        .await
+        .unwrap();
     assert_eq!(report.output, format!("total 10\n<{}>\n", hostile.join(">\n<")));
 
     let gdb = run(&["ask"]).await;
     type_in(&rig, Terminal::Program, "hello\r").await;
-    assert!(gdb.report_stop(PATIENCE, &rig.scope).await.unwrap().output.ends_with("got hello\n"));
+    assert!(StopReport::awaited(&gdb, PATIENCE, &rig.scope).await.unwrap().output.ends_with("got hello\n"));
 
     let gdb = run(&["flood"]).await;
-    assert!(gdb.report_stop(PATIENCE, &rig.scope).await.unwrap().output.ends_with("049999\n"));
-    let (old, offset) = gdb.output_since(0);
+    assert!(StopReport::awaited(&gdb, PATIENCE, &rig.scope).await.unwrap().output.ends_with("049999\n"));
+    let (old, offset) = gdb.terminal.output_since(0);
     assert!(old.ends_with("049999\n"));
-    assert_eq!(gdb.output_since(offset), (String::new(), offset));
+    assert_eq!(gdb.terminal.output_since(offset), (String::new(), offset));
     rig.until("the flood's end", |state| state.program_terminal.cells().contents().contains("049999")).await;
     rig.debuggers.shut_down().await;
     let skipped: u64 =
@@ -197,7 +199,7 @@ async fn nothing_wedges_gdb(transport: Transport) {
     };
     fails(gdb.evaluate("add(1, 2)", Calls::Forbidden, scope).await, "may-call-functions is off");
     fails(gdb.evaluate("hang()", Calls::Allowed, scope).await, "gdb is usable again");
-    assert_eq!(gdb.report(scope).await.unwrap().stack.len(), 1, "the call was unwound");
+    assert_eq!(StopReport::of(&gdb, scope).await.unwrap().stack.len(), 1, "the call was unwound");
     assert_eq!(
         gdb.evaluate(&format!("{}1", "1+".repeat(3000)), Calls::Forbidden, scope).await.unwrap(),
         "3001"
@@ -217,11 +219,11 @@ async fn nothing_wedges_gdb(transport: Transport) {
     execute("continue").await.unwrap();
     assert!(gdb.wait(Duration::from_millis(10), scope).await.unwrap().is_running());
     rig.until("the loop", |state| state.program_terminal.cells().contents().contains("spinning")).await;
-    rig.debuggers.command(DebugCommand::Move(Motion::Next), scope).await.unwrap();
+    rig.inspector.command(DebugCommand::Move(Motion::Next), scope).await.unwrap();
     gdb.interrupt(scope).await.unwrap();
-    let report = gdb.report(scope).await.unwrap();
+    let report = StopReport::of(&gdb, scope).await.unwrap();
     assert_eq!(report.reason.as_deref(), Some("interrupted"));
-    assert!(frames::is_own_code(&report.frame.unwrap()));
+    assert!(is_own_code(&report.frame.unwrap()));
     rig.debuggers.shut_down().await;
 }
 
@@ -255,17 +257,17 @@ async fn a_cancelled_live_call_leaves_the_process_running() {
     let subject = Subject::Pid { pid: process.0.id() };
     let (gdb, _) = rig.debuggers.shared_running(Some(&subject), &rig.scope).await.unwrap();
     let (caller, mut status) = (rig.scope.child(), gdb.status.subscribe());
-    let query = live::Query::Evaluate { expression: "hang()".into() };
+    let query = crate::inspect::live::Query::Evaluate { expression: "hang()".into() };
     let cancel = async {
         drop(status.wait_for(|status| status.is_hushed).await);
         caller.cancel.cancel();
     };
-    assert!(tokio::join!(gdb.read_live(&query, Calls::Allowed, true, &caller), cancel).0.is_err());
+    assert!(tokio::join!(query.ask(&gdb, Calls::Allowed, true, &caller), cancel).0.is_err());
     assert!(gdb.phase().is_running());
 
     gdb.interrupt(&rig.scope).await.unwrap();
     gdb.execute("detach", Calls::Allowed, &rig.scope).await.unwrap();
-    assert!(gdb.require_own_program().is_err(), "a restart would run a second copy");
+    assert!(crate::inspect::require_own_program(&gdb).is_err(), "a restart would run a second copy");
     rig.debuggers.shut_down().await;
 }
 
@@ -276,7 +278,7 @@ async fn a_private_debugger_leaves_the_panes_alone() {
     let gdb = rig.debuggers.private(&rig.scope).await.unwrap();
     gdb.load(&rig.subject(&["abort"]), &rig.scope).await.unwrap();
     gdb.resume(Move::Run, &rig.scope).await.unwrap();
-    let report = gdb.report_stop(PATIENCE, &rig.scope).await.unwrap();
+    let report = StopReport::awaited(&gdb, PATIENCE, &rig.scope).await.unwrap();
     assert_eq!((report.signal.as_deref(), report.frame.unwrap().line), (Some("SIGABRT"), Some(46)));
     gdb.close().await;
     rig.test.bus.flush().await;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::mi::engine::Notice;
-use super::mi::{Exit, Halt, StopReason, read_group_id};
+use super::mi::{Exit, Halt, StopReason, read_breakpoint, read_group_id};
 use super::status::{Hold, Phase};
 use super::{Debugger, frames};
+use crate::exec::lock;
 use crate::gdb::mi::Value;
-use crate::protocol::debug::DebugEvent;
+use crate::protocol::debug::{Breakpoint, DebugEvent};
 use crate::protocol::event::{Actor, Origin};
+use crate::protocol::inspect::Inspected;
 use crate::protocol::run::Level;
 
 impl Debugger {
@@ -196,5 +198,49 @@ impl Debugger {
         if !fields["exit-code"].is_present() {
             self.doubt();
         }
+    }
+
+    pub(super) fn adopt_breakpoints(&self, all: Vec<Breakpoint>) {
+        lock(&self.breakpoints).known = all.into_iter().map(|it| (it.number, it)).collect();
+        self.publish_breakpoints();
+    }
+
+    fn track_breakpoint(&self, fields: &Value) {
+        let table = &mut lock(&self.breakpoints).known;
+        // A catchpoint that takes notes is told of once before it has its condition.
+        let number = fields["id"].number().or(fields["bkpt"]["number"].number());
+        match (read_breakpoint(&fields["bkpt"]), number) {
+            (Some(breakpoint), _) => drop(table.insert(breakpoint.number, breakpoint)),
+            (None, Some(deleted)) => drop(table.remove(&deleted)),
+            (None, None) => {}
+        }
+        self.follower.notify_one();
+    }
+
+    /// Gives whether the table had changed.
+    pub(super) fn publish_breakpoints(&self) -> bool {
+        let mut table = lock(&self.breakpoints);
+        let breakpoints = table.all();
+        let has_changed = self.is_shared && table.published != breakpoints;
+        if has_changed {
+            table.published.clone_from(&breakpoints);
+            self.breakpoint_listener.get().inspect(|listener| listener(self, &breakpoints));
+            self.emit(DebugEvent::Breakpoints { breakpoints });
+        }
+        has_changed
+    }
+
+    fn track_thread(&self, fields: &Value, is_born: bool) {
+        let announced = &mut lock(&self.threads).announced;
+        match fields["id"].number() {
+            Some(id) if is_born => _ = announced.insert(id, read_group_id(&fields["group-id"])),
+            Some(id) => _ = announced.remove(&id),
+            None => {}
+        }
+    }
+
+    fn track_recording(&self, is_on: bool) {
+        self.status.send_modify(|status| status.is_recording = is_on);
+        self.emit(Inspected::Recording { is_on });
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::files;
 use super::firmware::image::Image;
@@ -17,6 +16,9 @@ use super::ledger::Ledger;
 use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::exec::lock;
+use crate::gdb::hooks::{self, SERVICE};
+use crate::gdb::mi::StopReason;
+use crate::gdb::python::{self, Call};
 use crate::gdb::{Architecture, Debugger, Move, Phase};
 use crate::protocol::event::Actor;
 use crate::protocol::lab::{LabEvent, Missing, Snapshot};
@@ -25,6 +27,14 @@ use crate::protocol::subject::Subject;
 use crate::text;
 
 pub(super) const COLLECT_EVERY: Duration = Duration::from_millis(100);
+
+python::functions! {
+    in SERVICE;
+    fn describe() -> Machine;
+    fn resolve(name: &str) -> Option<Located>;
+    fn names(addresses: &[u64]) -> Vec<Option<String>>;
+    fn layout(address: u64, size: u64, hint: Option<&str>) -> Vec<Member>;
+}
 
 /// What the benches of a run share.
 pub(super) struct Common {
@@ -66,18 +76,6 @@ pub struct Located {
     pub is_function: bool,
 }
 
-impl Machine {
-    /// Without a process there are no registers, which `describe` reads.
-    async fn of_file(debugger: &Debugger, scope: &Scope) -> Result<Self> {
-        let name =
-            debugger.console("python print(gdb.selected_inferior().architecture().name())", scope).await?;
-        let size = debugger.mi("-data-evaluate-expression --language c \"sizeof(void *)\"", scope).await?;
-        let word_size = size.fields["value"].number().context("gdb did not tell the size of a pointer.")?;
-        let is_big_endian = debugger.console("show endian", scope).await?.contains("big endian");
-        Ok(Self { architecture: name.trim().into(), word_size, is_big_endian, is_qemu: false })
-    }
-}
-
 /// Runs `work` with the target stopped. One that was running goes on afterwards.
 pub(super) async fn paused<T>(
     debugger: &Debugger,
@@ -94,7 +92,7 @@ pub(super) async fn paused<T>(
         _ => bail!("No target is loaded. Name one on the command line, or call open_target."),
     }
     let outcome = Box::pin(work).await;
-    if was_running && matches!(phase, Phase::Stopped(halt) if halt.stop.reason == "interrupted") {
+    if was_running && matches!(phase, Phase::Stopped(halt) if halt.reason == StopReason::Interrupted) {
         debugger.resume(Move::Continue, &scope.lasting()).await?;
     }
     outcome
@@ -114,11 +112,11 @@ impl Bench {
         let is_at_rest = matches!(debugger.phase(), Phase::Ready | Phase::Exited(_))
             && matches!(subject, Subject::Program { .. });
         if is_at_rest && may_start {
-            debugger.start_at_entry(scope).await?;
+            hooks::start_at_entry(&debugger, scope).await?;
         }
         let machine: Machine = match is_at_rest && !may_start {
-            true => Machine::of_file(&debugger, scope).await?,
-            false => paused(&debugger, debugger.hooks("describe", json!([]), scope), scope).await?,
+            true => hooks::ask(&debugger, describe(), scope).await?,
+            false => paused(&debugger, hooks::ask(&debugger, describe(), scope), scope).await?,
         };
         let path = debugger.local_executable();
         let read = move || Image::parse(&files::read(path?.as_ref()).ok()?).ok();
@@ -153,13 +151,8 @@ impl Bench {
         self.debugger.id == debugger.id && debugger.subject().as_ref() == Some(&self.subject)
     }
 
-    pub(super) async fn ask<T: DeserializeOwned>(
-        &self,
-        function: &str,
-        arguments: Value,
-        scope: &Scope,
-    ) -> Result<T> {
-        self.debugger.hooks(function, arguments, scope).await
+    pub(super) async fn ask<T: DeserializeOwned>(&self, call: Call<T>, scope: &Scope) -> Result<T> {
+        hooks::ask(&self.debugger, call, scope).await
     }
 
     /// Waits for its turn, and runs `work` with the target stopped.
@@ -176,7 +169,7 @@ impl Bench {
         };
         let found = match self.listed(name) {
             Some(found) => Some(found),
-            None => self.ask::<Option<Located>>("resolve", json!([name]), scope).await?,
+            None => self.ask(resolve(name), scope).await?,
         };
         let Some(found) = found else { return Ok(None) };
         let address = found.address.checked_add(place.offset).context("The offset leads past 64 bits.")?;
@@ -233,7 +226,7 @@ impl Bench {
     pub async fn names_of(&self, addresses: &[u64], scope: &Scope) -> Result<Vec<Option<String>>> {
         let mut names = Vec::new();
         for addresses in addresses.chunks(2000) {
-            let told: Vec<Option<String>> = self.ask("names", json!([addresses]), scope).await?;
+            let told = self.ask(self::names(addresses), scope).await?;
             names.extend(
                 addresses
                     .iter()
@@ -263,7 +256,7 @@ impl Bench {
         }
         let members: Vec<Member> = match given {
             Some(_) => Vec::new(),
-            None => self.ask("layout", json!([address, size, place.symbol]), scope).await?,
+            None => self.ask(layout(address, size, place.symbol.as_deref()), scope).await?,
         };
         let by_size = schemas.iter().find(|schema| schema.size == size).filter(|_| members.is_empty());
         Ok(match given.or(by_size) {

@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::firmware::layout::{self, Layout};
 use super::ledger::Armed;
 use super::{Bench, lock};
 use crate::bus::Scope;
 use crate::gdb::Phase;
+use crate::gdb::hooks::SERVICE;
+use crate::gdb::python;
 use crate::protocol::lab::{Capture, Change, Hit, HitKind, LabEvent};
 use crate::protocol::memory_place::hex_bytes;
 
@@ -18,6 +20,11 @@ const MAX_CHANGES_OF_A_HIT: usize = 64;
 const MAX_SHOWN_BYTES: usize = 32;
 /// About what one takes on the bus.
 const HIT_BYTES: usize = 256;
+
+python::functions! {
+    in SERVICE;
+    fn take() -> Taken;
+}
 
 #[derive(Deserialize)]
 struct Taken {
@@ -30,7 +37,7 @@ impl Bench {
     pub(super) async fn collect(&self, scope: &Scope) -> Result<()> {
         let lasting = scope.lasting();
         loop {
-            let Taken { hits, has_more } = self.ask("take", json!([]), &lasting).await?;
+            let Taken { hits, has_more } = self.ask(take(), &lasting).await?;
             for hit in hits {
                 if let Some(hit) = self.enter_hit(hit) {
                     lasting.emit_bulk(LabEvent::Hit(hit.into()), HIT_BYTES).await;

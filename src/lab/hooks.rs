@@ -10,6 +10,9 @@ use super::firmware::symbols::Symbol;
 use super::ledger::Armed;
 use super::{Bench, lock};
 use crate::bus::Scope;
+use crate::gdb::hooks::SERVICE;
+use crate::gdb::python;
+use crate::program::arch::{self, Register};
 use crate::protocol::lab::{Hook, LabEvent};
 use crate::protocol::memory_place::MemoryPlace;
 
@@ -49,7 +52,27 @@ pub enum WatchKind {
     Access,
 }
 
+python::functions! {
+    in SERVICE;
+    /// Gives the address of each, or `None` where its symbol is missing.
+    fn add(specs: &[Value], convention: Option<Convention>) -> Vec<Option<u64>>;
+    fn remove(ids: &[u32]) -> ();
+}
+
+/// Where whole numbers are at a function's first instruction, and after its return.
+#[derive(serde::Serialize)]
+struct Convention {
+    arguments: &'static [Register],
+    result: Register,
+    link: Option<Register>,
+}
+
 impl Bench {
+    fn convention(&self) -> Option<Convention> {
+        let cpu = arch::by_gdb_name(&self.machine.architecture)?;
+        Some(Convention { arguments: cpu.arguments, result: cpu.results.first()?, link: cpu.link })
+    }
+
     /// It takes the place of one of the same kind that is there.
     pub async fn hook(&self, request: &HookRequest, scope: &Scope) -> Result<Hook> {
         self.alone(self.add_hook(request, scope), scope).await
@@ -78,7 +101,7 @@ impl Bench {
                 (layout, watched) = (self.layout(place, found.address, size, None, scope).await?, Some(size));
             }
         }
-        let made: Vec<Option<u64>> = self.ask("add", json!([[spec]]), scope).await?;
+        let made = self.ask(add(std::slice::from_ref(&spec), self.convention()), scope).await?;
         let address = made.into_iter().flatten().next().ok_or_else(|| self.missing(place, "hook", scope))?;
         let name = match (&layout.members[..], &place.symbol) {
             ([only], _) if Some(only.size) == watched => only.name.clone(),
@@ -144,7 +167,7 @@ impl Bench {
                     Ok(spec)
                 };
                 let specs = functions.iter().map(once).collect::<Result<Vec<_>>>()?;
-                self.ask::<Value>("add", json!([specs]), scope).await?;
+                self.ask(add(&specs, self.convention()), scope).await?;
                 for (spec, symbol) in specs.iter().zip(functions) {
                     self.enter_hook(spec, symbol.name.clone(), symbol.address, Layout::default(), scope);
                 }
@@ -179,7 +202,7 @@ impl Bench {
         if !ids.is_empty() {
             // A hit that gdb still holds needs its hook to be named.
             self.collect(scope).await?;
-            self.ask::<()>("remove", json!([ids]), scope).await?;
+            self.ask(self::remove(&ids), scope).await?;
             ids.iter().for_each(|&id| lock(&self.ledger).retire(id));
         }
         Ok(())

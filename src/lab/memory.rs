@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::firmware::layout;
 use super::firmware::schema::Schema;
 use super::{Bench, lock};
 use crate::bus::Scope;
-use crate::gdb::mi::Error;
+use crate::gdb::hooks::SERVICE;
+use crate::gdb::mi::{Error, ReadMemory, RefusalKind, WriteMemory};
+use crate::gdb::python;
 use crate::journal::MAX_SNAPSHOT_BYTES;
 use crate::protocol::lab::{Capture, LabEvent, Occasion, Snapshot};
-use crate::protocol::memory_place::{MemoryPlace, hex_bytes};
-use crate::protocol::payload::hex;
+use crate::protocol::memory_place::MemoryPlace;
 
 /// In one command to gdb.
 const CHUNK_BYTES: usize = 32 << 10;
@@ -33,6 +34,11 @@ fn keep(snapshots: &mut Vec<Snapshot>, snapshot: Snapshot) {
     }
 }
 
+python::functions! {
+    in SERVICE;
+    fn call(address: u64, arguments: &[i64], seconds: f64) -> Value;
+}
+
 impl Bench {
     pub async fn read(&self, address: u64, size: u64, scope: &Scope) -> Result<Vec<u8>> {
         self.alone(self.read_stopped(address, size, scope), scope).await
@@ -46,16 +52,10 @@ impl Bench {
             let unreadable = |at: u64| {
                 anyhow!("The target cannot read its memory at {at:#x}. Check the address and the size.")
             };
-            let reply =
-                self.debugger.mi(&format!("-data-read-memory-bytes {start:#x} {wanted}"), scope).await;
-            let reply = reply.map_err(|error| {
-                if error.to_string().contains("read memory") { unreadable(start) } else { error }
-            })?;
-            let first = reply.fields["memory"]
-                .items()
-                .first()
-                .filter(|block| block["begin"].address() == Some(start));
-            let got = first.and_then(|block| hex_bytes(block["contents"].str()).ok()).unwrap_or_default();
+            let got = match self.debugger.batch(ReadMemory { address: start, length: wanted }, scope).await? {
+                Err(refusal) if refusal.kind == RefusalKind::MemoryUnreadable => Vec::new(),
+                memory => memory?.starting_at(start),
+            };
             if (got.len() as u64) < wanted {
                 return Err(unreadable(start + got.len() as u64));
             }
@@ -182,8 +182,7 @@ impl Bench {
             let lasting = &scope.lasting();
             let mut written = Ok(());
             for (start, chunk) in (address..=u64::MAX).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
-                let command = format!("-data-write-memory-bytes {start:#x} {}", hex(chunk));
-                written = self.debugger.mi(&command, lasting).await.map(drop);
+                written = self.debugger.request(WriteMemory { address: start, bytes: chunk }, lasting).await;
                 if written.is_err() {
                     break;
                 }
@@ -199,7 +198,8 @@ impl Bench {
                     lasting,
                 )
                 .await?;
-            written.map(|()| ([before, after], now.bytes == bytes))
+            written?;
+            Ok(([before, after], now.bytes == bytes))
         };
         self.alone(write, scope).await
     }
@@ -210,8 +210,12 @@ impl Bench {
         let call = async {
             // Abandoned half-way, the call would leave the target running inside it.
             let lasting = &scope.lasting();
-            let seconds = self.common.settings.gdb.timeouts.call_seconds.0.as_secs_f64();
-            let called = self.ask("call", json!([address, arguments, seconds]), lasting).await;
+            let settings = &self.common.settings;
+            let time = settings.gdb.timeouts.call_seconds.0;
+            // The script ends a call that hangs by itself, unless the target is wedged.
+            let patience = time + settings.experiments.stop_seconds.0;
+            let called =
+                self.ask(call(address, arguments, time.as_secs_f64()).within(patience), lasting).await;
             if called.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Overdue { .. })))
             {
                 return Err(self

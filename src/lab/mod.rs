@@ -64,7 +64,7 @@ impl Lab {
         let is_loaded_anew = matches!(debugger.phase(), Phase::Ready);
         if let Some(bench) = benches.get(MAIN_SESSION).filter(|bench| bench.is_on(&debugger)) {
             if is_loaded_anew && may_start {
-                debugger.start_at_entry(scope).await?;
+                crate::gdb::hooks::start_at_entry(&debugger, scope).await?;
             }
             return Ok(bench.clone());
         }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use serde_json::json;
+use anyhow::{Result, bail};
 use tokio::time::{Instant, timeout};
 
 use super::bench::{COLLECT_EVERY, paused};
 use super::{Bench, lock};
 use crate::bus::{Cancelled, Scope};
-use crate::gdb::mi;
+use crate::gdb::hooks::{self, SERVICE};
+use crate::gdb::mi::{DeleteBreakpoint, InsertBreakpoint, Location, StopReason};
+use crate::gdb::python;
 use crate::gdb::{Move, Phase, frames};
 use crate::protocol::lab::{Ending, LabEvent, Ran};
 use crate::protocol::memory_place::MemoryPlace;
@@ -24,6 +25,15 @@ pub struct Budget {
     pub time: Duration,
     /// Hits, without the returns.
     pub stops: u64,
+}
+
+python::functions! {
+    in SERVICE;
+    fn begin(seconds: f64, stops: u64, may_skip: bool) -> ();
+    fn expire() -> ();
+    /// Why a hook stopped the run, if one did, and whether its time is up.
+    fn end() -> (Option<Ending>, bool);
+    fn has_stack() -> bool;
 }
 
 impl Bench {
@@ -80,15 +90,14 @@ impl Bench {
     ) -> Result<Option<u32>> {
         self.debugger.interrupt(scope).await?;
         let prepare = async {
-            self.debugger.arm_hooks(scope).await?;
+            hooks::tell(&self.debugger, hooks::arm(), scope).await?;
             let goal = match until {
                 Some(place) => Some(self.break_once(place, scope).await?),
                 None => None,
             };
             let may_skip =
                 self.machine.is_qemu && self.machine.architecture.starts_with("riscv") && !self.is_replay();
-            self.ask::<()>("begin", json!([budget.time.as_secs_f64(), budget.stops, may_skip]), scope)
-                .await?;
+            self.ask(begin(budget.time.as_secs_f64(), budget.stops, may_skip), scope).await?;
             Ok(goal)
         };
         paused(&self.debugger, prepare, scope).await
@@ -96,19 +105,18 @@ impl Bench {
 
     async fn break_once(&self, place: &MemoryPlace, scope: &Scope) -> Result<u32> {
         let is_gdbs = |name: &&String| place.offset == 0 && self.listed(name).is_none();
-        let insert = async |location: &str| {
-            self.debugger.mi(&format!("-break-insert -t -- {}", mi::quote(location)), scope).await
-        };
+        let insert =
+            async |location| self.debugger.request(InsertBreakpoint::temporary(location), scope).await;
         // By its name gdb stops after the prologue, where the arguments can be read, and finds inlined copies.
         let by_name = match place.symbol.as_ref().filter(is_gdbs) {
-            Some(name) => insert(name).await.ok(),
+            Some(name) => insert(Location::Spec(name.clone())).await.ok(),
             None => None,
         };
         let made = match by_name {
             Some(made) => made,
-            None => insert(&format!("*{:#x}", self.locate(place, "run_until", scope).await?.address)).await?,
+            None => insert(Location::Address(self.locate(place, "run_until", scope).await?.address)).await?,
         };
-        made.fields["bkpt"]["number"].number().context("gdb made no breakpoint.")
+        Ok(made.number)
     }
 
     /// Gives whether the target has stopped.
@@ -123,24 +131,26 @@ impl Bench {
             }
             self.collect(lasting).await?;
         }
-        self.ask::<()>("expire", json!([]), lasting).await?;
+        self.ask(expire(), lasting).await?;
         Ok(!runs_after(NEXT_HIT).await?
             || matches!(timeout(patience, self.debugger.interrupt(lasting)).await, Ok(Ok(_))))
     }
 
     /// Gives why the run ended, and whether hits were still coming when its time did.
     async fn conclude(&self, goal: Option<u32>, is_cancelled: bool, scope: &Scope) -> Result<(Ending, bool)> {
-        let (by_hook, is_expired): (Option<Ending>, bool) = self.ask("end", json!([]), scope).await?;
+        let (by_hook, is_expired) = self.ask(end(), scope).await?;
         self.collect(scope).await?;
         let unreached = goal.filter(|&goal| self.debugger.breakpoints().iter().any(|it| it.number == goal));
         if let Some(number) = unreached {
-            self.debugger.mi(&format!("-break-delete {number}"), scope).await?;
+            self.debugger.request(DeleteBreakpoint(number), scope).await?;
         }
         let reason = match (self.debugger.phase(), by_hook) {
             (Phase::Stopped(_), _) if goal.is_some() && unreached.is_none() => Ending::Reached,
             (Phase::Stopped(_), _) if is_cancelled => Ending::Cancelled,
             (Phase::Stopped(_), Some(reason)) => reason,
-            (Phase::Stopped(halt), None) if halt.stop.reason == "interrupted" && is_expired => {
+            (Phase::Stopped(halt), None)
+                if matches!(halt.reason, StopReason::Interrupted | StopReason::Hook) && is_expired =>
+            {
                 Ending::Duration
             }
             (Phase::Stopped(_), None) => Ending::Stopped,
@@ -196,13 +206,13 @@ impl Bench {
     async fn start_again(&self, why: &str, scope: &Scope) -> Result<()> {
         match self.subject {
             Subject::Kernel { .. } => self.debugger.reset_simulator(scope).await?,
-            Subject::Program { .. } => self.debugger.start_at_entry(scope).await?,
+            Subject::Program { .. } => hooks::start_at_entry(&self.debugger, scope).await?,
             _ => bail!(
                 "backtrail did not start this target, and it may be real hardware, so it will not reset it. To do that \
                  yourself, send the stub's own command, such as `monitor reset halt`, with gdb_send_command."
             ),
         }
-        self.ask::<serde_json::Value>("end", json!([]), scope).await?;
+        self.ask(end(), scope).await?;
         self.collect(scope).await?;
         scope.emit(LabEvent::Restarted { session: self.session.clone(), why: why.into() });
         Ok(())
@@ -210,6 +220,6 @@ impl Bench {
 
     /// Code at a reset vector has none.
     pub async fn has_stack(&self, scope: &Scope) -> Result<bool> {
-        self.alone(self.ask("has_stack", json!([]), scope), scope).await
+        self.alone(self.ask(has_stack(), scope), scope).await
     }
 }

@@ -51,6 +51,12 @@ tagged!(
     }
 );
 
+impl From<Inspected> for DebugEvent {
+    fn from(inspected: Inspected) -> Self {
+        Self::Inspected(inspected)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Terminal {

@@ -10,7 +10,7 @@ use super::scratch::Scratch;
 use super::watch::{self, Journal};
 use crate::bus::{Cancelled, Scope};
 use crate::exec::{Executor, lock};
-use crate::gdb::{Debugger, LoadObserver, Phase};
+use crate::gdb::{Debugger, Observer, Phase};
 use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 
@@ -104,7 +104,7 @@ impl RealRuns {
 }
 
 #[async_trait::async_trait]
-impl LoadObserver for RealRuns {
+impl Observer for RealRuns {
     async fn loaded(&self, gdb: &Arc<Debugger>, scope: &Scope) -> Result<()> {
         self.follow(gdb, scope).await
     }

@@ -51,7 +51,7 @@ struct Located {
 impl Runner {
     pub fn new(debuggers: Arc<Debuggers>, targets: Arc<Targets>, settings: Arc<Settings>) -> Self {
         let real_runs = Arc::<RealRuns>::default();
-        debuggers.observe_loads(real_runs.clone());
+        debuggers.observe(real_runs.clone());
         Self {
             debuggers,
             targets,

@@ -102,6 +102,19 @@ pub fn head_and_tail(text: &str, max_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{head}\n[… {} bytes left out …]\n{tail}", text.len() - head.len() - tail.len()))
 }
 
+/// The start of `text`, on one line.
+pub fn shorten(text: &str, max_bytes: usize) -> String {
+    let line = match text.contains('\n') {
+        true => text.lines().map(str::trim).collect::<Vec<_>>().join(" "),
+        false => text.into(),
+    };
+    if line.len() <= max_bytes {
+        line
+    } else {
+        format!("{}…", &line[..line.floor_char_boundary(max_bytes)])
+    }
+}
+
 /// Minutes and seconds.
 pub fn clock(micros: u64) -> String {
     format!("{}:{:02}", micros / 60_000_000, micros / 1_000_000 % 60)

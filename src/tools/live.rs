@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Catalog, Context, Effect, Output, Tool};
 use crate::config::gdb::Format;
-use crate::gdb::live::{Query, render};
+use crate::gdb::mi::{Refusal, RefusalKind};
 use crate::gdb::{Calls, Debugger, Phase, classify};
+use crate::inspect::live::Query;
 use crate::protocol::tool::Class;
 use crate::text;
 
@@ -45,7 +46,7 @@ impl Tool for Evaluate {
     async fn run(self, context: &Context) -> Result<Output> {
         let calls = if classify::is_pure(&self.expression) { Calls::Forbidden } else { Calls::Allowed };
         let query = Query::Evaluate { expression: self.expression };
-        answer(query, calls, self.format, self.pause, context, |tree| render::entry(tree, true)).await
+        answer(query, calls, self.format, self.pause, context).await
     }
 }
 
@@ -71,11 +72,7 @@ impl Tool for MapGet {
             "`key_expr` must only read. Put a string in double quotes."
         );
         let query = Query::MapGet { expression: self.map_expr, key: self.key_expr };
-        let describe = |tree: &Value| match tree["found"] == true {
-            true => render::entry(tree, true),
-            false => format!("{}: not found.", tree["name"].as_str().unwrap_or_default()),
-        };
-        answer(query, Calls::Forbidden, self.format, self.pause, context, describe).await
+        answer(query, Calls::Forbidden, self.format, self.pause, context).await
     }
 }
 
@@ -99,20 +96,7 @@ impl Tool for Enumerate {
         ensure!(limit <= MAX_LIMIT, "`limit` is over {MAX_LIMIT}. Ask for several pages, with `offset`.");
         let query =
             Query::Enumerate { expression: self.container_expr, offset: self.offset.unwrap_or(0), limit };
-        let describe = |tree: &Value| {
-            let mut lines = vec![format!(
-                "{}: {}, size {}",
-                tree["name"].as_str().unwrap_or_default(),
-                tree["type"].as_str().unwrap_or_default(),
-                tree["size"]
-            )];
-            lines.extend(
-                tree["children"].as_array().into_iter().flatten().map(|child| render::entry(child, true)),
-            );
-            lines.extend(tree["next_offset"].as_u64().map(|offset| format!("… more from offset {offset}")));
-            lines.join("\n")
-        };
-        answer(query, Calls::Forbidden, self.format, self.pause, context, describe).await
+        answer(query, Calls::Forbidden, self.format, self.pause, context).await
     }
 }
 
@@ -130,26 +114,25 @@ async fn answer(
     format: Option<Format>,
     pause: Option<bool>,
     context: &Context,
-    describe: impl Fn(&Value) -> String,
 ) -> Result<Output> {
     let (debugger, attaching) = process(context).await?;
-    let reading = Box::pin(debugger.read_live(&query, calls, pause != Some(false), &context.scope)).await;
-    let reading = reading.map_err(|error| match error.to_string() {
-        message if message.starts_with("No symbol") => {
+    let reading = Box::pin(query.ask(&debugger, calls, pause != Some(false), &context.scope)).await;
+    let reading = reading.map_err(|error| match Refusal::kind_of(&error) {
+        Some(RefusalKind::NoSymbol | RefusalKind::NoSymbolTable) => {
             let remedy =
                 debugger.debug_info_warning().unwrap_or("Give a name in full, with its namespace.".into());
-            anyhow::anyhow!("{message} {remedy}")
+            anyhow::anyhow!("{error} {remedy}")
         }
         _ => super::gdb::with_remedy(error),
     })?;
     let milliseconds = |time: Duration| (time.as_secs_f64() * 1e5).round() / 100.0;
-    let (paused, mut data) = (milliseconds(reading.paused + attaching), reading.tree);
+    let (paused, mut data) = (milliseconds(reading.paused + attaching), reading.answer.tree);
     let note = match () {
         () if reading.may_be_torn => "\n(read without a pause, so it may be torn)".into(),
         () if !attaching.is_zero() => format!("\n(paused {paused} ms, with attaching)"),
         () => format!("\n(paused {paused} ms)"),
     };
-    let text = format!("{}{note}", text::printable(&describe(&data)));
+    let text = format!("{}{note}", text::printable(&reading.answer.text));
     (data["paused_ms"], data["possibly_torn"]) = (json!(paused), json!(reading.may_be_torn));
     match format.unwrap_or(context.services.settings.gdb.output.default_format) {
         Format::Text => Output::new(text, data),

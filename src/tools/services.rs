@@ -6,6 +6,7 @@ use super::intent::Intent;
 use crate::config::Settings;
 use crate::exec::Targets;
 use crate::gdb::Debuggers;
+use crate::inspect::Inspector;
 use crate::lab::Lab;
 use crate::perf::Profiler;
 use crate::protocol::ports::Prompter;
@@ -23,6 +24,7 @@ pub struct Services {
     pub profiler: Profiler,
     pub debuggers: Arc<Debuggers>,
     pub runner: Arc<Runner>,
+    pub inspector: Inspector,
     pub knowledge: Arc<Knowledge>,
     pub lab: Lab,
     pub intent: Intent,
@@ -43,10 +45,12 @@ impl Services {
         let debuggers = Arc::new(Debuggers::new(bus, targets.clone(), settings.clone()));
         let runner = Arc::new(Runner::new(debuggers.clone(), targets.clone(), settings.clone()));
         let knowledge = Arc::new(Knowledge::new(settings.clone(), targets.clone(), prompter.clone()));
+        let inspector = Inspector::new(debuggers.clone());
         let lab = Lab::new(settings.clone(), debuggers.clone());
         Ok(Self {
             tools: OnceLock::new(),
             lab,
+            inspector,
             settings,
             subject,
             prompter,

@@ -7,7 +7,7 @@ use std::path::Path;
 use imports::Imports;
 
 /// Folders that are being rebuilt, and still have circles.
-const UNFINISHED: &[&str] = &["agent/facts", "gdb", "gdb/transport", "tools/gdb", "triage", "triage/origin"];
+const UNFINISHED: &[&str] = &["agent/facts", "triage", "triage/origin"];
 
 /// From the top. A module may import from later rows.
 const ROWS: &[&[&str]] = &[
@@ -16,8 +16,8 @@ const ROWS: &[&[&str]] = &[
     &["agent", "mcp", "bridge", "viewer", "ui"],
     &["tools"],
     &["triage", "reports"],
-    &["lab"],
     &["run"],
+    &["lab", "inspect"],
     &["gdb", "perf", "rag", "plugins"],
     &["exec", "llm"],
     &["bus"],

@@ -219,7 +219,8 @@ impl Inquiry<'_> {
 
     /// The start of the last of these functions that is the program's own.
     async fn innermost_own(&self, frames: &Value) -> Option<Site> {
-        let places = self.registry.services.debuggers.places(self.scope).await.ok()?;
+        let places =
+            crate::inspect::code_locations(&self.registry.services.debuggers, self.scope).await.ok()?;
         let mut names = frames.as_array()?.iter().rev().filter_map(Value::as_str).map(plain_name);
         let place =
             names.find_map(|name| places.iter().find(|place| plain_name(&place.function) == name))?.clone();

@@ -8,6 +8,7 @@ use crate::cli::subject::SubjectArgs;
 use crate::cli::{Exit, output};
 use crate::config::Settings;
 use crate::gdb::Phase;
+use crate::gdb::mi::{InsertBreakpoint, Location};
 use crate::lab::Tools;
 use crate::protocol::memory_place::{MemoryPlace, Region};
 use crate::protocol::run::Level;
@@ -105,8 +106,9 @@ impl Args {
 
         let mut before_exit = None;
         if !regions.is_empty() && !bench.machine.is_qemu {
-            let made = bench.debugger.mi(&format!("-break-insert -t {BEFORE_EXIT}"), &experiment.scope).await;
-            before_exit = made.ok().and_then(|made| made.fields["bkpt"]["number"].number::<u32>());
+            let insert = InsertBreakpoint::temporary(Location::Spec(BEFORE_EXIT.into()));
+            before_exit =
+                bench.debugger.request(insert, &experiment.scope).await.ok().map(|made| made.number);
         }
         self.go(experiment, self.until.as_ref()).await?;
         if matches!(bench.debugger.phase(), Phase::Stopped(_)) {

@@ -12,7 +12,8 @@ import gdb
 
 import hook_riscv
 import hook_values as values
-from hook_values import Json, Refused
+from gdb_runtime import Refused
+from hook_values import Json
 
 # A function without debug info is recorded with this many registers.
 UNTYPED_ARGUMENTS = 4
@@ -164,7 +165,7 @@ class Finish(gdb.FinishBreakpoint):  # type: ignore[misc]
         self.out_of_scope()
         # gdb would keep it until the next stop, and slow down with each.
         gdb.post_event(self.remove)
-        value = None if self.return_value is None else values.plain(self.return_value)
+        value = None if self.return_value is None else values.as_json(self.return_value)
         return log.add(self.hook.spec, "return", self.caller, value=value, site=self.site)
 
     def out_of_scope(self) -> None:
@@ -191,7 +192,7 @@ class SourceHook(gdb.Breakpoint):  # type: ignore[misc]
         if not self.is_entry:
             return log.add(self.spec, "reached", thread)
         block = values.block_of_function(frame.pc())
-        args = {it.name: values.plain(it.value(frame)) for it in block or [] if it.is_argument}
+        args = {it.name: values.as_json(it.value(frame)) for it in block or [] if it.is_argument}
         # gdb shows the first instruction of inlined code as its caller's.
         is_inlined = block is not None and is_inlined_block(block)
         caller = None if is_inlined else frame.older()
@@ -315,7 +316,7 @@ def make(spec: Json) -> tuple[Any, int] | None:
     if not is_readable(address):
         raise Refused(f"The target has no memory at {address:#x}.")
     is_entry = spec["is_entry"] and not spec["once"] and not (values.symbol_at(address) or ("", 0))[1]
-    convention = values.convention()
+    convention = spec["convention"]
     signature = signature_at(address, convention) if convention and is_entry else None
     if convention and signature:
         return RegisterHook(spec, address, convention, signature), address

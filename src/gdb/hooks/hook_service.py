@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import signal
@@ -16,8 +15,10 @@ import gdb
 import hook_points as points
 import hook_riscv
 import hook_values as values
+from gdb_runtime import Refused
 from hook_points import log
-from hook_values import Json, Refused
+from hook_values import Json
+from value_memory import is_little_endian
 
 # Hits in one answer.
 BATCH = 5000
@@ -30,10 +31,11 @@ armed: dict[int, Any] = {}
 patched_sections: set[str] = set()
 
 
-def add(wanted: list[Json]) -> list[int | None]:
+def add(wanted: list[Json], convention: Json | None) -> list[int | None]:
     """Each one's address, or None where its symbol is missing."""
     addresses: list[int | None] = []
     for spec in wanted:
+        spec["convention"] = convention and values.Convention(**convention)
         made = points.make(spec)
         addresses.append(made and made[1])
         if made:
@@ -136,7 +138,7 @@ def describe() -> Json:
     return {
         "architecture": gdb.selected_inferior().architecture().name(),
         "word_size": values.word_size(),
-        "is_big_endian": values.is_big_endian(),
+        "is_big_endian": not is_little_endian(),
         "is_qemu": is_qemu,
     }
 
@@ -177,7 +179,7 @@ def call(address: int, arguments: list[int], seconds: float) -> Any:
     finally:
         log.is_calling = False
         alarm.is_off.set()
-    return None if result.type.strip_typedefs().code == gdb.TYPE_CODE_VOID else values.plain(result)
+    return None if result.type.strip_typedefs().code == gdb.TYPE_CODE_VOID else values.as_json(result)
 
 
 class Alarm:
@@ -209,21 +211,7 @@ def note_write(write: Any) -> None:
             point.refresh()
 
 
-class Answer(gdb.Parameter):  # type: ignore[misc]
-    """Carries an answer to backtrail. gdb writes a setting at once, and printed text byte by byte."""
-
-    set_doc = show_doc = "Used by backtrail's hooks."
-
-
-answer = Answer("backtrail-hooks", gdb.COMMAND_NONE, gdb.PARAM_STRING_NOESCAPE)
 resolve, layout = values.resolve, values.layout
 gdb.events.exited.connect(disarm)
 gdb.events.memory_changed.connect(note_write)
 gdb.events.new_objfile.connect(lambda _: values.forget_names())
-
-
-def serve(name: str, arguments: str) -> None:
-    try:
-        answer.value = json.dumps({"Ok": globals()[name](*json.loads(arguments))})
-    except (Refused, gdb.error, RuntimeError) as error:
-        answer.value = json.dumps({"Err": str(error)})

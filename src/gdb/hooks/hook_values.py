@@ -9,6 +9,10 @@ from typing import Any, NamedTuple
 
 import gdb
 
+from gdb_runtime import Refused
+from value_memory import is_character, is_little_endian, is_signed, pointer_size
+from value_preview import Preview
+
 MAX_FIELDS = 20_000
 MAX_STRING = 64
 MAX_TEXT = 200
@@ -16,10 +20,6 @@ WHOLE_NUMBERS = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_BOOL, gdb.
 POINTERS = (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 
 Json = dict[str, Any]
-
-
-class Refused(Exception):
-    """Its text is for the user."""
 
 
 class Convention(NamedTuple):
@@ -31,25 +31,8 @@ class Convention(NamedTuple):
     link: str | None
 
 
-def convention() -> Convention | None:
-    name = gdb.selected_inferior().architecture().name()
-    if name.startswith("riscv"):
-        return Convention([f"a{n}" for n in range(8)], "a0", "ra")
-    if name.startswith("aarch64"):
-        return Convention([f"x{n}" for n in range(8)], "x0", "x30")
-    if name.startswith("arm"):
-        return Convention([f"r{n}" for n in range(4)], "r0", "lr")
-    if name == "i386:x86-64":
-        return Convention(["rdi", "rsi", "rdx", "rcx", "r8", "r9"], "rax", None)
-    return None
-
-
 def word_size() -> int:
-    return int(gdb.parse_and_eval("$sp").type.sizeof)
-
-
-def is_big_endian() -> bool:
-    return "big endian" in gdb.execute("show endian", to_string=True)
+    return int(gdb.parse_and_eval("$sp").type.sizeof) if gdb.selected_thread() else pointer_size()
 
 
 def read(address: int, size: int) -> bytes:
@@ -142,16 +125,6 @@ def resolve(name: str) -> Json | None:
     }
 
 
-def is_signed(kind: Any) -> bool:
-    if kind.code == gdb.TYPE_CODE_ENUM:
-        return any(field.enumval < 0 for field in kind.fields())
-    return kind.code != gdb.TYPE_CODE_BOOL and int(gdb.Value(-1).cast(kind)) < 0
-
-
-def is_text(element: Any) -> bool:
-    return bool(element.strip_typedefs().unqualified().name == "char" and element.sizeof == 1)
-
-
 def leaves(name: str, kind: Any, offset: int, wanted: range) -> Iterator[Json]:
     kind = kind.strip_typedefs()
     if offset >= wanted.stop or offset + kind.sizeof <= wanted.start:
@@ -161,7 +134,7 @@ def leaves(name: str, kind: Any, offset: int, wanted: range) -> Iterator[Json]:
         for field in kind.fields():
             if getattr(field, "bitpos", None) is not None:
                 yield from member_leaves(name, field, offset, wanted)
-    elif kind.code == gdb.TYPE_CODE_ARRAY and is_text(kind.target()):
+    elif kind.code == gdb.TYPE_CODE_ARRAY and is_character(kind.target()):
         yield {**leaf, "kind": "text"}
     elif kind.code == gdb.TYPE_CODE_ARRAY:
         step = kind.target().sizeof or 1
@@ -187,7 +160,7 @@ def member_leaves(owner: str, field: Any, offset: int, wanted: range) -> Iterato
         return
     first = field.bitpos % 8
     size = (first + field.bitsize + 7) // 8
-    shift = size * 8 - first - field.bitsize if is_big_endian() else first
+    shift = first if is_little_endian() else size * 8 - first - field.bitsize
     for leaf in leaves(name, field.type, offset, wanted):
         yield {**leaf, "size": size, "bits": [shift, field.bitsize]}
 
@@ -221,7 +194,7 @@ def word_reader(declared: Any, width: int) -> Callable[[int], Any] | None:
     bits = 8 * kind.sizeof
     mask = (1 << bits) - 1
     if kind.code in POINTERS:
-        is_string = is_text(kind.target())
+        is_string = is_character(kind.target())
         return lambda word: pointer_text(word & mask, is_string)
     if kind.code not in WHOLE_NUMBERS or kind.sizeof > width:
         return None
@@ -237,8 +210,8 @@ def word_reader(declared: Any, width: int) -> Callable[[int], Any] | None:
     return number
 
 
-def plain(value: Any) -> Any:
-    """A value as JSON: a number where it is one, and else gdb's text."""
+def as_json(value: Any) -> Any:
+    """A value as JSON: a number where it is one, and else its text."""
     try:
         if value.is_optimized_out:
             return "<optimized out>"
@@ -248,6 +221,6 @@ def plain(value: Any) -> Any:
         reader = word_reader(value.type, 8) if code in (*WHOLE_NUMBERS, gdb.TYPE_CODE_PTR) else None
         if reader:
             return reader(int(value))
-        return str(value.format_string(max_elements=MAX_STRING, max_depth=3, pretty_structs=False))[:MAX_TEXT]
+        return Preview().line(value, MAX_TEXT)[:MAX_TEXT]
     except (gdb.error, ValueError) as error:
         return f"<{error}>"

@@ -1,84 +1,53 @@
-//! Calls the Python inside gdb that keeps hooks and reads types. `lab` builds experiments on it.
+//! The Python inside gdb that keeps hooks and reads types. `lab` builds experiments on it.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
-use super::requests::console_command;
-use super::{Debugger, Move, Phase};
+use super::debugger::Debugger;
+use super::mi::{Exec, InsertBreakpoint, Language, Location};
+use super::motion::Move;
+use super::python::{self, Call, Module, VALUE_PREVIEW};
+use super::status::Phase;
 use crate::bus::Scope;
-use crate::gdb::mi;
 
-/// Each comes after those that it imports.
-const MODULES: &[(&str, &str)] = &[
-    ("hook_riscv", include_str!("hook_riscv.py")),
-    ("hook_values", include_str!("hook_values.py")),
-    ("hook_points", include_str!("hook_points.py")),
-    ("hook_service", include_str!("hook_service.py")),
-];
+static RISCV: Module = python::module!("hook_riscv", []);
+static VALUES: Module = python::module!("hook_values", [VALUE_PREVIEW]);
+static POINTS: Module = python::module!("hook_points", [RISCV, VALUES]);
+pub static SERVICE: Module = python::module!("hook_service", [POINTS]);
 
-#[derive(Default)]
-pub(super) struct Hooks {
-    installed: OnceCell<()>,
+python::functions! {
+    in SERVICE;
+    /// `None` when the process is there already.
+    fn entry_point() -> Option<u64>;
+    /// Sets the hooks of an earlier process in the present one.
+    pub fn arm() -> ();
+    pub fn forget() -> ();
 }
 
-impl Debugger {
-    /// Calls a function of `hook_service.py`, with a JSON array of arguments.
-    pub async fn hooks<T: DeserializeOwned>(
-        &self,
-        function: &str,
-        arguments: Value,
-        scope: &Scope,
-    ) -> Result<T> {
-        let timeouts = &self.settings.gdb.timeouts;
-        // The script ends a call that hangs by itself, unless the target is wedged.
-        let patience = self.settings.experiments.stop_seconds.0;
-        let limit =
-            if function == "call" { timeouts.call_seconds.0 + patience } else { timeouts.eval_seconds.0 };
-        let install = || self.install_python(MODULES, "An experiment", scope);
-        self.hooks.installed.get_or_try_init(install).await?;
-        let line = format!(
-            "python __import__('hook_service').serve('{function}', {})",
-            json!(arguments.to_string())
-        );
-        // The script writes C, which cannot name what is inside a namespace.
-        let language = if self.main_language() == "c++" { "c++" } else { "c" };
-        let call = format!("-interpreter-exec --language {language} console {}", mi::quote(&line));
-        let replies = self.mi_all_within(&[&*call, "-gdb-show backtrail-hooks"], limit, scope).await?;
-        let Ok([called, answer]) = <[_; 2]>::try_from(replies) else { bail!("gdb gave no answer.") };
-        called?;
-        let answer: Result<T, String> =
-            serde_json::from_str(answer?.fields["value"].str()).context("gdb's answer is malformed")?;
-        answer.map_err(anyhow::Error::msg)
-    }
+/// Calls a function of `SERVICE`.
+pub async fn ask<T: DeserializeOwned>(gdb: &Debugger, call: Call<T>, scope: &Scope) -> Result<T> {
+    // The script writes C, which cannot name what is inside a namespace.
+    let language = gdb.main_language().filter(|it| *it == Language::Cpp).unwrap_or(Language::C);
+    Ok(gdb.python(call.language(language), scope).await?)
+}
 
-    /// Starts the program afresh, and stops it once its libraries are loaded and before any code of its own.
-    pub async fn start_at_entry(&self, scope: &Scope) -> Result<()> {
-        let limit = self.settings.gdb.timeouts.attach_seconds.0;
-        self.prepare_run(scope).await?;
-        self.resume_with(&console_command("starti &"), "starti", scope).await?;
-        self.wait(limit, scope).await?;
-        if let Some(entry) = self.hooks::<Option<u64>>("entry_point", json!([]), scope).await? {
-            self.mi(&format!("-break-insert -t *{entry:#x}"), scope).await?;
-            if !matches!(self.go(Move::Continue, limit, scope).await?, Phase::Stopped(_)) {
-                self.await_output(scope).await;
-                bail!("The program did not get to its entry point. {}", self.take_new_output().trim());
-            }
+/// Like `ask`, but does nothing in a gdb that has never had a hook.
+pub async fn tell(gdb: &Debugger, call: Call<()>, scope: &Scope) -> Result<()> {
+    if gdb.is_installed(&SERVICE).await { ask(gdb, call, scope).await } else { Ok(()) }
+}
+
+/// Starts the program afresh, and stops it once its libraries are loaded and before any code of its own.
+pub async fn start_at_entry(gdb: &Debugger, scope: &Scope) -> Result<()> {
+    let limit = gdb.settings.gdb.timeouts.attach_seconds.0;
+    gdb.prepare_run(scope).await?;
+    gdb.exec(Exec::StartAtFirstInstruction, scope).await?;
+    gdb.wait(limit, scope).await?;
+    if let Some(entry) = ask(gdb, entry_point(), scope).await? {
+        gdb.request(InsertBreakpoint::temporary(Location::Address(entry)), scope).await?;
+        if !matches!(gdb.go(Move::Continue, limit, scope).await?, Phase::Stopped(_)) {
+            gdb.await_output(scope).await;
+            bail!("The program did not get to its entry point. {}", gdb.take_new_output().trim());
         }
-        self.arm_hooks(scope).await
     }
-
-    /// Sets the hooks of an earlier process in the present one.
-    pub async fn arm_hooks(&self, scope: &Scope) -> Result<()> {
-        self.tell_hooks("arm", scope).await
-    }
-
-    pub(super) async fn forget_hooks(&self, scope: &Scope) -> Result<()> {
-        self.tell_hooks("forget", scope).await
-    }
-
-    async fn tell_hooks(&self, function: &str, scope: &Scope) -> Result<()> {
-        if self.hooks.installed.initialized() { self.hooks(function, json!([]), scope).await } else { Ok(()) }
-    }
+    tell(gdb, arm(), scope).await
 }

@@ -35,9 +35,14 @@ pub struct Refusal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RefusalKind {
-    /// No variable, member, type or function has that name here.
+    /// No variable or function has that name here.
     NoSymbol,
-    /// No code is at that file or line.
+    /// No type has that name, or the type has no such member.
+    NoSuchType,
+    /// A breakpoint names a function that is not loaded.
+    NoSuchFunction,
+    NoSuchFile,
+    /// The file has no code at or after that line.
     NoSuchLine,
     /// The program has no debug info at all.
     NoSymbolTable,
@@ -54,7 +59,8 @@ pub enum RefusalKind {
     /// The process has to be stopped first.
     Running,
     NoRegisters,
-    /// There is no stack, or it is not that deep.
+    NoStack,
+    /// The stack is not that deep.
     NoFrame,
     NoSuchThread,
     NoSuchProcess,
@@ -66,6 +72,8 @@ pub enum RefusalKind {
     NotPermitted,
     /// gdb has neither a connection nor leave to start the program itself.
     NotConnected,
+    /// Nothing listens at the address of a stub.
+    ConnectionRefused,
     /// The registers of the stub are those of another CPU.
     WrongArchitecture,
     /// Nothing is recorded to go back through.
@@ -84,8 +92,11 @@ const STARTS: &[(RefusalKind, &[&str])] = {
     use RefusalKind::*;
     &[
         (NoSymbolTable, &["No symbol table is loaded"]),
-        (NoSymbol, &["No symbol ", "Function \"", "There is no member", "No struct type", "No type named"]),
-        (NoSuchLine, &["No source file named", "No line ", "-symbol-list-lines: Unknown source file"]),
+        (NoSymbol, &["No symbol "]),
+        (NoSuchFunction, &["Function \""]),
+        (NoSuchType, &["There is no member", "No struct type", "No type named"]),
+        (NoSuchFile, &["No source file named", "-symbol-list-lines: Unknown source file"]),
+        (NoSuchLine, &["No line "]),
         (NoFunctionBounds, &["Cannot find bounds of current function"]),
         (MemoryUnreadable, &["Cannot access memory", "Unable to read memory"]),
         (NotInMemory, &["Attempt to take address of", "Address requested for", "Can't take address of"]),
@@ -96,7 +107,8 @@ const STARTS: &[(RefusalKind, &[&str])] = {
             &["Selected thread is running", "Cannot execute this command while", "Target is executing"],
         ),
         (NoRegisters, &["No registers", "The program has no registers"]),
-        (NoFrame, &["No stack", "No frame", "Invalid frame id", "-stack-list-frames: Not enough frames"]),
+        (NoStack, &["No stack", "No frame selected"]),
+        (NoFrame, &["No frame", "Invalid frame id", "-stack-list-frames: Not enough frames"]),
         (NoSuchThread, &["Invalid thread id", "Unknown thread", "Thread ID ", "No thread selected"]),
         (NoExecutable, &["No executable file"]),
         (StartupFailed, &["During startup program exited with code 12"]),
@@ -115,7 +127,8 @@ const PARTS: &[(RefusalKind, &[&str])] = {
         (CallCrashed, &["signaled while in a function called"]),
         (NoSuchProcess, &["No such process"]),
         (NotPermitted, &["not permitted", "ptrace", "Could not trace"]),
-        (WrongArchitecture, &["'g' packet", "Truncated register", "Remote register badly formatted"]),
+        (WrongArchitecture, &["'g' packet", "Truncated register", "Remote register", "architecture"]),
+        (ConnectionRefused, &["Connection refused"]),
         (CannotReverse, &["does not support this command"]),
         (MemoryUnreadable, &["Cannot access memory"]),
     ]
@@ -147,10 +160,6 @@ impl Refusal {
     pub fn kind_of(error: &anyhow::Error) -> Option<RefusalKind> {
         error.downcast_ref::<Self>().map(|refusal| refusal.kind)
     }
-}
-
-pub fn is_refusal(error: &anyhow::Error) -> bool {
-    error.is::<Refusal>()
 }
 
 impl Error {
@@ -222,7 +231,7 @@ mod tests {
     #[test]
     fn the_cause_survives_as_an_anyhow_error() {
         let refused = anyhow::Error::from(Error::Refused(Refusal::new("No stack."))).context("while listing");
-        assert_eq!(Refusal::kind_of(&refused), Some(RefusalKind::NoFrame));
+        assert_eq!(Refusal::kind_of(&refused), Some(RefusalKind::NoStack));
         assert!(anyhow::Error::from(Error::Cancelled).is::<Cancelled>());
         assert_eq!(anyhow::Error::from(Error::LinkLost).downcast_ref(), Some(&Error::LinkLost));
     }

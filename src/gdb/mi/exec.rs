@@ -1,6 +1,18 @@
-//! Requests that set the program running. Send them with `Debugger::resume_with`.
+//! Requests that set the program running, stop it, or take hold of it.
 
-use super::request::{Command, Console, request};
+use super::request::{Command, Console, Request, With, request};
+
+/// An `Exec`, with or without options. Send it with `Debugger::exec`.
+pub trait Motion: Request<Reply = ()> {
+    /// The console's command for it.
+    fn name(&self) -> &'static str;
+}
+
+impl<M: Motion> Motion for With<M> {
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exec {
@@ -21,9 +33,8 @@ pub enum Exec {
     ReverseFinish,
 }
 
-impl Exec {
-    /// The console's command for it.
-    pub fn name(self) -> &'static str {
+impl Motion for Exec {
+    fn name(&self) -> &'static str {
         match self {
             Self::Run => "run",
             Self::Start => "start",
@@ -52,3 +63,21 @@ request!(Exec, |it| match it {
         None => Command::new(&format!("-exec-{}", it.name())),
     },
 });
+
+/// Its reply comes before the stop.
+pub struct Interrupt;
+
+request!(Interrupt, |_| Command::new("-exec-interrupt"));
+
+/// Its reply comes before the stop.
+pub struct Attach(pub u32);
+
+request!(Attach, |it| Command::new("-target-attach").word(it.0));
+
+pub struct Detach;
+
+request!(Detach, |_| Command::new("-target-detach"));
+
+pub struct Quit;
+
+request!(Quit, |_| Command::new("-gdb-exit"));

@@ -96,3 +96,12 @@ pub struct Complete(pub String);
 request!(Complete => Vec<String>, |it| Command::new("-complete").text(&it.0), |done| {
     done.fields["matches"].items().iter().filter_map(Value::owned).collect()
 });
+
+/// It does nothing, so its reply shows that gdb listens.
+pub struct Ping;
+
+request!(Ping, |_| Command::new("-list-features"));
+
+pub struct EnablePrettyPrinting;
+
+request!(EnablePrettyPrinting, |_| Command::new("-enable-pretty-printing"));

@@ -113,7 +113,7 @@ pub struct Options {
 }
 
 /// A request with some options changed.
-pub struct With<R>(R, Options);
+pub struct With<R>(pub(super) R, Options);
 
 impl<R: Request> Request for With<R> {
     type Reply = R::Reply;

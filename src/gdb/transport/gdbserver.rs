@@ -10,7 +10,8 @@ use tokio::net::UnixListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{WRAPPER, plain, preamble};
+use super::link::{WRAPPER, preamble, read_line};
+use super::plain;
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor, Process};
 
@@ -43,7 +44,7 @@ impl Gdbserver {
             UnixListener::bind(folder.path().join("socket")).context("Cannot make a socket for gdbserver")?;
         let command = Command::script(&(preamble(target) + SERVE), &[path, tty, WRAPPER]).sudo(sudo).quiet();
         let Process { mut stdin, mut stdout, control } = Box::pin(target.spawn(command, scope)).await?;
-        let feeder = plain::read_line(&mut stdout).await.parse().context("gdbserver did not start")?;
+        let feeder = read_line(&mut stdout).await.parse().context("gdbserver did not start")?;
         let attached = watch::Sender::new(None);
         tokio::spawn(plain::guard(
             target.clone(),

@@ -6,9 +6,11 @@ use anyhow::Result;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
 
-use super::{HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport};
+use super::link::{
+    HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport, read_line,
+};
 use crate::bus::Scope;
-use crate::exec::{Command, Control, Executor, Process, Reader};
+use crate::exec::{Command, Control, Executor, Process};
 use crate::gdb::system_calls::restart_command;
 use crate::protocol::wire::Status;
 use crate::text;
@@ -84,18 +86,6 @@ pub async fn start(launch: &Launch, options: &str, scope: &Scope) -> Result<Tran
         let _ = sender.send(Incoming::Ended(why_ended(&control).await)).await;
     });
     Ok(Transport { pid, has_console: false, folder: None, outgoing, incoming })
-}
-
-/// Byte by byte, so that nothing after the line is taken.
-pub(super) async fn read_line(reader: &mut Reader) -> String {
-    let mut line = Vec::new();
-    while let Ok(byte) = reader.read_u8().await
-        && byte != b'\n'
-        && line.len() < 4096
-    {
-        line.push(byte);
-    }
-    String::from_utf8_lossy(&line).trim().into()
 }
 
 async fn why_ended(control: &Control) -> String {

@@ -7,9 +7,11 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
+use super::link::{
+    HEARTBEAT, Incoming, Input, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport,
+};
 use super::tmux_control::{self as tmux, Line};
-use super::tty::{self, Ends, Input, Tty};
-use super::{HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport};
+use super::tty::{self, Ends, Tty};
 use crate::bus::Scope;
 use crate::exec::{Command, Reader, Writer, quote};
 use crate::gdb::system_calls::restart_command;

@@ -10,16 +10,11 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::sync::mpsc;
 
-use super::{QUEUE_CHUNKS, READ_BYTES};
+use super::link::{Input, QUEUE_CHUNKS, READ_BYTES, read_line};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, Process};
 
 pub(super) const HOLD: &str = include_str!("hold_terminal.sh");
-
-pub enum Input {
-    Keys(Vec<u8>),
-    Resize { rows: u16, cols: u16 },
-}
 
 /// It closes when `input` is dropped.
 pub struct Tty {
@@ -53,7 +48,7 @@ impl Tty {
 async fn open_remote(target: &Executor, scope: &Scope) -> Result<Tty> {
     let holder = Command::shell(format!("tty\n{HOLD}")).pty().quiet();
     let Process { mut stdin, mut stdout, control } = Box::pin(target.spawn(holder, scope)).await?;
-    let path = super::plain::read_line(&mut stdout).await;
+    let path = read_line(&mut stdout).await;
     anyhow::ensure!(
         path.starts_with("/dev/"),
         "The SSH server gave none. It must permit a TTY for this account."

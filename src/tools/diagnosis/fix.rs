@@ -41,7 +41,7 @@ impl FixTry {
         let run = gdb
             .invocation()
             .context("Only a program that gdb starts can be rerun. Load one with gdb_start_session_run.")?;
-        let path = gdb.open_source(&self.path, scope).await?;
+        let path = crate::inspect::open_source(&gdb, &self.path, scope).await?;
         let source = TargetFile::find(&settings.gdb.mapped_source(&path), context).await?;
         ensure!(!source.is_secret(), "{source} may hold a key or a password, and is no source file.");
         let old = target.read_file(&source.path, MAX_SOURCE_BYTES + 1, scope).await?;

@@ -84,7 +84,7 @@ fn most_like(lines: &[&str], text: &str) -> Option<usize> {
 
 async fn printer_of(output: &str, gdb: &Debugger, context: &Context) -> Result<Option<(String, Format)>> {
     let mut fitting = Vec::new();
-    for file in gdb.own_files(&context.scope).await?.into_iter().take(MAX_FILES) {
+    for file in crate::inspect::own_files(gdb, &context.scope).await?.into_iter().take(MAX_FILES) {
         let Ok(source) = gdb.source(&file, &context.scope).await else { continue };
         let formats = outline::formats(source.text()).into_iter();
         fitting.extend(formats.filter_map(|format| Some((format.fit(output)?, file.clone(), format))));

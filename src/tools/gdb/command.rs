@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{debugger_to_look, effect_of_real_move, report_stop, with_remedy};
+use super::common::{debugger_to_look, effect_of_real_move, report_stop, with_remedy};
 use crate::gdb::classify::{self, Shape};
+use crate::gdb::mi::{Refusal, RefusalKind};
 use crate::gdb::{Calls, breakpoints};
 use crate::protocol::tool::Class;
 use crate::text;
@@ -34,9 +35,9 @@ impl Tool for Break {
         ensure!(!self.location.trim().is_empty(), "`location` is empty. Give a function, or FILE:LINE.");
         let debugger = debugger_to_look(context).await?;
         let made = debugger.set_breakpoint(&self.location, self.pending == Some(true), &context.scope).await;
-        let breakpoint = made.map_err(|error| match error.to_string() {
-            message if message.ends_with("not defined.") || message.starts_with("No source file named") => {
-                anyhow!("{message} Check the name. If it is in a library that is not loaded yet, pass pending: true.")
+        let breakpoint = made.map_err(|error| match Refusal::kind_of(&error) {
+            Some(RefusalKind::NoSuchFunction | RefusalKind::NoSuchFile) => {
+                anyhow!("{error} Check the name. If it is in a library that is not loaded yet, pass pending: true.")
             }
             _ => with_remedy(error),
         })?;

@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{debugger, debugger_to_look, with_remedy};
-use crate::gdb::mi;
+use super::common::{debugger, debugger_to_look, with_remedy};
+use crate::gdb::mi::{ListArguments, ListFrames, ListThreads, Refusal, RefusalKind, Request};
 use crate::gdb::{Calls, Debugger, Phase, breakpoints, classify, fold, frames, shorten};
+use crate::program::own::is_own_code;
 use crate::protocol::tool::Class;
 use crate::text;
 use crate::tools::{Context, Effect, Output, Tool};
@@ -41,12 +42,12 @@ impl Tool for Print {
         let value = debugger.evaluate(expr, calls, &context.scope).await;
         debugger.show(value.as_deref());
         let value = value.map_err(|error| match debugger.phase() {
-            Phase::Ready | Phase::Exited(_) if error.to_string().starts_with("No symbol \"") => {
+            Phase::Ready | Phase::Exited(_) if Refusal::kind_of(&error) == Some(RefusalKind::NoSymbol) => {
                 anyhow::anyhow!(
                     "{error} The program is not running, so it has no locals. Use gdb_break and gdb_run."
                 )
             }
-            Phase::Running if error.to_string().starts_with("No symbol \"") => {
+            Phase::Running if Refusal::kind_of(&error) == Some(RefusalKind::NoSymbol) => {
                 anyhow::anyhow!("{error} The program is running. Call gdb_interrupt first.")
             }
             _ => with_remedy(error),
@@ -72,22 +73,15 @@ impl Tool for Backtrace {
         let mut stack = debugger.stack(0, depth + 1, scope).await.map_err(with_remedy)?;
         let is_cut = stack.len() > depth;
         stack.truncate(depth);
-        let listed =
-            debugger.mi(&format!("-stack-list-arguments --simple-values 0 {}", depth - 1), scope).await;
-        let listed = listed.map(|reply| reply.fields).unwrap_or_default();
+        let listed = debugger.batch(ListArguments(0..depth as u32), scope).await?.unwrap_or_default();
         let arguments = |level: u32| {
-            let all = listed["stack-args"]
-                .items()
-                .get(level as usize)
-                .map_or(&[][..], |frame| frame["args"].items());
-            let all =
-                all.iter().map(|argument| (argument["name"].str(), argument["value"].text().unwrap_or("…")));
-            all.filter(|(name, _)| !name.ends_with("@entry"))
+            let all = listed.get(level as usize).into_iter().flatten();
+            all.map(|argument| (&argument.name, argument.value.as_deref().unwrap_or("…")))
         };
         let mut lines = fold(stack.iter().enumerate().map(|(index, frame)| {
             // Arguments would keep a recursion from folding, and a library's are noise.
             let recurs = index > 2 && stack[index - 3].address == frame.address;
-            if recurs || !frames::is_own_code(frame) {
+            if recurs || !is_own_code(frame) {
                 return (frame.level, frames::label(frame));
             }
             let shown = arguments(frame.level)
@@ -144,36 +138,36 @@ impl Tool for InfoThreads {
 
     async fn run(self, context: &Context) -> Result<Output> {
         let (debugger, scope) = (debugger_to_look(context).await?, &context.scope);
-        let info = debugger.mi("-thread-info", scope).await.map_err(with_remedy)?.fields;
-        let all = info["threads"].items();
+        let info = debugger.request(ListThreads, scope).await.map_err(|error| with_remedy(error.into()))?;
+        let all = &info.all;
         ensure!(!all.is_empty(), "There are no threads, since the program is not running. Call gdb_run.");
         // A waiting thread's innermost frame is in the C library, which tells little.
-        let list = |thread: &mi::Value| format!("-stack-list-frames --thread {} 0 15", thread["id"].str());
-        let stacks = debugger.mi_all(&all.iter().map(list).collect::<Vec<_>>(), scope).await?;
+        let stacks: Vec<_> = all.iter().map(|thread| ListFrames(0..16).in_thread(thread.id)).collect();
+        let stacks = debugger.batch(stacks, scope).await?;
         let (mut threads, mut groups) = (Vec::new(), Vec::<(String, Vec<String>)>::new());
         for (thread, stack) in all.iter().zip(stacks) {
-            let stack: Vec<_> =
-                stack.unwrap_or_default().fields["stack"].items().iter().map(frames::parse).collect();
-            let (frame, own) = (stack.first(), stack.iter().find(|frame| frames::is_own_code(frame)));
+            let (stack, state) =
+                (stack.unwrap_or_default(), if thread.is_running { "running" } else { "stopped" });
+            let (frame, own) = (stack.first(), stack.iter().find(|frame| is_own_code(frame)));
             let place = match (frame, own) {
                 (Some(frame), Some(own)) if own.level > 0 => {
                     format!("{}, from {}", frames::short_function(&frame.function), frames::label(own))
                 }
                 (Some(frame), _) => frames::label(frame),
-                (None, _) => thread["state"].str().into(),
+                (None, _) => state.into(),
             };
-            let is_current = thread["id"] == info["current-thread-id"];
-            let id = format!("{}{}", if is_current { "*" } else { "" }, thread["id"].str());
-            let place = thread["name"].text().map_or(place.clone(), |name| format!("\"{name}\" {place}"));
+            let is_current = Some(thread.id) == info.selected;
+            let id = format!("{}{}", if is_current { "*" } else { "" }, thread.id);
+            let place = thread.name.as_ref().map_or(place.clone(), |name| format!("\"{name}\" {place}"));
             match groups.iter_mut().find(|(other, _)| *other == place) {
                 Some((_, ids)) => ids.push(id),
                 None => groups.push((place, vec![id])),
             }
             threads.push(json!({
-                "id": thread["id"].number::<u32>(),
-                "name": thread["name"].text(),
-                "target_id": thread["target-id"].text(),
-                "state": thread["state"].text(),
+                "id": thread.id,
+                "name": thread.name,
+                "target_id": thread.target_id,
+                "state": state,
                 "current": is_current,
                 "frame": frame,
                 "own_frame": own,

@@ -4,8 +4,10 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{debugger, effect_of_real_move, report_stop, reported, reported_look, time_limit, with_remedy};
-use crate::gdb::{Hold, Move, Phase};
+use super::common::{
+    debugger, effect_of_real_move, report_stop, reported, reported_look, time_limit, with_remedy,
+};
+use crate::gdb::{Hold, Move, Phase, StopReport};
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
 use crate::tools::{Context, Effect, Output, Tool, restraint};
@@ -100,6 +102,6 @@ impl Tool for Interrupt {
     async fn run(self, context: &Context) -> Result<Output> {
         let debugger = debugger(context).await?;
         debugger.interrupt(&context.scope).await?;
-        reported_look(&debugger, &debugger.report(&context.scope).await?, context)
+        reported_look(&debugger, &StopReport::of(&debugger, &context.scope).await?, context)
     }
 }

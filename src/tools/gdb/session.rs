@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{is_named, reported_look};
-use crate::gdb::Hold;
+use super::common::{is_named, reported_look};
+use crate::gdb::{Hold, StopReport};
 use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
@@ -133,5 +133,5 @@ async fn unless_named(
 
 async fn load(subject: &Subject, sudo: Option<bool>, context: &Context) -> Result<Output> {
     let debugger = context.services.debuggers.load_as(subject, sudo.unwrap_or(false), &context.scope).await?;
-    reported_look(&debugger, &debugger.report(&context.scope).await?, context)
+    reported_look(&debugger, &StopReport::of(&debugger, &context.scope).await?, context)
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::jobs::Job;
 use crate::exec::Command;
-use crate::gdb::shorten;
+use crate::gdb::{StopReport, shorten};
 use crate::protocol::tool::Class;
 use crate::text::printable;
 use crate::tools::commands::seconds;
@@ -76,7 +76,7 @@ impl Log {
                 Ok((news, false))
             }
             Self::Program { offset } => {
-                let (news, next) = gdb::debugger(context).await?.output_since(*offset);
+                let (news, next) = gdb::debugger(context).await?.terminal.output_since(*offset);
                 *offset = next;
                 Ok((news, false))
             }
@@ -114,7 +114,7 @@ impl WaitFor {
                 let debugger = gdb::debugger(context).await?;
                 match debugger.phase().is_running() {
                     true => None,
-                    false => Some(debugger.report(&context.scope).await?.to_string()),
+                    false => Some(StopReport::of(&debugger, &context.scope).await?.to_string()),
                 }
             }
             _ => None,
@@ -165,7 +165,7 @@ async fn jobs_end(number: u32, deadline: Instant, context: &Context) -> Result<O
 }
 
 async fn stop(limit: Duration, context: &Context) -> Result<Option<Output>> {
-    let report = gdb::debugger(context).await?.report_stop(limit, &context.scope).await?;
+    let report = StopReport::awaited(&*gdb::debugger(context).await?, limit, &context.scope).await?;
     ensure!(report.state != "ready", "The program has not started. Call gdb_run.");
     (report.state != "running").then(|| Output::new(report.to_string(), &report).map(happened)).transpose()
 }

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, bail};
 
+use crate::gdb::mi::StopReason;
 use crate::gdb::{Move, Phase};
 use crate::perf::Workload;
-use crate::protocol::debug::Stop;
 use crate::protocol::subject::Subject;
 use crate::tools::Context;
 use crate::tools::gdb::is_same_program;
@@ -62,14 +62,17 @@ pub(super) async fn choose(
 fn running_under_gdb(subject: Option<&Subject>, context: &Context) -> Option<u32> {
     let debugger = context.services.debuggers.current()?;
     let is_under_way = match debugger.phase() {
-        Phase::Stopped(halt) => is_pause(&halt.stop),
+        Phase::Stopped(halt) => is_pause(&halt.reason),
         phase => phase.is_running(),
     };
     debugger.pid().filter(|_| is_under_way && subject.is_some() && debugger.subject().as_ref() == subject)
 }
 
-fn is_pause(stop: &Stop) -> bool {
-    matches!(&*stop.reason, "attached" | "paused" | "interrupted")
+fn is_pause(reason: &StopReason) -> bool {
+    matches!(
+        reason,
+        StopReason::Attached | StopReason::Paused { .. } | StopReason::Interrupted | StopReason::Hook
+    )
 }
 
 /// A process that gdb only paused runs for as long as `measure` takes. A breakpoint or a fault is kept.
@@ -83,7 +86,7 @@ pub(super) async fn while_running<T>(
     let Some((Phase::Stopped(halt), debugger)) = holder.map(|it| (it.phase(), it)) else {
         return measure.await;
     };
-    if !is_pause(&halt.stop) {
+    if !is_pause(&halt.reason) {
         bail!(
             "gdb has {workload} stopped ({}), so it uses no time. Call gdb_continue first.",
             halt.stop.summary

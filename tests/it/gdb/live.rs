@@ -149,3 +149,19 @@ fn libcxx_containers_are_read_by_name_through_sshd() {
     gdb.end();
     process.expect_free();
 }
+
+#[test]
+fn a_radix_from_gdbinit_changes_no_tools_answer() {
+    require!("gdb", "g++");
+    let sandbox = Sandbox::new();
+    std::fs::write(sandbox.path(".gdbinit"), "set print address off\nset print pretty on\nset radix 16\n")
+        .unwrap();
+    let process = Running::start(&sandbox.compile("gdb/containers.cpp", &[]), &[]);
+    let mut gdb = Session::start(&sandbox, &[], &["--pid", &process.pid]);
+    assert_eq!(value(&mut gdb, "squares[12] + 10"), 154);
+    assert_eq!(value(&mut gdb, "add(10, 10)"), 20);
+    gdb.call("gdb_interrupt", json!({}));
+    assert_eq!(gdb.call("gdb_print", json!({"expr": "flags + 10"})).data["value"], "87");
+    assert_ne!(gdb.call("gdb_backtrace", json!({})).data["frames"][0]["address"], 0);
+    gdb.call("gdb_send_command", json!({"command": "print flags + 10"})).says("= 0x5d");
+}

@@ -1,0 +1,182 @@
+//! The one way to run Python inside gdb: modules that are loaded on first use, and typed calls of their functions.
+//! A loop that asks gdb many small things belongs there, where a question costs microseconds and no round trip.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::debugger::Debugger;
+use super::mi::{
+    Calls, Command, Console, Error, Language, Options, Refusal, RefusalKind, Request, ShowSetting,
+};
+use crate::bus::Scope;
+
+pub struct Module {
+    pub name: &'static str,
+    pub source: &'static str,
+    /// Those of backtrail's modules that it imports. Each may import `gdb_runtime`.
+    pub imports: &'static [&'static Module],
+}
+
+/// The module in `NAME.py` beside the calling file: `module!("NAME", [IMPORT, …])`.
+macro_rules! module {
+    ($name:literal, [$($import:expr),*]) => {
+        $crate::gdb::python::Module {
+            name: $name,
+            source: include_str!(concat!($name, ".py")),
+            imports: &[$(&$import),*],
+        }
+    };
+}
+pub(crate) use module;
+
+/// Declares functions of a module, as an `extern` block does. Each gives a `Call` for `Debugger::python`.
+macro_rules! functions {
+    (in $module:expr; $($(#[$doc:meta])* $access:vis fn $name:ident($($argument:ident: $kind:ty),*) -> $reply:ty;)*) => {
+        $($(#[$doc])* $access fn $name($($argument: $kind),*) -> $crate::gdb::python::Call<$reply> {
+            $crate::gdb::python::Call::new(&$module, stringify!($name), serde_json::json!([$($argument),*]))
+        })*
+    };
+}
+pub(crate) use functions;
+
+static RUNTIME: Module = module!("gdb_runtime", []);
+pub(super) static PAUSE: Module = module!("gdb_pause", []);
+pub static VALUE_MEMORY: Module = module!("value_memory", []);
+static VALUE_HASHES: Module = module!("value_hashes", []);
+static VALUE_KEYS: Module = module!("value_keys", [VALUE_MEMORY]);
+static VALUE_CONTAINERS: Module = module!("value_containers", [VALUE_HASHES, VALUE_KEYS]);
+pub static VALUE_TREE: Module = module!("value_tree", [VALUE_CONTAINERS]);
+pub static VALUE_PREVIEW: Module = module!("value_preview", [VALUE_TREE]);
+
+/// A call of a Python function whose result reads as a `T`. Arguments and result travel as JSON.
+pub struct Call<T> {
+    pub(super) module: &'static Module,
+    function: &'static str,
+    arguments: Value,
+    pub(super) options: Options,
+    reply: PhantomData<fn() -> T>,
+}
+
+/// The options mean what they do for a `Request`, but a function may call the program's unless that is forbidden.
+impl<T: DeserializeOwned> Call<T> {
+    pub fn new(module: &'static Module, function: &'static str, arguments: Value) -> Self {
+        Self { module, function, arguments, options: Options::default(), reply: PhantomData }
+    }
+
+    pub fn language(mut self, language: impl Into<Option<Language>>) -> Self {
+        self.options.language = language.into();
+        self
+    }
+
+    pub fn calls(mut self, calls: Calls) -> Self {
+        self.options.calls = Some(calls);
+        self
+    }
+
+    pub fn as_typed(mut self) -> Self {
+        self.options.is_as_typed = true;
+        self
+    }
+
+    pub fn within(mut self, limit: Duration) -> Self {
+        self.options.limit = Some(limit);
+        self
+    }
+
+    pub(super) fn json(&self) -> Value {
+        let (module, is_as_typed) = (self.module.name, self.options.is_as_typed);
+        json!({ "module": module, "function": self.function, "arguments": self.arguments, "is_as_typed": is_as_typed })
+    }
+
+    /// The call, and the question for its result. `read` takes their replies.
+    pub(super) fn requests(&self) -> (Command, ShowSetting) {
+        // A JSON string is a Python string too.
+        let line = format!("python __import__('gdb_runtime').serve({})", json!(self.json().to_string()));
+        let mut command = Console(line).command();
+        // The runtime sees to the radix.
+        command.options = Options { is_as_typed: true, ..self.options };
+        (command, ShowSetting("backtrail-answer"))
+    }
+
+    pub(super) fn read<A>(
+        (called, answer): (Result<A, Refusal>, Result<String, Refusal>),
+    ) -> Result<T, Refusal> {
+        called?;
+        let outcome: Result<T, String> = serde_json::from_str(&answer?).map_err(|error| Refusal {
+            kind: RefusalKind::Malformed,
+            message: format!("gdb's answer is malformed or too large: {error}. Ask for less."),
+        })?;
+        outcome.map_err(Refusal::new)
+    }
+}
+
+/// What came of each module that one gdb was given.
+#[derive(Default)]
+struct Installed(tokio::sync::Mutex<HashMap<&'static str, Result<(), Refusal>>>);
+
+impl Debugger {
+    /// An exception in the function is a refusal with its text. A gdb without Python refuses with `NoPython`.
+    pub async fn python<T: DeserializeOwned>(&self, call: Call<T>, scope: &Scope) -> Result<T, Error> {
+        self.install(call.module, scope).await?;
+        Ok(Call::read(self.batch(call.requests(), scope).await?)?)
+    }
+
+    /// Loads the module and its imports, unless gdb has them.
+    pub async fn install(&self, module: &'static Module, scope: &Scope) -> Result<(), Error> {
+        let installed = self.extension::<Installed>();
+        let mut installed = scope.cancellable(installed.0.lock()).await?;
+        let mut needed = vec![&RUNTIME];
+        module.add_to(&mut needed);
+        let new: Vec<_> = needed.iter().copied().filter(|it| !installed.contains_key(it.name)).collect();
+        if !new.is_empty() {
+            let loaded = self.batch(new.iter().map(|it| it.loading()).collect::<Vec<_>>(), scope).await?;
+            installed.extend(new.iter().map(|it| it.name).zip(loaded.into_iter().map(|it| it.map(drop))));
+        }
+        match needed.iter().find_map(|it| installed.get(it.name)?.as_ref().err()) {
+            Some(refusal) => Err(Error::Refused(Refusal {
+                kind: RefusalKind::NoPython,
+                message: format!(
+                    "This needs a gdb with Python 3.9 or later: the package gdb, not gdb-minimal. {refusal}"
+                ),
+            })),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether `install` would succeed.
+    pub async fn has_python(&self, module: &'static Module, scope: &Scope) -> Result<bool, Error> {
+        match self.install(module, scope).await {
+            Err(Error::Refused(_)) => Ok(false),
+            installed => installed.map(|()| true),
+        }
+    }
+
+    /// Whether gdb has the module already.
+    pub async fn is_installed(&self, module: &Module) -> bool {
+        self.extension::<Installed>().0.lock().await.get(module.name).is_some_and(Result::is_ok)
+    }
+}
+
+impl Module {
+    /// Each module comes after those that it imports.
+    fn add_to(&'static self, all: &mut Vec<&'static Self>) {
+        if !all.iter().any(|it| it.name == self.name) {
+            self.imports.iter().for_each(|import| import.add_to(all));
+            all.push(self);
+        }
+    }
+
+    fn loading(&self) -> Command {
+        let Self { name, source, .. } = self;
+        let module = format!("__import__('sys').modules.setdefault('{name}', type(gdb)('{name}'))");
+        // A gdb that was rejoined has it already, and its listeners must not be connected twice.
+        let run = format!("exec(compile(s, '{name}.py', 'exec'), vars(m)) or setattr(m, 'SOURCE', s)");
+        let line =
+            format!("python (lambda m, s: vars(m).get('SOURCE') == s or {run})({module}, {})", json!(source));
+        Console(line).as_typed().command()
+    }
+}

@@ -1,0 +1,38 @@
+"""The functions of some source files, and the binary that a file went into."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from typing import Any
+
+import gdb
+
+MAX_FUNCTIONS = 50000
+SECONDS = 2.0
+
+
+def first_line(file: str) -> str:
+    return f"{file}:1" if "'" in file else f'"{file}":1'
+
+
+def functions(files: list[str]) -> list[dict[str, Any]]:
+    """Reads the debug info of these files alone. `info functions` reads that of every library."""
+    deadline, wanted = time.monotonic() + SECONDS, set(files)
+    found: dict[tuple[str, int], str] = {}
+    for file in files:
+        if time.monotonic() > deadline or len(found) > MAX_FUNCTIONS:
+            break
+        try:
+            tables = [place.symtab for place in gdb.decode_line(first_line(file))[1]]
+        except gdb.error:
+            continue
+        for table in tables:
+            for symbol in itertools.chain(table.global_block(), table.static_block()):
+                if symbol.is_function and symbol.symtab.fullname() in wanted:
+                    found[symbol.symtab.fullname(), symbol.line] = symbol.print_name
+    return [{"file": file, "line": line, "function": name} for (file, line), name in found.items()]
+
+
+def binary_of(file: str) -> str:
+    return str(gdb.decode_line(first_line(file))[1][0].symtab.objfile.filename)
