@@ -69,7 +69,7 @@ impl Known {
             // A little-endian word shows its bytes backwards.
             let backwards: Vec<_> = bytes.iter().rev().copied().collect();
             self.add_needle(hex(&backwards), Form::Hex(2));
-            for between in ["", " ", "\t0x"] {
+            for between in ["", " ", "\t0x", ", 0x"] {
                 let spelling = Vec::from_iter(bytes.chunks(1).map(hex)).join(between);
                 self.add_needle(spelling, Form::Hex(2 + between.len()));
             }
@@ -304,6 +304,7 @@ mod tests {
         let texts = [
             "ff<6768705f31364337>ff",
             "0x<374336315f706867>",
+            "{0x<67, 0x68, 0x70, 0x5f, 0x31, 0x36, 0x43, 0x37>}",
             "10:\t0x<67\t0x68\t0x70\t0x5f\t0x31\t0x36\t0x43\t0x37>",
         ];
         check(&[TOKEN], &texts);
