@@ -73,7 +73,7 @@ impl Scene {
         match moment {
             Moment::Stopped => &ide,
             Moment::Running => ide.keys("F5").wait_for("RUNNING"),
-            Moment::InACall => ide.enter("let it go on").wait_for("(agent) continue").wait_for("RUNNING"),
+            Moment::InACall => ide.enter("let it go on").wait_for("Running gdb_continue").wait_for("RUNNING"),
         };
         Self { ide: Some(ide), process, remote, _model: model, sandbox }
     }
