@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use super::link::{Link, LinkReport};
 use super::shell::{Frame, Shell, start_persistently};
-use super::ssh::{Address, Connection, Route};
+use super::ssh::{Address, Connection, Reconnecting, Route};
 use super::sudo_access::Sudo;
 use super::{Command, local, lock, quote};
 use crate::bus::{Bus, Scope};
@@ -55,7 +55,7 @@ pub struct Executor(pub(super) Arc<Inner>, pub(super) Option<Arc<Enclosure>>);
 
 pub(super) struct Inner {
     pub report: Arc<LinkReport>,
-    pub ssh: Option<Arc<Connection>>,
+    pub ssh: Option<Arc<dyn Connection>>,
     env: Mutex<BTreeMap<String, String>>,
     start: Start,
     account: OnceCell<Account>,
@@ -81,13 +81,13 @@ impl Executor {
         prompter: Arc<dyn Prompter>,
     ) -> Self {
         let report = Arc::new(LinkReport::new(name, bus, LinkState::Down));
-        let connection = Connection::new(route, password, prompter.clone(), report.clone());
+        let connection = Reconnecting::new(route, password, prompter.clone(), report.clone());
         Self::new(report, Some(Arc::new(connection)), Start::default(), prompter)
     }
 
     fn new(
         report: Arc<LinkReport>,
-        ssh: Option<Arc<Connection>>,
+        ssh: Option<Arc<dyn Connection>>,
         start: Start,
         prompter: Arc<dyn Prompter>,
     ) -> Self {
@@ -126,7 +126,7 @@ impl Executor {
     /// Makes sure that commands can run. Every other method does so itself.
     pub async fn connect(&self, scope: &Scope) -> Result<()> {
         if let Some(ssh) = &self.0.ssh {
-            scope.cancellable(ssh.connect(scope)).await??;
+            scope.cancellable(ssh.clone().connect(scope)).await??;
         }
         self.account(scope).await.map(drop)
     }
@@ -221,7 +221,8 @@ impl Executor {
             }
         }
         let Some(ssh) = &self.0.ssh else { return Shell::start(local::open(&self.0.start)?).await };
-        start_persistently(|| async { Shell::start(ssh.open(None, scope).await?).await }, || true).await
+        start_persistently(|| async { Shell::start(ssh.clone().open(None, scope).await?).await }, || true)
+            .await
     }
 
     /// Takes back a shell whose command has ended.

@@ -122,9 +122,9 @@ impl Executor {
                     "sudo cannot run on a terminal, which would echo its password."
                 );
                 let scope = &scope;
-                let open = |code: String| async move { ssh.open(Some(&code), scope).await };
+                let open = |code: String| async move { ssh.clone().open(Some(&code), scope).await };
                 // Had it begun, its mark would have come over a connection that lives.
-                ssh.connect(scope).await?;
+                ssh.clone().connect(scope).await?;
                 let link = *self.link().borrow();
                 let is_unbroken = || ssh.is_up() && *self.link().borrow() == link;
                 return start_persistently(|| Shell::start_on_terminal(&launch.code, open), is_unbroken)

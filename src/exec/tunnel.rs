@@ -30,7 +30,7 @@ impl Executor {
         tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
             while let Ok((mut near, _)) = listener.accept().await {
                 let _ = near.set_nodelay(true);
-                match ssh.forward(&host, port, &scope).await {
+                match ssh.clone().forward(&host, port, &scope).await {
                     Ok(mut far) => drop(tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
                         tokio::io::copy_bidirectional(&mut near, &mut far).await
                     }))),

@@ -29,7 +29,23 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(5);
 /// After this, only the next command tries again.
 const RETRY_FOR: Duration = Duration::from_secs(600);
 
-pub struct Connection {
+/// A trait, since it hides the key types of russh: the compiler would unfold them again for every future that holds an
+/// executor, which takes minutes.
+#[async_trait::async_trait]
+pub trait Connection: Send + Sync {
+    fn address(&self) -> Address;
+    async fn password(&self) -> Option<String>;
+    async fn set_password(&self, password: String);
+    /// False also while it is connecting.
+    fn is_up(&self) -> bool;
+    async fn connect(self: Arc<Self>, scope: &Scope) -> Result<()>;
+    /// Nothing has run when this fails, so it is safe to try again on a new connection.
+    async fn open(self: Arc<Self>, on_terminal: Option<&str>, scope: &Scope) -> Result<Channel>;
+    async fn forward(self: Arc<Self>, host: &str, port: u16, scope: &Scope) -> Result<DuplexStream>;
+    async fn close(&self);
+}
+
+pub struct Reconnecting {
     route: Route,
     prompter: Arc<dyn Prompter>,
     report: Arc<LinkReport>,
@@ -44,7 +60,7 @@ struct State {
     sessions: Vec<Arc<Session>>,
 }
 
-impl Connection {
+impl Reconnecting {
     pub fn new(
         route: Route,
         password: Option<String>,
@@ -55,27 +71,6 @@ impl Connection {
         credentials.passwords.extend(password.map(|password| (route.address().to_string(), password)));
         let state = Mutex::new(State { dialer: Dialer::new(credentials), sessions: Vec::new() });
         Self { route, prompter, report, state, closed: CancellationToken::new() }
-    }
-
-    pub fn address(&self) -> Address {
-        self.route.address()
-    }
-
-    pub async fn password(&self) -> Option<String> {
-        self.state.lock().await.dialer.credentials.passwords.get(&self.address().to_string()).cloned()
-    }
-
-    pub async fn set_password(&self, password: String) {
-        self.state.lock().await.dialer.credentials.passwords.insert(self.address().to_string(), password);
-    }
-
-    /// False also while it is connecting.
-    pub fn is_up(&self) -> bool {
-        self.state.try_lock().is_ok_and(|state| state.is_up())
-    }
-
-    pub async fn connect(self: &Arc<Self>, scope: &Scope) -> Result<()> {
-        self.sessions(scope).await.map(drop)
     }
 
     async fn sessions(self: &Arc<Self>, scope: &Scope) -> Result<Vec<Arc<Session>>> {
@@ -132,8 +127,40 @@ impl Connection {
         })
     }
 
-    /// Nothing has run when this fails, so it is safe to try again on a new connection.
-    pub async fn open(self: &Arc<Self>, on_terminal: Option<&str>, scope: &Scope) -> Result<Channel> {
+    async fn add_session(&self, known: usize, scope: &Scope) -> Result<()> {
+        let mut state = self.state.lock().await;
+        if state.sessions.len() == known {
+            let session =
+                Box::pin(state.dialer.dial(&self.route, &Asker { prompter: &Nobody, scope })).await?;
+            state.sessions.push(session);
+        }
+        Ok(())
+    }
+}
+
+#[async_trait::async_trait]
+impl Connection for Reconnecting {
+    fn address(&self) -> Address {
+        self.route.address()
+    }
+
+    async fn password(&self) -> Option<String> {
+        self.state.lock().await.dialer.credentials.passwords.get(&self.address().to_string()).cloned()
+    }
+
+    async fn set_password(&self, password: String) {
+        self.state.lock().await.dialer.credentials.passwords.insert(self.address().to_string(), password);
+    }
+
+    fn is_up(&self) -> bool {
+        self.state.try_lock().is_ok_and(|state| state.is_up())
+    }
+
+    async fn connect(self: Arc<Self>, scope: &Scope) -> Result<()> {
+        self.sessions(scope).await.map(drop)
+    }
+
+    async fn open(self: Arc<Self>, on_terminal: Option<&str>, scope: &Scope) -> Result<Channel> {
         let (mut deadline, mut may_add) = (None, true);
         loop {
             let sessions = self.sessions(scope).await?;
@@ -163,17 +190,7 @@ impl Connection {
         }
     }
 
-    async fn add_session(&self, known: usize, scope: &Scope) -> Result<()> {
-        let mut state = self.state.lock().await;
-        if state.sessions.len() == known {
-            let session =
-                Box::pin(state.dialer.dial(&self.route, &Asker { prompter: &Nobody, scope })).await?;
-            state.sessions.push(session);
-        }
-        Ok(())
-    }
-
-    pub async fn forward(self: &Arc<Self>, host: &str, port: u16, scope: &Scope) -> Result<DuplexStream> {
+    async fn forward(self: Arc<Self>, host: &str, port: u16, scope: &Scope) -> Result<DuplexStream> {
         let sessions = self.sessions(scope).await?;
         let session = sessions.first().ok_or_else(|| anyhow!("The link to {} dropped.", self.address()))?;
         let opened = tokio::time::timeout(OPEN_TIMEOUT, channels::forward(session, host, port)).await;
@@ -186,7 +203,7 @@ impl Connection {
         })
     }
 
-    pub async fn close(&self) {
+    async fn close(&self) {
         self.closed.cancel();
         for session in std::mem::take(&mut self.state.lock().await.sessions) {
             hang_up(session).await;

@@ -15,7 +15,7 @@ mod tests;
 
 pub use address::Address;
 pub(super) use auth::PASSWORD_VARIABLE;
-pub(super) use connection::Connection;
+pub(super) use connection::{Connection, Reconnecting};
 pub(super) use route::Route;
 
 /// OpenSSH's pattern lists: `*` and `?` are wildcards, and a match on a `!pattern` overrules all others.
