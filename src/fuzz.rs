@@ -64,7 +64,7 @@ fn fault_reports(bytes: &[u8]) {
         finding.stacks.iter().flat_map(|it| &it.frames).for_each(|it| drop(black_box(it.site.to_string())));
     }
     black_box((last_words::parse(&text), last_words::panics(&text), kernel::oom_kills(&text)));
-    black_box((maps::Maps::parse(&text).describe(0x5555), diagnostics::parse("", &text, "/")));
+    black_box((maps::Maps::parse(&text).region(0x5555), diagnostics::parse("", &text, "/")));
     assert!(!text::printable(&text).contains('\x1b'));
 }
 

@@ -20,7 +20,6 @@ mod lab;
 mod llm;
 mod mcp;
 mod overwrite;
-mod parse;
 mod perf;
 mod plugins;
 mod profile;

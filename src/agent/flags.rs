@@ -121,7 +121,8 @@ mod tests {
     fn a_denial_a_proposal_and_what_was_shown_are_not_flagged() {
         let mut shown = Shown::default();
         shown.learn(r#"{"path": "/src/ring.c"}"#, "11\tint n = 255;\n12\treturn p->n;");
-        let report = Report::new(Kind::NullDereference, "`p` is NULL");
+        let report =
+            Report { kind: Kind::NullDereference, summary: "`p` is NULL".into(), ..Report::default() };
         let flags = |words| check(words, None, Some(&report), &shown);
         assert!(
             flags(

@@ -31,12 +31,15 @@ pub struct Args {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
-    /// Seconds until the program counts as hung [default: 10; 1 for a running process; none for a service]
+    /// Seconds until the program counts as hung, and is ended [default: a slow program is left to finish]
     #[arg(long, value_name = "S", value_parser = seconds)]
     timeout: Option<f64>,
-    /// Run the program again, several times, to find the line that wrote the bad value
+    /// Run the program again, contained, to find the cause
     #[arg(long)]
     origin: bool,
+    /// Seconds for the whole search for a cause [default: 60]
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    budget: Option<f64>,
     /// Wait for the next crash of this systemd unit
     #[arg(long, value_name = "UNIT", conflicts_with_all = ["pid", "name", "core", "remote", "program", "cwd", "env", "stdin"])]
     service: Option<String>,
@@ -60,6 +63,7 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
     let call = Triage {
         origin: args.origin.then_some(true),
         timeout: args.timeout,
+        budget: args.budget,
         stdin: None,
         stdin_file: None,
         service: args.service,
@@ -95,7 +99,7 @@ async fn call_with_input(app: &App, mut call: Triage, reads_ours: bool, scope: &
     }
     let result = app.registry.call("triage", json!(call), scope).await;
     if let Some(input) = input {
-        input.remove(scope).await;
+        input.remove().await;
     }
     Ok(result)
 }

@@ -14,6 +14,10 @@ for dir in /proc/[0-9]*; do
     if [ "$short" = "$1" ] || [ -z "$path" ] || [ "$path" = "$1" ] || [ "${path##*/}" = "${1##*/}" ]; then echo "${dir#/proc/}"; fi
 done"#;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoSuchProcess(pub String);
+
 impl Executor {
     /// The id of the one process that has this name.
     pub async fn find_process(&self, name: &str, sudo: bool, scope: &Scope) -> Result<u32> {
@@ -22,7 +26,9 @@ impl Executor {
         let machine = if self.is_local() { "this machine" } else { self.name() };
         match output.stdout_text().lines().collect::<Vec<_>>()[..] {
             [pid] => Ok(pid.parse()?),
-            [] => bail!("No process is called {name} on {machine}. Check the name, or use --pid."),
+            [] => bail!(NoSuchProcess(format!(
+                "No process is called {name} on {machine}. Check the name, or use --pid."
+            ))),
             ref pids => {
                 bail!("{} processes are called {name}: {}. Pick one with --pid.", pids.len(), pids.join(", "))
             }

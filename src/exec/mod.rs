@@ -34,6 +34,7 @@ pub use executor::{Enclosure, Executor};
 pub use files::{WriteOptions, Written};
 pub use invocation::shell_line;
 pub use local::is_credential;
+pub use lookup::NoSuchProcess;
 pub use process::{Control, Process};
 pub use ssh::Address;
 pub use stat::Stat;

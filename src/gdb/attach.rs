@@ -7,10 +7,11 @@ use super::mi::{Attach, Error, RefusalKind, Request};
 use super::placement::{Route, machine_name};
 use super::{Debugger, Hold, Phase, lock};
 use crate::bus::Scope;
-use crate::exec::Command;
+use crate::exec::{Command, NoSuchProcess};
 
-/// Prints a path from which the program of process `$1` can be read, even if it has been replaced since.
-const FIND_EXECUTABLE: &str = r#"[ -d "/proc/$1" ] || { echo "There is no process $1 on $2." >&2; exit 1; }
+/// Prints a path from which the program of process `$1` can be read, even if it has been replaced since,
+/// or `gone`.
+const FIND_EXECUTABLE: &str = r#"[ -d "/proc/$1" ] || { printf gone; exit; }
 path=$(readlink "/proc/$1/exe") || exit 0
 if [ "$path" -ef "/proc/$1/exe" ]; then printf %s "$path"; else printf %s "/proc/$1/exe"; fi"#;
 
@@ -19,7 +20,10 @@ impl Debugger {
         if self.placement.target.is_local() && pid == std::process::id() {
             bail!("Process {pid} is backtrail itself, which would freeze.");
         }
-        let path = self.look_up(FIND_EXECUTABLE, &[&pid.to_string(), self.machine_name()], scope).await?;
+        let path = self.look_up(FIND_EXECUTABLE, &[&pid.to_string()], scope).await?;
+        if path == "gone" {
+            bail!(NoSuchProcess(format!("There is no process {pid} on {}.", self.machine_name())));
+        }
         Ok(Some(path).filter(|path| !path.is_empty()))
     }
 

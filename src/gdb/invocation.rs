@@ -36,7 +36,8 @@ impl Debugger {
                 self.notice(Level::Warning, warning);
             }
             self.connect_gdbserver(scope).await?;
-            self.console(&format!("set remote exec-file {}", run.program), scope).await?;
+            let file = lock(&self.program).path_on_target.clone().unwrap_or_default();
+            self.console(&format!("set remote exec-file {file}"), scope).await?;
         }
         let usual = &self.target().account(scope).await?.cwd;
         let folder = run.cwd.as_ref().unwrap_or(usual);
@@ -70,12 +71,14 @@ impl Debugger {
 
     /// gdb hands it to a shell. For gdbserver it splits it into words itself, so there it cannot redirect.
     pub(super) fn argument_line(&self, run: &Invocation) -> String {
+        let interpreter = lock(&self.program).interpreter.clone().unwrap_or_default();
+        let args = interpreter.iter().skip(1).chain(&run.args);
         if self.placement.route != Route::Native {
-            return run.args.iter().map(|arg| quote_path(arg)).collect::<Vec<_>>().join(" ");
+            return args.map(|arg| quote_path(arg)).collect::<Vec<_>>().join(" ");
         }
         // It comes first, so that a redirection which is added later wins.
         let input = run.stdin.iter().map(|file| format!("<{}", quote(file)));
-        input.chain(run.args.iter().map(|arg| quote(arg).into())).collect::<Vec<_>>().join(" ")
+        input.chain(args.map(|arg| quote(arg).into())).collect::<Vec<_>>().join(" ")
     }
 
     /// Shell code for what gdb's own commands cannot say. `set environment` trims a value.

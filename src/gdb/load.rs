@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow};
 use super::follower::unannounced_stop;
 use super::mi::{
     Console, DeleteAllBreakpoints, FrameInfo, Language, ListThreadGroups, ListThreads, Refusal, RefusalKind,
-    Request, ShowSetting,
+    Request, SetSetting, ShowSetting,
 };
 use super::placement::Route;
 use super::{Debugger, Hold, Phase, hooks, lock};
@@ -50,6 +50,11 @@ impl Debugger {
         if let Some(pid) = pid {
             self.target().learn_process_secrets(pid, self.placement.sudo, scope).await;
         }
+        let script = match &run {
+            Some(run) => self.interpreter_of(&run.program, scope).await?,
+            None => None,
+        };
+        let file = script.as_ref().map(|words| words[0].clone()).or(file);
         let symbols = match &file {
             Some(path) => Some(self.file_for_gdb(path, scope).await?),
             None => None,
@@ -69,6 +74,7 @@ impl Debugger {
             self.enter(Phase::Empty);
             return Err(error);
         }
+        lock(&self.program).interpreter = script;
         lock(&self.program).is_users_choice = scope.origin.actor == crate::protocol::event::Actor::User;
         self.status.send_modify(|status| status.subject = Some(subject.clone()));
         self.enter(Phase::Ready);
@@ -93,7 +99,13 @@ impl Debugger {
     /// How to get debug info, if the program has none.
     pub fn debug_info_warning(&self) -> Option<String> {
         let program = lock(&self.program);
-        let file = program.path_on_target.as_ref().filter(|_| program.lacks_debug_info)?;
+        if let Some(complaint) = &program.complaint {
+            return Some(format!("gdb cannot read the debug info: {complaint}. Put the .dwo files back."));
+        }
+        let file = program
+            .path_on_target
+            .as_ref()
+            .filter(|_| program.lacks_debug_info && program.interpreter.is_none())?;
         let remedy = match self.placement.route {
             Route::Gdbserver(_) => {
                 "Put the unstripped binary, built with -g, into the folder that --sysroot names."
@@ -191,7 +203,7 @@ impl Debugger {
         let line = file.map_or("file".into(), |file| format!("file {}", quote_path(file)));
         let output = self.run_loudly(&line, scope).await.map_err(|error| match Refusal::kind_of(&error) {
             Some(RefusalKind::NotAnExecutable) => anyhow!(
-                "{error}. gdb needs the compiled program, built for this machine: not a script or a source file."
+                "{error}. gdb needs the compiled program, built for this machine: not a source file, nor a script without a #! line."
             ),
             _ => error,
         })?;
@@ -199,8 +211,61 @@ impl Debugger {
             // Without them, values are shown raw.
             let _ = self.find_rust_printers(scope).await;
         }
-        lock(&self.program).lacks_debug_info = output.contains("No debugging symbols found");
+        let complaint =
+            output.lines().find_map(|line| Some(line[line.find("Could not find DWO")?..].to_owned()));
+        if let Some(file) = file.filter(|_| complaint.is_some()) {
+            // Otherwise gdb fails at every stop in that code, and does not even announce it.
+            self.run_loudly(&format!("symbol-file -readnever {}", quote_path(file)), scope).await?;
+        }
+        {
+            let mut program = lock(&self.program);
+            (program.lacks_debug_info, program.complaint) =
+                (output.contains("No debugging symbols found"), complaint);
+        }
+        self.look_for_source_beside(file, scope).await?;
         self.learn_program(scope).await
+    }
+
+    /// A build that maps its folder to `.` leaves relative paths, which start at or above the program's own folder.
+    async fn look_for_source_beside(&self, file: Option<&str>, scope: &Scope) -> Result<()> {
+        let Some((folder, _)) =
+            file.and_then(|file| file.rsplit_once('/')).filter(|(it, _)| !it.contains([':', ' ', '$']))
+        else {
+            return Ok(());
+        };
+        let parent = folder.rsplit_once('/').map_or(folder, |(parent, _)| parent);
+        let known = self.request(ShowSetting("directories"), scope).await?;
+        Ok(self
+            .batch(SetSetting("directories", format!("{known}:{folder}:{parent}")), scope)
+            .await
+            .map(drop)?)
+    }
+
+    /// For a script, the words that the kernel would put before its arguments: its interpreter, and so on.
+    async fn interpreter_of(&self, program: &str, scope: &Scope) -> Result<Option<Vec<String>>> {
+        const MAX_FIRST_LINE: usize = 256;
+        let head = self.target().read_file(program, MAX_FIRST_LINE, scope).await.unwrap_or_default();
+        let Some(line) = head.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next())
+        else {
+            return Ok(None);
+        };
+        let line = String::from_utf8_lossy(line);
+        anyhow::ensure!(
+            !line.ends_with('\r'),
+            "{program} has Windows line ends, so its #! line names no program. Convert it with dos2unix."
+        );
+        let words = line.trim().splitn(2, [' ', '\t']).map(str::trim).chain([program]);
+        Ok(Some(words.map(String::from).collect()))
+    }
+
+    /// Why gdb cannot read the program's debug info, in its own words.
+    pub fn debug_info_complaint(&self) -> Option<String> {
+        lock(&self.program).complaint.clone()
+    }
+
+    /// Where gdb looks for a library that the target has at `path`.
+    pub fn in_sysroot(&self, path: &str) -> String {
+        self.settings.gdb.sysroot.as_ref().map_or(path.into(), |root| format!("{}{path}", root.display()))
     }
 
     /// For a gdb that an earlier run has loaded.

@@ -4,6 +4,7 @@ mod architecture;
 mod attach;
 pub mod breakpoints;
 pub mod classify;
+pub mod code;
 mod connection;
 mod console;
 mod context;

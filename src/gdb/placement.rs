@@ -18,14 +18,16 @@ tmux -V 2>/dev/null || true"#;
 pub(super) struct Need {
     pub sudo: bool,
     pub is_stub: bool,
-    /// Of a stub's ELF file.
+    /// Of a stub's ELF file, or of a program for another CPU whose core is to be read.
     pub architecture: Option<Architecture>,
 }
 
 impl Need {
     pub fn of(subject: &Subject, sudo: bool) -> Self {
         let is_stub = matches!(subject, Subject::Remote { .. } | Subject::Kernel { .. });
-        let architecture = subject.program().filter(|_| is_stub).and_then(Architecture::of_file);
+        let is_core = matches!(subject, Subject::Core { .. });
+        let architecture = subject.program().filter(|_| is_stub || is_core).and_then(Architecture::of_file);
+        let architecture = architecture.filter(|it| is_stub || it.name() != std::env::consts::ARCH);
         Self { sudo, is_stub, architecture }
     }
 }
@@ -82,8 +84,17 @@ impl Placement {
         let route = if need.is_stub {
             Route::Stub
         } else {
+            // A plain gdb knows only the CPU that it runs on.
+            let is_foreign = need.architecture.is_some() && target.is_local() && named.is_none();
+            let named = if is_foreign { Some("gdb-multiarch") } else { named };
             let ([gdb, gdbserver], has_tmux) =
                 probe(target, [named.unwrap_or("gdb"), "gdbserver"], scope).await?;
+            if let Some(architecture) = need.architecture.filter(|_| is_foreign && gdb.is_none()) {
+                bail!(
+                    "The core is of a program for {}. Install gdb-multiarch, or name a gdb for it with --gdb-path.",
+                    architecture.name()
+                );
+            }
             let is_wanted = match settings.transport {
                 Transport::Gdbserver => true,
                 // The symbols that --sysroot names are on this machine.

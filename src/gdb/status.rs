@@ -80,6 +80,10 @@ pub(super) struct LoadedProgram {
     /// That of `main`, or in a gdb that was rejoined, of the frame that it was in.
     pub language: Option<Language>,
     pub lacks_debug_info: bool,
+    /// Why gdb cannot read its debug info.
+    pub complaint: Option<String>,
+    /// For a script, the interpreter that gdb has loaded, and the words that come before the script's arguments.
+    pub interpreter: Option<Vec<String>>,
     pub is_users_choice: bool,
     pub attached_at: Option<std::time::Instant>,
     /// The variables of the target and the run, as gdb was last told them. One that it only inherited has no value,

@@ -195,7 +195,9 @@ impl Debugger {
         if self.status.borrow().hold == Some(Hold::Attached) {
             self.guard_attached(self.pid());
         }
-        if !fields["exit-code"].is_present() {
+        // While others run on, the record of the stop follows, and asking first would hide it.
+        let is_announced = self.phase().is_running() && !self.status.borrow().processes.is_empty();
+        if !fields["exit-code"].is_present() && !is_announced {
             self.doubt();
         }
     }

@@ -3,7 +3,7 @@
 use crate::text::between;
 use crate::text::file_name;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct OomKill {
     pub pid: u32,
     pub name: String,
@@ -52,87 +52,16 @@ pub fn core_glob(pattern: &str, program: &str) -> Option<String> {
     Some(if glob.is_empty() { ".[0-9]*".into() } else { glob + "*" })
 }
 
-const ON_DESCRIPTORS: [(u64, &str); 16] = [
-    (0, "read"),
-    (1, "write"),
-    (16, "ioctl"),
-    (17, "pread"),
-    (19, "readv"),
-    (20, "writev"),
-    (42, "connect"),
-    (43, "accept"),
-    (44, "sendto"),
-    (45, "recvfrom"),
-    (46, "sendmsg"),
-    (47, "recvmsg"),
-    (72, "fcntl"),
-    (73, "flock"),
-    (74, "fsync"),
-    (288, "accept4"),
-];
-const OTHER_CALLS: [(u64, &str); 21] = [
-    (2, "open"),
-    (7, "poll"),
-    (23, "select"),
-    (34, "pause"),
-    (35, "nanosleep"),
-    (61, "wait4"),
-    (65, "semop"),
-    (70, "msgrcv"),
-    (128, "sigtimedwait"),
-    (130, "sigsuspend"),
-    (202, "futex"),
-    (219, "a restarted call"),
-    (220, "semtimedop"),
-    (230, "clock_nanosleep"),
-    (232, "epoll_wait"),
-    (247, "waitid"),
-    (257, "openat"),
-    (270, "pselect"),
-    (271, "ppoll"),
-    (281, "epoll_pwait"),
-    (426, "io_uring_enter"),
-];
-
-/// The name of an x86-64 system call that can block.
-pub fn system_call(number: u64) -> Option<&'static str> {
-    ON_DESCRIPTORS.iter().chain(&OTHER_CALLS).find(|(known, _)| *known == number).map(|(_, name)| *name)
+/// Whether the first argument of the system call is a file descriptor.
+pub fn takes_descriptor(call: &str) -> bool {
+    let stems =
+        ["read", "pread", "write", "ioctl", "connect", "accept", "send", "recv", "fcntl", "flock", "fsync"];
+    stems.iter().any(|stem| call.starts_with(stem))
 }
 
-pub fn takes_descriptor(name: &str) -> bool {
-    ON_DESCRIPTORS.iter().any(|(_, known)| *known == name)
-}
-
-/// Where the kernel put the parts of a process. Each moves on its own under address randomisation.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Layout {
-    code: u64,
-    heap: u64,
-    stack: u64,
-}
-
-impl Layout {
-    /// Reads `/proc/PID/stat`.
-    pub fn parse(stat: &str) -> Option<Self> {
-        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let field = |number: usize| fields.get(number - 3)?.trim().parse().ok();
-        Some(Self { code: field(26)?, stack: field(28)?, heap: field(47)? })
-    }
-
-    /// The address in `other` of what lies at `address` here.
-    pub fn translate(&self, address: u64, other: &Self) -> u64 {
-        const REACH: u64 = 1 << 30;
-        let (from, to) = if address.checked_sub(self.heap).is_some_and(|offset| offset < REACH) {
-            (self.heap, other.heap)
-        } else if address.abs_diff(self.code) < REACH {
-            (self.code, other.code)
-        } else if address.abs_diff(self.stack) < REACH >> 4 {
-            (self.stack, other.stack)
-        } else {
-            return address;
-        };
-        address.wrapping_sub(from).wrapping_add(to)
-    }
+/// Whether a system call with this result was cut short: it is EINTR, or one of the kernel's codes for a restart.
+pub fn is_interruption(result: i64) -> bool {
+    matches!(result, -4 | -516..=-512)
 }
 
 #[cfg(test)]
@@ -157,15 +86,5 @@ Jan 1 kernel: Killed process 7 (old), UID 0";
         assert_eq!(core_glob("core\n", "app").unwrap(), "core*");
         assert_eq!(core_glob("/var/my cores/%f.%p.%%", "/bin/a*b").unwrap(), "/var/my?cores/a?b.*.%*");
         assert_eq!(core_glob("|/lib/systemd/systemd-coredump %P", "app"), None);
-    }
-
-    #[test]
-    fn each_part_of_a_process_moves_on_its_own() {
-        let first = Layout { code: 0x5500_0000_1000, heap: 0x5500_0100_0000, stack: 0x7ffc_0000_0000 };
-        let second = Layout { code: 0x5600_0000_1000, heap: 0x5600_0300_0000, stack: 0x7ffd_0000_0010 };
-        assert_eq!(first.translate(0x5500_0000_4010, &second), 0x5600_0000_4010);
-        assert_eq!(first.translate(0x5500_0100_02a0, &second), 0x5600_0300_02a0);
-        assert_eq!(first.translate(0x7ffb_ffff_ff00, &second), 0x7ffc_ffff_ff10);
-        assert_eq!(first.translate(0, &second), 0);
     }
 }

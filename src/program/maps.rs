@@ -27,6 +27,28 @@ impl Mapping {
     }
 }
 
+/// Where an address lies.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Region {
+    In(Mapping),
+    PastEndOf(Mapping),
+    Unmapped,
+    Unknown,
+}
+
+impl std::fmt::Display for Region {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::In(mapping) => {
+                f.write_str(format!("in {} {}", mapping.label(), mapping.permissions).trim_end())
+            }
+            Self::PastEndOf(mapping) => write!(f, "just past the end of {}", mapping.label()),
+            Self::Unmapped => f.write_str("not mapped"),
+            Self::Unknown => f.write_str("mapping unknown"),
+        }
+    }
+}
+
 /// Empty for a target that has no such list, as a bare board has none.
 #[derive(Clone, Debug, Default)]
 pub struct Maps(pub Vec<Mapping>);
@@ -109,12 +131,12 @@ impl Maps {
         Some(address.checked_sub(base(self)?)? + base(other)?)
     }
 
-    pub fn describe(&self, address: u64) -> String {
+    pub fn region(&self, address: u64) -> Region {
         match (self.find(address), self.overrun(address)) {
-            (_, Some(before)) => format!("just past the end of {}", before.label()),
-            (Some(mapping), _) => format!("in {} {}", mapping.label(), mapping.permissions).trim_end().into(),
-            (None, _) if self.0.is_empty() => "mapping unknown".into(),
-            (None, _) => "not mapped".into(),
+            (_, Some(before)) => Region::PastEndOf(before.clone()),
+            (Some(mapping), _) => Region::In(mapping.clone()),
+            (None, _) if self.0.is_empty() => Region::Unknown,
+            (None, _) => Region::Unmapped,
         }
     }
 
@@ -138,9 +160,9 @@ mod tests {
     fn addresses_are_placed() {
         let maps = Maps::parse(LIVE);
         assert_eq!(maps.offset(0x2010).unwrap(), "run+0x1010");
-        assert_eq!(maps.describe(0x1800), "in run r--p");
-        assert_eq!(maps.describe(0x7000), "just past the end of [heap]");
-        assert_eq!(maps.describe(0x8000), "not mapped");
+        assert_eq!(maps.region(0x1800).to_string(), "in run r--p");
+        assert_eq!(maps.region(0x7000).to_string(), "just past the end of [heap]");
+        assert_eq!(maps.region(0x8000).to_string(), "not mapped");
         assert!(maps.is_code(0x2000) && !maps.is_code(0x9000));
     }
 
@@ -150,7 +172,7 @@ mod tests {
         maps.add_core_segments(
             " [3]  0x2000->0x3000 at 0x100: load1 ALLOC READONLY CODE\n [4]  0x5000->0x6000 at 0x200: load2 ALLOC LOAD",
         );
-        assert_eq!(maps.describe(0x2000), "in app r-xp");
-        assert_eq!(maps.describe(0x5000), "in anonymous memory rw-p");
+        assert_eq!(maps.region(0x2000).to_string(), "in app r-xp");
+        assert_eq!(maps.region(0x5000).to_string(), "in anonymous memory rw-p");
     }
 }

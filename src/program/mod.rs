@@ -1,8 +1,8 @@
 //! Pure knowledge of programs: CPUs, machine code, source, C libraries, and what runtimes and the kernel report.
-#![allow(dead_code, unused_imports)]
 
 pub mod arch;
 pub mod code;
+pub mod elf;
 pub mod kernel;
 pub mod last_words;
 pub mod libc;
@@ -11,4 +11,5 @@ pub mod names;
 pub mod own;
 pub mod sanitizer;
 pub mod segments;
+pub mod shift;
 pub mod syntax;

@@ -10,6 +10,8 @@ mod real_runs;
 mod runner;
 mod sandbox;
 mod scratch;
+mod startup;
+pub mod timeline;
 mod watch;
 
 pub use cannot_contain::CannotContain;
@@ -17,3 +19,4 @@ pub use debugged::{Run, let_go};
 pub use runner::{Consent, Runner};
 pub use sandbox::Sandbox;
 pub use scratch::Scratch;
+pub use startup::Startup;

@@ -13,9 +13,11 @@ use crate::gdb::shorten;
 use crate::protocol::finding::Step;
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
-use crate::protocol::triage::Report;
+use crate::protocol::triage::{Kind, Report};
 use crate::reports::{self, Reference};
-use crate::triage::{self, Input, Job, Wanted, Way};
+use crate::run::Scratch;
+use crate::run::timeline::is_recording;
+use crate::triage::{self, DEFAULT_BUDGET, Input, Job, Publisher};
 
 const MAX_TIMEOUT_SECONDS: f64 = 31_536_000.0;
 const MAX_CLAIM_BYTES: usize = 900;
@@ -29,6 +31,9 @@ pub struct Triage {
     /// Seconds until it counts as hung.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<f64>,
+    /// Seconds for the search; 60 by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<f64>,
     /// Text for its standard input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stdin: Option<String>,
@@ -52,33 +57,34 @@ impl Triage {
         services.debuggers.current().and_then(|debugger| debugger.subject()).or(named)
     }
 
-    fn wanted(&self, context: &Context) -> Result<Wanted> {
+    async fn diagnose(&self, job: &Job<'_>, context: &Context) -> Result<Report> {
         let subject = || {
             Self::subject(context).context(
                 "There is nothing to look at. Name a program after `--`, or give --pid, --name or --service.",
             )
         };
-        Ok(match &self.service {
-            Some(unit) => Wanted::Service(unit.clone()),
-            None if self.last_crash == Some(true) => Wanted::LastCrash(subject()?),
-            None if self.private == Some(true) => Wanted::Private(subject()?),
-            None => Wanted::Shared(context.services.subject.clone()),
-        })
+        let mut publisher = Publisher::new(job);
+        let case = match &self.service {
+            Some(unit) => triage::next_crash(job, unit, &mut publisher).await?,
+            None if self.last_crash == Some(true) => job.last_crash(&subject()?, &mut publisher).await?,
+            None if self.private == Some(true) => job.private(&subject()?, &mut publisher).await?,
+            None => job.shared(context.services.subject.as_ref(), &mut publisher).await?,
+        };
+        Ok(publisher.finish(&case))
     }
 
     /// The same call on a fresh run should give the same kind in the same function. Lines move with any edit.
     fn check(self, report: &Report, subject: Option<Subject>) -> Vec<Step> {
         let is_repeatable = matches!(subject, Some(Subject::Program { .. } | Subject::Core { .. }))
             && self.service.is_none()
-            && self.stdin_file.as_ref().is_none_or(|path| !Input::is_temporary(path));
+            && self.stdin_file.as_ref().is_none_or(|path| !Scratch::holds(path));
         let mut expect = json!({ "kind": report.kind });
         // Which thread of a cycle, or which function of a recursion, is caught may vary.
-        let is_one_place =
-            !report.related.iter().any(|related| ["waits", "recursion"].contains(&&*related.role));
+        let is_one_place = !matches!(report.kind, Kind::Deadlock | Kind::Blocked | Kind::StackOverflow);
         if let Some(site) = report.location.as_ref().filter(|_| is_one_place) {
             expect["location"] = json!({ "function": site.function });
         }
-        let arguments = json!(Self { origin: None, private: Some(true), ..self })
+        let arguments = json!(Self { origin: None, budget: None, private: Some(true), ..self })
             .as_object()
             .cloned()
             .unwrap_or_default();
@@ -111,7 +117,7 @@ impl Tool for Triage {
         let is_valid = |seconds: f64| seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS;
         ensure!(self.timeout.is_none_or(is_valid), "The time-out must be over 0 seconds and at most a year.");
         ensure!(self.stdin.is_none() || self.stdin_file.is_none(), "Give `stdin` or `stdin_file`, not both.");
-        let wanted = self.wanted(context)?;
+        ensure!(self.budget.is_none_or(is_valid), "The budget must be over 0 seconds and at most a year.");
         let before = scope.bus.state().read().seq;
         let mut stdin = None;
         if let Some(path) = &self.stdin_file {
@@ -134,11 +140,12 @@ impl Tool for Triage {
             timeout: self.timeout.map(Duration::from_secs_f64),
             origin: self.origin == Some(true),
             stdin: input.as_ref().map(Input::path).or(stdin),
-            has_reported: false.into(),
+            budget: self.budget.map_or(DEFAULT_BUDGET, Duration::from_secs_f64),
+            build: context.services.settings.build.as_deref(),
         };
-        let report = job.run(wanted).await;
+        let report = Box::pin(self.diagnose(&job, context)).await;
         if let Some(input) = input {
-            input.remove(scope).await;
+            input.remove().await;
         }
         let report = report?;
         let cause = report.cause.as_ref().map(|cause| format!(" Cause: {cause}")).unwrap_or_default();
@@ -163,9 +170,7 @@ impl Tool for ValueOrigin {
 
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         match context.services.debuggers.current() {
-            Some(debugger) if matches!(Way::of(&debugger, &context.scope).await, Ok(Way::Backwards)) => {
-                Ok(None)
-            }
+            Some(debugger) if is_recording(&debugger, &context.scope).await => Ok(None),
             Some(debugger) if debugger.phase().is_live() => effect_of_move(true, context).await,
             _ => effect_of_real_move(true, context).await,
         }

@@ -8,6 +8,7 @@ use tokio::task::JoinHandle;
 
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, Reader};
+use crate::run::Scratch;
 
 const MAX_INPUT_BYTES: u64 = 256 << 20;
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -20,31 +21,16 @@ pub enum Stdin {
     Stored(Input),
 }
 
-/// A folder on the target, until `remove`.
 pub struct Input {
-    target: Executor,
-    folder: String,
+    folder: Scratch,
     feeder: Option<JoinHandle<()>>,
 }
 
 impl Input {
-    async fn new(target: &Executor, scope: &Scope) -> Result<Self> {
-        let make = Command::shell(r#"mktemp -d "${TMPDIR:-/tmp}/backtrail-input.XXXXXX""#).quiet();
-        let made = target
-            .run(make, scope)
-            .await?
-            .checked()
-            .context("Cannot make a folder for the program's input")?;
-        Ok(Self { target: target.clone(), folder: made.stdout_text().trim_end().into(), feeder: None })
-    }
-
     pub async fn of_bytes(target: &Executor, bytes: Vec<u8>, scope: &Scope) -> Result<Self> {
-        let input = Self::new(target, scope).await?;
+        let input = Self { folder: Scratch::new(target, scope).await?, feeder: None };
         let write = Command::script(r#"cat >"$1""#, &[&input.path()]).stdin(bytes).quiet();
-        if let Err(error) = target.run(write, scope).await.and_then(|output| output.checked()) {
-            input.remove(scope).await;
-            return Err(error.context("Cannot store the program's input"));
-        }
+        target.run(write, scope).await?.checked().context("Cannot store the program's input")?;
         Ok(input)
     }
 
@@ -70,17 +56,9 @@ impl Input {
         }
         let mut input = Self::of_bytes(target, Vec::new(), scope).await?;
         let path = input.path();
-        let start_tee = async {
-            target.run(Command::script(r#"mkfifo "$1.live""#, &[&path]).quiet(), scope).await?.checked()?;
-            target.spawn(Command::script(r#"exec tee "$1" >"$1.live""#, &[&path]).quiet(), scope).await
-        };
-        let mut tee = match start_tee.await {
-            Ok(tee) => tee,
-            Err(error) => {
-                input.remove(scope).await;
-                return Err(error);
-            }
-        };
+        target.run(Command::script(r#"mkfifo "$1.live""#, &[&path]).quiet(), scope).await?.checked()?;
+        let tee = Command::script(r#"exec tee "$1" >"$1.live""#, &[&path]).quiet();
+        let mut tee = target.spawn(tee, scope).await?;
         input.feeder = Some(tokio::spawn(async move {
             let _ = tee.stdin.write_all(&start).await;
             let _ = tokio::io::copy(&mut stream, &mut tee.stdin).await;
@@ -90,28 +68,19 @@ impl Input {
     }
 
     pub fn path(&self) -> String {
-        format!("{}/input", self.folder)
-    }
-
-    pub fn is_temporary(path: &str) -> bool {
-        path.contains("/backtrail-input.")
+        format!("{}/input", self.folder.path())
     }
 
     /// What the first run reads in place of `path`: a stream that is still open comes through a pipe.
     pub(super) async fn first_path(target: &Executor, path: &str, scope: &Scope) -> Result<String> {
         let live = format!("{path}.live");
-        let is_streamed = Self::is_temporary(path)
+        let is_streamed = Scratch::holds(path)
             && target.run(Command::program(["test", "-p", &live]).quiet(), scope).await?.success();
         Ok(if is_streamed { live } else { path.into() })
     }
 
-    pub async fn remove(self, scope: &Scope) {
+    pub async fn remove(self) {
         self.feeder.into_iter().for_each(|feeder| feeder.abort());
-        // Opening the pipe frees a writer that no program ever came to read from.
-        let remove = Command::script(
-            r#"[ ! -p "$1/input.live" ] || : <>"$1/input.live"; rm -r "$1""#,
-            &[&self.folder],
-        );
-        let _ = self.target.run(remove.quiet(), &scope.lasting()).await;
+        self.folder.remove().await;
     }
 }

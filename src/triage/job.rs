@@ -1,269 +1,307 @@
-//! One triage from start to end: which gdb looks at what, and what is run again.
+//! One triage from start to end: which gdb looks at what, and what becomes of the program.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
+use super::case::Case;
+use super::failure::{self, Debuggee, Failure, Note, Patience, Purpose, Verdict, post_mortem};
 use super::input::Input;
-use super::origin::{self, Rerun};
-use super::probe::{Probe, console};
-use super::watch::{self, Purpose, Verdict};
-use super::{remains, sanitizer, service};
-use crate::bus::{Cancelled, Scope};
-use crate::exec::{Command, Executor};
-use crate::gdb::{Debugger, Hold, Phase};
-use crate::parse::fault::kernel::{OomKill, task_name};
+use super::plan::Plan;
+use super::source::{Cost, Means};
+use super::{report, sources};
+use crate::bus::Scope;
+use crate::exec::{Executor, NoSuchProcess};
+use crate::gdb::mi::{SelectFrame, SelectThread, StopReason};
+use crate::gdb::{Debugger, Hold, Move, Phase};
+use crate::program::kernel::{OomKill, task_name};
+use crate::protocol::footprint::RunCounts;
+use crate::protocol::invocation::Invocation;
+use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report, TriageEvent};
-use crate::run::Runner;
+use crate::run::{Runner, Startup};
 
-const RUN_TIMEOUT: Duration = Duration::from_secs(10);
+pub const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
+/// When a program that is still there is first looked at.
+const FIRST_LOOK: Duration = Duration::from_secs(10);
 /// A process that was already there has had its time.
-const ATTACHED_TIMEOUT: Duration = Duration::from_secs(1);
-
-pub enum Wanted {
-    /// What the shared gdb has loaded, or else this, which the user named.
-    Shared(Option<Subject>),
-    /// In a gdb of its own.
-    Private(Subject),
-    /// What is left of the subject's last crash.
-    LastCrash(Subject),
-    Service(String),
-}
+const ATTACHED_TIME: Duration = Duration::from_secs(1);
 
 pub struct Job<'a> {
     pub runner: &'a Runner,
     pub target: &'a Executor,
     pub scope: &'a Scope,
+    /// After this the program counts as hung, and is ended.
     pub timeout: Option<Duration>,
+    /// Whether to search for the cause.
     pub origin: bool,
-    /// A file on the target.
+    /// For the whole search.
+    pub budget: Duration,
+    /// A file on the target, in place of the program's own input.
     pub stdin: Option<String>,
-    /// The symptom is shown while its origin is still being traced.
-    pub has_reported: AtomicBool,
+    /// The command that builds the program, if the user has given it.
+    pub build: Option<&'a str>,
 }
 
-/// Runs the program that is loaded in `gdb` once, and tells how that ends.
+/// Shows the report each time that it has changed.
+pub struct Publisher<'a> {
+    job: &'a Job<'a>,
+    runs_before: RunCounts,
+    last: Option<Arc<Report>>,
+}
+
+impl<'a> Publisher<'a> {
+    pub fn new(job: &'a Job<'a>) -> Self {
+        Self { job, runs_before: job.runner.counts(), last: None }
+    }
+
+    pub fn publish(&mut self, case: &Case) -> Report {
+        let mut report = report::report(case);
+        let is_new = self.last.as_ref().is_none_or(|last| {
+            (&last.summary, &last.suspects, &last.cause) != (&report.summary, &report.suspects, &report.cause)
+        });
+        report.runs = self.job.runner.counts() - self.runs_before;
+        report
+            .origin
+            .iter_mut()
+            .for_each(|trail| trail.reruns = report.runs.contained + report.runs.real.saturating_sub(1));
+        if is_new {
+            self.show(report.clone());
+        }
+        report
+    }
+
+    pub fn finish(mut self, case: &Case) -> Report {
+        let report = self.publish(case);
+        if self.last.as_deref() != Some(&report) {
+            self.show(report.clone());
+        }
+        report
+    }
+
+    fn show(&mut self, report: Report) {
+        let report = Arc::new(report);
+        self.job.scope.emit(TriageEvent::Reported {
+            report: report.clone(),
+            revised: self.last.replace(report).is_some(),
+        });
+    }
+}
+
+/// Runs the program that is loaded in `gdb` once, and tells how that ends. Nothing is shown, and no cause is sought.
 pub async fn judge(gdb: Arc<Debugger>, timeout: Duration, scope: &Scope) -> Result<Report> {
-    let probe = Probe::new(gdb, scope).await?;
-    Ok(Box::pin(watch::until_verdict(&probe, timeout, Purpose::Verdict)).await?.diagnosis.report)
+    let debuggee = Debuggee::new(gdb, scope);
+    let verdict =
+        Box::pin(failure::until_verdict(&debuggee, Patience::Exactly(timeout), Purpose::Verdict, &|_, _| {}))
+            .await?;
+    Ok(report::report(&Case::new(verdict.failure)))
 }
 
 impl Job<'_> {
-    pub async fn run(&self, wanted: Wanted) -> Result<Report> {
-        let report = Box::pin(self.diagnose(wanted)).await?;
-        self.publish(&report);
-        Ok(report)
-    }
-
-    /// Like `run`, but shows no report.
-    pub async fn diagnose(&self, wanted: Wanted) -> Result<Report> {
-        match wanted {
-            Wanted::Shared(named) => self.shared(named.as_ref()).await,
-            Wanted::Private(subject) => match self
-                .examine(&subject, self.timeout_for(&subject), Purpose::Verdict)
-                .await
-            {
-                Err(error) if self.is_gone(&subject, &error) => self.last_crash(&subject).await?.ok_or(error),
-                examined => examined,
-            },
-            Wanted::LastCrash(subject) => match self.last_crash(&subject).await? {
-                Some(report) => Ok(report),
-                None => bail!(
-                    "No core of {subject} was found, and no OOM kill. kernel.core_pattern is `{}`. Allow cores with \
-                     `ulimit -c unlimited`, or name one with --core.",
-                    remains::core_pattern(self.target, self.scope).await?
-                ),
-            },
-            Wanted::Service(name) => service::next_crash(self, &name).await,
+    /// What the shared gdb has loaded, or else `named`.
+    pub async fn shared(&self, named: Option<&Subject>, publisher: &mut Publisher<'_>) -> Result<Case> {
+        let gdb = self.runner.debuggers().shared_with(named, self.scope).await?;
+        let subject = gdb.subject().context("No program is loaded. Name one after `--` on the command line, or load one with gdb_start_session_run.")?;
+        let Some(mut startup) = Startup::of(&gdb, self.scope).await? else {
+            return Box::pin(self.conclude(gdb, None, self.patience(&subject), Purpose::Stay, publisher))
+                .await;
+        };
+        // Going on from a stop that the person chose would lose it, and a second run is a contained one.
+        let is_elsewhere = match gdb.phase() {
+            Phase::Stopped(halt) => is_chosen(&halt.reason),
+            phase => !phase.is_live() && !self.runner.is_asked_for(&startup.invocation, self.scope).await,
+        };
+        startup.invocation.stdin = self.stdin.clone().or(startup.invocation.stdin);
+        match is_elsewhere || self.stdin.is_some() {
+            true => Box::pin(self.program(startup, publisher)).await,
+            false => {
+                Box::pin(self.conclude(gdb, Some(startup), self.patience(&subject), Purpose::Stay, publisher))
+                    .await
+            }
         }
     }
 
-    fn is_gone(&self, subject: &Subject, error: &anyhow::Error) -> bool {
-        let message = error.to_string();
-        subject.program().is_none()
-            && (message.starts_with("There is no process") || message.starts_with("No process"))
+    /// In a gdb of its own. If a process is gone, what is left of its last crash stands in.
+    pub async fn private(&self, subject: &Subject, publisher: &mut Publisher<'_>) -> Result<Case> {
+        if let Subject::Program(invocation) = subject {
+            let invocation =
+                Invocation { stdin: self.stdin.clone().or(invocation.stdin.clone()), ..invocation.clone() };
+            return Box::pin(self.program(
+                Startup::new(self.target.resolve(&invocation, false, self.scope).await?),
+                publisher,
+            ))
+            .await;
+        }
+        match self.examine(subject, self.patience(subject), Purpose::Verdict, publisher).await {
+            Err(error) if error.is::<NoSuchProcess>() => self.remains(subject, publisher).await?.ok_or(error),
+            examined => examined,
+        }
     }
 
-    fn timeout_for(&self, subject: &Subject) -> Duration {
-        self.timeout.unwrap_or(if subject.program().is_some() { RUN_TIMEOUT } else { ATTACHED_TIMEOUT })
+    pub async fn last_crash(&self, subject: &Subject, publisher: &mut Publisher<'_>) -> Result<Case> {
+        match self.remains(subject, publisher).await? {
+            Some(case) => Ok(case),
+            None => bail!(
+                "No core of {subject} was found, and no OOM kill. kernel.core_pattern is `{}`. Allow cores with `ulimit -c \
+                 unlimited`, or name one with --core.",
+                post_mortem::core_pattern(self.target, self.scope).await?
+            ),
+        }
     }
 
-    pub(super) async fn last_crash(&self, subject: &Subject) -> Result<Option<Report>> {
+    fn patience(&self, subject: &Subject) -> Patience {
+        match (self.timeout, subject) {
+            (None, Subject::Program(_)) => {
+                Patience::Default { first: FIRST_LOOK, last: self.budget.max(FIRST_LOOK) }
+            }
+            (None, Subject::Remote { .. } | Subject::Kernel { .. }) => Patience::Exactly(FIRST_LOOK),
+            (timeout, _) => Patience::Exactly(timeout.unwrap_or(ATTACHED_TIME)),
+        }
+    }
+
+    /// The subject's newest core, or its kill by the OOM killer.
+    pub(super) async fn remains(
+        &self,
+        subject: &Subject,
+        publisher: &mut Publisher<'_>,
+    ) -> Result<Option<Case>> {
         let (target, scope) = (self.target, self.scope);
-        let name = match subject {
-            Subject::Name { name } => name,
-            _ => subject.program().unwrap_or_default(),
-        };
+        let name =
+            if let Subject::Name { name } = subject { name } else { subject.program().unwrap_or_default() };
         let is_subject =
             |kill: &OomKill| *subject == Subject::Pid { pid: kill.pid } || kill.name == task_name(name);
-        let killed = remains::oom_kill(target, is_subject, scope).await?;
+        let killed = post_mortem::oom_kill(target, is_subject, scope).await?;
         let core = match subject {
-            Subject::Pid { pid } => remains::stored_core(target, &pid.to_string(), scope).await?,
-            Subject::Name { name } => remains::stored_core(target, task_name(name), scope).await?,
-            _ => remains::newest_core(target, name, scope).await?,
+            Subject::Pid { pid } => post_mortem::stored_core(target, &pid.to_string(), scope).await?,
+            Subject::Name { name } => post_mortem::stored_core(target, task_name(name), scope).await?,
+            _ => post_mortem::newest_core(target, name, scope).await?,
         };
-        let Some(core) = core else { return Ok(killed) };
-        let examined = self.examine(&core.subject, Duration::ZERO, Purpose::Verdict).await;
-        let from = format!("This is from the {}.", core.subject);
+        let Some(core) = core else { return Ok(killed.map(Case::new)) };
+        let examined =
+            self.examine(&core.subject, Patience::Exactly(Duration::ZERO), Purpose::Verdict, publisher).await;
+        let from = Note::FromCore(core.subject.clone());
         core.remove(target, scope).await;
-        let mut report = examined?;
-        report.facts.push(from);
-        report.facts.extend(killed.map(|killed| format!("At another time, {}", killed.summary)));
-        Ok(Some(report))
+        let mut case = examined?;
+        case.failure
+            .notes
+            .extend([from].into_iter().chain(killed.map(|killed| Note::AtAnotherTime(Box::new(killed)))));
+        Ok(Some(case))
     }
 
-    async fn shared(&self, named: Option<&Subject>) -> Result<Report> {
-        let gdb = self.runner.debuggers().shared_with(named, self.scope).await?;
-        let subject = gdb.subject().context(
-            "No program is loaded. Name one after `--` on the command line, or load one with gdb_start_session_run.",
-        )?;
-        let timeout = self.timeout_for(&subject);
-        let rerun = Rerun::like(&gdb, self.stdin.as_deref(), self.scope).await?;
-        // Going on from a stop that the person chose would lose it.
-        let is_users_stop = matches!(gdb.phase(), Phase::Stopped(halt) if is_chosen(&halt.stop));
-        let is_repeat = match &rerun {
-            Some(rerun) if !gdb.phase().is_live() => {
-                !self.runner.is_asked_for(&rerun.loaded, self.scope).await
-            }
-            _ => false,
-        };
-        match rerun.as_ref().filter(|_| is_users_stop || is_repeat || self.stdin.is_some()) {
-            Some(rerun) => self.in_private(&subject, Some(rerun.clone()), timeout, Purpose::Verdict).await,
-            None => Box::pin(self.conclude(gdb, rerun, timeout, Purpose::Stay)).await,
-        }
-    }
-
-    /// In a private gdb.
+    /// A subject that is not ours to start.
     pub(super) async fn examine(
         &self,
         subject: &Subject,
-        timeout: Duration,
+        patience: Patience,
         purpose: Purpose,
-    ) -> Result<Report> {
-        let subject = &match subject {
-            Subject::Program(run) => Subject::Program(self.target.resolve(run, false, self.scope).await?),
-            other => other.clone(),
+        publisher: &mut Publisher<'_>,
+    ) -> Result<Case> {
+        let gdb = self.runner.debuggers().private_for(subject, self.scope).await?;
+        let case = async {
+            gdb.load(subject, self.scope).await?;
+            Box::pin(self.conclude(gdb.clone(), None, patience, purpose, publisher)).await
         };
-        Box::pin(self.in_private(subject, Rerun::of(subject, self.stdin.as_deref()), timeout, purpose)).await
+        let case = Box::pin(case).await;
+        gdb.close().await;
+        case
     }
 
-    async fn in_private(
-        &self,
-        subject: &Subject,
-        rerun: Option<Rerun>,
-        timeout: Duration,
-        purpose: Purpose,
-    ) -> Result<Report> {
-        let run = match subject {
-            Subject::Program(invocation) => Some(self.runner.debug(invocation, self.scope).await?),
-            _ => None,
-        };
-        let gdb = match &run {
-            Some(run) => run.gdb.clone(),
-            None => self.runner.debuggers().private_for(subject, self.scope).await?,
-        };
-        let work = async {
-            if run.is_none() {
-                gdb.load(subject, self.scope).await?;
-            }
-            if let Some(rerun) = &rerun {
-                let stdin = Input::first_path(self.target, &rerun.stdin, self.scope).await?;
-                Rerun { stdin, ..rerun.clone() }.apply(&gdb, self.scope).await?;
-            }
-            Box::pin(self.conclude(gdb.clone(), rerun, timeout, purpose)).await
-        };
-        let report = work.await;
-        gdb.close().await;
-        report
+    async fn program(&self, startup: Startup, publisher: &mut Publisher<'_>) -> Result<Case> {
+        let mut first = startup.clone();
+        if let Some(path) = &startup.invocation.stdin {
+            first.invocation.stdin = Some(Input::first_path(self.target, path, self.scope).await?);
+        }
+        let run = first.debug(self.runner, self.scope).await?;
+        let patience = self.patience(&Subject::Program(startup.invocation.clone()));
+        let case =
+            Box::pin(self.conclude(run.gdb.clone(), Some(startup), patience, Purpose::Verdict, publisher))
+                .await;
+        let mut case = run.explain(case, self.scope).await;
+        if let Ok(case) = case.as_mut()
+            && case.failure.kind() != Kind::None
+        {
+            case.failure.notes.extend(run.obstacle(self.scope).await?.map(Note::MetObstacle));
+        }
+        run.close().await;
+        case
     }
 
     async fn conclude(
         &self,
         gdb: Arc<Debugger>,
-        rerun: Option<Rerun>,
-        timeout: Duration,
+        startup: Option<Startup>,
+        patience: Patience,
         purpose: Purpose,
-    ) -> Result<Report> {
-        let mut probe = Probe::new(gdb, self.scope).await?;
-        probe.logs_as = probe.gdb.pid().filter(|_| purpose == Purpose::AwaitCrash);
-        let is_attached = matches!(probe.gdb.hold(), Some(Hold::Attached | Hold::Stub));
-        let was_running = probe.gdb.phase().is_running();
+        publisher: &mut Publisher<'_>,
+    ) -> Result<Case> {
+        let was_running = gdb.phase().is_running() && matches!(gdb.hold(), Some(Hold::Attached | Hold::Stub));
+        let debuggee = Debuggee {
+            logs_as: gdb.pid().filter(|_| purpose == Purpose::AwaitCrash),
+            ..Debuggee::new(gdb, self.scope)
+        };
         let progress = (purpose != Purpose::AwaitCrash).then(|| self.scope.progress("Running triage"));
-        let Verdict { mut diagnosis, may_leak } =
-            Box::pin(watch::until_verdict(&probe, timeout, purpose)).await?;
-        if let Some(rerun) = rerun.as_ref().filter(|_| may_leak) {
-            diagnosis.report = self.leaks(&probe, rerun, timeout).await?.unwrap_or(diagnosis.report);
-        }
-        diagnosis.finish(&probe, &probe.output().await?).await?;
-        drop(progress);
-        if purpose == Purpose::Stay {
-            if is_attached
-                && was_running
-                && !watch::is_at_fault(&probe.gdb.phase())
-                && probe.gdb.phase().is_live()
-            {
-                probe.gdb.resume(crate::gdb::Move::Continue, self.scope).await?;
-            } else if let Some((scene, own)) =
-                diagnosis.scene.as_ref().and_then(|scene| Some((scene, scene.own()?)))
-            {
-                let at = scene.at(own);
-                probe
-                    .ask_all(&[
-                        format!("-thread-select {}", at.thread),
-                        format!("-stack-select-frame {}", at.level),
-                    ])
-                    .await?;
-                probe.gdb.invalidate();
-            }
-        }
-        // After an `exec`, gdb would start the new program again, with the old one's arguments.
-        if diagnosis.lead.is_some() && diagnosis.is_after_exec {
-            let advice = "another program started this one. To trace the value, run triage on it directly.";
-            diagnosis.report.advice.insert(0, advice.into());
-        } else if diagnosis.lead.is_some() && self.origin {
-            self.publish(&diagnosis.report);
-            let _progress = self.scope.progress("Tracing the bad value");
-            if let Err(error) =
-                Box::pin(origin::explain(self.runner, &probe, rerun, timeout, &mut diagnosis)).await
-            {
-                if error.is::<Cancelled>() {
-                    return Err(error);
-                }
-                diagnosis.report.facts.push(format!("The origin was not traced: {error:#}"));
-            }
-        } else if diagnosis.lead.is_some() && rerun.is_some() {
-            diagnosis.report.advice.insert(
-                0,
-                "triage with origin (--origin) runs it again to find the line that caused this.".into(),
+        let on_wait = |doing: &Failure, in_all: Duration| {
+            let text = format!(
+                "{} It may only be slow, so it gets {} s in all.",
+                report::summary(doing),
+                in_all.as_secs()
             );
+            self.scope.notice(Level::Info, format!("The program has not ended: {text}"));
+        };
+        let Verdict { failure, may_leak, is_stuck, took } =
+            Box::pin(failure::until_verdict(&debuggee, patience, purpose, &on_wait)).await?;
+        drop(progress);
+        let mut case = Case { may_leak, ..Case::new(failure) };
+        let (deadline, past, runner, build) = (Instant::now() + self.budget, None, self.runner, self.build);
+        let mut means = Means { debuggee: &debuggee, runner, startup, build, past, run_time: took, deadline };
+        let ceiling = if self.origin { Cost::Search(u32::MAX) } else { Cost::Check(u32::MAX) };
+        let searched = Box::pin(Plan::new(sources::ALL, ceiling).carry_out(
+            &mut case,
+            &mut means,
+            &mut |case| drop(publisher.publish(case)),
+        ))
+        .await;
+        // Nobody said that it is hung, so it is ended only if it is stuck, and has begun nothing that it could leave half done.
+        let is_unfinished = match (is_stuck, patience, &means.startup) {
+            (Some(is_stuck), Patience::Default { .. }, Some(startup))
+                if case.failure.kind() != Kind::Deadlock =>
+            {
+                debuggee.gdb.target().enclosure().is_none()
+                    && !(is_stuck && runner.footprint(&startup.invocation, self.scope).await?.is_harmless())
+            }
+            _ => false,
+        };
+        means.close().await.and(searched)?;
+        if purpose == Purpose::Stay {
+            self.hand_back(&debuggee, &case.failure, was_running || is_unfinished && is_stuck == Some(false))
+                .await?;
+        } else if is_unfinished {
+            case.failure.notes.extend(debuggee.gdb.pid().map(Note::LeftRunning));
+            crate::run::let_go(&debuggee.gdb, self.scope).await?;
         }
-        Ok(diagnosis.report)
+        Ok(case)
     }
 
-    fn publish(&self, report: &Report) {
-        self.scope.emit(TriageEvent::Reported {
-            report: Arc::new(report.clone()),
-            revised: self.has_reported.swap(true, Ordering::Relaxed),
-        });
-    }
-
-    /// LeakSanitizer cannot work under ptrace, so this is a second run, without gdb.
-    async fn leaks(&self, probe: &Probe, rerun: &Rerun, timeout: Duration) -> Result<Option<Report>> {
-        let groups = probe.ask_all(&["-list-thread-groups".into(), console("inferior 1")]).await?;
-        let program =
-            groups[0]["groups"].items().first().map(|group| group["executable"].str()).unwrap_or_default();
-        // The variables may hold secrets.
-        let run = Command::shell(rerun.bare_script(program)).shown_as(format!("{program} {}", rerun.words));
-        let ran = self.runner.run_again(&rerun.loaded, run.timeout(3 * timeout), self.scope).await?.output;
-        let report = sanitizer::first(probe, &ran.stderr_text()).await?;
-        Ok(report.filter(|report| report.kind == Kind::Leak))
+    /// Leaves the shared gdb in the user's own frame, or lets a program run on that has not failed.
+    async fn hand_back(&self, debuggee: &Debuggee, failure: &Failure, should_run: bool) -> Result<()> {
+        let gdb = &debuggee.gdb;
+        if should_run && gdb.phase().is_live() && !failure::is_at_fault(&gdb.phase()) {
+            return gdb.resume(Move::Continue, self.scope).await;
+        }
+        if let Some(at) = failure.scene.as_ref().and_then(|scene| Some(scene.at(scene.own()?))) {
+            debuggee.ask((SelectThread(at.thread), SelectFrame(at.level))).await?.1?;
+            gdb.invalidate();
+        }
+        Ok(())
     }
 }
 
-/// The stop at `main` with which the IDE opens, an interrupt and a fault are not.
-fn is_chosen(stop: &crate::protocol::debug::Stop) -> bool {
-    stop.signal.is_none() && stop.reason != "interrupted" && stop.summary != "temporary breakpoint"
+/// The stop at `main` with which the IDE opens, an interrupt and a fault are not the person's choice.
+fn is_chosen(reason: &StopReason) -> bool {
+    !matches!(
+        reason,
+        StopReason::Signal(_) | StopReason::Interrupted | StopReason::Breakpoint { is_temporary: true, .. }
+    )
 }

@@ -6,9 +6,6 @@ use std::path::Path;
 
 use imports::Imports;
 
-/// Folders that are being rebuilt, and still have circles.
-const UNFINISHED: &[&str] = &["agent/facts", "triage", "triage/origin"];
-
 /// From the top. A module may import from later rows.
 const ROWS: &[&[&str]] = &[
     &["cli"],
@@ -25,7 +22,7 @@ const ROWS: &[&[&str]] = &[
     &["journal"],
     PURE,
 ];
-const PURE: &[&str] = &["protocol", "state", "parse", "text", "secrets", "config", "profile", "program"];
+const PURE: &[&str] = &["protocol", "state", "text", "secrets", "config", "profile", "program"];
 
 fn row(module: &str) -> usize {
     ROWS.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("`{module}` is in no row"))
@@ -59,8 +56,7 @@ fn imports_point_downwards() {
 
 #[test]
 fn no_folder_has_a_circle() {
-    let mut circles = imports().circles();
-    circles.retain(|folder, _| !UNFINISHED.contains(&folder.as_str()));
+    let circles = imports().circles();
     assert!(circles.is_empty(), "{circles:#?}");
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::bus::Scope;
 use crate::gdb::{Debugger, shorten};
-use crate::parse::fault::outline::{self, Definition};
+use crate::program::syntax::{Function, Syntax};
 use crate::protocol::triage::Site;
 use crate::text::printable;
 
@@ -19,7 +19,7 @@ pub(super) async fn around(sites: &[Site], widely: bool, debugger: &Debugger, sc
     let mut files = BTreeMap::new();
     for path in sites.iter().filter_map(|site| site.file.as_deref()) {
         if let (false, Ok(source)) = (files.contains_key(path), debugger.source(path, scope).await) {
-            files.insert(path, (outline::functions(source.text()), source));
+            files.insert(path, (Syntax::new(path, source.text().into()).functions(), source));
         }
     }
     let mut wanted: VecDeque<_> =
@@ -41,7 +41,7 @@ pub(super) async fn around(sites: &[Site], widely: bool, debugger: &Debugger, sc
         }
         if let Some(function) = function.filter(|_| widely) {
             let is_near =
-                |it: &&Definition| function.calls.contains(&it.name) || it.calls.contains(&function.name);
+                |it: &&Function| function.calls.contains(&it.name) || it.calls.contains(&function.name);
             wanted.extend(functions.iter().filter(is_near).map(|it| (path, *it.lines.start(), false)));
         }
     }

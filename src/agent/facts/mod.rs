@@ -10,11 +10,12 @@ use serde_json::{Value, json};
 use super::topic::{Topic, Topics};
 use crate::bus::Scope;
 use crate::gdb::{Hold, Phase, frames};
-use crate::parse::fault::plain_name;
+use crate::program::names::plain_name;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report, Site, Trail};
 use crate::tools::{Registry, Services};
 
+const MAX_LEADS: usize = 3;
 const HOT_LINES: usize = 3;
 const MIN_HOT_PERCENT: f64 = 10.0;
 const BRIEF_LINES: usize = 6;
@@ -160,17 +161,15 @@ impl Inquiry<'_> {
         let steps = report.origin.iter().flat_map(|trail| trail.steps.iter().rev().map(|hop| &hop.site));
         let related = report.related.iter().map(|related| &related.site);
         facts.sites.extend(report.location.iter().chain(steps).chain(related).cloned());
-        // The first of the related places is the most telling.
-        let lead = report.related.first().filter(|related| related.role != "loop");
-        let root = report.origin.as_ref().and_then(|trail| trail.steps.last());
-        facts.leads.extend(root.map(|hop| &hop.site).or(lead.map(|it| &it.site)).cloned());
-        match report.kind {
-            Kind::None if self.topics.has(Topic::WrongResult) => {
-                self.trace_output(self.question, facts).await
-            }
-            Kind::ExitStatus if !report.output.is_empty() => self.trace_output("", facts).await,
-            kind if facts.leads.is_empty() => self.suspect(facts, kind == Kind::BusyLoop).await,
-            _ => {}
+        // Where it fails is no lead: the model is to look further than that.
+        let leads = report
+            .suspects
+            .iter()
+            .map(|suspect| &suspect.site)
+            .filter(|site| report.related.iter().any(|it| it.site == **site));
+        facts.leads.extend(leads.take(if report.cause.is_some() { 1 } else { MAX_LEADS }).cloned());
+        if report.kind == Kind::None && self.topics.has(Topic::WrongResult) {
+            self.trace_output(self.question, facts).await;
         }
         facts.report = Some(report).filter(|report| report.kind != Kind::None);
         true
@@ -212,7 +211,7 @@ impl Inquiry<'_> {
             facts.sites.extend(self.innermost_own(&result.data["paths"][0]["frames"]).await);
         } else {
             facts.add_unshown(&hot_lines);
-            self.suspect(facts, true).await;
+            self.suspect(facts).await;
         }
         true
     }
@@ -227,9 +226,15 @@ impl Inquiry<'_> {
         Some(Site { file: Some(place.file), line: Some(place.line), function: place.function, code: None })
     }
 
-    async fn suspect(&self, facts: &mut Facts, repeats: bool) {
+    async fn suspect(&self, facts: &mut Facts) {
         if let Some(debugger) = self.registry.services.debuggers.current() {
-            suspects::add(facts, repeats, &debugger, self.scope).await;
+            let hottest = facts.sites.first().cloned().unwrap_or_default();
+            for (step, name) in suspects::loop_steps(&hottest, &debugger, self.scope).await {
+                facts.add_unshown(&format!(
+                    "By the source alone, {step} sets `{name}`, which the loop's condition reads."
+                ));
+                facts.leads.push(step);
+            }
         }
     }
 }

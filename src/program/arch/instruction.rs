@@ -89,6 +89,18 @@ pub enum Flow {
 }
 
 impl Instruction {
+    /// One that the disassembler does not know, such as those of a new extension.
+    pub fn unknown(address: u64, length: u64) -> Self {
+        Self {
+            address,
+            length,
+            mnemonic: String::new(),
+            writes: Vec::new(),
+            flow: Flow::Next,
+            is_movable: false,
+        }
+    }
+
     pub fn end(&self) -> u64 {
         self.address + self.length
     }

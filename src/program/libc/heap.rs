@@ -47,6 +47,23 @@ pub fn block_around(base: u64, bytes: &[u8], address: u64) -> Option<u64> {
     headers.map(|at| base + (at + WORD) as u64).take_while(|&block| block <= address).last()
 }
 
+/// Whether the block that holds `address` is in the thread cache, in a bin or in the top. The fast bins are not seen.
+pub fn is_free(base: u64, length: u64, bytes: &[u8], address: u64) -> bool {
+    const MAX_CACHED: usize = 16;
+    let at = |address: u64| word(bytes, address.checked_sub(base)? as usize);
+    let Some(block) = block_around(base, bytes, address) else { return false };
+    // Since glibc 2.32 a link is mixed with its own address.
+    let next =
+        |&cached: &u64| at(cached).map(|link| if at(link).is_some() { link } else { link ^ (cached >> 12) });
+    let is_cached = |(_, head): (u64, u64)| {
+        std::iter::successors(Some(head), next).take(MAX_CACHED).any(|it| it == block)
+    };
+    let following = block - 8 + at(block - 8).map_or(0, |size| size & !FLAGS);
+    free_lists(base, bytes).into_iter().any(is_cached)
+        || following > base + length
+        || at(following).is_some_and(|header| header & PREVIOUS_IN_USE == 0)
+}
+
 /// `bytes` is the start of a heap mapping of `length` bytes at `base`.
 pub fn find_damage(base: u64, length: u64, bytes: &[u8]) -> Option<Damage> {
     let word = |at: usize| word(bytes, at);
@@ -89,6 +106,13 @@ mod tests {
     fn a_whole_heap_has_no_damage() {
         assert_eq!(find_damage(0x5000, 0x1000, &heap(&[])), None);
         assert_eq!(find_damage(0x5000, 0x1000, &heap(&[])[..0x2c0]), None);
+    }
+
+    #[test]
+    fn a_block_is_free_in_the_thread_cache_in_a_bin_and_in_the_top() {
+        let is_free = |headers, address| is_free(0x5000, 0x1000, &heap(headers), address);
+        assert!(!is_free(&[], 0x52a8) && is_free(&[], 0x5400));
+        assert!(is_free(&[(0x90, 0x52a0)], 0x52a8) && is_free(&[(0x2b8, 0x30)], 0x52a8));
     }
 
     #[test]

@@ -32,6 +32,11 @@ impl Format {
 }
 
 impl Syntax {
+    /// Whether `word` stands after a quotation mark on some line, which needs no parsing.
+    pub fn has_quoted(&self, word: &str) -> bool {
+        self.text.lines().any(|line| line.split_once('"').is_some_and(|(_, rest)| rest.contains(word)))
+    }
+
     pub fn formats(&self) -> Vec<Format> {
         let Some(tree) = self.tree(None) else { return Vec::new() };
         let literals = all_nodes(tree.root_node()).into_iter().filter(|node| node.kind() == "string_literal");

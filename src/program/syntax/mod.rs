@@ -8,6 +8,6 @@ mod tests;
 mod tree;
 
 pub use formats::Format;
-pub use outline::{Assignment, Function};
+pub use outline::{Assignment, Condition, Function, Loop};
 pub use statement::{Mention, Usage};
 pub use tree::{Syntax, grammar};

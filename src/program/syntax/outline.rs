@@ -121,6 +121,16 @@ impl Syntax {
         loops.map(|node| Loop { lines: lines_of(node), exits: exits(node) }).collect()
     }
 
+    /// What sets, inside the loop, something that its conditions read.
+    pub fn steps_of(&self, of: &Loop) -> Vec<Assignment> {
+        let is_read = |set: &Assignment| {
+            of.exits.iter().flat_map(|exit| &exit.mentions).any(|it| it.text == set.target)
+        };
+        let mut steps: Vec<_> = self.assignments(of.lines.clone()).into_iter().filter(is_read).collect();
+        steps.dedup_by_key(|step| step.line);
+        steps
+    }
+
     /// The conditions under which the function around `line` returns before it comes to that line.
     pub fn early_returns(&self, line: u32) -> Vec<Condition> {
         let Some(tree) = self.tree(Some(line)) else { return Vec::new() };

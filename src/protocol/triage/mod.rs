@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::debug::Frame;
+use super::footprint::RunCounts;
 use super::tagged::tagged;
 use crate::text::file_name;
 
@@ -49,6 +50,8 @@ pub enum Kind {
     Blocked,
     OutOfMemory,
     ExitStatus,
+    /// There is a fault, and what is at hand cannot tell which.
+    Unknown,
 }
 
 impl fmt::Display for Kind {
@@ -62,10 +65,12 @@ impl fmt::Display for Kind {
 pub struct Report {
     pub kind: Kind,
     pub summary: String,
-    /// Where the bad value came from, in one sentence, when that was traced.
+    /// In one sentence, when the evidence establishes it. It is then the first suspect.
     pub cause: Option<String>,
     /// The innermost frame in the user's own code.
     pub location: Option<Site>,
+    /// The places to change, the likeliest first.
+    pub suspects: Vec<Suspect>,
     /// The most telling first.
     pub related: Vec<Related>,
     pub facts: Vec<String>,
@@ -76,21 +81,38 @@ pub struct Report {
     pub output: Vec<String>,
     /// What would establish more.
     pub advice: Vec<String>,
+    pub runs: RunCounts,
 }
 
 impl Report {
     pub const MAX_RELATED: usize = 5;
+}
 
-    pub fn new(kind: Kind, summary: impl Into<String>) -> Self {
-        Self { kind, summary: summary.into(), ..Self::default() }
-    }
+/// How a claim is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    /// Changing only this made the failure go away.
+    Proven,
+    /// It was seen in a run.
+    Observed,
+    /// It rests on reading code.
+    Inferred,
+}
 
-    pub fn relate(&mut self, role: &str, site: Site, note: impl Into<String>) {
-        let related = Related { role: role.into(), site, note: note.into() };
-        if self.related.len() < Self::MAX_RELATED && !self.related.contains(&related) {
-            self.related.push(related);
-        }
+impl fmt::Display for Basis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suspect {
+    #[serde(flatten)]
+    pub site: Site,
+    pub basis: Basis,
+    /// What the line did, as a clause.
+    pub why: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,9 @@
 //! A report as lines of text, the same for a pane, a terminal and a model.
 
-use super::{Hop, Report, Site, Trail};
+use super::{Basis, Hop, Report, Site, Suspect, Trail};
+
+const SHOWN_SUSPECTS: usize = 5;
+const PROOF: &str = "    proven: without that write, a run does not fail";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -55,22 +58,37 @@ impl Report {
         let steps = self.origin.as_ref().map_or(&[][..], |trail| &trail.steps);
         rows.add(Tone::Headline, format!("{}: {}", self.kind, self.summary));
         self.location.iter().for_each(|site| rows.code(site));
-        if let Some(cause) = &self.cause {
-            rows.add(Tone::Cause, format!("Cause: {cause}"));
-        }
-        if let Some((root, later)) = steps.split_last() {
-            rows.details(root);
-            rows.callers(root);
-            for hop in later.iter().rev() {
-                rows.add(Tone::Plain, format!("Then {} {}.", hop.site, hop.action));
-                rows.details(hop);
+        let is_proven = self.suspects.first().is_some_and(|first| first.basis == Basis::Proven);
+        for (index, hop) in steps.iter().rev().enumerate() {
+            match (index, &self.cause) {
+                (0, Some(cause)) => rows.add(Tone::Cause, format!("Cause: {cause}")),
+                (0, None) => rows.add(Tone::Plain, format!("First {} {}.", hop.site, hop.action)),
+                _ => rows.add(Tone::Plain, format!("Then {} {}.", hop.site, hop.action)),
             }
+            rows.details(hop);
+            if index == 0 {
+                rows.callers(hop);
+                rows.0.extend(is_proven.then(|| Row { tone: Tone::Plain, text: PROOF.into() }));
+            }
+        }
+        if let Some(cause) = self.cause.as_ref().filter(|_| steps.is_empty()) {
+            rows.add(Tone::Cause, format!("Cause: {cause}"));
         }
         if let Some(trail) = self.origin.as_ref().filter(|trail| !trail.end.is_empty()) {
             rows.add(Tone::Plain, format!("Origin: {}", trail.end));
         }
+        // The stack alone makes suspects of its frames, which is no news.
+        let is_news = self.cause.is_none() && (self.origin.is_some() || !self.related.is_empty());
+        let suspects = &self.suspects[..if is_news { self.suspects.len().min(SHOWN_SUSPECTS) } else { 0 }];
+        for (number, Suspect { site, basis, why }) in (1..).zip(suspects) {
+            rows.add(Tone::Cause, format!("Suspect {number} ({basis}): {site} {why}."));
+            if !self.location.iter().chain(steps.iter().map(|hop| &hop.site)).any(|shown| shown == site) {
+                rows.code(site);
+            }
+        }
         for related in &self.related {
-            if !steps.iter().any(|hop| hop.role == related.role && hop.site == related.site) {
+            let is_step = steps.iter().any(|hop| hop.role == related.role && hop.site == related.site);
+            if !is_step && !suspects.iter().any(|it| it.site == related.site && it.why == related.note) {
                 let note =
                     if related.note.is_empty() { String::new() } else { format!(" ({})", related.note) };
                 rows.add(Tone::Cause, format!("{}: {}{note}", related.role, related.site));
@@ -86,6 +104,9 @@ impl Report {
             self.output.iter().for_each(|line| rows.add(Tone::Dim, format!("    {line}")));
         }
         self.advice.iter().for_each(|advice| rows.add(Tone::Plain, format!("Next: {advice}")));
+        if self.runs.contained > 0 || self.runs.real > 1 {
+            rows.add(Tone::Dim, format!("Runs: {} real, {} contained.", self.runs.real, self.runs.contained));
+        }
         rows.0
     }
 

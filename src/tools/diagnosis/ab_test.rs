@@ -78,10 +78,10 @@ impl std::fmt::Display for Change<'_> {
 
 impl Change<'_> {
     async fn make(&self, trial: &Trial, context: &Context) -> Result<()> {
-        let (gdb, scope) = (&trial.gdb, &context.scope);
+        let (gdb, scope) = (&trial.run.gdb, &context.scope);
         let command = match self {
             Self::Set { assignment, at } => {
-                trial.run_to(at, 0).await?;
+                trial.run_to(at).await?;
                 return gdb.evaluate(assignment, Calls::Forbidden, scope).await.map(drop);
             }
             Self::Arguments(words) => format!("set args </dev/null {words}"),

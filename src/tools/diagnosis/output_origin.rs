@@ -8,17 +8,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::bus::Cancelled;
-use crate::gdb::{Debugger, shorten};
-use crate::parse::fault::outline::{self, Format};
+use crate::gdb::shorten;
 use crate::protocol::tool::Class;
-use crate::protocol::triage::{Site, Trail};
 use crate::tools::gdb::{debugger, effect_of_move};
 use crate::tools::{Context, Effect, Output, Tool};
 use crate::triage::{self, Trial};
 
 const RUN_LIMIT: Duration = Duration::from_secs(10);
-const MAX_FILES: usize = 200;
 const SHOWN_LINE_BYTES: usize = 200;
 
 /// For a wrong result or an error message: find the line that printed it, and where the value came from.
@@ -43,28 +39,15 @@ impl Tool for OutputOrigin {
         let Some(at) = most_like(&lines, self.text.as_deref().unwrap_or_default()) else {
             bail!("The program printed nothing ({}).", ending.how);
         };
-        let printed = shorten(lines[at].trim(), SHOWN_LINE_BYTES);
-        let Some((file, format)) = printer_of(lines[at], &gdb, context).await? else {
+        let (printed, until_then) = (shorten(lines[at].trim(), SHOWN_LINE_BYTES), lines[..=at].join("\n"));
+        let Some((site, trail)) =
+            Box::pin(triage::output_origin(runner, gdb, lines[at], &until_then, scope)).await?
+        else {
             bail!("No string in the program's source fits its output \"{printed}\".");
         };
-        let code = gdb.source(&file, scope).await?.line(format.line).map(|line| line.trim().to_owned());
-        let site = Site { file: Some(file.clone()), line: Some(format.line), code, ..Site::default() };
         let mut text =
             format!("\"{printed}\" is printed at {site}.\n    {}", site.code.as_deref().unwrap_or_default());
-
-        let mut trail: Option<Trail> = None;
-        if let Some(value) = &format.value {
-            let earlier = lines[..at].iter().filter(|line| format.fit(line).is_some()).count();
-            let traced = Trial::with(runner, &gdb, RUN_LIMIT, scope, async |trial| {
-                trial.run_to(&format!("'{file}':{}", format.line), earlier).await?;
-                triage::value_origin(runner, trial.gdb.clone(), value, scope).await
-            });
-            match traced.await {
-                Ok(traced) => text += &format!("\n{}", trail.insert(traced).text()),
-                Err(error) if error.is::<Cancelled>() => return Err(error),
-                Err(error) => text += &format!("\n`{value}` was not traced: {error:#}"),
-            }
-        }
+        text.extend(trail.as_ref().map(|trail| format!("\n{}", trail.text())));
         Output::new(text, json!({"output": printed, "location": site, "origin": trail}))
     }
 }
@@ -80,15 +63,4 @@ fn most_like(lines: &[&str], text: &str) -> Option<usize> {
     let wanted = words(text);
     (0..lines.len())
         .max_by_key(|&at| (text.contains(lines[at].trim()), words(lines[at]).intersection(&wanted).count()))
-}
-
-async fn printer_of(output: &str, gdb: &Debugger, context: &Context) -> Result<Option<(String, Format)>> {
-    let mut fitting = Vec::new();
-    for file in crate::inspect::own_files(gdb, &context.scope).await?.into_iter().take(MAX_FILES) {
-        let Ok(source) = gdb.source(&file, &context.scope).await else { continue };
-        let formats = outline::formats(source.text()).into_iter();
-        fitting.extend(formats.filter_map(|format| Some((format.fit(output)?, file.clone(), format))));
-    }
-    let best = fitting.into_iter().max_by_key(|(fit, _, format)| (*fit, format.value.is_some()));
-    Ok(best.map(|(_, file, format)| (file, format)))
 }

@@ -1,6 +1,7 @@
 //! Every program in `tests/programs/faults`, in each of its builds, against what its comments expect.
 //!
 //! `FAULT` marks the lines that may be the location, and `CAUSE` those of which one must be among the related places.
+//! A stated cause must be one of those.
 
 use std::sync::Mutex;
 
@@ -54,6 +55,7 @@ impl Case {
         let program = sandbox.compile(&format!("faults/{}", self.name), &flags);
         let kind = values(&self.source, "kind").next().unwrap();
         let timeout = if ["deadlock", "busy-loop", "blocked"].contains(&kind) { "1" } else { "60" };
+        let timeout = values(&self.source, "timeout").next().unwrap_or(timeout);
         let arguments: Vec<_> = values(&self.source, "args").flat_map(str::split_whitespace).collect();
         let options = ["triage", "--json", "--origin", "--timeout", timeout];
         let mut command = sandbox.command(&[&options, target, &["--", &program], &arguments].concat());
@@ -74,6 +76,12 @@ impl Case {
                 "cause",
                 self.lines_with("CAUSE").is_empty()
                     || related.iter().any(|place| self.is_marked(place, "CAUSE")),
+            ),
+            (
+                "stated cause",
+                report["cause"].is_null()
+                    || self.lines_with("CAUSE").is_empty()
+                    || self.is_marked(&report["suspects"][0], "CAUSE"),
             ),
             ("at most five related", related.len() <= 5),
             ("words", !is_plain || values(&self.source, "says").all(|words| ran.stdout.contains(words))),

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod field;
+mod honesty;
 mod origin;
 mod subjects;
 

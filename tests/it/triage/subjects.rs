@@ -151,19 +151,6 @@ fn children_that_start_programs_at_once_are_not_made_to_crash() {
 }
 
 #[test]
-fn a_fault_behind_a_script_is_found_and_the_way_to_its_origin_is_named() {
-    require!("gdb", "gcc");
-    let sandbox = Sandbox::new();
-    let script = format!("ls | cat; {}; true", sandbox.compile("faults/null_field.c", &[]));
-    let report = report(&sandbox, &["--origin", "--", "/bin/sh", "-c", &script]);
-    assert_eq!(verdict(&report), ("null-dereference", "port_of"));
-    assert!(
-        report["origin"].is_null() && report["advice"].to_string().contains("on it directly"),
-        "{report}"
-    );
-}
-
-#[test]
 fn a_replay_opens_the_source_at_the_fault_and_cites_no_rerun() {
     require!("gdb", "gcc");
     let sandbox = Sandbox::new();

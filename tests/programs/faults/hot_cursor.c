@@ -1,6 +1,6 @@
 // kind: null-dereference
 // builds: -O0 | -O2
-// The bad pointer passes through a variable that is written a thousand times.
+// The bad pointer passes through a variable that is written three million times.
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ int main(void)
         cursor = cursor->next = calloc(1, sizeof *ring);
     cursor->next = ring;
     for (long turn = 0;; turn++) {
-        if (turn == 1000)
+        if (turn == 3000000)
             evict(ring->next);
         cursor = cursor->next;
         cursor->hits++; // FAULT

@@ -1,3 +1,0 @@
-//! Parsers. Bytes in, values out.
-
-pub mod fault;

@@ -1,0 +1,239 @@
+//! Goes back in time by running the program again: once to count, and once to stop at the last. When there is too
+//! much to count, the program skips ahead at full speed, and only the last stretch is counted.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::cursor::{Tally, word_at};
+use super::moment::{Milestone, Moment, Route, Trigger, Unreachable, Written};
+use super::runs::{Census, Counted, Runs};
+use crate::bus::Cancelled;
+use crate::gdb::Phase;
+use crate::gdb::mi::{InsertBreakpoint, Location, StopReason};
+
+/// At about 0.1 ms a hit, counting more takes longer than skipping ahead.
+const MAX_HITS: u64 = 600;
+/// How many different loops are skipped through in one search.
+const MAX_MILESTONES: usize = 3;
+const WIDENING: u64 = 16;
+
+/// How a run ended after a change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Aftermath {
+    /// `has_passed` tells that it came by the instruction that was asked about.
+    Exited {
+        status: Option<i32>,
+        has_passed: bool,
+    },
+    Faulted,
+    StillRunning,
+}
+
+impl Runs {
+    pub(super) async fn go_to(&mut self, moment: &Moment) -> Result<Tally> {
+        match self.run_to(moment, Census::Nothing).await? {
+            Counted::All(tally) => Ok(tally),
+            Counted::TooMany(_) => bail!(Unreachable::Diverged),
+        }
+    }
+
+    async fn count(
+        &mut self,
+        from: &Route,
+        triggers: &[Trigger],
+        before: &Moment,
+        cap: u64,
+    ) -> Result<Counted> {
+        self.run_to(before, Census::Firings(&from.then(triggers, 0), cap)).await
+    }
+
+    /// A start from which the last firing before `before` can be counted, and that count.
+    async fn last_firing(
+        &mut self,
+        since: Route,
+        triggers: &[Trigger],
+        before: &Moment,
+    ) -> Result<(Route, Tally)> {
+        let (mut from, mut tried) = (since.clone(), Vec::new());
+        let mut counted = self.count(&from, triggers, before, MAX_HITS).await?;
+        loop {
+            let milestone = match counted {
+                Counted::All(tally) => return Ok((from, tally)),
+                Counted::TooMany(milestone) => {
+                    milestone.filter(|it| !tried.contains(it) && tried.len() < MAX_MILESTONES)
+                }
+            };
+            let narrowed = match &milestone {
+                Some(milestone) => self.narrow(milestone, triggers, before).await,
+                None => Ok(None),
+            };
+            tried.extend(milestone);
+            (from, counted) = match narrowed {
+                Ok(Some(narrowed)) => narrowed,
+                Err(error)
+                    if error.is::<Cancelled>() || error.downcast_ref() == Some(&Unreachable::OutOfTime) =>
+                {
+                    return Err(error);
+                }
+                // The milestone is of no use, as in a library that is loaded later, so all of it is counted.
+                _ => match self.count(&from, triggers, before, u64::MAX >> 1).await? {
+                    Counted::All(tally) if tally.count > 0 || from == since => return Ok((from, tally)),
+                    _ => (since.clone(), self.count(&since, triggers, before, u64::MAX >> 1).await?),
+                },
+            };
+        }
+    }
+
+    /// Looks for the shortest stretch before `before`, in passes through `milestone`, in which a trigger fires.
+    async fn narrow(
+        &mut self,
+        milestone: &Milestone,
+        triggers: &[Trigger],
+        before: &Moment,
+    ) -> Result<Option<(Route, Counted)>> {
+        let Counted::All(passes) = self.run_to(before, Census::Passes(milestone)).await? else {
+            return Ok(None);
+        };
+        // Nothing fires after pass `empty`, and too much happens after the pass in `crowded`.
+        let (mut empty, mut step, mut crowded) = (passes.count + 1, 2, None::<(u64, Route, Counted)>);
+        loop {
+            let floor = crowded.as_ref().map_or(0, |(pass, ..)| *pass);
+            if empty - floor <= 1 {
+                return Ok(crowded.map(|(_, route, counted)| (route, counted)));
+            }
+            let pass = if floor == 0 && step < empty { empty - step } else { floor.midpoint(empty) };
+            step = step.saturating_mul(WIDENING);
+            let route = Route { skip: Some((milestone.clone(), pass)), stages: Vec::new() };
+            match self.count(&route, triggers, before, MAX_HITS).await? {
+                Counted::All(Tally { count: 0, .. }) => empty = pass,
+                // Bisecting helps only where every hit is a firing, and another loop is better skipped on its own.
+                Counted::TooMany(other)
+                    if other.as_ref() == Some(milestone) && matches!(triggers, [Trigger::Write { .. }]) =>
+                {
+                    crowded = Some((pass, route, Counted::TooMany(other)));
+                }
+                counted => return Ok(Some((route, counted))),
+            }
+        }
+    }
+
+    /// The last time before `before` that one of `triggers` fired.
+    async fn last(&mut self, triggers: &[Trigger], before: &Moment) -> Result<Option<Route>> {
+        if let Moment::Reached(route) = before {
+            // What was the last firing before a later moment is the last before this one too.
+            let mut known = route.clone();
+            if let Some(position) = known.stages.iter().rposition(|stage| stage.triggers == triggers) {
+                known.stages[position].count -= u64::from(position + 1 == route.stages.len());
+                known.stages.truncate(position + 1);
+                if known.stages[position].count > 0 {
+                    return Ok(Some(known));
+                }
+            }
+        }
+        let (from, tally) = self.last_firing(Route::default(), triggers, before).await?;
+        Ok((tally.count > 0).then(|| from.then(triggers, tally.count)))
+    }
+
+    pub(super) async fn back_to(&mut self, triggers: &[Trigger], before: &Moment) -> Result<bool> {
+        let Some(route) = self.last(triggers, before).await? else { return Ok(false) };
+        self.go_to(&Moment::Reached(route)).await.map(|_| true)
+    }
+
+    pub(super) async fn back_to_write(
+        &mut self,
+        address: u64,
+        size: u64,
+        entry: Option<Trigger>,
+    ) -> Result<Written> {
+        let (before, write) = (self.now.clone(), [Trigger::Write { address, size }]);
+        // Every function uses the same stack, so only the owner's present call is searched.
+        let since = match entry {
+            Some(entry) => self.last(&[entry], &before).await?,
+            None => None,
+        };
+        let since_entry = since.is_some();
+        let (from, tally) = self.last_firing(since.unwrap_or_default(), &write, &before).await?;
+        let route = if tally.count > 0 { from.then(&write, tally.count) } else { from };
+        let found = self
+            .stopped()
+            .number(word_at(self.shift.forth(address), size))
+            .await?
+            .map(|it| self.shift.back(it));
+        let is_after_write = matches!(&before, Moment::Reached(route) if route.ends_in_write());
+        match found.filter(|_| found != tally.new && !is_after_write) {
+            // The debug registers do not see what the kernel writes.
+            Some(bits) => {
+                let filled = route.then(&[Trigger::KernelWrite { address, size, bits }], 1);
+                self.go_to(&Moment::Reached(filled)).await.map(|_| Written::ByKernel)
+            }
+            None if tally.count == 0 => Ok(Written::Never { since_entry }),
+            None => self.go_to_write(route, tally.new).await,
+        }
+    }
+
+    /// Goes to write number `count` since the last `entry` before the present moment.
+    pub async fn go_to_nth_write(
+        &mut self,
+        address: u64,
+        size: u64,
+        entry: Trigger,
+        count: u64,
+    ) -> Result<Option<Written>> {
+        let Some(since) = self.last(&[entry], &self.now.clone()).await? else { return Ok(None) };
+        self.go_to_write(since.then(&[Trigger::Write { address, size }], count), None).await.map(Some)
+    }
+
+    async fn go_to_write(&mut self, route: Route, expected: Option<u64>) -> Result<Written> {
+        let Tally { old, new: Some(new), .. } = self.go_to(&Moment::Reached(route)).await? else {
+            bail!(Unreachable::Diverged);
+        };
+        // A stack canary, a cache key and a pointer that is mangled with either are new in every run.
+        let is_random = |expected: u64| expected >> 48 != 0 && new >> 48 != 0;
+        if expected.is_some_and(|expected| expected != new && !is_random(expected)) && self.shift.is_none() {
+            bail!(Unreachable::Diverged);
+        }
+        Ok(Written::ByProgram { old, new, is_done: true })
+    }
+
+    /// Runs to `moment`, puts `bits` at `address`, and lets the program go on for at most `limit`.
+    pub async fn experiment(
+        &mut self,
+        moment: &Moment,
+        change: (u64, u64, u64),
+        by: u64,
+        limit: Duration,
+    ) -> Result<Aftermath> {
+        let (address, size, bits) = change;
+        self.go_to(moment).await?;
+        let (stopped, shift) = (self.stopped(), self.shift);
+        stopped.number(format!("{} = {:#x}", word_at(shift.forth(address), size), shift.forth(bits))).await?;
+        let marker =
+            stopped.ask(InsertBreakpoint::temporary(Location::Address(shift.forth(by)))).await??.number;
+        self.arm_alarm().await?;
+        let deadline = self.course.deadline;
+        self.course.deadline = deadline.min(Instant::now() + limit);
+        self.now = Moment::Fault(0);
+        let mut has_passed = false;
+        let aftermath = loop {
+            match self.go_on().await {
+                Ok(Some(halt)) if self.is_fault(&halt) => break Ok(Aftermath::Faulted),
+                Ok(Some(halt)) => {
+                    has_passed |=
+                        matches!(halt.reason, StopReason::Breakpoint { number, .. } if number == marker)
+                }
+                Ok(None) => {
+                    let status =
+                        if let Phase::Exited(exit) = self.run.gdb.phase() { exit.code } else { None };
+                    break Ok(Aftermath::Exited { status, has_passed });
+                }
+                Err(error) if error.is::<Unreachable>() => {
+                    break self.run.gdb.interrupt(&self.scope).await.map(|_| Aftermath::StillRunning);
+                }
+                Err(error) => break Err(error),
+            }
+        };
+        self.course.deadline = deadline;
+        aftermath
+    }
+}

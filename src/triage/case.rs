@@ -1,0 +1,147 @@
+//! All that is known of one failure so far.
+
+use super::evidence::{Evidence, Number, Part, Thing};
+use super::failure::Failure;
+use super::past::Mark;
+use super::scene::Spot;
+use crate::program::arch::Register;
+use crate::protocol::footprint::Obstacle;
+use crate::run::timeline::Unreachable;
+
+pub struct Case {
+    pub failure: Failure,
+    /// All but the steps of the trail.
+    pub evidence: Vec<Evidence>,
+    pub trail: Option<Trail>,
+    /// What is still worth following back.
+    pub open: Vec<Question>,
+    /// Whether running again led to the same failure. `None` when nothing was run again.
+    pub is_reproduced: Option<bool>,
+    /// It ended well, and has a leak checker, which cannot work under gdb.
+    pub may_leak: bool,
+    /// The command that builds the program with a sanitizer, where that would tell more.
+    pub sanitizer_build: Option<String>,
+    /// What could not be found out.
+    pub setbacks: Vec<Setback>,
+}
+
+/// The way of a value, from where it was seen back to where it began.
+#[derive(Clone, Default)]
+pub struct Trail {
+    /// What was followed.
+    pub start: Option<(Thing, Number)>,
+    /// The newest first.
+    pub steps: Vec<Evidence>,
+    pub end: End,
+}
+
+#[derive(Clone, Default)]
+pub enum End {
+    /// The last step is where the value or the damage began.
+    #[default]
+    Origin,
+    /// The machine code does not tell where the value was before.
+    Lost,
+    TooLong,
+    NeverWritten(Thing),
+    /// The damage that was looked for is not there, or only the allocator did it.
+    NoDamageSeen,
+    NoEarlierRelease,
+    Unreachable(Unreachable),
+    /// gdb failed, in these words.
+    Failed(String),
+    /// A contained run did this instead, perhaps because of the obstacle.
+    OtherFailure(Option<Box<Failure>>, Option<Obstacle>),
+    /// No stop of another run is like the user's.
+    NoSuchStop,
+}
+
+pub enum Setback {
+    /// The subject is no program that can be started.
+    Core,
+    Attached,
+    /// There is something to follow, and no search was asked for.
+    NotAsked,
+    /// With the cause, in words that name the remedy.
+    Failed {
+        activity: &'static str,
+        error: anyhow::Error,
+    },
+    OutOfTime,
+}
+
+/// A value that is being followed back.
+#[derive(Clone)]
+pub struct Sought {
+    pub bits: u64,
+    pub size: u64,
+    pub role: Role,
+    pub holder: Holder,
+}
+
+/// What the value is used as, which tells what makes it wrong.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Pointer,
+    /// A distance from a pointer that is valid.
+    Offset,
+    Number,
+    /// The outcome of a test, whose bits may not be known.
+    Condition,
+}
+
+#[derive(Clone)]
+pub enum Holder {
+    /// `offset` is into a vector register.
+    Register { name: Register, offset: u64, spot: Spot },
+    /// It was read at `spot`, through the pointer in `base`.
+    Memory { address: u64, name: Option<String>, spot: Option<Spot>, base: Option<Register> },
+}
+
+/// Something to follow back from a moment, which is this many removes from the trail.
+#[derive(Clone)]
+pub struct Question {
+    pub mark: Mark,
+    pub depth: u32,
+    pub about: About,
+}
+
+#[derive(Clone)]
+pub enum About {
+    Value(Sought),
+    /// The condition that let this instruction run.
+    Guard(Spot),
+    /// A stale pointer, for the place that kept it.
+    Keeper(Sought),
+}
+
+impl Case {
+    pub fn new(mut failure: Failure) -> Self {
+        let (evidence, open, setbacks) = (std::mem::take(&mut failure.evidence), Vec::new(), Vec::new());
+        Self {
+            failure,
+            evidence,
+            trail: None,
+            open,
+            is_reproduced: None,
+            may_leak: false,
+            sanitizer_build: None,
+            setbacks,
+        }
+    }
+
+    pub fn steps(&self) -> &[Evidence] {
+        self.trail.as_ref().map_or(&[], |trail| &trail.steps)
+    }
+
+    /// The step at which the trail begins, if it was followed that far.
+    pub fn origin(&self) -> Option<&Evidence> {
+        self.steps().last().filter(|step| matches!(step.part, Part::Origin(_)))
+    }
+}
+
+impl Sought {
+    pub fn number(&self) -> Number {
+        Number { bits: self.bits, size: self.size, is_pointer: self.role == Role::Pointer }
+    }
+}

@@ -1,0 +1,182 @@
+//! A timeline, seen as scenes.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::probe::{Cache, GdbProbe};
+use super::scene::Scene;
+use crate::bus::Scope;
+use crate::gdb::mi::{EvaluateNumber, Request};
+use crate::program::arch::Instruction;
+use crate::protocol::footprint::Obstacle;
+use crate::run::timeline::{Moment, Timeline, Trigger, Written, word_at};
+
+/// A moment that can be gone back to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    pub moment: Moment,
+    /// At a write, the mark stands for the time just before it.
+    pub store: Option<Store>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Store {
+    pub address: u64,
+    pub size: u64,
+    pub old: Option<u64>,
+}
+
+pub struct Past {
+    pub timeline: Timeline,
+    /// Of the present moment.
+    pub scene: Scene,
+    /// The moment from which all is followed back, and where the user's innermost frame stands then.
+    pub fault: Mark,
+    pub failing_instruction: u64,
+    store: Option<Store>,
+    cache: Arc<Cache>,
+    scope: Scope,
+}
+
+pub async fn scene_of(timeline: &Timeline, cache: &Arc<Cache>, scope: &Scope) -> Result<Scene> {
+    let (gdb, thread, shift) = timeline.position();
+    Scene::take(&GdbProbe::shared(&gdb, cache, shift, scope), thread).await
+}
+
+impl Past {
+    pub fn new(timeline: Timeline, scene: Scene, cache: Arc<Cache>, scope: &Scope) -> Self {
+        let fault = Mark { moment: timeline.now(), store: None };
+        Self { timeline, scene, fault, failing_instruction: 0, store: None, cache, scope: scope.clone() }
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { moment: self.timeline.now(), store: self.store }
+    }
+
+    /// In the first run, goes on to the next fault. Gives its signal, which a panic has not, or `None` at the end.
+    pub async fn next_fault(&mut self) -> Result<Option<Option<String>>> {
+        let Some(runs) = self.timeline.runs() else { return Ok(None) };
+        let Some(halt) = Box::pin(runs.next_fault()).await? else { return Ok(None) };
+        self.arrive(None).await?;
+        self.fault = self.mark();
+        self.failing_instruction =
+            self.scene.own().map_or(self.scene.pc(), |own| self.scene.frames[own].address);
+        Ok(Some(halt.reason.signal().map(Into::into)))
+    }
+
+    /// In the first run, goes on to arrival number `count` at `address`, which must be the next.
+    pub async fn next_arrival(&mut self, address: u64, count: u64) -> Result<bool> {
+        let Some(runs) = self.timeline.runs() else { return Ok(false) };
+        let has_arrived = Box::pin(runs.next_arrival(address, count)).await?;
+        if has_arrived {
+            self.arrive(None).await?;
+        }
+        Ok(has_arrived)
+    }
+
+    /// What the present run has printed.
+    pub async fn output(&self) -> String {
+        let (gdb, ..) = self.timeline.position();
+        gdb.await_output(&self.scope).await;
+        gdb.program_output()
+    }
+
+    /// What containment has likely kept the present run from.
+    pub async fn obstacle(&mut self) -> Result<Option<Obstacle>> {
+        match self.timeline.runs() {
+            Some(runs) => runs.run.obstacle(&self.scope).await,
+            None => Ok(None),
+        }
+    }
+
+    pub async fn go_to(&mut self, mark: &Mark) -> Result<()> {
+        if *mark != self.mark() {
+            self.timeline.go_to(&mark.moment).await?;
+            self.arrive(mark.store).await?;
+        }
+        Ok(())
+    }
+
+    /// Goes to the last time before `before` that one of `triggers` fired. If none did, it goes to `before`.
+    pub async fn back_from(&mut self, before: &Mark, triggers: &[Trigger]) -> Result<bool> {
+        let has_fired = Box::pin(self.timeline.back_to(triggers, &before.moment)).await?;
+        self.arrive(before.store.filter(|_| !has_fired)).await?;
+        Ok(has_fired)
+    }
+
+    pub async fn back_to(&mut self, triggers: &[Trigger]) -> Result<bool> {
+        self.back_from(&self.mark(), triggers).await
+    }
+
+    /// Goes to just before the last write. `entry` is the call whose stack frame holds the memory.
+    pub async fn back_to_write(
+        &mut self,
+        address: u64,
+        size: u64,
+        entry: Option<Trigger>,
+    ) -> Result<Written> {
+        let written = Box::pin(self.timeline.back_to_write(address, size, entry)).await?;
+        self.arrive_at_write(address, size, written).await
+    }
+
+    /// Goes to write number `count` in the present call that `entry` began.
+    pub async fn go_to_nth_write(
+        &mut self,
+        address: u64,
+        size: u64,
+        entry: Trigger,
+        count: u64,
+    ) -> Result<Option<Written>> {
+        let Some(runs) = self.timeline.runs() else { return Ok(None) };
+        match Box::pin(runs.go_to_nth_write(address, size, entry, count)).await? {
+            Some(written) => self.arrive_at_write(address, size, written).await.map(Some),
+            None => self.arrive(self.store).await.map(|()| None),
+        }
+    }
+
+    async fn arrive_at_write(&mut self, address: u64, size: u64, written: Written) -> Result<Written> {
+        let store = match written {
+            Written::ByProgram { old, is_done, .. } => is_done.then_some(Store { address, size, old }),
+            Written::ByKernel => None,
+            Written::Never { .. } => self.store,
+        };
+        self.arrive(store).await.map(|()| written)
+    }
+
+    async fn arrive(&mut self, store: Option<Store>) -> Result<()> {
+        self.scene = scene_of(&self.timeline, &self.cache, &self.scope).await?;
+        self.store = store;
+        if let Some(store) = store {
+            self.take_back(store).await?;
+            self.scene = scene_of(&self.timeline, &self.cache, &self.scope).await?;
+        }
+        Ok(())
+    }
+
+    /// A watchpoint stops after the instruction, which may be on the next line or outside an inlined function. This
+    /// run goes no further, so it can be set back to just before.
+    async fn take_back(&self, Store { address, size, old }: Store) -> Result<()> {
+        let (gdb, _, shift) = self.timeline.position();
+        let restore = |old: u64| format!("{} = {:#x}", word_at(shift.forth(address), size), shift.forth(old));
+        let mut changes = Vec::from_iter(old.map(restore));
+        if let Some(store) = self.finished_store().await? {
+            changes.push(format!("$pc = {:#x}", shift.forth(store.address)));
+            let steps = store.writes.iter().filter_map(|write| write.to.register().zip(write.step()));
+            changes
+                .extend(steps.map(|(register, step)| format!("${register} = (long)${register} - ({step})")));
+        }
+        let changes: Vec<_> =
+            changes.into_iter().map(|change| EvaluateNumber(change).at(self.scene.at(0))).collect();
+        gdb.batch(changes, &self.scope).await?;
+        Ok(())
+    }
+
+    /// `None` within an instruction that repeats, and after a call, which writes its return address.
+    async fn finished_store(&self) -> Result<Option<Instruction>> {
+        let Some(now) = self.scene.spot(0).await? else { return Ok(None) };
+        let is_store = |instruction: &&Instruction| instruction.stores().next().is_some();
+        let before = now.code.before(self.scene.pc()).map(|position| &now.code.instructions[position]);
+        Ok(before.filter(is_store).filter(|_| !now.instruction().mnemonic.starts_with("rep")).cloned())
+    }
+}

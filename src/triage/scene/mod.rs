@@ -1,0 +1,9 @@
+//! One thread at one stop, and what can be read there without running anything.
+
+pub mod calls;
+mod frames;
+pub mod heap;
+pub mod naming;
+pub mod recall;
+
+pub use frames::{MAX_FRAMES, Scene, Spot, Stack};

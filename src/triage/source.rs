@@ -1,0 +1,60 @@
+//! What it takes to be a source of evidence, and what a source may use.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::case::Case;
+use super::failure::Debuggee;
+use super::past::Past;
+use crate::run::{Runner, Startup};
+
+/// One way of finding out.
+#[async_trait]
+pub trait Source: Sync {
+    /// What it does, for the progress line: "Tracing the bad value".
+    fn activity(&self) -> &'static str;
+
+    /// `None` when it has nothing to add to the case as that stands. It is asked again after each other source.
+    fn cost(&self, case: &Case) -> Option<Cost>;
+
+    /// Adds to the case. It is called once at most. An error ends only this source, and the report tells of it.
+    async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()>;
+}
+
+/// The cheapest come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cost {
+    /// It reads the stop and the source.
+    Reading,
+    /// It runs the program about this often, to tell whether there is a fault at all.
+    Check(u32),
+    /// It runs the program about this often, to find the cause. That is done only on request.
+    Search(u32),
+}
+
+pub struct Means<'a> {
+    /// The gdb in which the failure was seen.
+    pub debuggee: &'a Debuggee,
+    pub runner: &'a Runner,
+    /// How to start the program again. `None` for a core or an attached process.
+    pub startup: Option<Startup>,
+    /// The command that builds the program, if the user has given it.
+    pub build: Option<&'a str>,
+    /// Once a source has opened it. It stands wherever the last source left it.
+    pub past: Option<Past>,
+    /// How long the first run took.
+    pub run_time: Duration,
+    pub deadline: Instant,
+}
+
+impl Means<'_> {
+    /// Ends the reruns, or returns a recording gdb to where the person was.
+    pub async fn close(self) -> Result<()> {
+        match self.past {
+            Some(past) => past.timeline.close().await,
+            None => Ok(()),
+        }
+    }
+}
