@@ -32,6 +32,7 @@ const ASK_ACCOUNT: &str =
     r#"printf '%s\0' "$(id -u)" "$HOME" "$PWD" "$(command -v bash)"; cat /proc/self/environ 2>/dev/null; :"#;
 
 /// The way into a sandbox.
+#[derive(Clone)]
 pub struct Enclosure {
     /// The words that run a command inside. Its working folder and its own words follow them.
     pub enter: Vec<String>,

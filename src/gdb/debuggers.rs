@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use futures::future::join_all;
+use anyhow::{Context, Result, ensure};
+use futures::future::{BoxFuture, join_all};
 use tokio::sync::watch;
 
 use super::lifecycle::Blueprint;
 use super::mi::Exit;
-use super::placement::{Need, Placement, Route};
+use super::placement::{Need, Placement};
 use super::stop_report::{self, StopReport};
 use super::transport::tmux::SessionGone;
 use super::{Debugger, Hold, Move, Phase, frames, lock};
@@ -118,8 +118,9 @@ impl Debuggers {
     /// Replaces the shared debugger if it is not what is needed.
     async fn shared_as(&self, need: Option<Need>, scope: &Scope) -> Result<Arc<Debugger>> {
         let _starting = scope.cancellable(self.starting.lock()).await?;
-        if let Some(debugger) =
-            self.current().filter(|it| need.is_none_or(|need| need == it.placement.need()))
+        if let Some(debugger) = self
+            .current()
+            .filter(|it| need.is_none_or(|need| need == it.placement.need() && !it.is_contained()))
         {
             return Ok(debugger);
         }
@@ -183,12 +184,32 @@ impl Debuggers {
 
     /// The same, where gdb or its gdbserver runs in a sandbox on the current target.
     pub async fn private_inside(&self, sandbox: &Executor, scope: &Scope) -> Result<Arc<Debugger>> {
-        let mut placement = self.place(Need::default(), scope).await?;
-        placement.target = sandbox.clone();
-        if placement.route == Route::Native {
-            placement.launch.machine = sandbox.clone();
+        self.start(self.place(Need::default(), scope).await?.moved_to(sandbox), false, None, scope).await
+    }
+
+    /// Replaces the shared gdb by one on `target`, which is the current target or a sandbox on it. The new one gets the
+    /// program and the breakpoints of `old`, once `prepare` has readied it.
+    pub async fn move_shared(
+        &self,
+        old: &Debugger,
+        target: &Executor,
+        prepare: impl FnOnce(Arc<Debugger>) -> BoxFuture<'static, Result<()>>,
+        scope: &Scope,
+    ) -> Result<Arc<Debugger>> {
+        let _loading = scope.cancellable(self.loading.lock()).await?;
+        let _starting = scope.cancellable(self.starting.lock()).await?;
+        let subject = old.subject().context("No program is loaded.")?;
+        let placement = self.place(Need::default(), scope).await?.moved_to(target);
+        old.close().await;
+        let new = self.start(placement, true, None, scope).await?;
+        prepare(new.clone()).await?;
+        Box::pin(self.share(new.clone()).load(&subject, scope)).await?;
+        lock(&new.program).is_users_choice = old.is_users_choice();
+        for observer in self.observers() {
+            observer.loaded(&new, scope).await?;
+            observer.replaced(old, &new, scope).await;
         }
-        self.start(placement, false, None, scope).await
+        Ok(new)
     }
 
     async fn place(&self, need: Need, scope: &Scope) -> Result<Placement> {

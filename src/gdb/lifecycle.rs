@@ -276,7 +276,7 @@ async fn open(
         Preference::Auto => !is_needless,
         Preference::Tmux | Preference::Gdbserver => true,
     };
-    if is_shared && wants_tmux {
+    if is_shared && wants_tmux && placement.target.enclosure().is_none() {
         let why_not = match placement.has_tmux {
             true => {
                 match transport::tmux::start(launch, settings.gdb.timeouts.grace_seconds.0, scope).await {

@@ -139,6 +139,15 @@ impl Placement {
         bail!(missing(named, host, "gdb-multiarch"))
     }
 
+    /// The same gdb, where `target` is another view of the same machine.
+    pub fn moved_to(mut self, target: &Executor) -> Self {
+        self.target = target.clone();
+        if self.route == Route::Native {
+            self.launch.machine = target.clone();
+        }
+        self
+    }
+
     pub fn need(&self) -> Need {
         Need { sudo: self.sudo, is_stub: self.route == Route::Stub, architecture: self.architecture }
     }

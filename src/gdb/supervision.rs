@@ -24,6 +24,11 @@ impl Debugger {
         }
     }
 
+    /// Whether its program runs in a sandbox.
+    pub fn is_contained(&self) -> bool {
+        self.target().enclosure().is_some()
+    }
+
     /// Whether gdb runs beside the program, and not behind gdbserver or a stub.
     pub fn is_native(&self) -> bool {
         self.placement.route == Route::Native

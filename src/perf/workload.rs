@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::install::Install;
 use super::spared::{SPARE, Spared};
 use crate::bus::Scope;
-use crate::exec::{Command, Executor, nonce, quote, shell_line};
+use crate::exec::{Command, Enclosure, Executor, nonce, quote, shell_line};
 use crate::protocol::invocation::Invocation;
 use crate::protocol::wire::Status;
 use crate::text::{head_and_tail, printable};
@@ -32,6 +32,8 @@ pub struct Job {
     pub sudo: bool,
     /// A program that outlasts the time is ended. Otherwise it is only measured no further.
     pub ends_program: bool,
+    /// Where a `Workload::Program` runs, if it is contained. perf stays outside, and follows it in.
+    pub enclosure: Option<Enclosure>,
 }
 
 /// The file whose appearance shows that perf has begun.
@@ -87,7 +89,16 @@ impl Job {
                 let run = executor.resolve(&run, self.sudo, scope).await?;
                 (cwd, input) = (run.cwd.clone(), run.stdin.clone().unwrap_or(input));
                 perf.push("--".into());
-                if run.env.is_empty() {
+                if let Some(Enclosure { enter, .. }) = &self.enclosure {
+                    // The input is opened inside, where it is still as the real run found it.
+                    input = "/dev/null".into();
+                    perf.extend(enter.iter().cloned().chain([
+                        "/".into(),
+                        "sh".into(),
+                        "-c".into(),
+                        shell_line(&run),
+                    ]));
+                } else if run.env.is_empty() {
                     perf.extend(std::iter::once(run.program).chain(run.args));
                 } else {
                     // The variables are for the program, and could derail perf.
@@ -98,7 +109,10 @@ impl Job {
             Workload::Shell(command) => perf.extend(["--", "sh", "-c", command].map(String::from)),
             Workload::Process(pid) => perf.extend(["-p".into(), pid.to_string()]),
         }
-        let typed: Vec<_> = perf.iter().map(|word| quote(word).into_owned()).collect();
+        let mut typed: Vec<_> = perf.iter().map(|word| quote(word).into_owned()).collect();
+        if let Some(at) = perf.iter().position(|word| word == "--").filter(|_| self.enclosure.is_some()) {
+            typed.splice(at + 1.., [format!("{} (contained)", self.workload)]);
+        }
         let program_at = perf.iter().position(|word| word == "--").filter(|_| !self.ends_program);
         if let Some(at) = program_at {
             perf.splice(at + 1..=at, ["sh", "-c", SPARE, "sh"].map(String::from));

@@ -1,6 +1,6 @@
 //! A program in a gdb of its own.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 
@@ -10,6 +10,9 @@ use crate::bus::Scope;
 use crate::gdb::mi::ListThreadGroups;
 use crate::gdb::{Debugger, Phase};
 use crate::protocol::footprint::Obstacle;
+
+/// Kept by a shared gdb that runs inside it.
+pub(super) type SharedSandbox = OnceLock<Sandbox>;
 
 /// The program is loaded and not yet started. If it is contained, each start begins with fresh files.
 pub struct Run {
@@ -24,17 +27,10 @@ impl Run {
 
     /// What is likely to have got in the way of the last start.
     pub async fn obstacle(&self, scope: &Scope) -> Result<Option<Obstacle>> {
-        let Some(sandbox) = &self.sandbox else { return Ok(None) };
-        let signal = match self.gdb.phase() {
-            Phase::Stopped(halt) => halt.stop.signal.clone(),
-            Phase::Exited(exit) => exit.signal,
-            _ => None,
-        };
-        if signal.as_deref() == Some("SIGXCPU") {
-            return Ok(Some(Obstacle::Time));
+        match &self.sandbox {
+            Some(sandbox) => obstacle(&self.gdb, sandbox, scope).await,
+            None => Ok(None),
         }
-        self.gdb.await_output(scope).await;
-        sandbox.obstacle(&self.gdb.program_output(), scope).await
     }
 
     /// Adds the obstacle to an error, so that it is not taken for the program's own fault.
@@ -62,7 +58,7 @@ impl Run {
 
 /// Leaves a real run to finish by itself, also after backtrail has ended. What it prints after that is dropped.
 pub async fn let_go(gdb: &Debugger, scope: &Scope) -> Result<()> {
-    ensure!(gdb.target().enclosure().is_none(), "A contained run cannot outlive its sandbox.");
+    ensure!(!gdb.is_contained(), "A contained run cannot outlive its sandbox.");
     let scope = &scope.lasting();
     gdb.interrupt(scope).await?;
     watch::abandon(gdb, scope).await;
@@ -71,4 +67,25 @@ pub async fn let_go(gdb: &Debugger, scope: &Scope) -> Result<()> {
         let _ = gdb.console(&format!("detach inferiors {}", group.id), scope).await;
     }
     Ok(())
+}
+
+async fn obstacle(gdb: &Debugger, sandbox: &Sandbox, scope: &Scope) -> Result<Option<Obstacle>> {
+    let signal = match gdb.phase() {
+        Phase::Stopped(halt) => halt.stop.signal.clone(),
+        Phase::Exited(exit) => exit.signal,
+        _ => None,
+    };
+    if signal.as_deref() == Some("SIGXCPU") {
+        return Ok(Some(Obstacle::Time));
+    }
+    gdb.await_output(scope).await;
+    sandbox.obstacle(&gdb.program_output(), scope).await
+}
+
+/// Like `Run::obstacle`, for the shared gdb.
+pub async fn obstacle_of_shared(gdb: &Debugger, scope: &Scope) -> Result<Option<Obstacle>> {
+    match gdb.extension::<SharedSandbox>().get() {
+        Some(sandbox) => obstacle(gdb, sandbox, scope).await,
+        None => Ok(None),
+    }
 }

@@ -10,12 +10,13 @@ mod real_runs;
 mod runner;
 mod sandbox;
 mod scratch;
+mod shared;
 mod startup;
 pub mod timeline;
 mod watch;
 
 pub use cannot_contain::CannotContain;
-pub use debugged::{Run, let_go};
+pub use debugged::{Run, let_go, obstacle_of_shared};
 pub use runner::{Consent, Runner};
 pub use sandbox::Sandbox;
 pub use scratch::Scratch;

@@ -56,6 +56,9 @@ impl RealRuns {
     /// Counts and watches the starts of what `gdb` has loaded. What cannot be watched still runs, and its footprint
     /// says so.
     pub async fn follow(&self, gdb: &Arc<Debugger>, scope: &Scope) -> Result<()> {
+        if gdb.is_contained() {
+            return Ok(());
+        }
         let is_program = matches!(gdb.subject(), Some(Subject::Program(_)));
         let Some(invocation) = gdb.invocation().filter(|_| is_program) else {
             if gdb.count_starts(None).is_some() {

@@ -1,7 +1,8 @@
 //! Decides whether a run is real or contained, and starts it.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, bail};
 
@@ -29,10 +30,12 @@ pub trait Consent: Send + Sync {
 
 pub struct Runner {
     debuggers: Arc<Debuggers>,
-    targets: Arc<Targets>,
+    pub(super) targets: Arc<Targets>,
     settings: Arc<Settings>,
-    real_runs: Arc<RealRuns>,
-    contained_starts: Arc<AtomicU32>,
+    pub(super) real_runs: Arc<RealRuns>,
+    /// The targets that have been seen to contain a run.
+    pub(super) able_targets: Mutex<HashSet<String>>,
+    pub(super) contained_starts: Arc<AtomicU32>,
     consent: OnceLock<Arc<dyn Consent>>,
 }
 
@@ -57,6 +60,7 @@ impl Runner {
             targets,
             settings,
             real_runs,
+            able_targets: Mutex::default(),
             contained_starts: Arc::default(),
             consent: OnceLock::new(),
         }
@@ -138,9 +142,8 @@ impl Runner {
     /// A gdb inside `sandbox`, which must have no other.
     pub async fn debug_in(&self, sandbox: &Sandbox, invocation: &Invocation, scope: &Scope) -> Result<Run> {
         let gdb = self.debuggers.private_inside(sandbox.target(), scope).await?;
-        gdb.count_starts(Some(self.contained_starts.clone()));
         let prepare = async {
-            gdb.use_terminal(sandbox.admit_terminal(&gdb.terminal_path(), scope).await?, scope).await?;
+            settle_in(sandbox, &gdb, self.contained_starts.clone(), scope).await?;
             gdb.load(&Subject::Program(invocation.clone()), scope).await
         };
         ready(Box::pin(prepare).await, gdb, Some(sandbox.clone())).await
@@ -160,6 +163,24 @@ impl Runner {
             _ => sandbox.obstacle(&(output.stdout_text() + output.stderr_text()), scope).await?,
         };
         Ok(Ran { output, obstacle })
+    }
+
+    /// Counts a start that the caller makes by itself, and gives the sandbox to make it in. It gives none for the first
+    /// run, for one that the user `has_asked` for, and where `debug_again` would be real.
+    pub async fn admit(
+        &self,
+        invocation: &Invocation,
+        has_asked: bool,
+        scope: &Scope,
+    ) -> Result<Option<Sandbox>> {
+        let located = self.locate(invocation, scope).await?;
+        let sandbox = match has_asked || !located.real.has_happened() {
+            true => None,
+            false => self.sandbox_or_consent(&located, scope).await?,
+        };
+        let starts = if sandbox.is_some() { &self.contained_starts } else { &located.real.starts };
+        starts.fetch_add(1, Ordering::Relaxed);
+        Ok(sandbox)
     }
 
     /// A sandbox that shows the files as the real run of `invocation` found them.
@@ -217,6 +238,17 @@ impl Located {
     fn is_asked_for(&self, scope: &Scope) -> bool {
         scope.origin.actor == Actor::User || !self.real.has_happened()
     }
+}
+
+/// Readies a gdb that was started in `sandbox` for its load.
+pub(super) async fn settle_in(
+    sandbox: &Sandbox,
+    gdb: &Debugger,
+    starts: Arc<AtomicU32>,
+    scope: &Scope,
+) -> Result<()> {
+    gdb.count_starts(Some(starts));
+    gdb.use_terminal(sandbox.admit_terminal(&gdb.terminal_path(), scope).await?, scope).await
 }
 
 async fn ready(prepared: Result<()>, gdb: Arc<Debugger>, sandbox: Option<Sandbox>) -> Result<Run> {

@@ -1,5 +1,6 @@
 //! Talks to the shell on the target that owns a sandbox's namespaces.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -22,7 +23,7 @@ pub struct Refused(pub String);
 
 /// Dropping it ends its input, and so the sandbox. The same happens when backtrail is killed.
 pub struct Keeper {
-    pipes: Mutex<(Writer, BufReader<Reader>)>,
+    pipes: Arc<Mutex<(Writer, BufReader<Reader>)>>,
     control: Control,
 }
 
@@ -30,7 +31,7 @@ impl Keeper {
     pub async fn start(target: &Executor, is_privileged: bool, scope: &Scope) -> Result<Self> {
         let command = Command::script(START, if is_privileged { &[] } else { &["-U", "-r"] }).quiet();
         let Process { stdin, stdout, control } = Box::pin(target.spawn(command, scope)).await?;
-        Ok(Self { pipes: Mutex::new((stdin, BufReader::new(stdout))), control })
+        Ok(Self { pipes: Arc::new(Mutex::new((stdin, BufReader::new(stdout)))), control })
     }
 
     pub fn pid(&self) -> u32 {
@@ -39,16 +40,19 @@ impl Keeper {
 
     /// Runs shell code that answers with one line.
     pub async fn ask(&self, code: &str, scope: &Scope) -> Result<String> {
-        let exchange = async {
-            let (input, output) = &mut *self.pipes.lock().await;
+        let (pipes, code) = (self.pipes.clone(), format!("{code}\n"));
+        let exchange = async move {
+            let (input, output) = &mut *pipes.lock().await;
             // A keeper that has ended shows as the end of its output.
-            let _ = input.write_all(format!("{code}\n").as_bytes()).await;
+            let _ = input.write_all(code.as_bytes()).await;
             let _ = input.flush().await;
             let mut line = String::new();
             let _ = output.read_line(&mut line).await;
             line
         };
-        let Ok(line) = scope.cancellable(tokio::time::timeout(ANSWER_TIMEOUT, exchange)).await? else {
+        // It goes on after a cancel, so that the next question does not get this answer.
+        let exchange = tokio::spawn(tokio::time::timeout(ANSWER_TIMEOUT, exchange));
+        let Ok(line) = scope.cancellable(exchange).await?? else {
             bail!(Refused(format!("the sandbox gave no answer in {} s", ANSWER_TIMEOUT.as_secs())));
         };
         if !["", "failed"].contains(&line.trim()) {

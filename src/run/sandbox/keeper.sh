@@ -80,6 +80,12 @@ reset_files() {
     unmount_layers && rm -rf "/sys/${current:?}" && with_loose_entries rm -rf && mount_layers
 }
 
+# An overlay remembers what it has seen below, so only a new one shows a file that was replaced there.
+expire_files() {
+    read -r current _ kept </sys/state
+    echo "$current none $kept" >/sys/state
+}
+
 keep_files() {
     is_unchanged && return
     unmount_layers && rm -rf /sys/top && mkdir /sys/top && chmod "$top_mode" /sys/top || return

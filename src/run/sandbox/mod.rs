@@ -112,6 +112,11 @@ impl Sandbox {
             .map(drop)
     }
 
+    /// Has the next reset show what has changed outside since the last, such as a program that was rebuilt.
+    pub(super) async fn expire(&self, scope: &Scope) -> Result<()> {
+        self.0.keeper.ask("answer expire_files", scope).await.map(drop)
+    }
+
     /// Lets a terminal of the target show inside, and gives its path there.
     pub(super) async fn admit_terminal(&self, path: &str, scope: &Scope) -> Result<&'static str> {
         let admitted = self.0.keeper.ask(&format!("answer admit_terminal {}", quote(path)), scope).await;

@@ -11,7 +11,6 @@ import _thread
 import os
 import signal
 import time
-from typing import Any
 
 import gdb
 
@@ -178,7 +177,7 @@ def admit(gap: str) -> None:
             os.unlink(run.record.journal.name)
 
 
-def on_resume(_: Any) -> None:
+def on_resume(_: object) -> None:
     """gdb tells of a resume before it inserts the breakpoints, and also when a thread or a child is born."""
     global run
     inferiors = [inferior for inferior in gdb.inferiors() if inferior.pid]

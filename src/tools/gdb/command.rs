@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::common::{debugger_to_look, effect_of_real_move, report_stop, with_remedy};
+use super::common::{debugger_to_look, report_stop, with_remedy};
+use super::restart::{effect_of_real_move, effect_of_start, place_start, remember_set_up, with_containment};
 use crate::gdb::classify::{self, Shape};
 use crate::gdb::mi::{Refusal, RefusalKind};
 use crate::gdb::{Calls, breakpoints};
@@ -51,6 +52,12 @@ pub struct SendCommand {
     command: String,
 }
 
+impl SendCommand {
+    fn has(&self, shape: Shape) -> bool {
+        self.command.lines().any(|line| classify::shape(line) == shape)
+    }
+}
+
 impl Tool for SendCommand {
     const NAME: &'static str = "gdb_send_command";
     const CLASS: Class = Class::Write;
@@ -61,21 +68,28 @@ impl Tool for SendCommand {
         if class != Class::Observe {
             return Ok(Some(usual));
         }
-        let has = |shape: Shape| self.command.lines().any(|line| classify::shape(line) == shape);
-        let restarts = has(Shape::Motion { restarts: true });
-        let moves = restarts || has(Shape::Motion { restarts: false });
-        let start = if moves { effect_of_real_move(restarts, context).await? } else { None };
-        let end = if restarts || has(Shape::Quit) { restraint::ending_a_run(context).await } else { None };
+        let restarts = self.has(Shape::Motion { restarts: true });
+        let start = match (restarts, self.has(Shape::Motion { restarts: false })) {
+            (true, _) => effect_of_start(true, false, context).await?,
+            (_, true) => effect_of_real_move(false, context).await?,
+            _ => None,
+        };
+        let end = if restarts || self.has(Shape::Quit) { restraint::ending_a_run(context).await } else { None };
         Ok(end.or(start).or_else(|| restraint::holding_a_process(&self.command, context)).or(Some(usual)))
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
         let services = &context.services;
-        let debugger = services.debuggers.shared_with(services.subject.as_ref(), &context.scope).await?;
+        let mut debugger = services.debuggers.shared_with(services.subject.as_ref(), &context.scope).await?;
+        let restarts = self.has(Shape::Motion { restarts: true });
+        if restarts {
+            debugger = place_start(debugger, true, false, context).await?;
+        }
         debugger.begin_look(&context.scope).await?;
         let calls =
             if classify::command(&self.command) == Class::Write { Calls::Allowed } else { Calls::Forbidden };
         let executed = debugger.execute(&self.command, calls, &context.scope).await.map_err(with_remedy)?;
+        remember_set_up(&debugger, &self.command);
         let output = text::printable(executed.output.trim_end());
         if !executed.resumed {
             return Output::new(
@@ -85,9 +99,7 @@ impl Tool for SendCommand {
         }
         let report = report_stop(&debugger, None, context).await?;
         let is_script = classify::shape(&self.command) == Shape::Script;
-        Output::new(
-            if is_script { format!("{output}\n{report}").trim().into() } else { report.to_string() },
-            report,
-        )
+        let text = if is_script { format!("{output}\n{report}").trim().into() } else { report.to_string() };
+        Ok(with_containment(Output::new(text, report)?, restarts, &debugger, context).await)
     }
 }

@@ -143,30 +143,3 @@ pub async fn effect_of_move(restarts: bool, context: &Context) -> Result<Option<
     };
     Ok(Some(Effect::new(Class::Write, action)))
 }
-
-/// Like `effect_of_move`, for a call that starts the program on the shared gdb, where no run is contained. After the
-/// one run that the user asked for, that is a write too, unless the last run changed nothing.
-pub async fn effect_of_real_move(restarts: bool, context: &Context) -> Result<Option<Effect>> {
-    if let Some(effect) = effect_of_move(restarts, context).await? {
-        return Ok(Some(effect));
-    }
-    let Context { services, scope } = context;
-    let invocation =
-        match (services.debuggers.current().filter(|it| it.subject().is_some()), &services.subject) {
-            (Some(gdb), _) if restarts || matches!(gdb.phase(), Phase::Ready) => {
-                let is_foreign = matches!(gdb.hold(), Some(Hold::Attached | Hold::Stub | Hold::Core));
-                gdb.invocation().filter(|_| !is_foreign && matches!(gdb.subject(), Some(Subject::Program(_))))
-            }
-            (None, Some(Subject::Program(named))) => Some(named.clone()),
-            _ => None,
-        };
-    let Some(invocation) = invocation else { return Ok(None) };
-    if services.runner.is_asked_for(&invocation, scope).await {
-        return Ok(None);
-    }
-    let footprint = services.runner.footprint(&invocation, scope).await?;
-    let action = format!(
-        "run {invocation} again for real, after a run that {footprint}; triage and value_origin need no real run"
-    );
-    Ok((!footprint.is_harmless()).then(|| Effect::new(Class::Write, action)))
-}

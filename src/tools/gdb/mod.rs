@@ -4,9 +4,11 @@ mod command;
 mod common;
 mod inspect;
 mod motion;
+mod restart;
 mod session;
 
-pub(super) use common::{debugger, effect_of_move, effect_of_real_move, is_same_program, with_remedy};
+pub(super) use common::{debugger, effect_of_move, is_same_program, with_remedy};
+pub(super) use restart::effect_of_real_move;
 
 use super::Catalog;
 

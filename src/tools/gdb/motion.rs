@@ -4,9 +4,8 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{
-    debugger, effect_of_real_move, report_stop, reported, reported_look, time_limit, with_remedy,
-};
+use super::common::{debugger, report_stop, reported, reported_look, time_limit, with_remedy};
+use super::restart::{effect_of_start, place_start, with_containment};
 use crate::gdb::{Hold, Move, Phase, StopReport};
 use crate::protocol::subject::Subject;
 use crate::protocol::tool::Class;
@@ -17,6 +16,8 @@ use crate::tools::{Context, Effect, Output, Tool, restraint};
 pub struct Run {
     /// Seconds to wait.
     timeout: Option<f64>,
+    /// Outside the sandbox that repeated runs get.
+    real: Option<bool>,
 }
 
 /// Continue to the next stop.
@@ -39,40 +40,41 @@ pub struct Next {}
 pub struct Finish {}
 
 macro_rules! moving_tool {
-    ($tool:ident, $name:literal $(, $timeout:ident)?) => {
+    ($tool:ident, $name:literal $(, $timeout:ident $(, $real:ident)?)?) => {
         impl Tool for $tool {
             const NAME: &'static str = $name;
             const CLASS: Class = Class::Observe;
 
             async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
-                effect(Move::$tool, context).await
+                effect(Move::$tool, None$($(.or(self.$real))?)? == Some(true), context).await
             }
 
             async fn run(self, context: &Context) -> Result<Output> {
-                make(Move::$tool, None$(.or(self.$timeout))?, context).await
+                make(Move::$tool, None$(.or(self.$timeout))?, None$($(.or(self.$real))?)? == Some(true), context).await
             }
         }
     };
 }
 
-moving_tool!(Run, "gdb_run", timeout);
+moving_tool!(Run, "gdb_run", timeout, real);
 moving_tool!(Continue, "gdb_continue", timeout);
 moving_tool!(Step, "gdb_step");
 moving_tool!(Next, "gdb_next");
 moving_tool!(Finish, "gdb_finish");
 
-async fn effect(motion: Move, context: &Context) -> Result<Option<Effect>> {
+async fn effect(motion: Move, is_real: bool, context: &Context) -> Result<Option<Effect>> {
     let harm = match motion {
         Move::Run => restraint::ending_a_run(context).await,
         Move::Continue => None,
         step => restraint::holding_a_process(&format!("{step:?}").to_lowercase(), context),
     };
-    Ok(harm.or(effect_of_real_move(motion == Move::Run, context).await?))
+    Ok(harm.or(effect_of_start(motion == Move::Run, is_real, context).await?))
 }
 
-async fn make(motion: Move, seconds: Option<f64>, context: &Context) -> Result<Output> {
+async fn make(motion: Move, seconds: Option<f64>, is_real: bool, context: &Context) -> Result<Output> {
     time_limit(seconds, context)?;
-    let debugger = debugger(context).await?;
+    let debugger = place_start(debugger(context).await?, motion == Move::Run, is_real, context).await?;
+    let starts = motion == Move::Run || matches!(debugger.phase(), Phase::Ready);
     let continues = motion == Move::Continue
         || motion == Move::Run && debugger.hold() != Some(Hold::Started) && !debugger.is_simulated();
     if !continues {
@@ -88,7 +90,7 @@ async fn make(motion: Move, seconds: Option<f64>, context: &Context) -> Result<O
     }
     let report = report_stop(&debugger, seconds, context).await?;
     debugger.take_unseen_stop();
-    reported(&report)
+    Ok(with_containment(reported(&report)?, starts, &debugger, context).await)
 }
 
 /// Stop the running program and show where it is.

@@ -12,6 +12,7 @@ use crate::perf::account::USUAL_LIMIT;
 use crate::perf::{CallGraph, Job, Recording, Spared, Workload, stat};
 use crate::protocol::prompt::{Prompt, Reply};
 use crate::protocol::tool::Class;
+use crate::run::Sandbox;
 use crate::tools::commands::writes;
 use crate::tools::drastic;
 use crate::tools::target_file::TargetFile;
@@ -44,7 +45,20 @@ impl Watched {
         let is_as_named = is_subject && cwd.is_none() && !sudo;
         // Only the user's own limit may end a program halfway through its work.
         let ends_program = self.duration.is_some() && !context.is_models();
-        Ok((Job { workload, cwd, seconds: self.duration, sudo, ends_program }, is_as_named))
+        Ok((Job { workload, cwd, seconds: self.duration, sudo, ends_program, enclosure: None }, is_as_named))
+    }
+
+    /// After the one real run, a model's measurements of the user's program are contained. Keep the sandbox until the
+    /// job is done.
+    async fn start(&self, context: &Context) -> Result<(Job, Option<Sandbox>)> {
+        let (job, is_as_named) = self.job(context).await?;
+        let (runner, scope) = (&context.services.runner, &context.scope);
+        let sandbox = match &job.workload {
+            Workload::Program(run) if is_as_named => runner.admit(run, !context.is_models(), scope).await?,
+            _ => None,
+        };
+        let enclosure = sandbox.as_ref().and_then(|sandbox| sandbox.target().enclosure()).cloned();
+        Ok((Job { ends_program: job.ends_program || sandbox.is_some(), enclosure, ..job }, sandbox))
     }
 
     async fn effect(&self, verb: &str, context: &Context) -> Result<Effect> {
@@ -78,11 +92,13 @@ impl Tool for Stat {
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
-        let ((job, _), executor) = (self.watched.job(context).await?, context.services.targets.current());
+        let ((job, sandbox), executor) =
+            (self.watched.start(context).await?, context.services.targets.current());
         let measure = stat::run(&job, given(&self.events), &executor, &context.scope);
         let stat = subject::while_running(&job.workload, context, measure).await?;
         let fate = offer_to_end(stat.spared.as_ref(), context).await?;
-        Output::new(format!("{stat}{fate}"), stat)
+        let contained = containment_note(sandbox, &stat.to_string(), context).await?;
+        Output::new(format!("{stat}{fate}{contained}"), stat)
     }
 }
 
@@ -117,7 +133,7 @@ impl Tool for Record {
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
-        let (job, _) = self.watched.job(context).await?;
+        let (job, sandbox) = self.watched.start(context).await?;
         let output = given(&self.output).map(String::from);
         let recording = Recording {
             job,
@@ -133,8 +149,20 @@ impl Tool for Record {
         data["exit_code"] = json!(recorded.exit_code);
         data["running_pids"] = json!(recorded.spared.as_ref().map_or(&[][..], Spared::pids));
         let fate = offer_to_end(recorded.spared.as_ref(), context).await?;
-        Output::new(format!("{}{fate}\n{text}\nFile: {}", recorded.how, recorded.loaded.path), data)
+        let contained = containment_note(sandbox, &recorded.how, context).await?;
+        Output::new(
+            format!("{}{fate}{contained}\n{text}\nFile: {}", recorded.how, recorded.loaded.path),
+            data,
+        )
     }
+}
+
+async fn containment_note(sandbox: Option<Sandbox>, said: &str, context: &Context) -> Result<String> {
+    let Some(sandbox) = sandbox else { return Ok(String::new()) };
+    Ok(match sandbox.obstacle(said, &context.scope).await? {
+        Some(obstacle) => format!("\nThis run was contained, and {obstacle}."),
+        None => "\nThis run was contained.".into(),
+    })
 }
 
 /// With nobody to ask, the program is left to finish. Gives a line for the result if the user has ended it.

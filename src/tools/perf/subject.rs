@@ -60,7 +60,8 @@ pub(super) async fn choose(
 
 /// The subject's process, if gdb has it under way. A second copy could not have its port or its window.
 fn running_under_gdb(subject: Option<&Subject>, context: &Context) -> Option<u32> {
-    let debugger = context.services.debuggers.current()?;
+    // In a sandbox, the process has an id that means another process outside.
+    let debugger = context.services.debuggers.current().filter(|it| !it.is_contained())?;
     let is_under_way = match debugger.phase() {
         Phase::Stopped(halt) => is_pause(&halt.reason),
         phase => phase.is_running(),

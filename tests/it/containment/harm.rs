@@ -52,7 +52,9 @@ fn no_call_of_the_model_runs_the_ledger_again() {
     let calls = [
         ("value_origin", json!({"expr": "branch.rate"})),
         ("triage", json!({"private": true})),
+        ("gdb_break", json!({"location": "appends.c:13"})),
         ("gdb_run", json!({})),
+        ("gdb_run", json!({"real": true})),
         ("gdb_send_command", json!({"command": "start"})),
         ("gdb_start_session_run", json!({"binary": program})),
         ("gdb_continue", json!({})),
@@ -64,10 +66,62 @@ fn no_call_of_the_model_runs_the_ledger_again() {
     place.ask(&model, &[], &[&program]);
     assert_eq!(place.read("ledger.txt"), "charged 100\n");
     let said = model.requests().last().unwrap().to_string();
-    assert!(said.contains("again for real, after a run that created"), "{said}");
+    assert!(
+        said.contains("This run is contained") && said.contains("again for real, after a run that created"),
+        "{said}"
+    );
     let results = place.events("tool.finished");
     assert!(
         results.last().unwrap()["text"].as_str().unwrap().contains(&cause_in("appends.c")),
         "{results:?}"
     );
+}
+
+#[test]
+fn a_models_restart_keeps_its_breakpoints_and_sees_a_rebuilt_program() {
+    let Some(place) = Place::new(false, super::OTHER_USER) else { return };
+    let (program, source) =
+        (place.home.compile("harm/appends.c", &[]), crate::parts::source("harm/appends.c"));
+    place.home.write("new.c", std::fs::read_to_string(source).unwrap().replace("rate = 3", "rate = 44"));
+    let calls = [
+        ("gdb_break", json!({"location": "main"})),
+        ("gdb_send_command", json!({"command": "set output-radix 16"})),
+        ("gdb_run", json!({})),
+        ("linux_run_command", json!({"command": format!("gcc -g new.c -o {program}")})),
+        ("gdb_run", json!({})),
+        ("gdb_send_command", json!({"command": "print usual_rate"})),
+        ("gdb_continue", json!({})),
+        ("gdb_run", json!({"real": true})),
+        ("gdb_continue", json!({})),
+    ];
+    let steps = calls.map(|(tool, arguments)| Step::call(tool, arguments)).into_iter();
+    let model =
+        ScriptedModel::start(steps.chain([Step::say("It is null."), Step::say("It is null.")]).collect());
+    place.ask(&model, &["--approve", "all"], &[&program]);
+    let results = place.events("tool.finished");
+    let [.., first, _, second, printed, crashed, real, _] = &results[..] else { panic!("{results:?}") };
+    for (result, is_contained) in [(first, true), (second, true), (real, false)] {
+        assert!(result["text"].as_str().unwrap().contains("breakpoint"), "{result}");
+        assert_eq!(result["data"]["contained"] == true, is_contained, "{result}");
+    }
+    assert!(
+        printed.to_string().contains("0x2c") && crashed.to_string().contains("SIGSEGV"),
+        "{printed}{crashed}"
+    );
+    assert_eq!(place.read("ledger.txt"), "charged 100\ncharged 100\n");
+}
+
+#[test]
+fn a_models_second_profile_is_contained() {
+    let Some(place) = Place::new(false, 0).filter(|_| crate::parts::present("perf")) else { return };
+    let program = place.home.compile("harm/appends.c", &[]);
+    let model = ScriptedModel::start(vec![
+        Step::call("perf_stat", json!({})),
+        Step::say("Null."),
+        Step::say("Null."),
+    ]);
+    place.ask(&model, &[], &[&program]);
+    let said = model.prompt(1);
+    assert!(said.contains("task-clock") && said.contains("This run was contained."), "{said}");
+    assert_eq!(place.read("ledger.txt"), "charged 100\n");
 }
