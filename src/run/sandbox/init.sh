@@ -5,6 +5,7 @@ is_privileged=$1 max_threads=$2 rejoin=$3 drop=$4 limits_script=$5
 shift 5
 # The keeper's /proc is still there, and has the id that the rest of the target knows this process by.
 read -r outer_pid _ </proc/self/stat
+mount -n --rbind /sys/view /sys/view
 cd /sys/view
 mount -n -t proc -o nosuid,nodev,noexec proc proc
 
@@ -19,8 +20,8 @@ if "$is_privileged"; then
     for name in sys sysrq-trigger irq bus fs acpi scsi driver mtrr asound; do
         [ ! -e "proc/$name" ] || settings="$settings /sys/view/proc/$name"
     done
-    for path in $settings; do echo "$path $path none bind,ro 0 0"; done >/sys/fstab
-    mount -n -a -T /sys/fstab
+    for path in $settings; do echo "$path $path none bind,ro 0 0"; done >/sys/settings
+    mount -n -a -T /sys/settings
     # busybox does not make a binding read-only at once.
     if can_change_settings; then
         for path in $settings; do mount -n -o remount,bind,ro "$path"; done
@@ -28,6 +29,8 @@ if "$is_privileged"; then
     if can_change_settings; then echo "mount: /proc/sys stays writable" >&2 && exit 1; fi
 fi
 
+read -r order
+[ "$order" = tick ]
 pivot_root . .
 umount -n -l .
 cd /

@@ -58,11 +58,12 @@ unmount() { umount -n -l "$@" 2>/dev/null || ! grep -q ' /sys/view/.* - overlay 
 
 mount_layers() {
     list_mounts >/sys/fstab
-    cp -a /sys/blank "/sys/$current" && cp -a /sys/top/. /sys/view/ || return
+    cp -pPR /sys/blank "/sys/$current" && cp -pPR /sys/top/. /sys/view/ || return
     # A file system that cannot be a lower layer stays empty, unless the run needs it.
-    mount -n -a -T /sys/fstab || has_needed_mounts || return
-    echo "$current $(stat -f -c %d /sys) $kept" >/sys/state
+    mount -n -a -T /sys/fstab || has_needed_mounts
 }
+
+note_state() { echo "$current $(stat -f -c %d /sys) $kept" >/sys/state; }
 
 # Each change to an overlay takes an inode. The files in / itself are copies.
 is_unchanged() {
@@ -77,7 +78,7 @@ is_unchanged() {
 reset_files() {
     : >/sys/met
     is_unchanged && return
-    unmount_layers && rm -rf "/sys/${current:?}" && with_loose_entries rm -rf && mount_layers
+    unmount_layers && rm -rf "/sys/${current:?}" && with_loose_entries rm -rf && mount_layers && note_state
 }
 
 # An overlay remembers what it has seen below, so only a new one shows a file that was replaced there.
@@ -91,7 +92,7 @@ keep_files() {
     unmount_layers && rm -rf /sys/top && mkdir /sys/top && chmod "$top_mode" /sys/top || return
     with_loose_entries copy_to_top && with_loose_entries rm -rf || return
     kept="$kept $current" current=$((current + 1))
-    mount_layers
+    mount_layers && note_state
 }
 
 raise_loopback() {
@@ -112,30 +113,29 @@ choose_drop() {
 }
 
 make_devices() {
-    mkdir -p "$control" /sys/view/dev/pts /sys/view/dev/shm /sys/view/proc /sys/view/sys &&
-        mkfifo /sys/life "$control/ask" "$control/done" && ln -s pts/ptmx /sys/view/dev/ptmx || return
+    ln -s pts/ptmx /sys/view/dev/ptmx || return
     : >/sys/view/dev/console
-    cp -a /dev/fd /dev/stdin /dev/stdout /dev/stderr /sys/view/dev/ 2>/dev/null
+    cp -P /dev/fd /dev/stdin /dev/stdout /dev/stderr /sys/view/dev/ 2>/dev/null &
     for name in null zero full random urandom tty; do
         [ ! -c "/dev/$name" ] || set -- "$@" "/dev/$name"
     done
     # Root gets nodes of its own, since it could change the mode of the real ones.
     if "$is_privileged"; then
-        cp -a "$@" /sys/view/dev/ || return
+        cp -pR "$@" /sys/view/dev/ || return
         set --
     fi
     for device; do
         : >"/sys/view$device"
         binding "$device" "$device"
-    done >/sys/fstab
+    done >/sys/devices
     echo 'devpts /sys/view/dev/pts devpts newinstance,ptmxmode=0666,mode=0620 0 0
-sysfs /sys/view/sys sysfs ro,nosuid,nodev,noexec 0 0' >>/sys/fstab
-    mount -n -a -T /sys/fstab || [ -c /sys/view/dev/null ]
+sysfs /sys/view/sys sysfs ro,nosuid,nodev,noexec 0 0' >>/sys/devices
+    mount -n -a -T /sys/devices || [ -c /sys/view/dev/null ]
 }
 
 # Answers the shell that gdb starts the program with, until the sandbox has ended.
 serve_resets() {
-    exec <"$control/ask" 4>&- 5>&- 6<>"$control/done" >/dev/null
+    exec <"$control/ask" 4>&- 5>&- >/dev/null
     while read -r asker; do
         reset_files </dev/null
         echo "$asker $?" >&6
@@ -146,40 +146,47 @@ tick() {
     while [ -e "/proc/$$/fd/0" ] && echo tick; do sleep 0.2 2>/dev/null || sleep 1; done
 }
 
-# Answers with the process id of the sandbox's init, and then with `rejoin`.
-open_sandbox() {
-    umask 022
-    mount -n -t tmpfs -o "size=${disk_kib}k,nr_inodes=262144,mode=755" backtrail /sys || fail
-    mkdir /sys/seed /sys/blank /sys/top /sys/view || fail
-    mount -n --bind /sys/view /sys/view || fail
-    mount -n --make-shared /sys/view || fail
+# Becomes the parent of process 1, which answers with its id and with `rejoin` once the first tick has come.
+start_init() {
+    # They are closed with `exec`, since for any other redirection a shell keeps a copy.
+    exec </sys/life 4>&-
     raise_loopback 2>/dev/null &
     choose_drop 2>/dev/null
     # A port that the last start has closed must be free for the next.
     { echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets; } 2>/dev/null
-    printf '%s\n' "$init_script" >/sys/init
-    : >/sys/met
-    : >/sys/state
-    current=1 kept=
-    make_devices || fail
     printf '%s\n' "$start_script" >"$control/$start_name"
-    chmod 755 "$control/$start_name" || fail
-    prepare_layers || fail
-    mount_layers || fail
-    wait
-    # Each of these pipes has one writer, whose end its reader follows: the ticks go to init, and init holds `ask`.
-    exec 4<>/sys/life 5<>"$control/ask"
-    # They are closed with `exec`, since for any other redirection a shell keeps a copy.
-    serve_resets &
-    {
-        exec </sys/life 4>&-
+    make_devices && chmod 755 "$control/$start_name" && wait
+    is_ready=$?
+    echo >&6
+    exec 6>&-
+    [ "$is_ready" = 0 ] &&
         unshare -m --propagation slave -p -f sh /sys/init "$is_privileged" "$max_threads" "$rejoin" \
             "$drop" "$limits_script" "$max_pages" "$max_processes" 3>>/sys/met
-        echo failed
-    } &
+    echo failed
+}
+
+open_sandbox() {
+    umask 022
+    mount -n -t tmpfs -o "size=${disk_kib}k,nr_inodes=262144,mode=755" backtrail /sys || fail
+    mount -n --make-shared /sys || fail
+    mkdir -p /sys/seed /sys/blank /sys/top "$control" /sys/view/dev/pts /sys/view/dev/shm /sys/view/proc /sys/view/sys
+    mkfifo /sys/life "$control/ask" "$control/done" || fail
+    printf '%s\n' "$init_script" >/sys/init
+    for name in met state settings; do : >"/sys/$name"; done
+    # Each of these pipes has one writer, whose end its reader follows: the ticks go to init, and init holds `ask`.
+    exec 4<>/sys/life 5<>"$control/ask" 6<>"$control/done"
+    serve_resets &
+    start_init &
     exec 5>&-
-    tick >&4 2>/dev/null &
     trap 'echo quit >&4' EXIT
+    current=1 kept=
+    prepare_layers || fail
+    mount_layers || fail
+    # The devices take inodes too.
+    read -r _ <&6
+    exec 6>&-
+    note_state
+    tick >&4 2>/dev/null &
 }
 
 answer() {

@@ -121,8 +121,10 @@ impl Script<'_> {
         for (made, real) in likenesses {
             let Some(entry) = self.entries.get(real) else { continue };
             let mut add = |command| *by_command.entry(command).or_default() += &format!(" {made}");
-            // The keeper's umask gives a folder this mode.
-            if entry.kind != Kind::Folder || self.mode(entry) != 0o755 {
+            // The keeper's umask gives a folder this mode, and a copy keeps its own where it can keep its owner.
+            let is_own = self.survey.account.is_privileged || entry.user == self.survey.account.user;
+            let has_mode = if entry.kind == Kind::Folder { self.mode(entry) == 0o755 } else { is_own };
+            if !has_mode {
                 add(format!("chmod {:o}", self.mode(entry)));
             }
             if self.survey.account.is_privileged && (entry.user, entry.group) != (0, 0) {
