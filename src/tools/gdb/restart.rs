@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::common::effect_of_move;
 use crate::exec::lock;
-use crate::gdb::{Debugger, Hold, Phase};
+use crate::gdb::{Calls, Debugger, Hold, Phase};
 use crate::protocol::footprint::Footprint;
 use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
@@ -108,7 +108,7 @@ pub(super) async fn place_start(
         let lines = lock(&gdb.extension::<SetUp>().0).clone();
         for line in &lines {
             // One that assigned to a variable has no process to do it in.
-            let _ = placed.console(line, scope).await;
+            let _ = placed.execute(line, Calls::Forbidden, scope).await;
         }
         *lock(&placed.extension::<SetUp>().0) = lines;
     }
