@@ -24,7 +24,10 @@ fn is_unfinished(debugger: &Debugger, driver: Driver) -> bool {
         Phase::Stopped(halt) => driver == Driver::Agent && !halt.reason.is_fault(),
         _ => false,
     };
-    can_go_on && debugger.hold() == Some(Hold::Started) && !debugger.is_simulated()
+    can_go_on
+        && debugger.hold() == Some(Hold::Started)
+        && !debugger.is_simulated()
+        && !debugger.is_contained()
 }
 
 /// One that has changed nothing so far ends with gdb. Any other is left to finish, unless the user ends it.

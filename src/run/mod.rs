@@ -11,6 +11,7 @@ mod runner;
 mod sandbox;
 mod scratch;
 mod shared;
+mod spare;
 mod startup;
 pub mod timeline;
 mod watch;

@@ -89,7 +89,8 @@ impl RealRuns {
         Ok(())
     }
 
-    async fn scratch_on(&self, target: &Executor, scope: &Scope) -> Result<String> {
+    /// The folder that holds the records. It is made on first use.
+    pub async fn scratch_on(&self, target: &Executor, scope: &Scope) -> Result<String> {
         let mut all = self.scratch.lock().await;
         if let Some(scratch) = all.get(target.name()).filter(|scratch| !scratch.is_gone()) {
             return Ok(scratch.path().into());

@@ -10,6 +10,7 @@ use super::cannot_contain::CannotContain;
 use super::debugged::Run;
 use super::real_runs::{RealRun, RealRuns};
 use super::sandbox::Sandbox;
+use super::spare::Spare;
 use super::watch::Journal;
 use crate::bus::Scope;
 use crate::config::Settings;
@@ -37,6 +38,7 @@ pub struct Runner {
     pub(super) able_targets: Mutex<HashSet<String>>,
     pub(super) contained_starts: Arc<AtomicU32>,
     consent: OnceLock<Arc<dyn Consent>>,
+    spare: Spare,
 }
 
 pub struct Ran {
@@ -63,6 +65,7 @@ impl Runner {
             able_targets: Mutex::default(),
             contained_starts: Arc::default(),
             consent: OnceLock::new(),
+            spare: Spare::default(),
         }
     }
 
@@ -107,7 +110,9 @@ impl Runner {
         if !located.is_asked_for(scope) {
             return Box::pin(self.again(located, scope)).await;
         }
-        let gdb = self.debuggers.private(scope).await?;
+        let (gdb, _) =
+            tokio::join!(self.debuggers.private(scope), self.real_runs.scratch_on(&located.target, scope));
+        let gdb = gdb?;
         let prepare = async {
             gdb.load(&Subject::Program(located.invocation), scope).await?;
             self.real_runs.follow(&gdb, scope).await
@@ -121,8 +126,28 @@ impl Runner {
         Box::pin(self.again(self.locate(invocation, scope).await?, scope)).await
     }
 
+    /// Does `work`, which is likely to call `debug_again` with this very invocation, and prepares for that meanwhile.
+    pub async fn expecting_reruns<T>(
+        &self,
+        invocation: &Invocation,
+        work: impl Future<Output = T>,
+        scope: &Scope,
+    ) -> T {
+        let prepare = async {
+            let located = self.locate(invocation, scope).await.ok()?;
+            let sandbox = self.open(&located, Journal::default(), scope).await.ok()?;
+            let run = self.debug_in(&sandbox, &located.invocation, scope).await.ok()?;
+            Some((located.invocation, run))
+        };
+        self.spare.hold_during(Box::pin(prepare), work).await
+    }
+
     async fn again(&self, located: Located, scope: &Scope) -> Result<Run> {
-        if let Some(sandbox) = self.sandbox_or_consent(&located, scope).await? {
+        let journal = located.real.journal(scope).await?;
+        if let Some(run) = self.spare.take(&located.invocation, &journal.footprint).await {
+            return Ok(run);
+        }
+        if let Some(sandbox) = self.sandbox_or_consent(&located, journal, scope).await? {
             return self.debug_in(&sandbox, &located.invocation, scope).await;
         }
         self.again_for_real(located, scope).await
@@ -152,7 +177,9 @@ impl Runner {
     /// Runs the program without gdb, through `command`, under the same rule as `debug_again`.
     pub async fn run_again(&self, invocation: &Invocation, command: Command, scope: &Scope) -> Result<Ran> {
         let located = self.locate(invocation, scope).await?;
-        let Some(sandbox) = self.sandbox_or_consent(&located, scope).await? else {
+        let Some(sandbox) =
+            self.sandbox_or_consent(&located, located.real.journal(scope).await?, scope).await?
+        else {
             located.real.starts.fetch_add(1, Ordering::Relaxed);
             return Ok(Ran { output: located.target.run(command, scope).await?, obstacle: None });
         };
@@ -176,7 +203,7 @@ impl Runner {
         let located = self.locate(invocation, scope).await?;
         let sandbox = match has_asked || !located.real.has_happened() {
             true => None,
-            false => self.sandbox_or_consent(&located, scope).await?,
+            false => self.sandbox_or_consent(&located, located.real.journal(scope).await?, scope).await?,
         };
         let starts = if sandbox.is_some() { &self.contained_starts } else { &located.real.starts };
         starts.fetch_add(1, Ordering::Relaxed);
@@ -205,9 +232,13 @@ impl Runner {
     }
 
     /// `None` means that a real run may go ahead instead.
-    async fn sandbox_or_consent(&self, located: &Located, scope: &Scope) -> Result<Option<Sandbox>> {
+    async fn sandbox_or_consent(
+        &self,
+        located: &Located,
+        journal: Journal,
+        scope: &Scope,
+    ) -> Result<Option<Sandbox>> {
         let Located { invocation, real, .. } = located;
-        let journal = real.journal(scope).await?;
         let footprint = journal.footprint.clone();
         let mut cannot: CannotContain = match self.open(located, journal, scope).await {
             Ok(sandbox) => return Ok(Some(sandbox)),

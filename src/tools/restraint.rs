@@ -35,7 +35,8 @@ pub(super) fn unasked_run(restarts: bool, context: &Context) -> Option<Effect> {
 /// Starting over, loading something else and quitting gdb each kill the process that gdb started. That is
 /// harmless once it has crashed, or while it has changed nothing.
 pub(super) async fn ending_a_run(context: &Context) -> Option<Effect> {
-    let debugger = context.services.debuggers.current().filter(|it| context.is_models() && !it.is_contained())?;
+    let debugger =
+        context.services.debuggers.current().filter(|it| context.is_models() && !it.is_contained())?;
     let is_at_work = match debugger.phase() {
         Phase::Running => true,
         Phase::Stopped(halt) => !halt.reason.is_fault(),

@@ -10,7 +10,7 @@ mod script;
 mod survey;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 
@@ -18,7 +18,7 @@ use super::cannot_contain::CannotContain;
 use super::watch::Journal;
 use crate::bus::Scope;
 use crate::config::containment::ContainmentSettings;
-use crate::exec::{Command, Enclosure, Executor, nonce, quote};
+use crate::exec::{Command, Enclosure, Executor, lock, nonce, quote};
 use crate::protocol::footprint::{Footprint, Obstacle, Reach};
 use keeper::{Keeper, Refused};
 use plan::Planner;
@@ -40,7 +40,7 @@ struct Inner {
     keeper: Keeper,
     inside: Executor,
     start_shell: String,
-    real_run: Footprint,
+    real_run: Mutex<Footprint>,
 }
 
 impl Sandbox {
@@ -88,7 +88,7 @@ impl Sandbox {
         let words = words.chain(["sh", "-c", include_str!("enter.sh"), "sh", &start_shell, &threads]);
         enter.extend(words.map(String::from));
         let inside = target.inside(Enclosure { enter, start_shell: start_shell.clone() });
-        Ok(Self(Arc::new(Inner { keeper, inside, start_shell, real_run: journal.footprint })))
+        Ok(Self(Arc::new(Inner { keeper, inside, start_shell, real_run: Mutex::new(journal.footprint) })))
     }
 
     /// Runs commands inside, where the files have their usual paths. What they change lasts until `reset`.
@@ -112,6 +112,11 @@ impl Sandbox {
             .map(drop)
     }
 
+    /// Tells of a real run that came after the sandbox was opened, and changed no file.
+    pub(super) fn follow(&self, real_run: &Footprint) {
+        lock(&self.0.real_run).clone_from(real_run);
+    }
+
     /// Has the next reset show what has changed outside since the last, such as a program that was rebuilt.
     pub(super) async fn expire(&self, scope: &Scope) -> Result<()> {
         self.0.keeper.ask("answer expire_files", scope).await.map(drop)
@@ -126,7 +131,7 @@ impl Sandbox {
     /// What is likely to have got in the way of the last run, which printed `output`.
     pub async fn obstacle(&self, output: &str, scope: &Scope) -> Result<Option<Obstacle>> {
         let told = self.0.keeper.ask("tell_obstacles", scope).await?;
-        Ok(obstacle(&told, output, &self.0.real_run))
+        Ok(obstacle(&told, output, &lock(&self.0.real_run)))
     }
 }
 

@@ -74,7 +74,8 @@ impl Tool for SendCommand {
             (_, true) => effect_of_real_move(false, context).await?,
             _ => None,
         };
-        let end = if restarts || self.has(Shape::Quit) { restraint::ending_a_run(context).await } else { None };
+        let end =
+            if restarts || self.has(Shape::Quit) { restraint::ending_a_run(context).await } else { None };
         Ok(end.or(start).or_else(|| restraint::holding_a_process(&self.command, context)).or(Some(usual)))
     }
 
