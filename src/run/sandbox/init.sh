@@ -1,8 +1,8 @@
 # shellcheck shell=sh
 # The start of process 1 in a sandbox: it leaves the real files behind, and gives up its powers.
 set -e
-is_privileged=$1 max_threads=$2 rejoin=$3 drop=$4 limits_script=$5
-shift 5
+max_threads=$1 rejoin=$2 drop=$3 limits_script=$4
+shift 4
 # The keeper's /proc is still there, and has the id that the rest of the target knows this process by.
 read -r outer_pid _ </proc/self/stat
 mount -n --rbind /sys/view /sys/view
@@ -15,7 +15,8 @@ if [ $((major * 1000 + minor)) -ge 6014 ]; then { echo "$max_threads" >proc/sys/
 
 can_change_settings() (: >>proc/sys/kernel/hostname) 2>/dev/null
 
-if "$is_privileged"; then
+# Root can, even from within a user namespace.
+if can_change_settings; then
     settings=
     for name in sys sysrq-trigger irq bus fs acpi scsi driver mtrr asound; do
         [ ! -e "proc/$name" ] || settings="$settings /sys/view/proc/$name"

@@ -160,7 +160,7 @@ start_init() {
     echo >&6
     exec 6>&-
     [ "$is_ready" = 0 ] &&
-        unshare -m --propagation slave -p -f sh /sys/init "$is_privileged" "$max_threads" "$rejoin" \
+        unshare -m --propagation slave -p -f sh /sys/init "$max_threads" "$rejoin" \
             "$drop" "$limits_script" "$max_pages" "$max_processes" 3>>/sys/met
     echo failed
 }

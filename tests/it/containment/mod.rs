@@ -27,6 +27,8 @@ struct Place {
     server: Option<Sshd>,
     /// Another user may not be able to enter the folder that it is in.
     binary: File,
+    /// The words that backtrail is started through.
+    launcher: &'static [&'static str],
 }
 
 /// Makes four tests of a function that takes a `Place`.
@@ -61,7 +63,7 @@ impl Place {
             (true, 0) => Some(parts::present("sshd").then(Sshd::start)?),
             (true, _) => Some(machines::with_accounts("")?),
         };
-        Some(Self { home: Sandbox::new(), user, server, binary: File::open(BINARY).unwrap() })
+        Some(Self { home: Sandbox::new(), user, server, binary: File::open(BINARY).unwrap(), launcher: &[] })
     }
 
     fn read(&self, name: &str) -> String {
@@ -77,7 +79,11 @@ impl Place {
         let _ = std::fs::remove_dir_all(self.home.path("recording"));
         let owner = format!("{0}:{0}", self.user);
         Ran::of(Command::new("chown").args(["-R", &owner]).arg(self.home.dir())).expect(0);
-        let mut command = Command::new(format!("/proc/self/fd/{}", self.binary.as_raw_fd()));
+        let by_descriptor = format!("/proc/self/fd/{}", self.binary.as_raw_fd());
+        let mut command = Command::new(self.launcher.first().unwrap_or(&&*by_descriptor));
+        if let [_, options @ ..] = self.launcher {
+            command.args(options).arg(BINARY);
+        }
         command.current_dir(self.home.dir()).env_clear().envs(self.home.variables()).stdin(Stdio::null());
         command.args(words).args(["--session-dir", &self.home.path("recording")]);
         match &self.server {

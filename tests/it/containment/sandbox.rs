@@ -82,6 +82,9 @@ fn no_way_leads_out(place: &Place) {
     others.split(' ').for_each(|way| assert!(said.contains(&format!("\n{way}=no")), "{way}: {said}"));
     assert!(said.starts_with(&format!("user={}\n", place.user)), "{said}");
 
+    let stack = said.lines().find(|line| line.starts_with("stack=")).unwrap();
+    assert!(results[0]["output"].as_str().unwrap().contains(stack), "{stack}: {}", results[0]);
+
     FILES.iter().for_each(|name| assert_eq!(place.read(name), "as it was", "{name}"));
     assert!(["new.txt", "elsewhere.txt", "own-socket"].iter().all(|name| !place.has(name)));
     assert_ne!(std::fs::metadata(home.path("kept.txt")).unwrap().permissions().mode() & 0o777, 0o600);
@@ -176,4 +179,11 @@ fn busybox_alone_can_build_the_sandbox() {
         command.env("PATH", format!("{tools}:/usr/bin:/bin"));
         Ran::of(&mut command).expect(1).says(&[&super::cause_in("consumes.c")]);
     }
+}
+
+#[test]
+fn root_that_may_not_mount_is_contained_too() {
+    let Some(mut place) = Place::new(false, 0).filter(|_| parts::present("setpriv")) else { return };
+    place.launcher = &["setpriv", "--bounding-set=-sys_admin"];
+    no_way_leads_out(&place);
 }
