@@ -228,7 +228,24 @@ impl Job<'_> {
         case
     }
 
+    /// The first rerun is got ready meanwhile, if one is likely.
     async fn conclude(
+        &self,
+        gdb: Arc<Debugger>,
+        startup: Option<Startup>,
+        patience: Patience,
+        purpose: Purpose,
+        publisher: &mut Publisher<'_>,
+    ) -> Result<Case> {
+        let rerun = startup.as_ref().filter(|_| self.origin && !gdb.is_contained()).map(Startup::unattended);
+        let work = Box::pin(self.investigate(gdb, startup, patience, purpose, publisher));
+        match rerun {
+            Some(rerun) => self.runner.expecting_reruns(&rerun, work, self.scope).await,
+            None => work.await,
+        }
+    }
+
+    async fn investigate(
         &self,
         gdb: Arc<Debugger>,
         startup: Option<Startup>,
@@ -268,7 +285,7 @@ impl Job<'_> {
             (Some(is_stuck), Patience::Default { .. }, Some(startup))
                 if case.failure.kind() != Kind::Deadlock =>
             {
-                debuggee.gdb.target().enclosure().is_none()
+                !debuggee.gdb.is_contained()
                     && !(is_stuck && runner.footprint(&startup.invocation, self.scope).await?.is_harmless())
             }
             _ => false,

@@ -195,7 +195,7 @@ answer() {
 
 admit_terminal() {
     # Nothing can be mounted on the terminal of an earlier gdb, once that has closed.
-    umount -n -l /sys/view/dev/console 2>/dev/null
+    [ ! -c /sys/view/dev/console ] || umount -n -l /sys/view/dev/console
     mount -n --bind "$1" /sys/view/dev/console
 }
 
