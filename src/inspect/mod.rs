@@ -17,4 +17,5 @@ mod values;
 pub use inspector::Inspector;
 #[cfg(test)]
 pub use moves::require_own_program;
+pub use rebuild::named_build;
 pub use symbols::{code_locations, open_source, own_files};

@@ -1,34 +1,39 @@
 //! Builds the program again.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use super::remembered::Remembered;
 use crate::bus::Scope;
-use crate::exec::{Command, quote};
+use crate::exec::Command;
 use crate::gdb::Debugger;
-use crate::gdb::mi::CurrentSourceFile;
 use crate::protocol::inspect::{Build, Inspected};
 use crate::protocol::subject::Subject;
-use crate::text;
+use crate::run::build::{Project, TIMEOUT, first_errors};
 
-const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
-const SHOWN_LINES: usize = 12;
+const GUESS_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Empty when nothing suggests one.
-pub(super) async fn guess_build(gdb: &Debugger, executable: &str, scope: &Scope) -> String {
-    let main = gdb.request(CurrentSourceFile, scope).await.unwrap_or_default();
-    let guess = Command::script(include_str!("guess_build.sh"), &[executable, &main]);
-    let Ok(guessed) = gdb.target().run(guess.quiet(), scope).await else { return String::new() };
-    let words: Vec<_> = guessed.stdout_text().lines().map(|word| quote(word).into_owned()).collect();
-    // This machine's compiler would overwrite the firmware with a program of its own.
-    let is_for_host = |words: &[String]| words.iter().any(|word| word == "-o");
-    words
-        .split_first()
-        .filter(|(_, words)| !(gdb.is_simulated() && is_for_host(words)))
-        .map(|(folder, words)| format!("cd {folder} && {}", words.join(" ")))
-        .unwrap_or_default()
+/// The command that the person last used in this session, or else that of --build, or else that of an earlier session.
+pub fn named_build(gdb: &Debugger) -> Option<String> {
+    let is_used = gdb.extension::<HasBuilt>().0.load(Ordering::Relaxed);
+    gdb.settings.build.clone().filter(|_| !is_used).or(Remembered::of(gdb).build())
+}
+
+#[derive(Default)]
+struct HasBuilt(AtomicBool);
+
+/// What the rebuild key will offer. The command is empty when nothing suggests one.
+pub(super) async fn offer_build(gdb: &Debugger, executable: &str, scope: &Scope) -> Build {
+    if let Some(command) = named_build(gdb) {
+        return Build { command, is_guess: false };
+    }
+    let program = gdb.invocation().map_or(executable.into(), |run| run.program);
+    // It has to read the debug info, and the person is waiting for the program to start.
+    let found = tokio::time::timeout(GUESS_TIMEOUT, Project::find(gdb.target(), &program, None, scope)).await;
+    let command = found.ok().and_then(|project| project.ok()?.command());
+    Build { command: command.unwrap_or_default(), is_guess: true }
 }
 
 /// Gives what to load anew.
@@ -36,12 +41,13 @@ pub(super) async fn build(gdb: &Debugger, command: &str, scope: &Scope) -> Resul
     let Some(subject @ (Subject::Program { .. } | Subject::Kernel { .. })) = gdb.subject() else {
         bail!("No program is loaded. Start backtrail with -- PROGRAM.");
     };
+    gdb.extension::<HasBuilt>().0.store(true, Ordering::Relaxed);
     Remembered::of(gdb).change(gdb, |program| program.build = Some(command.into()));
     gdb.emit(Inspected::Build(Build { command: command.into(), is_guess: false }));
     gdb.echo(&format!("shell {command}"), scope);
     let built = {
         let _progress = scope.progress("Building");
-        gdb.target().run(Command::shell(command).timeout(BUILD_TIMEOUT), scope).await?
+        gdb.target().run(Command::shell(command).timeout(TIMEOUT), scope).await?
     };
     let output = format!("{}{}", built.stdout_text(), built.stderr_text());
     gdb.show(Ok(&output));
@@ -53,13 +59,4 @@ pub(super) async fn build(gdb: &Debugger, command: &str, scope: &Scope) -> Resul
         );
     }
     Ok(subject)
-}
-
-/// From the first error on, or else the end.
-fn first_errors(output: &str) -> String {
-    let output = text::printable(output);
-    let lines: Vec<_> = output.lines().collect();
-    let first = lines.iter().position(|line| line.contains("error:") || line.starts_with("error["));
-    let shown = lines.iter().skip(first.unwrap_or(lines.len().saturating_sub(SHOWN_LINES))).take(SHOWN_LINES);
-    text::head_and_tail(&shown.copied().collect::<Vec<_>>().join("\n"), 4000).into_owned()
 }

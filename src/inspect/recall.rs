@@ -3,14 +3,14 @@
 use anyhow::{Context, Result};
 
 use super::points::{add_log_point, skip, watch_command};
-use super::rebuild::guess_build;
+use super::rebuild::offer_build;
 use super::remembered::{Point, Remembered};
 use crate::bus::Scope;
 use crate::gdb::mi::{DeleteBreakpoint, ListBreakpoints};
 use crate::gdb::{Calls, Debugger};
 use crate::protocol::debug::BreakpointKind;
 use crate::protocol::event::Actor;
-use crate::protocol::inspect::{Build, Inspected};
+use crate::protocol::inspect::Inspected;
 use crate::protocol::run::Level;
 
 /// Called after a load, and after a rejoin, when gdb may have the breakpoints already.
@@ -19,10 +19,7 @@ pub(super) async fn recall(gdb: &Debugger, scope: &Scope) -> Result<()> {
     let Some(program) = remembered.begin_recall(gdb, &executable) else { return Ok(()) };
     restore_all(gdb, &program.breakpoints, scope).await;
     remembered.end_recall();
-    gdb.emit(Inspected::Build(match program.build {
-        Some(command) => Build { command, is_guess: false },
-        None => Build { command: guess_build(gdb, &executable, scope).await, is_guess: true },
-    }));
+    gdb.emit(Inspected::Build(offer_build(gdb, &executable, scope).await));
     Ok(())
 }
 

@@ -104,6 +104,10 @@ impl Remembered {
         lock(&self.state).program.watches.clone()
     }
 
+    pub fn build(&self) -> Option<String> {
+        lock(&self.state).program.build.clone()
+    }
+
     pub fn change(&self, gdb: &Debugger, change: impl FnOnce(&mut Program)) {
         let mut state = lock(&self.state);
         let before = state.program.clone();

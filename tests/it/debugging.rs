@@ -235,7 +235,7 @@ fn an_edited_source_is_flagged_until_it_is_rebuilt() {
 
     sandbox.write("my code/it's.c", code("typo"));
     ide.keys("m")
-        .wait_for("&& cc -g")
+        .wait_for("&& gcc -g")
         .keys("Enter")
         .wait_for("The build failed")
         .wait_for("undeclared")

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::inspect::{named_build, open_source};
 use crate::protocol::tool::Class;
 use crate::run::CannotContain;
 use crate::run::build::Project;
@@ -41,7 +42,7 @@ impl FixTry {
         let run = gdb
             .invocation()
             .context("Only a program that gdb starts can be rerun. Load one with gdb_start_session_run.")?;
-        let path = crate::inspect::open_source(&gdb, &self.path, scope).await?;
+        let path = open_source(&gdb, &self.path, scope).await?;
         let source = TargetFile::find(&settings.gdb.mapped_source(&path), context).await?;
         ensure!(!source.is_secret(), "{source} may hold a key or a password, and is no source file.");
         let old = target.read_file(&source.path, MAX_SOURCE_BYTES + 1, scope).await?;
@@ -50,7 +51,7 @@ impl FixTry {
         let patch = Patch::replacing_lines(source.real.clone(), old, first, last, &self.new_text)?;
 
         let given = self.command.clone().filter(|command| !command.trim().is_empty());
-        let given = given.or(settings.build.clone());
+        let given = given.or(named_build(&gdb));
         let project =
             Project::of_source(&target, &run.program, &source.names(), given.as_deref(), scope).await?;
         let expect = self.expect.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
