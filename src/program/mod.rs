@@ -13,3 +13,4 @@ pub mod sanitizer;
 pub mod segments;
 pub mod shift;
 pub mod syntax;
+pub mod valgrind;

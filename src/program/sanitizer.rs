@@ -40,7 +40,7 @@ impl Finding {
         Some(match &*self.tool {
             "UndefinedBehaviorSanitizer" if has(&["division by zero"]) => Kind::DivisionByZero,
             "UndefinedBehaviorSanitizer" if !has(&["SEGV"]) => Kind::UndefinedBehavior,
-            "LeakSanitizer" if has(&["leak"]) => Kind::Leak,
+            "LeakSanitizer" | "valgrind" if has(&["leak"]) => Kind::Leak,
             _ if has(&["SEGV", "FPE", "BUS", "ILL", "ABRT"]) => return None,
             _ if has(&["stack-overflow"]) && !has(&["buffer"]) => Kind::StackOverflow,
             _ if has(&["use-after"]) => Kind::UseAfterFree,

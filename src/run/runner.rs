@@ -183,6 +183,11 @@ impl Runner {
             located.real.starts.fetch_add(1, Ordering::Relaxed);
             return Ok(Ran { output: located.target.run(command, scope).await?, obstacle: None });
         };
+        self.run_in(&sandbox, command, scope).await
+    }
+
+    /// Runs the program without gdb, through `command`, on the files that `sandbox` has now.
+    pub async fn run_in(&self, sandbox: &Sandbox, command: Command, scope: &Scope) -> Result<Ran> {
         self.contained_starts.fetch_add(1, Ordering::Relaxed);
         let output = sandbox.target().run(command, scope).await?;
         let obstacle = match output.status {

@@ -24,7 +24,7 @@ pub struct Binary {
     pub is_position_independent: bool,
     pub is_library: bool,
     pub exports_main: bool,
-    pub has_address_sanitizer: bool,
+    pub has_sanitizer: bool,
     /// It is for another CPU than the target's, so the target's compiler did not make it.
     pub is_foreign: bool,
 }
@@ -83,7 +83,7 @@ impl Binary {
                         machine != value && !(machine.ends_with("80386") && value.ends_with("X86-64"))
                 }
                 "Symbol" if value == "main" => binary.exports_main = true,
-                "Symbol" => binary.has_address_sanitizer = true,
+                "Symbol" => binary.has_sanitizer = true,
                 "Macro" => binary.add_macro(value),
                 "Found" => binary.locate(value),
                 key if key.contains("(NEEDED)") => {
@@ -98,7 +98,10 @@ impl Binary {
             }
         }
         binary.is_library = binary.is_position_independent && !is_executable;
-        binary.has_address_sanitizer |= binary.libraries.iter().any(|it| it.name.starts_with("libasan"));
+        binary.has_sanitizer |= binary
+            .libraries
+            .iter()
+            .any(|it| ["libasan", "libtsan"].iter().any(|name| it.name.starts_with(name)));
         binary.tidy_units();
         binary
     }

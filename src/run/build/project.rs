@@ -71,7 +71,16 @@ impl Project {
         self.binary.units.iter().map(Unit::path)
     }
 
-    pub(super) fn is_rust(&self) -> bool {
+    /// Whether it has source on the target, and no checker of its own.
+    pub fn is_worth_checking(&self) -> bool {
+        !self.binary.units.is_empty() && !self.binary.has_sanitizer
+    }
+
+    pub fn is_dynamic(&self) -> bool {
+        !self.binary.libraries.is_empty()
+    }
+
+    pub fn is_rust(&self) -> bool {
         self.binary.units.iter().any(Unit::is_rust)
     }
 

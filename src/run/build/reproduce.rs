@@ -17,7 +17,7 @@ const BUILD_OUTSIDE: &str =
 /// A build that has been seen to give the user's program.
 pub struct Rebuilder<'a> {
     site: Site<'a>,
-    build: Build,
+    pub(super) build: Build,
     original: Image,
 }
 

@@ -267,6 +267,10 @@ pub enum Note {
     Recovered(Box<Failure>),
     RecoveredFromPanic,
     Before(Box<Failure>),
+    /// In a copy that this command built with the sanitizers, or else under valgrind.
+    FoundByChecker {
+        build: Option<String>,
+    },
     Afterwards(Box<Failure>),
     AtAnotherTime(Box<Failure>),
     /// The text in this array runs on for this many bytes.

@@ -90,6 +90,12 @@ fn note(note: &Note) -> String {
         Note::Recovered(failure) => format!("Its signal handler dealt with this: {}", summary(failure)),
         Note::RecoveredFromPanic => "It recovered from a panic.".into(),
         Note::Before(failure) => format!("Before that, {}", summary(failure)),
+        Note::FoundByChecker { build: Some(build) } => {
+            format!("The sanitizer ran in a contained copy, built as by `{build}`.")
+        }
+        Note::FoundByChecker { build: None } => {
+            "No known build gives this program, so valgrind ran it, contained.".into()
+        }
         Note::Afterwards(failure) => format!("The program went on, and {}", summary(failure)),
         Note::AtAnotherTime(failure) => format!("At another time, {}", summary(failure)),
         Note::Overrun(array, length) => format!(

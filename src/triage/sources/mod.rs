@@ -7,6 +7,7 @@ mod intervention;
 mod leaks;
 mod locks;
 mod loops;
+mod memory_check;
 mod missing_write;
 pub mod output;
 mod overrun;
@@ -27,6 +28,7 @@ pub const ALL: &[&dyn Source] = &[
     &overrun::Overrun,
     &sanitizer_advice::SanitizerAdvice,
     &leaks::Leaks,
+    &memory_check::MemoryCheck,
     &reproduction::Reproduction,
     &trail::ValueTrail,
     &damage::Damage,

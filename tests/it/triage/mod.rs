@@ -3,6 +3,7 @@
 mod corpus;
 mod field;
 mod honesty;
+mod memory;
 mod origin;
 mod subjects;
 
