@@ -1,7 +1,5 @@
 //! Short names for stack frames.
 
-pub use super::mi::read_frame as parse;
-pub use crate::program::own::{is_own_code, is_own_file};
 use crate::protocol::debug::Frame;
 use crate::text::file_name;
 

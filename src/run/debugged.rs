@@ -21,10 +21,6 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn is_contained(&self) -> bool {
-        self.sandbox.is_some()
-    }
-
     /// What is likely to have got in the way of the last start.
     pub async fn obstacle(&self, scope: &Scope) -> Result<Option<Obstacle>> {
         match &self.sandbox {
@@ -41,13 +37,6 @@ impl Run {
             }
             outcome => outcome,
         }
-    }
-
-    /// See `let_go`.
-    pub async fn let_go(self, scope: &Scope) -> Result<()> {
-        let_go(&self.gdb, scope).await?;
-        self.close().await;
-        Ok(())
     }
 
     /// Ends gdb and the program.

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::topic::{Topic, Topics};
 use crate::bus::Scope;
-use crate::gdb::{Hold, Phase, frames};
+use crate::gdb::{Hold, Phase};
 use crate::program::names::plain_name;
+use crate::program::own;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report, Site, Trail};
 use crate::tools::{Registry, Services};
@@ -200,7 +201,7 @@ impl Inquiry<'_> {
                 continue;
             };
             let share = line["percent"].as_f64().unwrap_or(0.0);
-            if share < MIN_HOT_PERCENT || !site.file.as_deref().is_some_and(frames::is_own_file) {
+            if share < MIN_HOT_PERCENT || !site.file.as_deref().is_some_and(own::is_own_file) {
                 continue;
             }
             hot_lines += &format!("slow: {share:.0}% of the time is spent at {site}.\n    {code}\n");

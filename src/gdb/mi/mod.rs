@@ -22,7 +22,9 @@ pub use data::*;
 pub use error::*;
 pub use exec::*;
 pub use program::*;
-pub use record::{Value, quote};
+pub use record::Value;
+#[cfg(any(test, feature = "fuzz"))]
+pub use record::quote;
 pub use request::*;
 pub use stack::*;
 pub use stop::*;
