@@ -44,7 +44,6 @@ mod tests;
 mod threads;
 mod tracker;
 pub mod transport;
-mod untyped;
 
 pub use crate::text::shorten;
 pub use architecture::Architecture;

@@ -1,8 +1,6 @@
 //! gdb's machine interface, typed. A `Request` is tied to the type of its reply, and `Debugger::request` sends it.
 //! Nothing here does I/O.
 
-#![allow(dead_code)]
-
 mod batch;
 mod breakpoints;
 mod data;
@@ -23,8 +21,6 @@ pub use error::*;
 pub use exec::*;
 pub use program::*;
 pub use record::Value;
-#[cfg(any(test, feature = "fuzz"))]
-pub use record::quote;
 pub use request::*;
 pub use stack::*;
 pub use stop::*;

@@ -63,12 +63,7 @@ pub(super) struct Meaning {
 }
 
 impl Cpu {
-    /// `None` when the bytes do not begin with an instruction that the disassembler knows.
-    pub fn decode(&self, address: u64, bytes: &[u8], is_compact: bool) -> Option<Instruction> {
-        self.decode_each([(address, bytes)], is_compact).pop().flatten()
-    }
-
-    /// Decodes the first instruction of each piece, given with its address.
+    /// Decodes the first instruction of each piece, given with its address. `None` is one that the disassembler does not know.
     pub fn decode_each<'a>(
         &self,
         pieces: impl IntoIterator<Item = (u64, &'a [u8])>,

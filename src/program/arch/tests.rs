@@ -109,7 +109,7 @@ fn a_countdown_decodes_whole_and_its_branches_meet_at_its_end() {
         assert_eq!((&*last.mnemonic, last.address, last.end()), ("nop", end - counter.nop_bytes, end));
         let targets: Vec<_> = code.iter().filter_map(|it| it.target()?.constant()).collect();
         assert_eq!(targets, [code[code.len() - 2].address, end], "{}", cpu.gdb_name);
-        let jump = cpu.decode(0x9000, &(counter.jump)(0x9000, 0x1000), false).unwrap();
+        let jump = cpu.sweep(0x9000, &(counter.jump)(0x9000, 0x1000), false).remove(0);
         assert_eq!((jump.length, jump.flow), (counter.jump_bytes, Flow::Jump(Operand::Constant(0x1000))));
     }
 }

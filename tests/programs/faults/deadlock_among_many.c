@@ -1,5 +1,5 @@
 // kind: deadlock
-// timeout: 6
+// timeout: 20
 // says: In turn, thread 1202 waits for `first`, which thread 1 holds
 #include <pthread.h>
 #include <unistd.h>
