@@ -64,7 +64,7 @@ request!(SymbolAt => Symbol, |it| Console(format!("info symbol {:#x}", it.0)).co
 /// `None` for one that `program::arch` has no table for.
 pub struct ShowCpu;
 
-request!(ShowCpu => Option<&'static Cpu>, |_| Console("show architecture".into()).as_typed().command(), |done| {
+request!(ShowCpu => Option<&'static Cpu>, |_| Console("show architecture".into()).with_users_styles().command(), |done| {
     let name = between(&done.output, "currently ", ")").or(between(&done.output, "set to ", ".\n"));
     name.and_then(|name| arch::by_gdb_name(name.trim_matches('"')))
 });

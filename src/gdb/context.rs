@@ -67,7 +67,8 @@ impl Debugger {
 
     async fn gather(&self, epoch: u64, moves: u64, scope: &Scope) -> Result<StopContext> {
         // Nested containers multiply, and this is fetched at every step.
-        let variables = [ListVariables::Simple, ListVariables::Values].map(|it| it.briefly().as_typed());
+        let variables =
+            [ListVariables::Simple, ListVariables::Values].map(|it| it.briefly().with_users_styles());
         let (frame, stack, [types, values]) =
             self.batch((FrameInfo, ListFrames(0..CONTEXT_FRAMES as u32), variables), scope).await?;
         let frame = frame?;

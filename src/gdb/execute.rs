@@ -31,7 +31,7 @@ impl Debugger {
         if let Shape::Motion { .. } = shape {
             // In the foreground gdb would read no further command until the stop.
             let background = if text.ends_with('&') { text.into() } else { format!("{text} &") };
-            let output = self.resume_with(Console(background).as_typed(), text, scope).await?;
+            let output = self.resume_with(Console(background).with_users_styles(), text, scope).await?;
             return Ok(Executed { output, resumed: true });
         }
         self.console.add_command(scope.origin.actor, text);
@@ -68,7 +68,7 @@ impl Debugger {
     async fn run_line(&self, line: &str, calls: Calls, scope: &Scope) -> Result<Done> {
         // `--language` is put back afterwards, which would undo a `set language`.
         let language = if line.contains("lang") { None } else { self.expression_language(scope).await };
-        let command = Console(line.into()).as_typed().language(language).calls(calls).command();
+        let command = Console(line.into()).with_users_styles().language(language).calls(calls).command();
         Ok(self.request(command, scope).await?)
     }
 
@@ -107,7 +107,7 @@ impl Debugger {
         let place = Location::Spec(place.unwrap_or(location).trim().into());
         let condition = condition.map(Into::into);
         let insert = InsertBreakpoint { condition, may_be_pending: pending, ..InsertBreakpoint::new(place) };
-        let made = self.request(insert.as_typed(), scope).await.map_err(anyhow::Error::from);
+        let made = self.request(insert.with_users_styles(), scope).await.map_err(anyhow::Error::from);
         self.show(made.as_ref().map(breakpoints::describe).as_deref().map_err(|error| *error));
         made
     }

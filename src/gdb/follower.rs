@@ -80,8 +80,9 @@ impl Debugger {
 
     async fn ask_state(&self, epoch: u64, scope: &Scope) -> Result<()> {
         self.status.send_modify(|status| status.is_uncertain = false);
-        let exit_code = Evaluate("$_exitcode".into()).as_typed();
-        let questions = (ListThreads, ListThreadGroups, Console("info program".into()).as_typed(), exit_code);
+        let exit_code = Evaluate("$_exitcode".into()).with_users_styles();
+        let questions =
+            (ListThreads, ListThreadGroups, Console("info program".into()).with_users_styles(), exit_code);
         let (threads, groups, account, exit_code) = match self.batch(questions, scope).await {
             Ok((Ok(threads), Ok(groups), account, exit_code)) => (threads, groups, account, exit_code),
             // gdb may only now have found its connection closed.

@@ -116,5 +116,5 @@ fn variable_command(name: &str, value: Option<&String>) -> With<Console> {
         Some(value) => format!("set environment {name}={value}"),
         None => format!("unset environment {name}"),
     };
-    Console(line).as_typed()
+    Console(line).with_users_styles()
 }

@@ -159,7 +159,7 @@ impl Debugger {
         }
         // Nobody types at such a gdb, so its radix is set once and not for each request.
         lines.extend((!self.is_shared).then(|| "set radix 0xa".into()));
-        let lines: Vec<_> = lines.into_iter().map(|line| mi::Console(line).as_typed()).collect();
+        let lines: Vec<_> = lines.into_iter().map(|line| mi::Console(line).with_users_styles()).collect();
         let printers = EnablePrettyPrinting.within(limit);
         let learned = match self.batch((lines, printers, Borrowed::NAMES.map(ShowSetting)), scope).await {
             Ok((_, _, shown)) => self.gdb_settings.learn(shown).map_err(Error::from),
@@ -216,7 +216,7 @@ impl Debugger {
         self.mute();
         if !self.phase().is_running() {
             // So that the process is reaped, and gone by the time that gdb is.
-            self.request(mi::Console("kill".into()).as_typed().within(QUIT_TIMEOUT), scope).await?;
+            self.request(mi::Console("kill".into()).with_users_styles().within(QUIT_TIMEOUT), scope).await?;
         }
         self.signal_gdb(SIGKILL, scope).await
     }

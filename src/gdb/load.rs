@@ -286,7 +286,7 @@ impl Debugger {
     }
 
     async fn learn_program(&self, scope: &Scope) -> Result<()> {
-        let questions = (Console("show language".into()).as_typed(), ListThreadGroups);
+        let questions = (Console("show language".into()).with_users_styles(), ListThreadGroups);
         let (language, groups) = self.batch(questions, scope).await?;
         let mut program = lock(&self.program);
         program.executable = groups?.into_iter().next().and_then(|group| group.executable);
@@ -310,7 +310,7 @@ impl Debugger {
             format!("directory {}", quote_path(&folder)),
             "python import gdb_lookup; gdb_lookup.register_printers(gdb.objfiles()[0])".into(),
         ];
-        Ok(self.batch(lines.map(|line| Console(line).as_typed()), scope).await.map(drop)?)
+        Ok(self.batch(lines.map(|line| Console(line).with_users_styles()), scope).await.map(drop)?)
     }
 
     async fn open_core(&self, core: &str, scope: &Scope) -> Result<()> {

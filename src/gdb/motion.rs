@@ -62,7 +62,7 @@ impl Debugger {
     }
 
     pub async fn has_main(&self, scope: &Scope) -> bool {
-        self.request(Evaluate("&main".into()).language(Language::C).as_typed(), scope).await.is_ok()
+        self.request(Evaluate("&main".into()).language(Language::C).with_users_styles(), scope).await.is_ok()
     }
 
     /// Whether a move can begin at once.

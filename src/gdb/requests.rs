@@ -125,7 +125,7 @@ impl Debugger {
 
     /// A console line that may take as long as a load does.
     pub(super) fn slow(&self, line: String) -> impl Request<Reply = String> + use<> {
-        Console(line).as_typed().within(self.settings.gdb.timeouts.attach_seconds.0)
+        Console(line).with_users_styles().within(self.settings.gdb.timeouts.attach_seconds.0)
     }
 
     /// The value of `expression` in the selected frame, as gdb prints it. It may start with a format: `/x n`.

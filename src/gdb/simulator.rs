@@ -45,7 +45,8 @@ impl Debugger {
         let (limit, began) = (self.settings.gdb.timeouts.attach_seconds.0, std::time::Instant::now());
         loop {
             let is_starting = qemu.status().is_none() && began.elapsed() < limit;
-            let connect = Console(format!("target remote {}", socket.display())).as_typed().within(limit);
+            let connect =
+                Console(format!("target remote {}", socket.display())).with_users_styles().within(limit);
             match self.request(connect, scope).await {
                 Err(error) if is_starting && error.refusal() == Some(RefusalKind::ConnectionRefused) => {
                     sleep(POLL).await

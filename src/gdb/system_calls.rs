@@ -17,7 +17,7 @@ pub(super) const RESTART: &str = "thread apply all -q -s output \
     !$_isvoid($orig_eax) && $eax == -4 && $orig_eax >= 0 && $orig_eax != 6 && ($eax = -0x202)";
 
 pub(super) fn restart() -> impl Request<Reply = String> {
-    Console(RESTART.into()).language(Language::C).as_typed()
+    Console(RESTART.into()).language(Language::C).with_users_styles()
 }
 
 /// The same as a line of MI, for a watchdog.

@@ -161,7 +161,7 @@ async fn typed_replies_do_not_depend_on_the_persons_settings(transport: Transpor
     let main = FrameId { thread: 1, level: 1 };
     let questions = (
         Evaluate("sum * 10".into()),
-        Evaluate("sum * 10".into()).as_typed(),
+        Evaluate("sum * 10".into()).with_users_styles(),
         EvaluateNumber("argc".into()).at(main),
         ReadMemory { address: 0, length: 4 },
         Console("x/8i $pc".into()),

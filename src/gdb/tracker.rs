@@ -144,7 +144,7 @@ impl Debugger {
             StopReason::Paused { .. } if is_attaching => StopReason::Attached,
             reason => reason,
         };
-        let halt = Halt::at(reason, record);
+        let halt = Halt::at(reason, &record);
         self.mirror_step(&halt, previous.as_deref());
         self.enter(Phase::Stopped(Arc::new(halt)));
     }

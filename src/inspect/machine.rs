@@ -65,7 +65,8 @@ impl Registers {
 
 /// An instruction shortly before `anchor`. They differ in length, so it has to be a known one.
 async fn start_before(gdb: &Debugger, anchor: u64, scope: &Scope) -> Option<u64> {
-    let there = gdb.request(Disassemble(anchor..anchor.saturating_add(1)).as_typed(), scope).await.ok()?;
+    let there =
+        gdb.request(Disassemble(anchor..anchor.saturating_add(1)).with_users_styles(), scope).await.ok()?;
     let (_, offset) = there.into_iter().next()?.function?;
     if offset <= BYTES_BEFORE {
         return anchor.checked_sub(offset);
@@ -80,7 +81,7 @@ pub(super) async fn listing(gdb: &Debugger, anchor: u64, scope: &Scope) -> Resul
     let start = start_before(gdb, anchor, scope).await.unwrap_or(anchor);
     let mut failure = None;
     for after in BYTES_AFTER {
-        match gdb.batch(Disassemble(start..anchor.saturating_add(after)).as_typed(), scope).await? {
+        match gdb.batch(Disassemble(start..anchor.saturating_add(after)).with_users_styles(), scope).await? {
             Ok(code) => {
                 return Ok(Listing { anchor, rows: listing_rows(gdb, code, scope).await, failure: None });
             }
@@ -138,7 +139,7 @@ async fn address_of(gdb: &Debugger, expression: &str, scope: &Scope) -> Result<u
     let language = gdb.expression_language(scope).await;
     let readings = [expression.into(), format!("&({expression})")];
     let [held, own] =
-        gdb.batch(readings.map(|it| AddressIn(it).language(language).as_typed()), scope).await?;
+        gdb.batch(readings.map(|it| AddressIn(it).language(language).with_users_styles()), scope).await?;
     Ok(held.or_else(|refusal| own.map_err(|_| refusal))?)
 }
 

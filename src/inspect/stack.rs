@@ -29,7 +29,7 @@ pub(super) async fn thread_page(gdb: &Debugger, places: &Range<u32>, scope: &Sco
     let first = (places.start as usize).min(ids.len());
     let page = &ids[first..ids.len().min(places.end as usize)];
     let level = gdb.context(scope).await?.frame.level;
-    let selected = || Evaluate("$_gthread".into()).as_typed();
+    let selected = || Evaluate("$_gthread".into()).with_users_styles();
     let questions: Vec<_> =
         page.iter().map(|&id| (ThreadInfo(id), ListFrames(INNER_FRAMES).in_thread(id))).collect();
     let (before, replies, after) = gdb.batch((selected(), questions, selected()), scope).await?;

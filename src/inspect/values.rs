@@ -42,7 +42,7 @@ pub(super) async fn variable_rows(
 ) -> Result<Vec<Node>> {
     if gdb.has_python(&ROWS, scope).await? {
         let language = if is_own_code(&context.frame) { None } else { gdb.expression_language(scope).await };
-        let call = variables(unfolded).language(language).calls(Calls::Forbidden).as_typed();
+        let call = variables(unfolded).language(language).calls(Calls::Forbidden).with_users_styles();
         if let Ok(rows) = gdb.python(call, scope).await {
             return Ok(rows);
         }
@@ -62,7 +62,7 @@ pub(super) async fn watch_rows(
     if !expressions.is_empty() && gdb.has_python(&ROWS, scope).await? {
         let language = gdb.expression_language(scope).await;
         let call = watches(&expressions, unfolded, is_running).language(language).calls(Calls::Forbidden);
-        return Ok(gdb.python(call.as_typed(), scope).await?);
+        return Ok(gdb.python(call.with_users_styles(), scope).await?);
     }
     let mut rows = Vec::new();
     for expression in &expressions {

@@ -202,7 +202,7 @@ impl Bench {
         if !ids.is_empty() {
             // A hit that gdb still holds needs its hook to be named.
             self.collect(scope).await?;
-            self.ask(self::remove(&ids), scope).await?;
+            self.ask(self::remove(ids), scope).await?;
             ids.iter().for_each(|&id| lock(&self.ledger).retire(id));
         }
         Ok(())

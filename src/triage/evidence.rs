@@ -236,7 +236,7 @@ impl Evidence {
         Self::new(claim, site, Basis::Inferred)
     }
 
-    pub fn as_part(self, part: Part) -> Self {
+    pub fn with_part(self, part: Part) -> Self {
         Self { part, ..self }
     }
 }

@@ -285,8 +285,8 @@ impl Job<'_> {
             (Some(is_stuck), Patience::Default { .. }, Some(startup))
                 if case.failure.kind() != Kind::Deadlock =>
             {
-                !debuggee.gdb.is_contained()
-                    && !(is_stuck && runner.footprint(&startup.invocation, self.scope).await?.is_harmless())
+                !(debuggee.gdb.is_contained()
+                    || is_stuck && runner.footprint(&startup.invocation, self.scope).await?.is_harmless())
             }
             _ => false,
         };

@@ -170,7 +170,7 @@ mod tests {
             through: None,
             is_local: false,
         };
-        seen(claim, function, line).as_part(part)
+        seen(claim, function, line).with_part(part)
     }
 
     /// The lines of the suspects, and that of the cause.
@@ -200,7 +200,7 @@ mod tests {
     #[test]
     fn whoever_does_not_check_a_result_comes_before_whoever_returned_it() {
         let returned = seen(Claim::Returned { value: Number::pointer(0) }, "find", 6)
-            .as_part(Part::Origin(Birth::Constant));
+            .with_part(Part::Origin(Birth::Constant));
         assert_eq!(ranked(vec![write("load", 7, Part::Carrier), returned]).0, [7, 1, 6, 2]);
     }
 

@@ -107,7 +107,7 @@ request!(
 /// An event as `catch` takes it, such as `fork` or `syscall write`. The reply is the catchpoint's number.
 pub struct Catch(pub String);
 
-request!(Catch => u32, |it| Console(format!("catch {}", it.0)).as_typed().command(), |done| {
+request!(Catch => u32, |it| Console(format!("catch {}", it.0)).with_users_styles().command(), |done| {
     let number = done.output.split_once("Catchpoint ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
     number.ok_or_else(|| Refusal::lacking("catchpoint"))?
 });

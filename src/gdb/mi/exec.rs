@@ -55,7 +55,7 @@ impl Motion for Exec {
 
 request!(Exec, |it| match it {
     Self::Start => Command::new("-exec-run").word("--start"),
-    Self::StartAtFirstInstruction => Console("starti &".into()).as_typed().command(),
+    Self::StartAtFirstInstruction => Console("starti &".into()).with_users_styles().command(),
     Self::NextInstruction => Command::new("-exec-next-instruction"),
     Self::StepInstruction => Command::new("-exec-step-instruction"),
     _ => match it.name().strip_prefix("reverse-") {

@@ -45,33 +45,11 @@ request!(ListLibraries => Vec<Library>, |_| Command::new("-file-list-shared-libr
     done.fields["shared-libraries"].items().iter().map(library).collect()
 });
 
-/// The line table of a source file, by rising address.
-pub struct ListLines(pub String);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LineEntry {
-    pub address: u64,
-    /// 0 ends a run of code.
-    pub line: u32,
-}
-
-request!(ListLines => Vec<LineEntry>, |it| Command::new("-symbol-list-lines").text(&it.0), |done| {
-    let entry = |it: &Value| Some(LineEntry { address: it["pc"].address()?, line: it["line"].number()? });
-    done.fields["lines"].items().iter().filter_map(entry).collect()
-});
-
 /// The full path of each source file of the program and its libraries. One may come several times.
 pub struct ListSourceFiles;
 
 request!(ListSourceFiles => Vec<String>, |_| Command::new("-file-list-exec-source-files"), |done| {
     done.fields["files"].items().iter().filter_map(|file| file["fullname"].owned()).collect()
-});
-
-/// The file that `list` would show, which at first is that of `main`.
-pub struct CurrentSourceFile;
-
-request!(CurrentSourceFile => String, |_| Command::new("-file-list-exec-source-file"), |done| {
-    done.fields["fullname"].str().into()
 });
 
 /// The functions that have debug info, up to this many.

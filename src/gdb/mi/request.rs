@@ -45,7 +45,7 @@ pub trait Request: Sized {
     }
 
     /// Under the person's own radix and styles, for text that comes from them or is only shown to them.
-    fn as_typed(self) -> With<Self> {
+    fn with_users_styles(self) -> With<Self> {
         With(self, Options { is_as_typed: true, ..Options::default() })
     }
 

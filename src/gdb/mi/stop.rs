@@ -76,8 +76,6 @@ pub struct Halt {
     pub frame: Option<Frame>,
     /// The same as it is recorded.
     pub stop: Stop,
-    /// The fields of gdb's `*stopped`, where there was one.
-    pub record: Value,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -117,14 +115,13 @@ impl Halt {
             thread,
             frame: frame.clone(),
         };
-        Self { reason, thread, frame, stop, record: Value::Missing }
+        Self { reason, thread, frame, stop }
     }
 
     /// The thread and the frame are those of a `*stopped` record.
-    pub fn at(reason: StopReason, record: Value) -> Self {
+    pub fn at(reason: StopReason, record: &Value) -> Self {
         let frame = record["frame"].is_present().then(|| read_frame(&record["frame"]));
-        let halt = Self::new(reason, record["thread-id"].number(), frame);
-        Self { record, ..halt }
+        Self::new(reason, record["thread-id"].number(), frame)
     }
 }
 

@@ -77,7 +77,7 @@ impl<T: DeserializeOwned> Call<T> {
         self
     }
 
-    pub fn as_typed(mut self) -> Self {
+    pub fn with_users_styles(mut self) -> Self {
         self.options.is_as_typed = true;
         self
     }
@@ -177,6 +177,6 @@ impl Module {
         let run = format!("exec(compile(s, '{name}.py', 'exec'), vars(m)) or setattr(m, 'SOURCE', s)");
         let line =
             format!("python (lambda m, s: vars(m).get('SOURCE') == s or {run})({module}, {})", json!(source));
-        Console(line).as_typed().command()
+        Console(line).with_users_styles().command()
     }
 }

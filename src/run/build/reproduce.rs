@@ -80,7 +80,7 @@ impl<'a> Rebuilder<'a> {
     /// Builds the user's own files. Its output is held back, so that it runs to its end if backtrail is killed.
     pub async fn build_outside(&self) -> Result<()> {
         let script = format!("{}\n{BUILD_OUTSIDE}", Build::OFFLINE);
-        let words = [vec![self.command()], self.site.to_compile(&self.build)].concat();
+        let words = [vec![self.command()], self.site.files_to_compile(&self.build)].concat();
         let build = Command::script(&script, &words.iter().map(String::as_str).collect::<Vec<_>>());
         let build = build.shown_as(self.command()).cwd(self.build.folder()).timeout(TIMEOUT);
         let ran = self.site.project.target.run(build, &self.site.scope.lasting()).await?;

@@ -64,7 +64,7 @@ impl Site<'_> {
     pub async fn make(&self, build: &Build) -> Result<Result<Image, String>> {
         let Self { project, workspace, scope, .. } = *self;
         let _progress = scope.progress("Building in a copy");
-        let sources = self.to_compile(build);
+        let sources = self.files_to_compile(build);
         self.script(OUTDATE, std::iter::once(project.file()).chain(sources.iter().map(String::as_str)))
             .await?;
 
@@ -99,7 +99,7 @@ impl Site<'_> {
     }
 
     /// The files that have to look new, for `build` to take up a change to the source.
-    pub fn to_compile(&self, build: &Build) -> Vec<String> {
+    pub fn files_to_compile(&self, build: &Build) -> Vec<String> {
         let is_enough = build.follows_headers() || self.project.compiles(self.source);
         self.project.sources().filter(|_| !is_enough).chain([self.source.into()]).collect()
     }

@@ -12,7 +12,7 @@ pub enum Workspace {
     /// Every path is as it is outside.
     Contained(Sandbox),
     /// Only the project's folders are copies. All else that a build or a run does is real.
-    Copied(Mirror),
+    Copied(Box<Mirror>),
 }
 
 impl Workspace {

@@ -25,7 +25,7 @@ pub enum Timeline {
     /// Each move runs the program again from its start: a search twice, and a few times more in a hot loop.
     Rerun(Box<Runs>),
     /// Each move goes through gdb's recording, at some 100,000 instructions a second.
-    Recorded(Reverse),
+    Recorded(Box<Reverse>),
 }
 
 impl Timeline {

@@ -69,7 +69,7 @@ pub async fn of_core(debuggee: &Debuggee) -> Result<Option<Failure>> {
                 .await
                 .unwrap_or_default();
             let in_core = scene.read(module.start, elf::HEAD_BYTES as u64).await?;
-            gaps.extend(elf::are_other_builds(&in_core, &on_disk).then(|| Gap::OtherBuild(file)));
+            gaps.extend(elf::are_other_builds(&in_core, &on_disk).then_some(Gap::OtherBuild(file)));
         }
     }
     if gaps.is_empty() {

@@ -68,7 +68,7 @@ pub fn find(source: &Syntax, looks: &[Look]) -> Option<Spin> {
     let only_computes = source
         .calls(endless.lines.clone())
         .iter()
-        .all(|call| endless.exits.iter().any(|exit| exit.line == call.line));
+        .all(|call| endless.exits.iter().any(|exit| exit.has_call && exit.line == call.line));
     let is_stuck = !asks_outside && (is_repeating || is_never_set) && only_computes;
     Some(Spin { lines: endless.lines.clone(), exits, is_stuck })
 }

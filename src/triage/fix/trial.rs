@@ -48,7 +48,7 @@ impl Trial {
         let workspace = match runner.sandbox(&self.run, scope).await {
             Ok(sandbox) => Workspace::Contained(sandbox),
             Err(error) if may_be_real && error.is::<CannotContain>() => {
-                Workspace::Copied(Mirror::new(target, self.folders(), scope).await?)
+                Workspace::Copied(Box::new(Mirror::new(target, self.folders(), scope).await?))
             }
             Err(error) => return Err(error),
         };

@@ -81,8 +81,7 @@ impl Scene {
             cpu,
             registers: Arc::default(),
         };
-        if !scene.own().is_some_and(|own| scene.frames[own].line.is_some()) && scene.maps.is_code(scene.pc())
-        {
+        if scene.own().is_none_or(|own| scene.frames[own].line.is_none()) && scene.maps.is_code(scene.pc()) {
             scene.scan_for_caller().await?;
         }
         Ok(scene)

@@ -67,7 +67,7 @@ impl Source for Inputs {
             let Tracer { trail, context, open: further, .. } = answer(past, question).await?;
             for step in trail.steps {
                 let is_origin = matches!(step.part, Part::Origin(_));
-                case.evidence.push(step.as_part(Part::Input { depth, is_origin }));
+                case.evidence.push(step.with_part(Part::Input { depth, is_origin }));
             }
             case.evidence.extend(context);
             open.extend(further.into_iter().filter(|question| question.depth <= MAX_DEPTH));
@@ -95,7 +95,7 @@ impl Source for Keeper {
         let lasting =
             steps.iter().position(|step| matches!(step.claim, Claim::Wrote { is_local: false, .. }));
         case.evidence
-            .extend(steps.into_iter().nth(lasting.unwrap_or(0)).map(|step| step.as_part(Part::Keeper)));
+            .extend(steps.into_iter().nth(lasting.unwrap_or(0)).map(|step| step.with_part(Part::Keeper)));
         Ok(())
     }
 }

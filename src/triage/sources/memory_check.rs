@@ -16,6 +16,7 @@ use crate::run::Startup;
 use crate::run::build::Project;
 use crate::triage::case::Case;
 use crate::triage::failure::{Failure, Health, Note, Symptom, sanitizer::of_findings};
+use crate::triage::rank::has_cause;
 use crate::triage::source::{Cost, Means, Source};
 
 const SANITIZER_OPTIONS: [(&str, &str); 2] = [
@@ -44,7 +45,9 @@ impl Source for MemoryCheck {
                 Some(Cost::Search(3))
             }
             // Damaged memory is seldom behind these, so the other searches come first.
-            (_, NullDereference | Assertion | Abort | ExitStatus) => Some(Cost::Search(20)),
+            (_, NullDereference | Assertion | Abort | ExitStatus) if !has_cause(case) => {
+                Some(Cost::Search(20))
+            }
             _ => Option::None,
         }
     }
@@ -59,6 +62,7 @@ impl Source for MemoryCheck {
         let Some((findings, build)) = checked.ok().context("It takes longer than --budget allows.")?? else {
             return Ok(());
         };
+        case.sanitizer_build.take_if(|_| build.is_some());
         let Some(mut found) = of_findings(&*means.debuggee.probe(), telling(findings, is_healthy)).await?
         else {
             return Ok(());

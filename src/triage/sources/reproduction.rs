@@ -61,7 +61,7 @@ pub async fn recorded_past(means: &Means<'_>, scene: &Scene) -> Result<Option<Pa
     if !is_recording(gdb, scope).await {
         return Ok(None);
     }
-    let timeline = Timeline::Recorded(Reverse::new(gdb.clone(), cpu, scene.thread, scope).await?);
+    let timeline = Timeline::Recorded(Box::new(Reverse::new(gdb.clone(), cpu, scene.thread, scope).await?));
     Ok(Some(Past::new(timeline, scene.clone(), cache.clone(), scope)))
 }
 

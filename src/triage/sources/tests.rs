@@ -110,7 +110,7 @@ async fn a_variable_that_was_never_set_gives_the_branch_around_its_assignment() 
         "void g() { speed = 1; }\nint f() {\n int *speed;\n if (fast)\n  speed = &top;\n return *speed;\n}";
     let scene = scene(Fake::with_source(source).frame("f", 3, CODE)).await;
     let declared = Claim::Declared(Declaration::Uninitialised(Thing::Expression("speed".into())));
-    let origin = Evidence::observed(declared, scene.place(0)).as_part(Part::Origin(Birth::Unset));
+    let origin = Evidence::observed(declared, scene.place(0)).with_part(Part::Origin(Birth::Unset));
     let found = missing_write::candidates(&scene, &origin, Vec::new()).await.unwrap();
     assert_eq!(claims(found), [(4, Claim::Skipped { name: "speed".into(), assignment: 5, is_branch: true })]);
 }

@@ -106,7 +106,10 @@ fn the_result_is_recorded_as_a_finding_with_a_check() {
     let report = report(&sandbox, &["--origin", "--", &sandbox.compile("faults/divide.c", &[])]);
     let events = events(report["session"].as_str().unwrap());
     let reports: Vec<_> = events.iter().filter(|event| event["type"] == "triage.report").collect();
-    assert!(reports[0]["report"]["cause"].is_null() && reports.last().unwrap()["report"]["cause"] == report["cause"]);
+    assert!(
+        reports[0]["report"]["cause"].is_null()
+            && reports.last().unwrap()["report"]["cause"] == report["cause"]
+    );
     let finding = events.iter().find(|event| event["type"] == "finding").unwrap();
     assert_eq!(
         finding["check"][0]["expect"],

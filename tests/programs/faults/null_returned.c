@@ -8,7 +8,7 @@ struct unit { const char *name; double metres; } units[] = { { "m", 1 }, { "km",
 __attribute__((noinline)) struct unit *find(const char *name)
 {
     for (int i = 0; i < 2; i++)
-        if (strcmp(units[i].name, name) == 0)
+        if (strcmp(units[i].name, name) == 0) // CAUSE, where the optimiser folds the last return into this line
             return &units[i];
     return NULL; // CAUSE
 }

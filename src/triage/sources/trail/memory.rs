@@ -334,7 +334,7 @@ async fn never_written(tracer: &mut Tracer<'_>, address: u64, what: Thing) -> Re
     let Some(step) = allocation(tracer, block, Block::NeverSet(what.clone())).await? else {
         return Ok(Next::End(End::NeverWritten(what)));
     };
-    tracer.trail.steps.push(step.as_part(Part::Origin(Birth::Unset)));
+    tracer.trail.steps.push(step.with_part(Part::Origin(Birth::Unset)));
     Ok(Next::End(End::Origin))
 }
 

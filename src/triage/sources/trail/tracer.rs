@@ -84,7 +84,7 @@ impl<'a> Tracer<'a> {
             origin.into_iter().flat_map(|step| &step.stack.entries).skip(1).take(MAX_CALLERS).zip(1..);
         let called = |((site, _), depth): (&(Site, usize), u32)| {
             Evidence::observed(Claim::LedToOrigin, site.clone())
-                .as_part(Part::Input { depth, is_origin: true })
+                .with_part(Part::Input { depth, is_origin: true })
         };
         case.evidence.extend(callers.map(called).chain(self.context));
         case.open.extend(self.open);
@@ -127,7 +127,7 @@ impl<'a> Tracer<'a> {
             _ => {}
         }
         let step = self.sighting(frame, claim).await?;
-        self.trail.steps.extend(step.map(|step| step.as_part(Part::Carrier)));
+        self.trail.steps.extend(step.map(|step| step.with_part(Part::Carrier)));
         Ok(())
     }
 
@@ -145,7 +145,7 @@ impl<'a> Tracer<'a> {
         let Some(site) = self.site_of(spot).await?.filter(|site| !self.ends_at(site)) else { return Ok(()) };
         let mut stack = self.scene().from(spot.frame).stack();
         stack.entries.splice(..stack.entries.len().min(1), [(site.clone(), 1)]);
-        self.trail.steps.push(Evidence { stack, ..Evidence::observed(claim, site).as_part(Part::Carrier) });
+        self.trail.steps.push(Evidence { stack, ..Evidence::observed(claim, site).with_part(Part::Carrier) });
         Ok(())
     }
 
