@@ -49,7 +49,7 @@ impl Registers {
         }
         let numbers = if all { Vec::new() } else { self.general.clone() };
         let formats = [RegisterValues::Hex(numbers.clone()), RegisterValues::Natural(numbers)];
-        let [hex, natural] = gdb.batch(formats.map(Request::as_typed), scope).await?;
+        let [hex, natural] = gdb.batch(formats.map(Request::with_users_styles), scope).await?;
         let register = |(hex, natural): (RegisterValue, RegisterValue)| {
             Some(Register {
                 name: self.names.get(hex.number)?.clone(),
