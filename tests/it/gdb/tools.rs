@@ -163,7 +163,7 @@ fn bad_input_names_its_remedy() {
     gdb.fails("gdb_start_session_core", json!({"binary": stripped, "core": stripped}), "core");
     gdb.fails(
         "gdb_start_session_run",
-        json!({"binary": sandbox.write("x.sh", "#!/bin/sh\n")}),
+        json!({"binary": sandbox.write("notes.txt", "No program.\n")}),
         "compiled program",
     );
     gdb.end();

@@ -82,7 +82,7 @@ fn a_failed_service_is_read_and_run_by_hand_before_the_model_is_asked() {
     let words = ["--arm", "full", "--case", "backupd", "--model-url", &url, "--systemd-root", &root];
     let (ran, rows) = evaluate(&Sandbox::new(), "results", &words);
     ran.expect(0);
-    for fact in ["backupd.service", "last exit code 2", "backupd.c:10 in days_to_keep returned `-days`"] {
+    for fact in ["backupd.service", "last exit code 2", "backupd.c:10 in days_to_keep returned -7"] {
         assert!(model.prompt(0).contains(fact), "no {fact:?} in {}", model.prompt(0));
     }
     assert_eq!(rows[0]["grade"], json!({"fault": true, "cause": true, "fix": true}));

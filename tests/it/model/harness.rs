@@ -225,7 +225,7 @@ fn a_wrong_result_is_traced_from_the_line_that_printed_it_before_the_model_is_as
     let prompt = model.prompt(0);
     for fact in [
         "is printed at app.c:10",
-        "app.c:4 in area returned `side + side`",
+        "app.c:4 in area returned 6",
         "side = 3",
         "2 int area(int side)",
     ] {
