@@ -228,7 +228,7 @@ impl Debugger {
         }
         if !is_in_time {
             bail!(
-                "The program has not stopped after {} s. It may be stuck in the kernel.",
+                "gdb has not answered the interrupt after {} s. It has stalled, or the program is stuck in the kernel.",
                 INTERRUPT_TIMEOUT.as_secs()
             );
         }

@@ -9,6 +9,7 @@ pub const MAX_SUSPECTS: usize = 10;
 /// What a function gains for each further kind of evidence that names it, and how often.
 const AGREEMENT: f32 = 5.0;
 const MAX_AGREEMENTS: usize = 3;
+const RELEASE_THEN_USE: f32 = 76.0;
 /// What is left of a line's weight for each line of its function that is listed already.
 const REPETITION: f32 = 0.55;
 
@@ -87,6 +88,7 @@ fn weight(evidence: &Evidence, next: Option<&Evidence>, kind: Kind) -> f32 {
         Part::Origin(_) if returns_constant(evidence) => 60.0,
         Part::Origin(Birth::Constant) if initialises => 54.0,
         Part::Origin(Birth::Computed) => 74.0,
+        Part::Origin(Birth::Damage) if matches!(evidence.claim, Claim::Overwrote { .. }) => 48.0,
         Part::Origin(Birth::Read) => 58.0,
         Part::Origin(_) if matches!(evidence.claim, Claim::Declared(Declaration::InitialValue(_))) => 44.0,
         Part::Origin(_) => 66.0,
@@ -105,12 +107,22 @@ fn function_of(evidence: &Evidence) -> (Option<&str>, &str) {
     (evidence.site.file.as_deref(), &evidence.site.function)
 }
 
+/// A function that has had memory released, and is still near the failure, is the one that kept the pointer.
+fn releases_then_uses(evidence: &Evidence, case: &Case) -> bool {
+    let is_near = |it: &&Evidence| matches!(it.claim, Claim::Failed | Claim::Called { depth: ..=1 });
+    evidence.claim == Claim::Wraps { is_release: true }
+        && case.evidence.iter().filter(is_near).any(|it| function_of(it) == function_of(evidence))
+}
+
 pub fn rank(case: &Case) -> Ranking<'_> {
     let (steps, kind) = (case.steps(), case.failure.kind());
     let on_trail =
         steps.iter().enumerate().map(|(index, step)| (weight(step, steps.get(index + 1), kind), step));
     let mut weighed: Vec<_> =
         on_trail.chain(case.evidence.iter().map(|it| (weight(it, None, kind), it))).collect();
+    for (weight, _) in weighed.iter_mut().filter(|(_, it)| releases_then_uses(it, case)) {
+        *weight = RELEASE_THEN_USE;
+    }
     weighed.sort_by(|one, other| other.0.total_cmp(&one.0));
     let mut lines: Vec<(f32, &Evidence)> = Vec::new();
     let is_stripped = weighed.iter().all(|(_, it)| it.site.file.is_none());
@@ -202,6 +214,13 @@ mod tests {
         let returned = seen(Claim::Returned { value: Number::pointer(0) }, "find", 6)
             .with_part(Part::Origin(Birth::Constant));
         assert_eq!(ranked(vec![write("load", 7, Part::Carrier), returned]).0, [7, 1, 6, 2]);
+    }
+
+    #[test]
+    fn the_function_that_releases_and_goes_on_to_the_failure_comes_first() {
+        let released = |function| vec![seen(Claim::Wraps { is_release: true }, function, 8)];
+        assert_eq!(ranked(released("main")).0[0], 8);
+        assert_eq!(ranked(released("elsewhere")).0[0], 1);
     }
 
     #[test]

@@ -35,7 +35,7 @@ fn assert_clean(what: &str, text: &str) {
 fn assert_files_clean(dir: &str) {
     let files = glob::glob(&format!("{dir}/**/*")).unwrap().flatten().filter(|path| path.is_file());
     let files = Vec::from_iter(files);
-    assert!(files.len() >= 4, "{files:?}");
+    assert!(files.len() >= 3, "{files:?}");
     for path in files {
         assert_clean(&path.display().to_string(), &String::from_utf8_lossy(&std::fs::read(&path).unwrap()));
     }

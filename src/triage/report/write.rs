@@ -68,11 +68,12 @@ fn related(case: &Case, ranked: &[&Evidence]) -> Vec<Related> {
         (part, _) => matches!(part, Part::Context | Part::Keeper),
     };
     let steps = || case.steps().iter().rev();
-    let mut related = Vec::new();
+    let mut related: Vec<Related> = Vec::new();
     for it in steps().take(3).chain(ranked.iter().copied().filter(is_telling)).chain(steps().skip(3)) {
         let place =
             Related { role: claims::role(it).into(), site: it.site.clone(), note: claims::action(it) };
-        related.extend((related.len() < Report::MAX_RELATED && !related.contains(&place)).then_some(place));
+        let is_known = related.iter().any(|it| it.role == place.role && it.site.is_same_line(&place.site));
+        related.extend((related.len() < Report::MAX_RELATED && !is_known).then_some(place));
     }
     related
 }

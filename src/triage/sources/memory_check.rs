@@ -123,8 +123,13 @@ async fn check(
 fn telling(mut findings: Vec<Finding>, is_healthy: bool) -> Vec<Finding> {
     let is_about_memory =
         |it: &Finding| it.tool != "UndefinedBehaviorSanitizer" || it.error.contains("out of bounds");
+    // The real run has survived such a signal, so the program has a handler and means it.
+    let is_handled = |it: &Finding| {
+        it.kind().is_none()
+            || ["store to null", "load of null"].iter().any(|start| it.error.starts_with(start))
+    };
     findings.retain(|it| match is_healthy {
-        true => it.error != valgrind::UNINITIALISED,
+        true => it.error != valgrind::UNINITIALISED && !is_handled(it),
         false => it.kind() != Some(Kind::Leak) && is_about_memory(it),
     });
     findings

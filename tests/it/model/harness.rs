@@ -223,12 +223,7 @@ fn a_wrong_result_is_traced_from_the_line_that_printed_it_before_the_model_is_as
     let model = ScriptedModel::start(vec![Step::say(".")]);
     ask(&build(source), &model, &["why is \"cells: 6\" wrong?"]);
     let prompt = model.prompt(0);
-    for fact in [
-        "is printed at app.c:10",
-        "app.c:4 in area returned 6",
-        "side = 3",
-        "2 int area(int side)",
-    ] {
+    for fact in ["is printed at app.c:10", "app.c:4 in area returned 6", "side = 3", "2 int area(int side)"] {
         assert!(prompt.contains(fact), "no {fact:?} in {prompt}");
     }
 }

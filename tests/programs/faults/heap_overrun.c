@@ -1,6 +1,6 @@
 // kind: heap-corruption
 // builds: -O0 | -O2 -fno-builtin
-// says: -fsanitize=address
+// says: AddressSanitizer says heap-buffer-overflow
 #include <stdlib.h>
 #include <string.h>
 
