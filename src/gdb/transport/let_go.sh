@@ -23,7 +23,11 @@ pause() {
 
 # Sees to it that process $1 ends up running, after its tracer $2 was asked to detach.
 let_go() {
-    ceases is_traced "$1" && return
+    if ceases is_traced "$1"; then
+        # A tracer that ends just as the process is paused leaves it the SIGSTOP.
+        ! ceases is_free "$1" || kill -CONT "$1"
+        return
+    fi
     # gdb reads no command during a call that hangs. A signal to the process unwinds the call.
     kill -STOP "$1"
     ceases is_traced "$1" || { kill -TERM "$2"; ceases is_traced "$1"; } || { kill -KILL "$2"; ceases is_traced "$1"; }

@@ -36,6 +36,8 @@ finish() {
         detach
         kill -TERM "$gdb"
         ceases is_alive "$gdb" || ceases is_alive "$gdb" || kill -KILL "$gdb"
+    elif [ "$attached" != 0 ]; then
+        let_go "$attached" "$gdb"
     fi
     rm -rf "$dir"
     kill "$holder" "$server"
