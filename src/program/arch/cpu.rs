@@ -38,7 +38,8 @@ pub struct SystemCalls {
     pub interrupted_number: Register,
     pub arguments: [Register; 6],
     pub result: Register,
-    /// The calls that can block, and those that backtrail makes or looks for.
+    /// The calls that can block, those that reach outside the process, and those that backtrail makes or looks for.
+    /// A variant with wider arguments has the name of the plain call.
     pub names: &'static [(u64, &'static str)],
 }
 
@@ -116,41 +117,26 @@ impl SystemCalls {
 }
 
 /// The numbers that AArch64, RISC-V and the other newer ports of Linux share.
+#[rustfmt::skip]
 pub(super) const GENERIC_SYSTEM_CALLS: &[(u64, &str)] = &[
-    (22, "epoll_pwait"),
-    (25, "fcntl"),
-    (29, "ioctl"),
-    (32, "flock"),
-    (56, "openat"),
-    (63, "read"),
-    (64, "write"),
-    (65, "readv"),
-    (66, "writev"),
-    (67, "pread"),
-    (72, "pselect"),
-    (73, "ppoll"),
-    (82, "fsync"),
-    (95, "waitid"),
-    (98, "futex"),
-    (101, "nanosleep"),
-    (115, "clock_nanosleep"),
-    (128, "restart_syscall"),
-    (133, "sigsuspend"),
-    (137, "sigtimedwait"),
-    (188, "msgrcv"),
-    (192, "semtimedop"),
-    (193, "semop"),
-    (202, "accept"),
-    (203, "connect"),
-    (206, "sendto"),
-    (207, "recvfrom"),
-    (211, "sendmsg"),
-    (212, "recvmsg"),
-    (215, "munmap"),
-    (222, "mmap"),
-    (242, "accept4"),
-    (260, "wait4"),
-    (426, "io_uring_enter"),
+    (5, "setxattr"), (6, "lsetxattr"), (7, "fsetxattr"), (14, "removexattr"), (15, "lremovexattr"),
+    (16, "fremovexattr"), (22, "epoll_pwait"), (25, "fcntl"), (29, "ioctl"), (32, "flock"), (33, "mknodat"),
+    (34, "mkdirat"), (35, "unlinkat"), (36, "symlinkat"), (37, "linkat"), (38, "renameat"), (39, "umount2"),
+    (40, "mount"), (45, "truncate"), (51, "chroot"), (52, "fchmod"), (53, "fchmodat"), (54, "fchownat"),
+    (55, "fchown"), (56, "openat"), (63, "read"), (64, "write"), (65, "readv"), (66, "writev"), (67, "pread"),
+    (72, "pselect"), (73, "ppoll"), (82, "fsync"), (88, "utimensat"), (95, "waitid"), (98, "futex"),
+    (101, "nanosleep"), (105, "init_module"), (106, "delete_module"), (112, "clock_settime"),
+    (115, "clock_nanosleep"), (128, "restart_syscall"), (129, "kill"), (130, "tkill"), (131, "tgkill"),
+    (133, "sigsuspend"), (137, "sigtimedwait"), (138, "rt_sigqueueinfo"), (142, "reboot"),
+    (161, "sethostname"), (170, "settimeofday"), (180, "mq_open"), (181, "mq_unlink"), (186, "msgget"),
+    (187, "msgctl"), (188, "msgrcv"), (189, "msgsnd"), (190, "semget"), (191, "semctl"), (192, "semtimedop"),
+    (193, "semop"), (194, "shmget"), (195, "shmctl"), (196, "shmat"), (198, "socket"), (200, "bind"),
+    (202, "accept"), (203, "connect"), (206, "sendto"), (207, "recvfrom"), (211, "sendmsg"), (212, "recvmsg"),
+    (215, "munmap"), (220, "clone"), (221, "execve"), (222, "mmap"), (224, "swapon"), (225, "swapoff"),
+    (240, "rt_tgsigqueueinfo"), (242, "accept4"), (260, "wait4"), (268, "setns"), (271, "process_vm_writev"),
+    (273, "finit_module"), (276, "renameat2"), (281, "execveat"), (424, "pidfd_send_signal"),
+    (425, "io_uring_setup"), (426, "io_uring_enter"), (429, "move_mount"), (435, "clone3"), (437, "openat2"),
+    (452, "fchmodat2"),
 ];
 
 /// The entry of `names` that equals `name`, so that it lives as long as the table.

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use crate::bus::Scope;
 use crate::gdb::Debugger;
+use crate::gdb::code::ShowCpu;
 use crate::gdb::python::{self, Module};
 
 static RECORD: Module = python::module!("watch_record", []);
@@ -17,7 +18,7 @@ static TERMINAL: Module = python::module!("watch_terminal", []);
 
 python::functions! {
     in WATCH;
-    fn watch(folder: Option<&str>) -> ();
+    fn watch(folder: Option<&str>, cpu: Option<(&str, &[(u64, &str)])>) -> ();
     fn admit(gap: &str) -> ();
 }
 
@@ -28,12 +29,13 @@ python::functions! {
 
 /// Each start from now on is recorded in `folder`, in place of the one before.
 pub async fn begin(gdb: &Debugger, folder: &str, scope: &Scope) -> Result<()> {
-    Ok(gdb.python(watch(Some(folder)), scope).await?)
+    let cpu = gdb.request(ShowCpu, scope).await?.map(|cpu| (cpu.gdb_name, cpu.system_calls.names));
+    Ok(gdb.python(watch(Some(folder), cpu), scope).await?)
 }
 
 pub async fn end(gdb: &Debugger, scope: &Scope) {
     if gdb.is_installed(&WATCH).await {
-        let _ = gdb.python(watch(None), scope).await;
+        let _ = gdb.python(watch(None, None), scope).await;
     }
 }
 

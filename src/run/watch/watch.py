@@ -25,6 +25,8 @@ STOP_SECONDS, NOTE_SECONDS = 20e-6, 250e-6
 ALLOWANCE_SECONDS, ALLOWANCE_SHARE = 1.0, 0.1
 
 root: str | None = None
+# How gdb's names for the loaded program's CPU begin, and that CPU's system calls.
+cpu: tuple[str, list[tuple[int, str]]] | None = None
 run: Run | None = None
 # By the number of the inferior. They outlive a run, so that a restart takes no new breakpoint number.
 catchpoints: dict[int, gdb.Breakpoint] = {}
@@ -55,7 +57,7 @@ class Run:
     def __init__(self, first: gdb.Inferior, record: Record) -> None:
         self.record, self.pids, self.notes, self.is_watched = record, {first.pid}, 0, True
         self.architecture = first.architecture().name()
-        self.table = watch_calls.table(self.architecture)
+        self.table = watch_calls.table(cpu[1]) if cpu and self.architecture.startswith(cpu[0]) else {}
         self.execs: dict[int, gdb.Breakpoint] = {}
         # The thread must leave gdb's signals to gdb.
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -213,10 +215,10 @@ def hide() -> None:
         lift_all()
 
 
-def watch(folder: str | None) -> None:
+def watch(folder: str | None, known_cpu: tuple[str, list[tuple[int, str]]] | None) -> None:
     """From the next start on, keeps the record in `folder`. `None` ends the watch."""
-    global root, run
-    root, run = folder, None
+    global root, cpu, run
+    root, cpu, run = folder, known_cpu, None
     lift_all()
 
 

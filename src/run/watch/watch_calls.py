@@ -164,69 +164,48 @@ def shares_by_key(call: Call) -> None:
         call.record.reach("shared-memory")
 
 
-# The numbers of the calls on x86-64, on CPUs with the generic table (AArch64, RISC-V) and on ARM, and what notes them.
+# The names that the CPUs' tables give the calls, and what notes them.
 # A true result says that the process is about to replace its program.
-Numbers = tuple[int, ...]
-CALLS: list[tuple[Numbers, Numbers, Numbers, Callable[[Call], object]]] = [
-    ((2,), (), (5,), lambda call: call.open(call.path(0), call.args[1])),  # open
-    ((85,), (), (8,), lambda call: call.open(call.path(0), os.O_WRONLY | os.O_CREAT)),  # creat
-    ((257,), (56,), (322,), lambda call: call.open(call.path_at(0), call.args[2])),  # openat
-    ((437,), (437,), (437,), lambda call: call.open(call.path_at(0), call.word(2))),  # openat2
-    ((87, 84), (), (10, 40), lambda call: call.remove(call.path(0))),  # unlink, rmdir
-    ((263,), (35,), (328,), lambda call: call.remove(call.path_at(0))),  # unlinkat
-    ((82,), (), (38,), lambda call: call.rename(call.path(0), call.path(1))),  # rename
-    ((264, 316), (38, 276), (329, 382), lambda call: call.rename(call.path_at(0), call.path_at(2))),
-    ((83, 133), (), (39, 14), lambda call: call.create(call.path(0))),  # mkdir, mknod
-    ((258, 259), (34, 33), (323, 324), lambda call: call.create(call.path_at(0))),  # mkdirat, mknodat
-    ((86, 88), (), (9, 83), lambda call: call.create(call.path(1))),  # link, symlink
-    ((265,), (37,), (330,), lambda call: call.create(call.path_at(2))),  # linkat
-    ((266,), (36,), (331,), lambda call: call.create(call.path_at(1))),  # symlinkat
-    # truncate, chmod, chown, utime, utimes, setxattr and removexattr; then their forms for a link and a descriptor.
-    ((76, 90, 92, 132, 235, 188, 197), (45, 5, 14), (92, 193, 15, 212, 269, 226, 235), lambda it: it.alter(it.path(0))),
-    ((94, 189, 198), (6, 15), (198, 227, 236), lambda call: call.alter(call.path(0), AT_SYMLINK_NOFOLLOW)),
-    ((91, 93, 190, 199), (52, 55, 7, 16), (94, 207, 228, 237), lambda it: it.alter(it.locate("", signed(it.args[0])))),
-    ((268, 261), (53,), (333, 326), lambda call: call.alter(call.path_at(0))),  # fchmodat, futimesat
-    ((280, 452), (88, 452), (348, 412, 452), lambda it: it.alter(it.path_at(0), it.args[3])),  # utimensat, fchmodat2
-    ((260,), (54,), (325,), lambda call: call.alter(call.path_at(0), call.args[4])),  # fchownat
-    ((41,), (198,), (281,), Call.socket),
-    ((49,), (200,), (282,), lambda call: call.use_address(binds=True)),  # bind
-    ((42,), (203,), (283,), lambda call: call.use_address(binds=False)),  # connect
-    ((62, 200, 129), (129, 130, 138), (37, 238, 178), lambda call: call.signal(1)),  # kill, tkill, sigqueue
-    ((234, 297), (131, 240), (268, 363), lambda call: call.signal(2)),  # tgkill, tgsigqueue
-    ((424, 311), (424, 271), (424, 377), reaches("signal")),  # pidfd_send_signal, process_vm_writev
-    ((29, 64, 68), (194, 190, 186), (307, 299, 303), shares_by_key),  # shmget, semget, msgget
-    # shmat, shmctl, semop, semtimedop, semctl, msgsnd, msgrcv, msgctl, mq_open and mq_unlink.
-    (
-        (30, 31, 65, 220, 66, 69, 70, 71, 240, 241),
-        (196, 195, 193, 192, 191, 189, 188, 187, 180, 181),
-        (305, 308, 298, 312, 300, 301, 302, 304, 274, 275),
-        reaches("shared-memory"),
-    ),
-    # mount, umount, move_mount, swapon, swapoff, reboot, the host's name, three for modules and two for the clock.
-    (
-        (165, 166, 429, 167, 168, 169, 170, 175, 176, 313, 164, 227),
-        (40, 39, 429, 224, 225, 142, 161, 105, 106, 273, 170, 112),
-        (21, 52, 429, 87, 115, 88, 74, 128, 129, 379, 79, 262, 404),
-        reaches("system"),
-    ),
-    # io_uring_setup, chroot, setns, ioperm and iopl.
-    ((425, 161, 308, 173, 172), (425, 51, 268), (425, 61, 375), lambda call: call.record.gap("obscured")),
-    ((57, 58), (), (2, 190), lambda call: call.clone(0)),  # fork, vfork
-    ((56,), (220,), (120,), lambda call: call.clone(call.args[0])),  # clone
-    ((435,), (435,), (435,), lambda call: call.clone(call.word(0))),  # clone3
-    ((59,), (221,), (11,), lambda call: call.will_exec(call.path(0))),  # execve
-    ((322,), (281,), (387,), lambda call: call.will_exec(call.path_at(0))),  # execveat
-]
+CALLS: dict[str, Callable[[Call], object]] = {
+    "open": lambda call: call.open(call.path(0), call.args[1]),
+    "creat": lambda call: call.open(call.path(0), os.O_WRONLY | os.O_CREAT),
+    "openat": lambda call: call.open(call.path_at(0), call.args[2]),
+    "openat2": lambda call: call.open(call.path_at(0), call.word(2)),
+    "unlink rmdir": lambda call: call.remove(call.path(0)),
+    "unlinkat": lambda call: call.remove(call.path_at(0)),
+    "rename": lambda call: call.rename(call.path(0), call.path(1)),
+    "renameat renameat2": lambda call: call.rename(call.path_at(0), call.path_at(2)),
+    "mkdir mknod": lambda call: call.create(call.path(0)),
+    "mkdirat mknodat": lambda call: call.create(call.path_at(0)),
+    "link symlink": lambda call: call.create(call.path(1)),
+    "linkat": lambda call: call.create(call.path_at(2)),
+    "symlinkat": lambda call: call.create(call.path_at(1)),
+    "truncate chmod chown utime utimes setxattr removexattr": lambda call: call.alter(call.path(0)),
+    "lchown lsetxattr lremovexattr": lambda call: call.alter(call.path(0), AT_SYMLINK_NOFOLLOW),
+    "fchmod fchown fsetxattr fremovexattr": lambda call: call.alter(call.locate("", signed(call.args[0]))),
+    "fchmodat futimesat": lambda call: call.alter(call.path_at(0)),
+    "utimensat fchmodat2": lambda call: call.alter(call.path_at(0), call.args[3]),
+    "fchownat": lambda call: call.alter(call.path_at(0), call.args[4]),
+    "socket": Call.socket,
+    "bind": lambda call: call.use_address(binds=True),
+    "connect": lambda call: call.use_address(binds=False),
+    "kill tkill rt_sigqueueinfo": lambda call: call.signal(1),
+    "tgkill rt_tgsigqueueinfo": lambda call: call.signal(2),
+    "pidfd_send_signal process_vm_writev": reaches("signal"),
+    "shmget semget msgget": shares_by_key,
+    "shmat shmctl semop semtimedop semctl msgsnd msgrcv msgctl mq_open mq_unlink": reaches("shared-memory"),
+    "mount umount2 move_mount swapon swapoff reboot sethostname": reaches("system"),
+    "init_module finit_module delete_module settimeofday clock_settime": reaches("system"),
+    "io_uring_setup chroot setns ioperm iopl": lambda call: call.record.gap("obscured"),
+    "fork vfork": lambda call: call.clone(0),
+    "clone": lambda call: call.clone(call.args[0]),
+    "clone3": lambda call: call.clone(call.word(0)),
+    "execve": lambda call: call.will_exec(call.path(0)),
+    "execveat": lambda call: call.will_exec(call.path_at(0)),
+}
 
 
-def table(architecture: str) -> dict[int, Callable[[Call], object]]:
-    """By number. It is empty for a CPU that is not known."""
-    is_generic = architecture.startswith(("aarch64", "riscv"))
-    fits = (architecture.startswith("i386:x86-64"), is_generic, architecture.startswith("arm"))
-    return {
-        number: note
-        for x86_64, generic, arm, note in CALLS
-        for numbers, is_fit in zip((x86_64, generic, arm), fits)
-        if is_fit
-        for number in numbers
-    }
+def table(names: list[tuple[int, str]]) -> dict[int, Callable[[Call], object]]:
+    """What notes each call of one CPU, by its number."""
+    notes = {name: note for group, note in CALLS.items() for name in group.split()}
+    return {number: notes[name] for number, name in names if name in notes}
