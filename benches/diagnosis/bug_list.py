@@ -51,6 +51,8 @@ class Case:
     stdin: Path | None
     expect: Path | None
     build: str
+    runner: list[str] | None
+    """The command that runs its tests, which is then diagnosed in place of the program."""
 
 
 def read_cases(folder: Path) -> dict[str, Case]:
@@ -60,7 +62,14 @@ def read_cases(folder: Path) -> dict[str, Case]:
     cwd, source = folder / manifest["cwd"], folder / manifest["source"]
     return {
         level: Case(
-            folder / program, manifest["args"], cwd, source, stdin, expect, build_command(source, level)
+            folder / program,
+            manifest["args"],
+            cwd,
+            source,
+            stdin,
+            expect,
+            build_command(source, level),
+            manifest.get("runner"),
         )
         for level, program in manifest["programs"].items()
     }

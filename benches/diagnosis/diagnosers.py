@@ -1,11 +1,13 @@
-"""What is scored: a backtrail binary, or the stack alone. Each gives ranked places, and perhaps a cause."""
+"""What is scored: a backtrail binary, the stack alone, or coverage alone. Each gives ranked places, and perhaps a cause."""
 
 import json
 import os
+import random
 import re
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,13 @@ from bug_list import Case
 
 PLACE_IN_WORDS = re.compile(r"([\w./+-]+\.\w+):(\d+)")
 HANG_CPU_SECONDS = 2
+# Of the sources for wrong results, in the order of their turns: what a report holds before one of these has begun.
+STAGES = {
+    "1 the trail": {"Shrinking", "Contrast", "Mutation", "MemoryCheck"},
+    "2 and coverage": {"Parting", "Mutation", "MemoryCheck"},
+    "3 and the parting": {"Mutation", "MemoryCheck"},
+    "4 and the mutants": {"MemoryCheck", "Inputs"},
+}
 LIST_FRAMES = """python
 frame = gdb.newest_frame()
 for _ in range(200):
@@ -43,6 +52,7 @@ class Diagnosis:
     cause: Place | None = None
     error: str | None = None
     report: Any = None
+    stages: dict[str, "Diagnosis"] = field(default_factory=dict)
 
 
 def places_of(sites: list[Any]) -> list[Place]:
@@ -65,9 +75,33 @@ def read_report(report: Any, seconds: float) -> Diagnosis:
     return Diagnosis(seconds, places, bool(report.get("cause")), cause, report=report)
 
 
+def read_stages(report: Any) -> dict[str, Diagnosis]:
+    """The recording has each report that was shown on the way."""
+    lines = Path(report["session"], "events.jsonl").read_text().splitlines()
+    shown = [json.loads(line) for line in lines if '"triage.report"' in line]
+    stages = {}
+    for name, later in STAGES.items():
+        before = [it for it in shown if later.isdisjoint(it["report"].get("sources", []))]
+        stages[name] = read_report(before[-1]["report"], before[-1]["t"] / 1e6) if before else Diagnosis(0)
+    return stages
+
+
+def ask(words: list[str | Path], case: Case, seconds: float, read: Callable[[Any, float], Diagnosis]) -> Diagnosis:
+    with tempfile.TemporaryDirectory() as home:
+        folders = {f"XDG_{kind}_HOME": home for kind in ("DATA", "CONFIG", "STATE", "CACHE")}
+        env = {**os.environ, **folders, "BACKTRAIL_DISCOVER": ""}
+        ended = capped.run([*words, "--", *(case.runner or [case.program, *case.args])], case.cwd, seconds, env)
+        if ended.cap:
+            return Diagnosis(ended.seconds, error=f"over the cap on {ended.cap}")
+        try:
+            return read(json.loads(ended.stdout), ended.seconds)
+        except json.JSONDecodeError:
+            return Diagnosis(ended.seconds, error=ended.stderr.decode(errors="replace")[-500:])
+
+
 class Backtrail:
-    def __init__(self, binary: Path, seconds: float) -> None:
-        self.binary, self.seconds = binary, seconds
+    def __init__(self, binary: Path, seconds: float, *, has_stages: bool) -> None:
+        self.binary, self.seconds, self.has_stages = binary, seconds, has_stages
         self.help = subprocess.run(
             [binary, "triage", "--help"], capture_output=True, text=True, check=True
         ).stdout
@@ -77,16 +111,33 @@ class Backtrail:
         for option, value in (("--stdin", case.stdin), ("--expect", case.expect), ("--build", case.build)):
             if value and f"{option} <" in self.help:
                 words += [option, value]
-        with tempfile.TemporaryDirectory() as home:
-            folders = {f"XDG_{kind}_HOME": home for kind in ("DATA", "CONFIG", "STATE", "CACHE")}
-            env = {**os.environ, **folders, "BACKTRAIL_DISCOVER": ""}
-            ended = capped.run([*words, "--", case.program, *case.args], case.cwd, self.seconds, env)
-        if ended.cap:
-            return Diagnosis(ended.seconds, error=f"over the cap on {ended.cap}")
-        try:
-            return read_report(json.loads(ended.stdout), ended.seconds)
-        except json.JSONDecodeError:
-            return Diagnosis(ended.seconds, error=ended.stderr.decode(errors="replace")[-500:])
+        return ask(words, case, self.seconds, self.read)
+
+    def read(self, report: Any, seconds: float) -> Diagnosis:
+        diagnosis = read_report(report, seconds)
+        diagnosis.stages = read_stages(report) if self.has_stages else {}
+        return diagnosis
+
+
+class Ochiai:
+    """The lines by Ochiai's formula on backtrail's own runs, with ties broken at random. A function is named once."""
+
+    def __init__(self, binary: Path, seconds: float) -> None:
+        self.binary, self.seconds = binary, seconds
+
+    def diagnose(self, case: Case) -> Diagnosis:
+        def read(report: Any, seconds: float) -> Diagnosis:
+            chance = random.Random(case.source.parent.name)
+            lines = sorted(report.get("lines", []), key=lambda it: (-it["score"], chance.random()))
+            firsts: dict[tuple[str, str], Any] = {}
+            for line in lines:
+                firsts.setdefault((line["file"], line["function"]), line)
+            return Diagnosis(seconds, places_of(list(firsts.values())))
+
+        words: list[str | Path] = [self.binary, "tool", "runs_contrast"]
+        for option, value in (("--stdin", case.stdin), ("--expect", case.expect)):
+            words += [option, value] if value else []
+        return ask(words, case, self.seconds, read)
 
 
 class Stack:

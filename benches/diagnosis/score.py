@@ -9,7 +9,7 @@ from pathlib import Path
 
 import scoring
 from bug_list import MANIFEST, Bug, read_cases, read_list
-from diagnosers import Backtrail, Diagnosis, Stack
+from diagnosers import Backtrail, Diagnosis, Ochiai, Stack
 from scoring import Score
 
 HELD_OUT = "held-out"
@@ -22,6 +22,8 @@ def parse_arguments() -> argparse.Namespace:
     add("results", type=Path, help="a file of scores, which is added to; with no arm it is only summed up")
     add("--backtrail", action="append", default=[], metavar="[NAME=]BINARY", help="an arm; may be repeated")
     add("--stack", action="store_true", help="the arm that names the first five frames of the stack")
+    add("--ochiai", type=Path, metavar="BINARY", help="the arm that ranks by coverage alone, on that binary's runs")
+    add("--by-source", action="store_true", help="also score what each report held before its later sources")
     add("--half", default="development", choices=["development", HELD_OUT, "seeded"])
     add("--cases", type=Path, default=Path.home() / ".cache/backtrail-bugs", help="where the bugs are built")
     add("--kind", choices=list(KINDS), help="only crashes, hangs and memory errors, or only wrong results")
@@ -54,16 +56,18 @@ def chosen_bugs(args: argparse.Namespace) -> list[Bug]:
     return bugs
 
 
-def chosen_arms(args: argparse.Namespace) -> dict[tuple[str, str], Backtrail | Stack]:
+def chosen_arms(args: argparse.Namespace) -> dict[tuple[str, str], Backtrail | Ochiai | Stack]:
     """By name and version. A binary that was built anew has another version, so it is scored anew."""
-    arms: dict[tuple[str, str], Backtrail | Stack] = (
+    arms: dict[tuple[str, str], Backtrail | Ochiai | Stack] = (
         {("stack", ""): Stack(args.seconds)} if args.stack else {}
     )
     for named in args.backtrail:
         name, _, path = named.rpartition("=")
         if not (binary := Path(path).resolve()).is_file():
             sys.exit(f"There is no binary {binary}. Build backtrail first.")
-        arms[name or binary.name, str(binary.stat().st_mtime_ns)] = Backtrail(binary, args.seconds)
+        arms[name or binary.name, str(binary.stat().st_mtime_ns)] = Backtrail(binary, args.seconds, has_stages=args.by_source)
+    if args.ochiai:
+        arms["Ochiai", str(args.ochiai.stat().st_mtime_ns)] = Ochiai(args.ochiai.resolve(), args.seconds)
     return arms
 
 
@@ -100,6 +104,9 @@ def main() -> None:
                 diagnosis = arm.diagnose(case)
                 score = scoring.score(name, version, bug, level, case.source, diagnosis)
                 with args.results.open("a") as results:
+                    for stage, then in diagnosis.stages.items():
+                        earlier = scoring.score(f"{name}: {stage}", version, bug, level, case.source, then)
+                        print(json.dumps(asdict(earlier)), file=results)
                     print(json.dumps(asdict(score)), file=results)
                 tell(score, diagnosis, args.reports)
     if not (scores := read_scores(args.results)):

@@ -24,6 +24,8 @@ from packages import PACKAGES, Package
 BUILD_SECONDS = 300
 HANG_CPU_SECONDS = 2
 TRIES_A_FAULT = 40
+# The style, the size and the level of each test of a C package. See drivers/sample.h.
+SUITE = list(itertools.product(range(4), (60, 900, 12000), range(4)))
 
 
 @dataclass(frozen=True)
@@ -41,17 +43,18 @@ class Workshop:
         self.args = [] if package.driver else ["--test-threads=1"]
         package.unpack(self.source)
         self.originals = {name: (self.source / name).read_text() for name in package.sources.split()}
-        if not self.build("O0") or (healthy := self.run("O0")).status != 0:
+        if not self.build("O0") or self.run("O0").status != 0:
             sys.exit(f"{package.crate} does not build and pass its test even without a fault.")
-        self.expected = healthy.stdout
+        tests = [[str(it) for it in test] for test in SUITE if package.driver]
+        self.suite = [[*test, self.run("O0", test).stdout.split()[0].decode()] for test in tests]
 
     def build(self, level: str, *more: str) -> bool:
         return capped.run(["make", f"OPT={level}", *more], self.source, BUILD_SECONDS).status == 0
 
-    def run(self, level: str) -> capped.Ended:
+    def run(self, level: str, test: list[str] | None = None) -> capped.Ended:
         # gdb turns off the randomisation of addresses, so a fault has to show without it.
         limits = ["setarch", "-R", "prlimit", f"--cpu={HANG_CPU_SECONDS}:{2 * HANG_CPU_SECONDS}"]
-        return capped.run([*limits, self.folder / level / "program", *self.args], self.folder, 60)
+        return capped.run([*limits, self.folder / level / "program", *(test or self.args)], self.folder, 60)
 
     def lines_that_run(self, name: str) -> set[int]:
         if not self.package.driver:
@@ -89,7 +92,8 @@ class Workshop:
         if ended.status < 0:
             return "crash"
         if self.package.driver:
-            return "wrong" if ended.status or ended.stdout != self.expected else None
+            first_failure = next(filter(None, (self.run(level, test).status for test in self.suite)), 0)
+            return "wrong" if first_failure == 1 else None
         panic = re.search(rb"panicked at lib\.rs:(\d+)", ended.stdout)
         if panic and int(panic[1]) in self.lines_that_run("lib.rs"):
             return "crash"
@@ -116,8 +120,9 @@ class Workshop:
         programs = {level: f"{level}/program" for level in levels}
         manifest = {"programs": programs, "args": self.args, "cwd": ".", "source": "src"}
         if kind == "wrong" and self.package.driver:
-            (case / "expected.txt").write_bytes(self.expected)
-            manifest["expect"] = "expected.txt"
+            lines = (f"add_test(sample-{'-'.join(it[:3])} O0/program {' '.join(it)})\n" for it in self.suite)
+            (case / "CTestTestfile.cmake").write_text("".join(lines))
+            manifest["runner"] = ["ctest"]
         (case / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 

@@ -17,6 +17,7 @@ use crate::mcp::HttpServer;
 use crate::protocol::event::Actor;
 use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
+use crate::run::suite::is_runner;
 use crate::text;
 use crate::ui;
 
@@ -60,6 +61,9 @@ pub async fn run(args: IdeArgs, settings: Settings, cli: &clap::Command) -> Resu
         app.load_subject(&scope).await?;
         match (args.question, &app.services().subject) {
             (Some(question), _) => app.agent.ask(question),
+            (None, Some(Subject::Program(run))) if is_runner(run) => {
+                scope.notice(Level::Info, "This runs tests. Ask why one fails, or type /triage origin=true.");
+            }
             (None, Some(Subject::Program { .. } | Subject::Kernel { .. })) => {
                 app.services().debuggers.run_to_main(&scope).await?
             }

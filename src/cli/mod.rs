@@ -93,7 +93,7 @@ async fn dispatch(matches: &ArgMatches) -> Result<Exit> {
         anyhow::bail!("Put --pid, --name or --kernel after the command.");
     }
     match cli.command {
-        Some(Subcommand::Demo(_)) => Box::pin(demo::run(settings)).await,
+        Some(Subcommand::Demo(args)) => Box::pin(demo::run(args, settings)).await,
         Some(Subcommand::Ask(args)) => Box::pin(ask::run(args, settings)).await,
         Some(Subcommand::Repl(args)) => Box::pin(repl::run(args, settings)).await,
         Some(Subcommand::Doctor(_)) => Box::pin(doctor::run(settings)).await,

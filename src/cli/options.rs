@@ -11,7 +11,7 @@ use crate::app::files::read_toml;
 use crate::config::gate::Approve;
 use crate::config::gdb::Seconds;
 use crate::config::model::CHAT_PORT;
-use crate::config::{Dirs, Settings};
+use crate::config::{Dirs, Hints, Settings};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -80,6 +80,18 @@ pub struct Options {
     /// The shell command that builds the program on the target, where backtrail cannot tell
     #[arg(long, global = true, env = "BACKTRAIL_BUILD", value_name = "COMMAND")]
     build: Option<String>,
+    /// Other arguments, with which the program works. May be repeated
+    #[arg(long, global = true, value_name = "ARGS", allow_hyphen_values = true)]
+    passing: Vec<String>,
+    /// A file on the target with the output of a right run
+    #[arg(long, global = true, value_name = "FILE")]
+    expect: Option<String>,
+    /// A git commit at which it worked
+    #[arg(long, global = true, value_name = "REV")]
+    good: Option<String>,
+    /// Run it up to N times, until it fails
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    repeat: Option<u32>,
     /// The gdb to run
     #[arg(long, global = true, env = "BACKTRAIL_GDB_PATH", value_name = "FILE")]
     gdb_path: Option<String>,
@@ -150,6 +162,8 @@ impl Options {
         settings.session_dir = self.session_dir;
         settings.share = self.share;
         settings.build = self.build.filter(|command| !command.trim().is_empty());
+        settings.hints =
+            Hints { passing: self.passing, expect: self.expect, good: self.good, repeat: self.repeat };
         settings.force = self.force;
         settings.shows_secrets = self.show_secrets;
     }

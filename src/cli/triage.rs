@@ -23,6 +23,8 @@ use crate::triage::{Input, Stdin};
 
 Examples:
   backtrail triage --origin -- ./parser config.ini
+  backtrail triage --origin -- ctest --test-dir build
+  backtrail triage --origin --expect right.txt -- ./report data.csv
   backtrail triage -- ./filter < input.txt
   backtrail triage --pid 4242
   backtrail triage --target pi@board --service sensord"
@@ -40,6 +42,9 @@ pub struct Args {
     /// Seconds for the whole search for a cause [default: 60]
     #[arg(long, value_name = "S", value_parser = seconds)]
     budget: Option<f64>,
+    /// Of several tests that fail, explain this one
+    #[arg(long, value_name = "NAME")]
+    test: Option<String>,
     /// Wait for the next crash of this systemd unit
     #[arg(long, value_name = "UNIT", conflicts_with_all = ["pid", "name", "core", "remote", "program", "cwd", "env", "stdin"])]
     service: Option<String>,
@@ -64,23 +69,25 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
         origin: args.origin.then_some(true),
         timeout: args.timeout,
         budget: args.budget,
-        stdin: None,
-        stdin_file: None,
+        test: args.test,
         service: args.service,
         last_crash: args.last_crash.then_some(true),
         private: Some(true),
+        ..Triage::default()
     };
     let result = call_with_input(&app, call, reads_ours, &app.scope(Actor::User)).await;
     app.shut_down().await;
     printer.finish().await;
     let ToolResult { ok, text, mut data } = result?;
-    ensure!(ok, "{text}");
+    // A search that was interrupted still has its report.
+    ensure!(ok || data["kind"].is_string(), "{text}");
     data["session"] = json!(app.dir);
     if args.json {
         output::json(&data)?;
     } else {
         output::line(&text);
     }
+    ensure!(ok, "Interrupted.");
     Ok(Exit::found_if(data["kind"] != "none"))
 }
 

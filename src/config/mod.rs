@@ -40,6 +40,9 @@ pub struct Settings {
     /// The shell command that builds the program, when the user named one.
     #[serde(skip)]
     pub build: Option<String>,
+    /// What the user has said of the failure.
+    #[serde(skip)]
+    pub hints: Hints,
     /// Where to serve this run's events.
     #[serde(skip)]
     pub share: Option<String>,
@@ -55,6 +58,15 @@ pub struct Settings {
     /// By a flag or a variable, and not by default.
     #[serde(skip)]
     pub is_target_named: bool,
+}
+
+/// The options of the same names.
+#[derive(Clone, Debug, Default)]
+pub struct Hints {
+    pub passing: Vec<String>,
+    pub expect: Option<String>,
+    pub good: Option<String>,
+    pub repeat: Option<u32>,
 }
 
 /// The user's home, and backtrail's own folder under each XDG base folder. They may not exist yet.

@@ -11,7 +11,7 @@ use super::placement::Route;
 use super::{Debugger, Hold, Phase, hooks, lock};
 use crate::bus::Scope;
 use crate::exec::{Command, quote};
-use crate::program::own::is_own_code;
+use crate::program::own::{is_installed, is_own_code};
 use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
 
@@ -102,10 +102,9 @@ impl Debugger {
         if let Some(complaint) = &program.complaint {
             return Some(format!("gdb cannot read the debug info: {complaint}. Put the .dwo files back."));
         }
-        let file = program
-            .path_on_target
-            .as_ref()
-            .filter(|_| program.lacks_debug_info && program.interpreter.is_none())?;
+        let file = program.path_on_target.as_ref().filter(|path| {
+            program.lacks_debug_info && program.interpreter.is_none() && !is_installed(path)
+        })?;
         let remedy = match self.placement.route {
             Route::Gdbserver(_) => {
                 "Put the unstripped binary, built with -g, into the folder that --sysroot names."
@@ -113,6 +112,12 @@ impl Debugger {
             Route::Native | Route::Stub => "Rebuild it with -g.",
         };
         Some(format!("{file} has no debug info, so there are no source lines or variables. {remedy}"))
+    }
+
+    /// Whether what was loaded is a script, or a program of the system such as its interpreter.
+    pub fn runs_installed_program(&self) -> bool {
+        let program = lock(&self.program);
+        program.interpreter.is_some() || program.path_on_target.as_deref().is_some_and(is_installed)
     }
 
     /// The program's file, as gdb names it.

@@ -1,6 +1,7 @@
 //! Pure knowledge of programs: CPUs, machine code, source, C libraries, and what runtimes and the kernel report.
 
 pub mod arch;
+pub mod checks;
 pub mod code;
 pub mod elf;
 pub mod kernel;

@@ -25,6 +25,13 @@ const SYSTEM_PARTS: &[&str] = &[
     "/sysdeps/",
     "/rustlib/src/",
     "/.cargo/registry/",
+    // Projects often keep a copy of their test framework.
+    "/googletest/",
+    "/include/gtest/",
+    "/catch2/",
+    "/catch.hpp",
+    "/catch_amalgamated.",
+    "/doctest.h",
 ];
 /// Debian builds glibc with relative paths, which begin with one of its folders.
 const GLIBC_FOLDERS: &[&str] = &[
@@ -160,6 +167,35 @@ pub fn is_installed_library(path: &str) -> bool {
     let is_installed =
         ["/lib", "/usr/lib"].iter().any(|folder| path.starts_with(folder)) && path.contains(".so");
     is_installed || is_runtime_library(path)
+}
+
+/// Whether this program or library came with the system or a toolchain.
+pub fn is_installed(path: &str) -> bool {
+    let folders =
+        ["/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/lib", "/usr/local/bin/", "/lib", "/nix/store/"];
+    let parts = ["/.cargo/bin/", "/toolchains/", "/.pyenv/"];
+    folders.iter().any(|it| path.starts_with(it))
+        || parts.iter().any(|it| path.contains(it))
+        || is_runtime_library(path)
+}
+
+/// Whether the function is a test or its helper, going by its name.
+pub fn is_test_function(function: &str) -> bool {
+    let name = function.rsplit("::").next().unwrap_or(function);
+    let is_in_module = ["tests::", "test::"]
+        .iter()
+        .any(|it| function.starts_with(it) || function.contains(&format!("::{it}")));
+    is_in_module
+        || function.contains("TestBody")
+        || ["test_", "C_A_T_C_H", "____C_A_T_C_H", "CATCH2_"].iter().any(|it| name.starts_with(it))
+}
+
+/// Whether the file holds tests, going by its name and that of its folder.
+pub fn is_test_file(file: &str) -> bool {
+    let words = file.rsplit('/').take(2).flat_map(|name| name.split(['_', '-', '.']));
+    words
+        .into_iter()
+        .any(|word| ["test", "tests", "testing", "unittest", "unittests"].contains(&&*word.to_lowercase()))
 }
 
 #[cfg(test)]

@@ -6,13 +6,16 @@
 pub mod build;
 mod cannot_contain;
 mod debugged;
+pub mod history;
 mod real_runs;
+pub mod rig;
 mod runner;
 mod sandbox;
 mod scratch;
 mod shared;
 mod spare;
 mod startup;
+pub mod suite;
 pub mod timeline;
 mod watch;
 

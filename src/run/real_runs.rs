@@ -17,6 +17,8 @@ use crate::protocol::subject::Subject;
 #[derive(Default)]
 pub struct RealRuns {
     runs: Mutex<Vec<Arc<RealRun>>>,
+    /// Runs that were made inside another, such as one test of a suite.
+    parts: Mutex<Vec<(Invocation, Arc<RealRun>)>>,
     /// By target.
     scratch: tokio::sync::Mutex<HashMap<String, Scratch>>,
     /// The person types at the shared gdb's program, which therefore needs backtrail's own terminal.
@@ -37,6 +39,11 @@ impl RealRuns {
     /// `invocation` is resolved. The input is left out, since one stream is stored under several names.
     pub fn of(&self, target: &Executor, invocation: &Invocation) -> Arc<RealRun> {
         let invocation = Invocation { stdin: None, ..invocation.clone() };
+        let is_it =
+            |(part, whole): &&(_, Arc<RealRun>)| *part == invocation && whole.target.name() == target.name();
+        if let Some((_, whole)) = lock(&self.parts).iter().find(is_it) {
+            return whole.clone();
+        }
         let mut runs = lock(&self.runs);
         let known =
             runs.iter().find(|run| run.target.name() == target.name() && run.invocation == invocation);
@@ -47,6 +54,10 @@ impl RealRuns {
             runs.push(Arc::new(run));
             runs[number].clone()
         })
+    }
+
+    pub fn add_part(&self, part: &Invocation, whole: Arc<RealRun>) {
+        lock(&self.parts).push((Invocation { stdin: None, ..part.clone() }, whole));
     }
 
     pub fn count(&self) -> u32 {

@@ -99,6 +99,18 @@ impl Runner {
         self.locate(invocation, scope).await.ok().is_none_or(|it| it.is_asked_for(scope))
     }
 
+    /// Says that `part` has had its real run within that of `whole`, and so finds the files as that did. Gives it resolved.
+    pub async fn as_part_of(
+        &self,
+        part: &Invocation,
+        whole: &Invocation,
+        scope: &Scope,
+    ) -> Result<Invocation> {
+        let part = self.targets.current().resolve(part, false, scope).await?;
+        self.real_runs.add_part(&part, self.locate(whole, scope).await?.real);
+        Ok(part)
+    }
+
     /// What the latest real run has been seen to do so far.
     pub async fn footprint(&self, invocation: &Invocation, scope: &Scope) -> Result<Footprint> {
         Ok(self.locate(invocation, scope).await?.real.journal(scope).await?.footprint)

@@ -1,6 +1,6 @@
 //! How to start a program in another gdb as one gdb would start it.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::debugged::Run;
 use super::runner::Runner;
@@ -14,6 +14,8 @@ use crate::protocol::invocation::Invocation;
 pub struct Startup {
     /// As it was loaded, and resolved.
     pub invocation: Invocation,
+    /// A file on the target that takes its standard output, in place of the terminal.
+    pub stdout: Option<String>,
     settings: Option<Settings>,
 }
 
@@ -29,7 +31,7 @@ struct Settings {
 
 impl Startup {
     pub fn new(invocation: Invocation) -> Self {
-        Self { invocation, settings: None }
+        Self { invocation, stdout: None, settings: None }
     }
 
     /// `None` unless gdb has a program that it starts itself, without sudo.
@@ -50,7 +52,11 @@ impl Startup {
         let whole = (0..lines.len())
             .filter(|&at| is_variable(&lines[at]) && lines.get(at + 1).is_none_or(is_variable));
         let (folder, variables) = (folder?, whole.map(|at| lines[at].to_owned()).collect());
-        Ok(Some(Self { invocation, settings: Some(Settings { arguments, folder, variables }) }))
+        Ok(Some(Self { invocation, stdout: None, settings: Some(Settings { arguments, folder, variables }) }))
+    }
+
+    pub fn printing_to(&self, stdout: Option<String>) -> Self {
+        Self { stdout, ..self.clone() }
     }
 
     /// See `Runner::debug`.
@@ -72,22 +78,34 @@ impl Startup {
     }
 
     async fn set_up(&self, run: Run, scope: &Scope) -> Result<Run> {
-        let Some(Settings { arguments, folder, variables }) = &self.settings else { return Ok(run) };
-        // A redirection among the words comes later, and so wins.
-        let stdin = quote(self.invocation.stdin.as_deref().unwrap_or("/dev/null"));
-        let variables: Vec<_> =
-            variables.iter().map(|variable| Console(format!("set environment {variable}"))).collect();
-        let folder = (!folder.is_empty()).then(|| SetSetting("cwd", folder.clone()));
-        match run
-            .gdb
-            .batch((variables, folder, SetSetting("args", format!("<{stdin} {arguments}"))), scope)
-            .await
-        {
-            Ok(_) => Ok(run),
+        match self.apply(&run.gdb, scope).await {
+            Ok(()) => Ok(run),
             Err(error) => {
                 run.close().await;
-                Err(error.into())
+                Err(error)
             }
         }
+    }
+
+    async fn apply(&self, gdb: &Debugger, scope: &Scope) -> Result<()> {
+        if let Some(Settings { arguments, folder, variables }) = &self.settings {
+            // A redirection among the words comes later, and so wins.
+            let stdin = quote(self.invocation.stdin.as_deref().unwrap_or("/dev/null"));
+            let variables: Vec<_> =
+                variables.iter().map(|variable| Console(format!("set environment {variable}"))).collect();
+            let folder = (!folder.is_empty()).then(|| SetSetting("cwd", folder.clone()));
+            gdb.batch((variables, folder, SetSetting("args", format!("<{stdin} {arguments}"))), scope)
+                .await?
+                .2?;
+        }
+        if let Some(file) = &self.stdout {
+            ensure!(
+                gdb.is_native(),
+                "--expect needs gdb on the target. gdbserver cannot keep the output apart."
+            );
+            let arguments = gdb.request(ShowSetting("args"), scope).await?;
+            gdb.request(SetSetting("args", format!(">{} {arguments}", quote(file))), scope).await?;
+        }
+        Ok(())
     }
 }

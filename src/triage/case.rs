@@ -1,11 +1,17 @@
 //! All that is known of one failure so far.
 
-use super::evidence::{Evidence, Number, Part, Thing};
+use std::sync::Arc;
+
+use super::evidence::{Evidence, Mutant, Number, Part, Thing};
 use super::failure::Failure;
+use super::hints::Hints;
 use super::past::Mark;
 use super::scene::Spot;
 use crate::program::arch::Register;
 use crate::protocol::footprint::Obstacle;
+use crate::protocol::invocation::Invocation;
+use crate::protocol::triage::{Check, Commit, Frequency, Kind, Site, SmallerInput};
+use crate::run::suite::Suite;
 use crate::run::timeline::Unreachable;
 
 pub struct Case {
@@ -23,6 +29,33 @@ pub struct Case {
     pub sanitizer_build: Option<String>,
     /// What could not be found out.
     pub setbacks: Vec<Setback>,
+    /// The names of the sources that have begun, in their order.
+    pub sources: Vec<&'static str>,
+    pub hints: Arc<Hints>,
+    /// The run that fails, if it can be made again. In a suite it is that of one test.
+    pub run: Option<Invocation>,
+    pub suite: Option<Suite>,
+    /// With this, the failure is that of a test's check.
+    pub check: Option<Check>,
+    pub results: Results,
+}
+
+/// What the experiments have shown, apart from evidence about places.
+#[derive(Default)]
+pub struct Results {
+    /// The standard output of a right run, with its line ends evened out.
+    pub right_output: Option<Vec<u8>>,
+    pub frequency: Option<Frequency>,
+    pub smaller_input: Option<SmallerInput>,
+    /// Some part of the input was seen to pass.
+    pub has_near_inputs: bool,
+    /// Each line that the failing run executes, with its score by Ochiai's formula. The highest comes first.
+    pub spectrum: Vec<(Site, f32)>,
+    pub commit: Option<Commit>,
+    /// How many mutants were tried, and how many there are.
+    pub mutants: Option<(usize, usize)>,
+    /// The likeliest of those with which the failure is gone.
+    pub proof: Option<(Site, Mutant)>,
 }
 
 /// The way of a value, from where it was seen back to where it began.
@@ -68,6 +101,8 @@ pub enum Setback {
         error: anyhow::Error,
     },
     OutOfTime,
+    /// A contained run without gdb did not fail, perhaps because of the obstacle.
+    Unlike(Option<Obstacle>),
 }
 
 /// A value that is being followed back.
@@ -127,7 +162,37 @@ impl Case {
             may_leak: false,
             sanitizer_build: None,
             setbacks,
+            sources: Vec::new(),
+            hints: Arc::default(),
+            run: None,
+            suite: None,
+            check: None,
+            results: Results::default(),
         }
+    }
+
+    pub fn kind(&self) -> Kind {
+        if self.check.is_some() { Kind::TestFailure } else { self.failure.kind() }
+    }
+
+    /// Nothing is wrong with how the program runs, only with what it gives.
+    pub fn is_wrong_result(&self) -> bool {
+        matches!(self.kind(), Kind::TestFailure | Kind::WrongOutput)
+    }
+
+    /// Whether it has been seen to pass as it is, so that no run which passes shows anything.
+    pub fn is_flaky(&self) -> bool {
+        self.results.frequency.is_some_and(|it| it.failed < it.runs)
+    }
+
+    /// Whether runs without gdb can tell the failure from a pass.
+    pub fn allows_experiments(&self) -> bool {
+        use Kind::{Blocked, BusyLoop, DataRace, Deadlock, Leak, OutOfMemory, Unknown};
+        let is_unfit = matches!(
+            self.kind(),
+            Kind::None | Blocked | BusyLoop | DataRace | Deadlock | Leak | OutOfMemory | Unknown
+        );
+        self.run.is_some() && self.is_reproduced != Some(false) && !is_unfit && !self.is_flaky()
     }
 
     pub fn steps(&self) -> &[Evidence] {

@@ -3,7 +3,9 @@
 use super::past::Mark;
 use super::probe::Datum;
 use super::scene::Stack;
-use crate::protocol::triage::{Basis, Site};
+use crate::program::arch::Mutation;
+use crate::protocol::triage::{Basis, Commit, Site};
+use crate::run::rig::Patch;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Evidence {
@@ -141,6 +143,47 @@ pub enum Claim {
         role: Reported,
         title: String,
     },
+    /// Of the runs that fail and of those that pass, so many of so many execute it. `score` is at most 1.
+    Covered {
+        failing: (usize, usize),
+        passing: (usize, usize),
+        score: f32,
+    },
+    /// The failing run first goes another way here than the passing run of this name, which has these values.
+    Parted {
+        passing: String,
+        theirs: Vec<Datum>,
+    },
+    Mutated(Box<Mutant>),
+    /// The first bad commit changed it, and the failure is gone without that change. `is_alone` if no other is needed.
+    Changed {
+        commit: Commit,
+        is_alone: bool,
+    },
+}
+
+/// One changed instruction, and what it did to the failure.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mutant {
+    pub mutation: Mutation,
+    pub patch: Patch,
+    pub original: Vec<u8>,
+    pub effect: Effect,
+    /// Among those of the same effect, from 0 to 1.
+    pub score: f32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// The failure is gone, and so is that of the tests in `cured`. `passing` runs were seen to pass still. With
+    /// `is_sole`, no change to another function does as well.
+    Cures { passing: usize, cured: Vec<String>, is_sole: bool },
+    /// The failure is gone, but this run, which passed, now fails.
+    Breaks(String),
+    /// More of the output is right.
+    Improves,
+    /// The wrong part of the result changes, and nothing else.
+    Alters,
 }
 
 #[derive(Clone, Debug, PartialEq)]

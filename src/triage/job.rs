@@ -1,18 +1,19 @@
 //! One triage from start to end: which gdb looks at what, and what becomes of the program.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
 use super::case::Case;
+use super::experiments::Bench;
 use super::failure::{self, Debuggee, Failure, Note, Patience, Purpose, Verdict, post_mortem};
-use super::input::Input;
+use super::hints::Hints;
 use super::plan::Plan;
 use super::source::{Cost, Means};
 use super::{report, sources};
 use crate::bus::Scope;
-use crate::exec::{Executor, NoSuchProcess};
+use crate::exec::{Executor, NoSuchProcess, lock};
 use crate::gdb::mi::{SelectFrame, SelectThread, StopReason};
 use crate::gdb::{Debugger, Hold, Move, Phase};
 use crate::program::kernel::{OomKill, task_name};
@@ -21,13 +22,15 @@ use crate::protocol::invocation::Invocation;
 use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report, TriageEvent};
-use crate::run::{Runner, Startup};
+use crate::run::{Runner, Startup, suite};
 
 pub const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
 /// When a program that is still there is first looked at.
 const FIRST_LOOK: Duration = Duration::from_secs(10);
 /// A process that was already there has had its time.
 const ATTACHED_TIME: Duration = Duration::from_secs(1);
+/// For a wrong result the experiments tell more than the trail, which therefore gets only this share of the time.
+const TRAIL_SHARE: f32 = 0.2;
 
 pub struct Job<'a> {
     pub runner: &'a Runner,
@@ -43,51 +46,22 @@ pub struct Job<'a> {
     pub stdin: Option<String>,
     /// The command that builds the program, if the user has given it.
     pub build: Option<&'a str>,
+    pub hints: Arc<Hints>,
+    pub runs_before: RunCounts,
+    /// The report that was last published.
+    pub shown: Mutex<Option<Arc<Report>>>,
 }
 
-/// Shows the report each time that it has changed.
-pub struct Publisher<'a> {
-    job: &'a Job<'a>,
-    runs_before: RunCounts,
-    last: Option<Arc<Report>>,
-}
-
-impl<'a> Publisher<'a> {
-    pub fn new(job: &'a Job<'a>) -> Self {
-        Self { job, runs_before: job.runner.counts(), last: None }
-    }
-
-    pub fn publish(&mut self, case: &Case) -> Report {
-        let mut report = report::report(case);
-        let is_new = self.last.as_ref().is_none_or(|last| {
-            (&last.summary, &last.suspects, &last.cause) != (&report.summary, &report.suspects, &report.cause)
-        });
-        report.runs = self.job.runner.counts() - self.runs_before;
-        report
-            .origin
-            .iter_mut()
-            .for_each(|trail| trail.reruns = report.runs.contained + report.runs.real.saturating_sub(1));
-        if is_new {
-            self.show(report.clone());
-        }
-        report
-    }
-
-    pub fn finish(mut self, case: &Case) -> Report {
-        let report = self.publish(case);
-        if self.last.as_deref() != Some(&report) {
-            self.show(report.clone());
-        }
-        report
-    }
-
-    fn show(&mut self, report: Report) {
-        let report = Arc::new(report);
-        self.job.scope.emit(TriageEvent::Reported {
-            report: report.clone(),
-            revised: self.last.replace(report).is_some(),
-        });
-    }
+/// A program that has been watched to its verdict.
+pub(super) struct Seen {
+    pub debuggee: Debuggee,
+    pub case: Case,
+    /// It is still there, and was seen to be stuck or not.
+    pub is_stuck: Option<bool>,
+    pub purpose: Purpose,
+    took: Duration,
+    patience: Patience,
+    was_running: bool,
 }
 
 /// Runs the program that is loaded in `gdb` once, and tells how that ends. Nothing is shown, and no cause is sought.
@@ -100,48 +74,76 @@ pub async fn judge(gdb: Arc<Debugger>, timeout: Duration, scope: &Scope) -> Resu
 }
 
 impl Job<'_> {
+    /// Shows the report if it says something new, or with `is_last` if it differs at all.
+    pub fn publish(&self, case: &Case, is_last: bool) -> Report {
+        let mut report = report::report(case);
+        report.runs = self.runner.counts() - self.runs_before;
+        let reruns = report.runs.contained + report.runs.real.saturating_sub(1);
+        report.origin.iter_mut().for_each(|trail| trail.reruns = reruns);
+        let mut shown = lock(&self.shown);
+        let is_new = shown.as_deref().is_none_or(|last| match is_last {
+            true => *last != report,
+            false => {
+                (&last.summary, &last.suspects, &last.cause)
+                    != (&report.summary, &report.suspects, &report.cause)
+            }
+        });
+        if is_new {
+            let report = Arc::new(report.clone());
+            self.scope.emit(TriageEvent::Reported {
+                report: report.clone(),
+                revised: shown.replace(report).is_some(),
+            });
+        }
+        report
+    }
+
     /// What the shared gdb has loaded, or else `named`.
-    pub async fn shared(&self, named: Option<&Subject>, publisher: &mut Publisher<'_>) -> Result<Case> {
+    pub async fn shared(&self, named: Option<&Subject>) -> Result<Case> {
         let gdb = self.runner.debuggers().shared_with(named, self.scope).await?;
         let subject = gdb.subject().context("No program is loaded. Name one after `--` on the command line, or load one with gdb_start_session_run.")?;
         let Some(mut startup) = Startup::of(&gdb, self.scope).await? else {
-            return Box::pin(self.conclude(gdb, None, self.patience(&subject), Purpose::Stay, publisher))
-                .await;
+            return Box::pin(
+                self.conclude(self.watch(gdb, self.patience(&subject), Purpose::Stay).await?, None),
+            )
+            .await;
         };
         // Going on from a stop that the person chose would lose it, and a second run is a contained one.
         let is_elsewhere = match gdb.phase() {
             Phase::Stopped(halt) => is_chosen(&halt.reason),
             phase => !phase.is_live() && !self.runner.is_asked_for(&startup.invocation, self.scope).await,
         };
+        let needs_own_runs =
+            self.hints.expected.is_some() || self.hints.repeat > 1 || suite::is_runner(&startup.invocation);
         startup.invocation.stdin = self.stdin.clone().or(startup.invocation.stdin);
-        match is_elsewhere || self.stdin.is_some() {
-            true => Box::pin(self.program(startup, publisher)).await,
-            false => {
-                Box::pin(self.conclude(gdb, Some(startup), self.patience(&subject), Purpose::Stay, publisher))
-                    .await
-            }
+        if is_elsewhere || self.stdin.is_some() || needs_own_runs && !failure::is_at_fault(&gdb.phase()) {
+            return Box::pin(self.program(startup)).await;
         }
+        let work = async {
+            let seen = self.watch(gdb.clone(), self.patience(&subject), Purpose::Stay).await?;
+            Box::pin(self.explain(seen, startup.clone())).await
+        };
+        self.with_spare(&gdb, &startup, Box::pin(work)).await
     }
 
     /// In a gdb of its own. If a process is gone, what is left of its last crash stands in.
-    pub async fn private(&self, subject: &Subject, publisher: &mut Publisher<'_>) -> Result<Case> {
+    pub async fn private(&self, subject: &Subject) -> Result<Case> {
         if let Subject::Program(invocation) = subject {
             let invocation =
                 Invocation { stdin: self.stdin.clone().or(invocation.stdin.clone()), ..invocation.clone() };
-            return Box::pin(self.program(
-                Startup::new(self.target.resolve(&invocation, false, self.scope).await?),
-                publisher,
-            ))
+            return Box::pin(
+                self.program(Startup::new(self.target.resolve(&invocation, false, self.scope).await?)),
+            )
             .await;
         }
-        match self.examine(subject, self.patience(subject), Purpose::Verdict, publisher).await {
-            Err(error) if error.is::<NoSuchProcess>() => self.remains(subject, publisher).await?.ok_or(error),
+        match self.examine(subject, self.patience(subject), Purpose::Verdict).await {
+            Err(error) if error.is::<NoSuchProcess>() => self.remains(subject).await?.ok_or(error),
             examined => examined,
         }
     }
 
-    pub async fn last_crash(&self, subject: &Subject, publisher: &mut Publisher<'_>) -> Result<Case> {
-        match self.remains(subject, publisher).await? {
+    pub async fn last_crash(&self, subject: &Subject) -> Result<Case> {
+        match self.remains(subject).await? {
             Some(case) => Ok(case),
             None => bail!(
                 "No core of {subject} was found, and no OOM kill. kernel.core_pattern is `{}`. Allow cores with `ulimit -c \
@@ -151,7 +153,7 @@ impl Job<'_> {
         }
     }
 
-    fn patience(&self, subject: &Subject) -> Patience {
+    pub(super) fn patience(&self, subject: &Subject) -> Patience {
         match (self.timeout, subject) {
             (None, Subject::Program(_)) => {
                 Patience::Default { first: FIRST_LOOK, last: self.budget.max(FIRST_LOOK) }
@@ -162,11 +164,7 @@ impl Job<'_> {
     }
 
     /// The subject's newest core, or its kill by the OOM killer.
-    pub(super) async fn remains(
-        &self,
-        subject: &Subject,
-        publisher: &mut Publisher<'_>,
-    ) -> Result<Option<Case>> {
+    pub(super) async fn remains(&self, subject: &Subject) -> Result<Option<Case>> {
         let (target, scope) = (self.target, self.scope);
         let name =
             if let Subject::Name { name } = subject { name } else { subject.program().unwrap_or_default() };
@@ -179,8 +177,7 @@ impl Job<'_> {
             _ => post_mortem::newest_core(target, name, scope).await?,
         };
         let Some(core) = core else { return Ok(killed.map(Case::new)) };
-        let examined =
-            self.examine(&core.subject, Patience::Exactly(Duration::ZERO), Purpose::Verdict, publisher).await;
+        let examined = self.examine(&core.subject, Patience::Exactly(Duration::ZERO), Purpose::Verdict).await;
         let from = Note::FromCore(core.subject.clone());
         core.remove(target, scope).await;
         let mut case = examined?;
@@ -196,69 +193,42 @@ impl Job<'_> {
         subject: &Subject,
         patience: Patience,
         purpose: Purpose,
-        publisher: &mut Publisher<'_>,
     ) -> Result<Case> {
         let gdb = self.runner.debuggers().private_for(subject, self.scope).await?;
         let case = async {
             gdb.load(subject, self.scope).await?;
-            Box::pin(self.conclude(gdb.clone(), None, patience, purpose, publisher)).await
+            Box::pin(self.conclude(self.watch(gdb.clone(), patience, purpose).await?, None)).await
         };
         let case = Box::pin(case).await;
         gdb.close().await;
         case
     }
 
-    async fn program(&self, startup: Startup, publisher: &mut Publisher<'_>) -> Result<Case> {
-        let mut first = startup.clone();
-        if let Some(path) = &startup.invocation.stdin {
-            first.invocation.stdin = Some(Input::first_path(self.target, path, self.scope).await?);
-        }
-        let run = first.debug(self.runner, self.scope).await?;
-        let patience = self.patience(&Subject::Program(startup.invocation.clone()));
-        let case =
-            Box::pin(self.conclude(run.gdb.clone(), Some(startup), patience, Purpose::Verdict, publisher))
-                .await;
-        let mut case = run.explain(case, self.scope).await;
-        if let Ok(case) = case.as_mut()
-            && case.failure.kind() != Kind::None
-        {
-            case.failure.notes.extend(run.obstacle(self.scope).await?.map(Note::MetObstacle));
-        }
-        run.close().await;
-        case
-    }
-
-    /// The first rerun is got ready meanwhile, if one is likely.
-    async fn conclude(
+    /// The first rerun is got ready during `work`, if one is likely.
+    pub(super) async fn with_spare<T>(
         &self,
-        gdb: Arc<Debugger>,
-        startup: Option<Startup>,
-        patience: Patience,
-        purpose: Purpose,
-        publisher: &mut Publisher<'_>,
-    ) -> Result<Case> {
-        let rerun = startup.as_ref().filter(|_| self.origin && !gdb.is_contained()).map(Startup::unattended);
-        let work = Box::pin(self.investigate(gdb, startup, patience, purpose, publisher));
-        match rerun {
-            Some(rerun) => self.runner.expecting_reruns(&rerun, work, self.scope).await,
-            None => work.await,
+        gdb: &Debugger,
+        startup: &Startup,
+        work: impl Future<Output = T>,
+    ) -> T {
+        match self.origin && !gdb.is_contained() {
+            true => self.runner.expecting_reruns(&startup.unattended(), work, self.scope).await,
+            false => work.await,
         }
     }
 
-    async fn investigate(
+    pub(super) async fn watch(
         &self,
         gdb: Arc<Debugger>,
-        startup: Option<Startup>,
         patience: Patience,
         purpose: Purpose,
-        publisher: &mut Publisher<'_>,
-    ) -> Result<Case> {
+    ) -> Result<Seen> {
         let was_running = gdb.phase().is_running() && matches!(gdb.hold(), Some(Hold::Attached | Hold::Stub));
         let debuggee = Debuggee {
             logs_as: gdb.pid().filter(|_| purpose == Purpose::AwaitCrash),
             ..Debuggee::new(gdb, self.scope)
         };
-        let progress = (purpose != Purpose::AwaitCrash).then(|| self.scope.progress("Running triage"));
+        let _progress = (purpose != Purpose::AwaitCrash).then(|| self.scope.progress("Running triage"));
         let on_wait = |doing: &Failure, in_all: Duration| {
             let text = format!(
                 "{} It may only be slow, so it gets {} s in all.",
@@ -269,28 +239,40 @@ impl Job<'_> {
         };
         let Verdict { failure, may_leak, is_stuck, took } =
             Box::pin(failure::until_verdict(&debuggee, patience, purpose, &on_wait)).await?;
-        drop(progress);
-        let mut case = Case { may_leak, ..Case::new(failure) };
-        let (deadline, past, runner, build) = (Instant::now() + self.budget, None, self.runner, self.build);
-        let mut means = Means { debuggee: &debuggee, runner, startup, build, past, run_time: took, deadline };
+        let case = Case { may_leak, hints: self.hints.clone(), ..Case::new(failure) };
+        Ok(Seen { debuggee, case, is_stuck, purpose, took, patience, was_running })
+    }
+
+    /// Gives the sources their turns, and then leaves the program as it should be left.
+    pub(super) async fn conclude(&self, seen: Seen, startup: Option<Startup>) -> Result<Case> {
+        let Seen { debuggee, mut case, is_stuck, purpose, took, patience, was_running } = seen;
+        let mut means = Means {
+            debuggee: &debuggee,
+            runner: self.runner,
+            startup,
+            build: self.build,
+            past: None,
+            run_time: took,
+            deadline: Instant::now() + self.budget,
+            trail_share: if case.is_wrong_result() { TRAIL_SHARE } else { 1.0 },
+            bench: Bench::new(self.runner, self.scope),
+            publish: &|case| drop(self.publish(case, false)),
+        };
         let ceiling = if self.origin { Cost::Search(u32::MAX) } else { Cost::Check(u32::MAX) };
-        let searched = Box::pin(Plan::new(sources::ALL, ceiling).carry_out(
-            &mut case,
-            &mut means,
-            &mut |case| drop(publisher.publish(case)),
-        ))
-        .await;
+        let searched =
+            Box::pin(Plan::new(sources::of(self.hints.method), ceiling).carry_out(&mut case, &mut means))
+                .await;
+        let startup = means.startup.take();
+        means.close().await.and(searched)?;
         // Nobody said that it is hung, so it is ended only if it is stuck, and has begun nothing that it could leave half done.
-        let is_unfinished = match (is_stuck, patience, &means.startup) {
-            (Some(is_stuck), Patience::Default { .. }, Some(startup))
-                if case.failure.kind() != Kind::Deadlock =>
-            {
+        let is_unfinished = match (is_stuck, patience, startup) {
+            (Some(is_stuck), Patience::Default { .. }, Some(startup)) if case.kind() != Kind::Deadlock => {
                 !(debuggee.gdb.is_contained()
-                    || is_stuck && runner.footprint(&startup.invocation, self.scope).await?.is_harmless())
+                    || is_stuck
+                        && self.runner.footprint(&startup.invocation, self.scope).await?.is_harmless())
             }
             _ => false,
         };
-        means.close().await.and(searched)?;
         if purpose == Purpose::Stay {
             self.hand_back(&debuggee, &case.failure, was_running || is_unfinished && is_stuck == Some(false))
                 .await?;

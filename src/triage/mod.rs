@@ -5,15 +5,20 @@
 
 mod case;
 mod evidence;
+mod expected;
+mod experiments;
 mod failure;
 pub mod fix;
+mod hints;
 mod input;
 mod job;
 mod origin;
 mod past;
 mod plan;
 mod probe;
+mod program;
 mod rank;
+mod reduction;
 mod report;
 mod scene;
 mod service;
@@ -21,8 +26,9 @@ mod source;
 mod sources;
 mod trial;
 
+pub use hints::{Hints, Method};
 pub use input::{Input, Stdin};
-pub use job::{DEFAULT_BUDGET, Job, Publisher};
+pub use job::{DEFAULT_BUDGET, Job};
 pub use origin::{output_origin, value_origin};
 pub use service::next_crash;
 pub use trial::{Ending, Trial};

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::case::{self, Case, End, Setback};
 use super::evidence::{Claim, Number, Thing};
+use super::experiments::Bench;
 use super::failure::{Debuggee, Failure, Lead, Symptom, is_at_fault};
 use super::job::DEFAULT_BUDGET;
 use super::past::{Mark, Past};
@@ -30,7 +31,19 @@ const COMPARED_FRAMES: usize = 6;
 async fn means<'a>(runner: &'a Runner, debuggee: &'a Debuggee) -> Result<Means<'a>> {
     let (startup, deadline) =
         (Startup::of(&debuggee.gdb, &debuggee.scope).await?, Instant::now() + DEFAULT_BUDGET);
-    Ok(Means { debuggee, runner, startup, build: None, past: None, run_time: Duration::ZERO, deadline })
+    let (run_time, bench) = (Duration::ZERO, Bench::new(runner, &debuggee.scope));
+    Ok(Means {
+        debuggee,
+        runner,
+        startup,
+        build: None,
+        past: None,
+        run_time,
+        deadline,
+        trail_share: 1.0,
+        bench,
+        publish: &|_| {},
+    })
 }
 
 /// The line that printed `printed`, which is one line of `output`, and the trail of its value.
@@ -46,8 +59,7 @@ pub async fn output_origin(
     let mut case =
         Case::new(Failure { output: output.into(), ..Failure::new(Symptom::Printed(printed.into())) });
     let searched =
-        Box::pin(Plan::new(&[&Output], Cost::Search(u32::MAX)).carry_out(&mut case, &mut means, &mut |_| {}))
-            .await;
+        Box::pin(Plan::new(&[&Output], Cost::Search(u32::MAX)).carry_out(&mut case, &mut means)).await;
     means.close().await.and(searched)?;
     if let Some(Setback::Failed { error, .. }) = case.setbacks.pop() {
         case.trail = Some(case::Trail { end: End::Failed(format!("{error:#}")), ..case::Trail::default() });

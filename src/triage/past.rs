@@ -75,6 +75,26 @@ impl Past {
         Ok(has_arrived)
     }
 
+    /// In the first run, goes on to where byte `offset` of standard output is written out. Gives its address.
+    pub async fn next_output(&mut self, offset: u64) -> Result<Option<u64>> {
+        let Some(runs) = self.timeline.runs() else { return Ok(None) };
+        let address = Box::pin(runs.next_output(offset)).await?;
+        if address.is_some() {
+            self.arrive(None).await?;
+        }
+        Ok(address)
+    }
+
+    /// In the first run, goes on to the first arrival at an address of `module`, as that was linked.
+    pub async fn first_arrival_in(&mut self, module: &str, address: u64) -> Result<bool> {
+        match self.scene.maps.0.iter().find(|mapping| mapping.name == module).map(|mapping| mapping.start) {
+            Some(start) => {
+                self.next_arrival(if address < start { start + address } else { address }, 1).await
+            }
+            None => Ok(false),
+        }
+    }
+
     /// What the present run has printed.
     pub async fn output(&self) -> String {
         let (gdb, ..) = self.timeline.position();

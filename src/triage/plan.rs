@@ -28,23 +28,22 @@ impl<'a> Plan<'a> {
         Some((self.sources.remove(index), cost))
     }
 
-    /// `publish` is shown the case before each source that takes a while.
-    pub async fn carry_out(
-        mut self,
-        case: &mut Case,
-        means: &mut Means<'_>,
-        publish: &mut (dyn FnMut(&Case) + Send),
-    ) -> Result<()> {
+    /// The case is published before each source that takes a while, and when the search is interrupted.
+    pub async fn carry_out(mut self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {
         while let Some((source, cost)) = self.next(case) {
             let _progress = (cost > Cost::Reading).then(|| means.debuggee.scope.progress(source.activity()));
             if cost > Cost::Reading && Instant::now() >= means.deadline {
                 case.setbacks.push(Setback::OutOfTime);
                 return Ok(());
             } else if matches!(cost, Cost::Search(_)) {
-                publish(case);
+                (means.publish)(case);
             }
+            case.sources.push(source.name());
             match source.gather(case, means).await {
-                Err(error) if error.is::<Cancelled>() => return Err(error),
+                Err(error) if error.is::<Cancelled>() => {
+                    (means.publish)(case);
+                    return Err(error);
+                }
                 Err(error) => case.setbacks.push(Setback::Failed { activity: source.activity(), error }),
                 Ok(()) => {}
             }

@@ -1,7 +1,7 @@
 //! Orders the evidence by how likely each place is to be the one to change, and decides whether a cause is known.
 
 use super::case::Case;
-use super::evidence::{Birth, Block, Claim, Declaration, Evidence, Part, Release, Reported};
+use super::evidence::{Birth, Block, Claim, Declaration, Effect, Evidence, Part, Release, Reported};
 use crate::program::own::is_own_file;
 use crate::protocol::triage::{Basis, Kind};
 
@@ -12,6 +12,7 @@ const MAX_AGREEMENTS: usize = 3;
 const RELEASE_THEN_USE: f32 = 76.0;
 /// What is left of a line's weight for each line of its function that is listed already.
 const REPETITION: f32 = 0.55;
+const PROVEN_REPETITION: f32 = 0.85;
 
 pub struct Ranking<'a> {
     /// All of it, the weightiest first.
@@ -25,6 +26,11 @@ pub struct Ranking<'a> {
 /// value may be right, and its use wrong.
 pub fn establishes_cause(evidence: &Evidence) -> bool {
     match (&evidence.part, evidence.basis) {
+        // Many changes make a failure go away that are no mending of it.
+        _ if let Claim::Mutated(mutant) = &evidence.claim => {
+            matches!(mutant.effect, Effect::Cures { is_sole: true, .. })
+        }
+        _ if let Claim::Changed { is_alone: false, .. } = evidence.claim => false,
         (_, Basis::Proven) => true,
         (Part::Origin(birth), Basis::Observed) => match birth {
             Birth::Damage | Birth::Library { is_failure: true, .. } => true,
@@ -43,7 +49,8 @@ fn weight_of_failure(kind: Kind) -> f32 {
     match kind {
         // The allocator notices damage long after it was done.
         Kind::HeapCorruption => 30.0,
-        Kind::ExitStatus => 45.0,
+        Kind::ExitStatus | Kind::WrongOutput => 45.0,
+        Kind::TestFailure => 35.0,
         Kind::Assertion | Kind::UncaughtException | Kind::Abort => 60.0,
         _ => 70.0,
     }
@@ -52,6 +59,11 @@ fn weight_of_failure(kind: Kind) -> f32 {
 fn weight_of_claim(claim: &Claim, kind: Kind) -> f32 {
     match claim {
         Claim::Failed => weight_of_failure(kind),
+        Claim::Called { depth } if matches!(kind, Kind::TestFailure | Kind::WrongOutput) => {
+            34.0 - 3.0 * *depth as f32
+        }
+        Claim::Covered { score, .. } => 30.0 + 25.0 * score,
+        Claim::Parted { .. } => 50.0,
         Claim::Called { depth } => 52.0 - 5.0 * *depth as f32,
         Claim::Reported { role: Reported::EarlierError, .. } => 86.0,
         Claim::ShouldChange { .. } | Claim::HoldsLock { .. } | Claim::TakesLock | Claim::Thrown => 74.0,
@@ -83,6 +95,13 @@ fn weight(evidence: &Evidence, next: Option<&Evidence>, kind: Kind) -> f32 {
     // A new object begins with zeros, and whoever uses it is to expect that.
     let initialises = matches!(evidence.claim, Claim::Wrote { old, new, .. } if new.bits == 0 && old.is_none_or(|old| old.bits == 0));
     match &evidence.part {
+        _ if let Claim::Mutated(mutant) = &evidence.claim => match mutant.effect {
+            Effect::Cures { is_sole, .. } => (if is_sole { 200.0 } else { 130.0 }) + 100.0 * mutant.score,
+            Effect::Improves => 85.0 + 40.0 * mutant.score,
+            Effect::Breaks(_) => 70.0 + 40.0 * mutant.score,
+            Effect::Alters => 45.0 + 35.0 * mutant.score,
+        },
+        _ if matches!(evidence.claim, Claim::Changed { .. }) => 350.0,
         _ if evidence.basis == Basis::Proven => 120.0,
         _ if establishes_cause(evidence) => 100.0,
         Part::Origin(_) if returns_constant(evidence) => 60.0,
@@ -115,7 +134,7 @@ fn releases_then_uses(evidence: &Evidence, case: &Case) -> bool {
 }
 
 pub fn rank(case: &Case) -> Ranking<'_> {
-    let (steps, kind) = (case.steps(), case.failure.kind());
+    let (steps, kind) = (case.steps(), case.kind());
     let on_trail =
         steps.iter().enumerate().map(|(index, step)| (weight(step, steps.get(index + 1), kind), step));
     let mut weighed: Vec<_> =
@@ -144,7 +163,7 @@ pub fn rank(case: &Case) -> Ranking<'_> {
     while suspects.len() < MAX_SUSPECTS {
         let left = |&(weight, it): &(f32, &Evidence)| {
             weight
-                * REPETITION
+                * (if it.basis == Basis::Proven { PROVEN_REPETITION } else { REPETITION })
                     .powi(suspects.iter().filter(|listed| function_of(listed) == function_of(it)).count()
                         as i32)
         };

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::case::Case;
 use super::failure::systemd::Unit;
 use super::failure::{Failure, Health, Patience, Purpose, Symptom, post_mortem};
-use super::job::{Job, Publisher};
+use super::job::Job;
 use crate::bus::Cancelled;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::Kind;
@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_millis(250);
 const CORE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Where systemd keeps cores the service runs untouched, and its core is read. Elsewhere gdb waits in it.
-pub async fn next_crash(job: &Job<'_>, name: &str, publisher: &mut Publisher<'_>) -> Result<Case> {
+pub async fn next_crash(job: &Job<'_>, name: &str) -> Result<Case> {
     let (target, scope) = (job.target, job.scope);
     let keeps_cores = post_mortem::core_pattern(target, scope).await?.contains("systemd-coredump");
     let mut known = Unit::read(target, name, scope).await?;
@@ -32,12 +32,7 @@ pub async fn next_crash(job: &Job<'_>, name: &str, publisher: &mut Publisher<'_>
         if known.pid != 0 && known.pid != tried && !keeps_cores {
             tried = known.pid;
             match job
-                .examine(
-                    &Subject::Pid { pid: known.pid },
-                    Patience::Exactly(left()),
-                    Purpose::AwaitCrash,
-                    publisher,
-                )
+                .examine(&Subject::Pid { pid: known.pid }, Patience::Exactly(left()), Purpose::AwaitCrash)
                 .await
             {
                 Ok(case) if case.failure.kind() == Kind::None => {}
@@ -60,7 +55,7 @@ pub async fn next_crash(job: &Job<'_>, name: &str, publisher: &mut Publisher<'_>
                 keeps_cores && failure.as_ref().is_none_or(|it| it.kind() != Kind::OutOfMemory);
             let gives_up = Instant::now() + if may_have_core { CORE_PATIENCE } else { Duration::ZERO };
             loop {
-                match job.remains(&Subject::Pid { pid }, publisher).await? {
+                match job.remains(&Subject::Pid { pid }).await? {
                     Some(case) => return Ok(case),
                     None if Instant::now() >= gives_up => break,
                     None => scope.cancellable(tokio::time::sleep(2 * POLL)).await?,

@@ -6,6 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::case::Case;
+use super::experiments::Bench;
 use super::failure::Debuggee;
 use super::past::Past;
 use crate::run::{Runner, Startup};
@@ -15,6 +16,10 @@ use crate::run::{Runner, Startup};
 pub trait Source: Sync {
     /// What it does, for the progress line: "Tracing the bad value".
     fn activity(&self) -> &'static str;
+
+    fn name(&self) -> &'static str {
+        std::any::type_name::<Self>().rsplit("::").next().unwrap_or_default()
+    }
 
     /// `None` when it has nothing to add to the case as that stands. It is asked again after each other source.
     fn cost(&self, case: &Case) -> Option<Cost>;
@@ -47,11 +52,22 @@ pub struct Means<'a> {
     /// How long the first run took.
     pub run_time: Duration,
     pub deadline: Instant,
+    /// How much of the time that is left a past may use.
+    pub trail_share: f32,
+    pub bench: Bench<'a>,
+    /// Shows the case as it stands.
+    pub publish: &'a (dyn Fn(&Case) + Sync),
 }
 
 impl Means<'_> {
+    /// When this share of the time that is left will be used up.
+    pub fn after_share(&self, share: f32) -> Instant {
+        Instant::now() + self.deadline.saturating_duration_since(Instant::now()).mul_f32(share)
+    }
+
     /// Ends the reruns, or returns a recording gdb to where the person was.
     pub async fn close(self) -> Result<()> {
+        self.bench.close().await;
         match self.past {
             Some(past) => past.timeline.close().await,
             None => Ok(()),

@@ -13,7 +13,7 @@ use crate::gdb::{Hold, Phase};
 use crate::program::names::plain_name;
 use crate::program::own;
 use crate::protocol::subject::Subject;
-use crate::protocol::triage::{Kind, Report, Site, Trail};
+use crate::protocol::triage::{Basis, Kind, Report, Site, Trail};
 use crate::tools::{Registry, Services};
 
 const MAX_LEADS: usize = 3;
@@ -152,7 +152,15 @@ impl Inquiry<'_> {
         }
     }
 
-    async fn triage(&self, arguments: Value, facts: &mut Facts) -> bool {
+    async fn triage(&self, mut arguments: Value, facts: &mut Facts) -> bool {
+        // Only a question that holds something like a test's name can pick one.
+        let name = self
+            .question
+            .split(|c: char| c.is_whitespace() || "?`\"',".contains(c))
+            .map(|word| word.trim_end_matches('.'));
+        if let Some(name) = name.into_iter().find(|word| word.contains("::") || word.contains(['.', '_'])) {
+            arguments["test"] = name.into();
+        }
         let result = self.registry.call("triage", arguments, self.scope).await;
         let Some(report) = serde_json::from_value::<Report>(result.data).ok().filter(|_| result.ok) else {
             return false;
@@ -166,9 +174,19 @@ impl Inquiry<'_> {
         let leads = report
             .suspects
             .iter()
+            .filter(|it| {
+                it.basis == Basis::Proven
+                    || report.frequency.is_some() && report.check.is_some()
+                    || report.difference.is_some()
+                    || report.related.iter().any(|related| related.site == it.site)
+            })
             .map(|suspect| &suspect.site)
-            .filter(|site| report.related.iter().any(|it| it.site == **site));
+            .filter(|site| {
+                report.related.iter().any(|it| it.site == **site) || Some(*site) != report.location.as_ref()
+            });
         facts.leads.extend(leads.take(if report.cause.is_some() { 1 } else { MAX_LEADS }).cloned());
+        let unlisted: Vec<_> = facts.leads.iter().filter(|it| !facts.sites.contains(it)).cloned().collect();
+        facts.sites.extend(unlisted);
         if report.kind == Kind::None && self.topics.has(Topic::WrongResult) {
             self.trace_output(self.question, facts).await;
         }

@@ -6,6 +6,7 @@ use capstone::{Insn, RegId};
 
 use super::cpu::{Counter, Cpu, GENERIC_SYSTEM_CALLS, Meaning, SystemCalls, among, vector};
 use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write};
+use super::mutation::{Mutants, Mutation, Mutator};
 
 const REGISTERS: &[Register] = &[
     "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15",
@@ -33,12 +34,57 @@ pub const CPU: Cpu = Cpu {
         names: GENERIC_SYSTEM_CALLS,
     },
     counter: Some(Counter { jump_bytes: 4, reach: 1 << 27, jump, countdown, nop_bytes: 4 }),
+    mutator: Some(Mutator {
+        trap: &[0; 4],
+        nop: &0xd503_201f_u32.to_le_bytes(),
+        zero_result: &0xd280_0000_u32.to_le_bytes(),
+        variants,
+    }),
     decoder: |_| Capstone::new().arm64().mode(ArchMode::Arm).detail(true).build(),
     lower,
 };
 
 fn jump(from: u64, to: u64) -> Vec<u8> {
     (0x1400_0000 | (to.wrapping_sub(from) >> 2) as u32 & 0x03ff_ffff).to_le_bytes().into()
+}
+
+fn variants(bytes: &[u8]) -> Mutants {
+    let word = bytes.first_chunk().map_or(0, |it| u32::from_le_bytes(*it));
+    let condition = |shift: u32| {
+        // Unsigned and signed, each comparison differs from its "or equal" in two bits.
+        let boundary = match word >> shift & 15 {
+            2 | 3 | 8 | 9 => Some(0b1010),
+            10..=13 => Some(0b0110),
+            _ => None,
+        };
+        let moved = boundary.map(|bits| (Mutation::MoveBoundary, word ^ bits << shift));
+        Vec::from_iter([(Mutation::Invert, word ^ 1 << shift)].into_iter().chain(moved))
+    };
+    let constant = |shift: u32, bits: u32| {
+        let from = i64::from(word >> shift & ((1 << bits) - 1));
+        let steps = [from - 1, from + 1].into_iter().filter(|to| (0..1 << bits).contains(to));
+        Vec::from_iter(
+            steps.map(|to| (Mutation::Constant { from, to }, word ^ ((from ^ to) as u32) << shift)),
+        )
+    };
+    // The branches keep their distance in the 14 or 19 bits from bit 5 on.
+    let always = |bits: u32| {
+        (Mutation::Force, 0x1400_0000 | ((word << (27 - bits)) as i32 >> (32 - bits)) as u32 & 0x03ff_ffff)
+    };
+    let (is_comparison, swapped) = (word & 0x2000_001f == 0x2000_001f, (Mutation::SwapSign, word ^ 1 << 30));
+    let swapped = Vec::from_iter((!is_comparison).then_some(swapped));
+    let words = match word >> 24 {
+        0x54 => [condition(0), vec![always(19)]].concat(),
+        top if top & 0x7c == 0x34 => {
+            vec![(Mutation::Invert, word ^ 1 << 24), always(if top & 2 == 0 { 19 } else { 14 })]
+        }
+        _ if word & 0x3fe0_0800 == 0x1a80_0000 => condition(12),
+        _ if word & 0x1f80_0000 == 0x1100_0000 => [constant(10, 12), swapped].concat(),
+        _ if word & 0x7fe0_0000 == 0x5280_0000 => constant(5, 16),
+        top if top & 0x1f == 0x0b => swapped,
+        _ => Vec::new(),
+    };
+    words.into_iter().map(|(mutation, word)| (mutation, word.to_le_bytes().into())).collect()
 }
 
 fn countdown(at: u64, count: u64) -> Vec<u8> {

@@ -31,6 +31,7 @@ pub const CPU: Cpu = Cpu {
         names: SYSTEM_CALLS,
     },
     counter: None,
+    mutator: None,
     decoder: |is_thumb| {
         Capstone::new()
             .arm()

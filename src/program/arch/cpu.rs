@@ -3,6 +3,7 @@
 use capstone::{Capstone, CsResult, Insn};
 
 use super::instruction::{Flow, Instruction, Register, Write};
+use super::mutation::{Mutants, Mutator};
 
 pub struct Cpu {
     /// How gdb's names for the architecture begin.
@@ -25,6 +26,7 @@ pub struct Cpu {
     pub thread_pointer: Option<Register>,
     pub system_calls: SystemCalls,
     pub counter: Option<Counter>,
+    pub mutator: Option<Mutator>,
     /// Takes whether the code is in the CPU's compact encoding, which is Thumb on ARM.
     pub(super) decoder: fn(bool) -> CsResult<Capstone>,
     pub(super) lower: fn(&Capstone, &Insn) -> Option<Meaning>,
@@ -94,6 +96,12 @@ impl Cpu {
             writes,
             flow,
         })
+    }
+
+    /// The small changes that can be made to an instruction, which has these `bytes`.
+    pub fn mutations(&self, instruction: &Instruction, bytes: &[u8]) -> Mutants {
+        let frame = [self.stack_pointer, self.frame_pointer];
+        self.mutator.as_ref().map(|it| it.mutations(instruction, bytes, frame)).unwrap_or_default()
     }
 
     /// How far a call moves the stack pointer.

@@ -4,6 +4,7 @@ mod aarch64;
 mod arm;
 mod cpu;
 mod instruction;
+mod mutation;
 mod riscv;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ pub use cpu::Cpu;
 pub use instruction::{
     FLAGS, Flow, Instruction, Memory, Operand, Operation, Register, Write, signed, truncate,
 };
+pub use mutation::Mutation;
 
 pub const CPUS: [&Cpu; 5] = [&x86_64::CPU, &aarch64::CPU, &arm::CPU, &riscv::CPU_32, &riscv::CPU_64];
 

@@ -32,6 +32,7 @@ pub const CPU_64: Cpu = Cpu {
         names: GENERIC_SYSTEM_CALLS,
     },
     counter: None,
+    mutator: None,
     decoder: |_| decoder(ArchMode::RiscV64),
     lower: |decoder, instruction| lower(decoder, instruction, 8),
 };

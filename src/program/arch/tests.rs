@@ -113,3 +113,46 @@ fn a_countdown_decodes_whole_and_its_branches_meet_at_its_end() {
         assert_eq!((jump.length, jump.flow), (counter.jump_bytes, Flow::Jump(Operand::Constant(0x1000))));
     }
 }
+
+/// The mnemonics of an instruction's mutants, with the constant where that has changed.
+fn mutants(architecture: &str, bytes: &[u8]) -> String {
+    let cpu = by_gdb_name(architecture).unwrap();
+    let original = cpu.sweep(64, bytes, false).remove(0);
+    let shown = cpu.mutations(&original, bytes).into_iter().map(|(mutation, code)| {
+        assert_eq!(code.len(), bytes.len());
+        let decoded = cpu.sweep(64, &code, false);
+        let changed = decoded.iter().find(|it| it.mnemonic != "nop").unwrap_or(&decoded[0]);
+        assert!(changed.target().is_none() || changed.target() == original.target());
+        match mutation {
+            Mutation::Constant { to, .. } => format!("{} {to}", changed.mnemonic),
+            _ => changed.mnemonic.clone(),
+        }
+    });
+    shown.collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn a_mutant_is_the_same_instruction_with_one_small_change() {
+    for (bytes, expected) in [
+        (&b"\x7c\x05"[..], "jge, jle, jmp, nop"),
+        (b"\x0f\x87\xf0\xff\xff\xff", "jbe, jae, jmp, nop"),
+        (b"\x83\x45\xfc\x01", "sub, add 0, add 2, nop"),
+        (b"\x48\x29\xd0", "add"),
+        (b"\x8d\x50\xff", "lea -2, lea 0, lea"),
+        (b"\xe8\x00\x01\x00\x00", "xor"),
+        (b"\x48\x83\xec\x10", ""),
+        (b"\x48\x8d\x45\xf0", ""),
+    ] {
+        assert_eq!(mutants("i386:x86-64", bytes), expected);
+    }
+    for (word, expected) in [
+        (0x54ff_ffcb_u32, "b.ge, b.le, b, nop"),
+        (0x5400_0048, "b.ls, b.hs, b, nop"),
+        (0x3400_0040, "cbnz, b, nop"),
+        (0x1100_0400, "add 0, add 2, sub"),
+        (0x7100_241f, "cmp 8, cmp 10"),
+        (0xd100_43ff, ""),
+    ] {
+        assert_eq!(mutants("aarch64", &word.to_le_bytes()), expected);
+    }
+}

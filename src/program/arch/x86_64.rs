@@ -5,7 +5,8 @@ use capstone::prelude::*;
 use capstone::{Insn, RegId};
 
 use super::cpu::{Counter, Cpu, Meaning, SystemCalls, among, vector};
-use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write};
+use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write, signed};
+use super::mutation::{Mutants, Mutation, Mutator};
 
 const REGISTERS: &[Register] = &[
     "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
@@ -32,6 +33,7 @@ pub const CPU: Cpu = Cpu {
         names: SYSTEM_CALLS,
     },
     counter: Some(Counter { jump_bytes: 5, reach: 1 << 31, jump, countdown, nop_bytes: 1 }),
+    mutator: Some(Mutator { trap: &[0x06], nop: &[0x90], zero_result: &[0x31, 0xc0], variants }),
     decoder: |_| Capstone::new().x86().mode(ArchMode::Mode64).detail(true).build(),
     lower,
 };
@@ -90,6 +92,57 @@ fn countdown(at: u64, count: u64) -> Vec<u8> {
     add(LOAD_RCX, Some(spare));
     add(&[0x90], None);
     code
+}
+
+fn variants(bytes: &[u8]) -> Mutants {
+    let start = bytes.iter().take_while(|byte| matches!(byte, 0x66 | 0xf2 | 0xf3 | 0x40..=0x4f)).count();
+    let with = |at: usize, byte: u8| [&bytes[..at], &[byte], &bytes[at + 1..]].concat();
+    let condition = |at: usize| {
+        // Below, above, less and greater each differ from their "or equal" in one bit.
+        let boundary = match bytes[at] & 15 {
+            2 | 3 | 6 | 7 => Some(4),
+            12.. => Some(2),
+            _ => None,
+        };
+        let moved = boundary.map(|bit| (Mutation::MoveBoundary, with(at, bytes[at] ^ bit)));
+        Vec::from_iter([(Mutation::Invert, with(at, bytes[at] ^ 1))].into_iter().chain(moved))
+    };
+    let wide = if bytes[0] == 0x66 { 2 } else { 4 };
+    let (sign, constant) = match bytes[start..] {
+        [0x70..=0x7f, _] => return [condition(start), vec![(Mutation::Force, with(start, 0xeb))]].concat(),
+        [0x0f, 0x80..=0x8f, ..] if start == 0 => {
+            return [condition(1), vec![(Mutation::Force, [&[0x90, 0xe9], &bytes[2..]].concat())]].concat();
+        }
+        [0x0f, 0x40..=0x4f | 0x90..=0x9f, ..] => return condition(start + 1),
+        [0x0f, 0x58 | 0x5c, ..] => (Some((start + 1, 0x04)), 0),
+        [code @ (0x80 | 0x81 | 0x83), form, ..] => {
+            (matches!(form >> 3 & 7, 0 | 5).then_some((start + 1, 0x28)), if code == 0x81 { wide } else { 1 })
+        }
+        [code @ 0..=0x3f, ..] if code & 7 < 6 => (
+            matches!(code >> 3, 0 | 5).then_some((start, 0x28)),
+            [0, 0, 0, 0, 1, wide][usize::from(code & 7)],
+        ),
+        [0xfe | 0xff, form, ..] if form >> 3 & 7 < 2 => (Some((start + 1, 0x08)), 0),
+        [0x6b | 0xa8 | 0xb0..=0xb7 | 0xc0 | 0xc1 | 0xc6, ..] => (None, 1),
+        [0x69 | 0xa9 | 0xc7, ..] => (None, wide),
+        [0xb8..=0xbf, ref constant @ ..] => (None, constant.len()),
+        // `lea` adds its offset.
+        [0x8d, form, ..] => (None, [0, 1, 4, 0][usize::from(form >> 6)]),
+        _ => (None, 0),
+    };
+    let mut found = Vec::from_iter(sign.map(|(at, bit)| (Mutation::SwapSign, with(at, bytes[at] ^ bit))));
+    if let Some((head, tail)) =
+        bytes.split_at_checked(bytes.len().wrapping_sub(constant)).filter(|_| constant > 0)
+    {
+        let from =
+            signed(tail.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)), constant as u64);
+        let negated = (bytes[start] == 0x8d).then_some((Mutation::SwapSign, from.wrapping_neg()));
+        let stepped =
+            [from.wrapping_sub(1), from.wrapping_add(1)].map(|to| (Mutation::Constant { from, to }, to));
+        let changed = |(mutation, to): (_, i64)| (mutation, [head, &to.to_le_bytes()[..constant]].concat());
+        found.extend(stepped.into_iter().chain(negated).map(changed));
+    }
+    found
 }
 
 /// The whole register of which `name` is a part.

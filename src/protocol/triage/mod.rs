@@ -1,18 +1,20 @@
 //! What triage established about a fault. Code wrote all of it, and no model.
 
+mod experiments;
 mod rows;
+mod site;
 
+pub use experiments::*;
 pub use rows::Tone;
+pub use site::Site;
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::debug::Frame;
 use super::footprint::RunCounts;
 use super::tagged::tagged;
-use crate::text::file_name;
 
 tagged!(
     #[serde(tag = "type")]
@@ -50,6 +52,8 @@ pub enum Kind {
     Blocked,
     OutOfMemory,
     ExitStatus,
+    TestFailure,
+    WrongOutput,
     /// There is a fault, and what is at hand cannot tell which.
     Unknown,
 }
@@ -82,6 +86,23 @@ pub struct Report {
     /// What would establish more.
     pub advice: Vec<String>,
     pub runs: RunCounts,
+    /// The sources of evidence that were used, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Tests>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Difference>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub experiment: Option<Experiment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub smaller_input: Option<SmallerInput>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frequency: Option<Frequency>,
 }
 
 impl Report {
@@ -113,37 +134,6 @@ pub struct Suspect {
     pub basis: Basis,
     /// What the line did, as a clause.
     pub why: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Site {
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    /// Without symbols, `module+0xoffset`.
-    pub function: String,
-    /// The text of the line.
-    pub code: Option<String>,
-}
-
-impl Site {
-    pub fn is_same_line(&self, other: &Self) -> bool {
-        (&self.file, self.line, &self.function) == (&other.file, other.line, &other.function)
-    }
-}
-
-impl From<&Frame> for Site {
-    fn from(frame: &Frame) -> Self {
-        Self { file: frame.file.clone(), line: frame.line, function: frame.function.clone(), code: None }
-    }
-}
-
-impl fmt::Display for Site {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Some(file), Some(line)) = (&self.file, self.line) else { return f.write_str(&self.function) };
-        write!(f, "{}:{line}", file_name(file))?;
-        if self.function.is_empty() { Ok(()) } else { write!(f, " in {}", self.function) }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

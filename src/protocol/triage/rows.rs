@@ -59,8 +59,17 @@ impl Report {
         rows.add(Tone::Headline, format!("{}: {}", self.kind, self.summary));
         self.location.iter().for_each(|site| rows.code(site));
         let is_proven = self.suspects.first().is_some_and(|first| first.basis == Basis::Proven);
-        for (index, hop) in steps.iter().rev().enumerate() {
-            match (index, &self.cause) {
+        let is_at_origin = |first: &Suspect| steps.last().is_some_and(|origin| origin.site == first.site);
+        let is_trails = self.experiment.is_none() && self.suspects.first().is_none_or(is_at_origin);
+        let cause_of_trail = self.cause.as_ref().filter(|_| is_trails && !steps.is_empty());
+        if let Some(cause) = self.cause.as_ref().filter(|_| cause_of_trail.is_none()) {
+            rows.add(Tone::Cause, format!("Cause: {cause}"));
+            self.suspects.iter().take(1).for_each(|first| rows.code(&first.site));
+        }
+        // Where an experiment or a commit has the cause, the way of the value is no news.
+        let is_settled = self.cause.is_some() && (self.experiment.is_some() || self.commit.is_some());
+        for (index, hop) in steps.iter().rev().enumerate().filter(|_| !is_settled) {
+            match (index, cause_of_trail) {
                 (0, Some(cause)) => rows.add(Tone::Cause, format!("Cause: {cause}")),
                 (0, None) => rows.add(Tone::Plain, format!("First {} {}.", hop.site, hop.action)),
                 _ => rows.add(Tone::Plain, format!("Then {} {}.", hop.site, hop.action)),
@@ -68,17 +77,16 @@ impl Report {
             rows.details(hop);
             if index == 0 {
                 rows.callers(hop);
-                rows.0.extend(is_proven.then(|| Row { tone: Tone::Plain, text: PROOF.into() }));
+                rows.0
+                    .extend((is_proven && is_trails).then(|| Row { tone: Tone::Plain, text: PROOF.into() }));
             }
         }
-        if let Some(cause) = self.cause.as_ref().filter(|_| steps.is_empty()) {
-            rows.add(Tone::Cause, format!("Cause: {cause}"));
-        }
-        if let Some(trail) = self.origin.as_ref().filter(|trail| !trail.end.is_empty()) {
+        if let Some(trail) = self.origin.as_ref().filter(|trail| !trail.end.is_empty() && !is_settled) {
             rows.add(Tone::Plain, format!("Origin: {}", trail.end));
         }
         // The stack alone makes suspects of its frames, which is no news.
-        let is_news = self.cause.is_none() && (self.origin.is_some() || !self.related.is_empty());
+        let is_news = self.cause.is_none()
+            && (self.origin.is_some() || !self.related.is_empty() || self.frequency.is_some());
         let suspects = &self.suspects[..if is_news { self.suspects.len().min(SHOWN_SUSPECTS) } else { 0 }];
         for (number, Suspect { site, basis, why }) in (1..).zip(suspects) {
             rows.add(Tone::Cause, format!("Suspect {number} ({basis}): {site} {why}."));
@@ -86,7 +94,7 @@ impl Report {
                 rows.code(site);
             }
         }
-        for related in &self.related {
+        for related in self.related.iter().filter(|_| !is_settled) {
             let is_step = steps.iter().any(|hop| hop.role == related.role && hop.site == related.site);
             if !is_step && !suspects.iter().any(|it| it.site == related.site && it.why == related.note) {
                 let note =

@@ -67,7 +67,7 @@ impl Project {
         self.sources().any(|path| path == source)
     }
 
-    pub(super) fn sources(&self) -> impl Iterator<Item = String> {
+    pub fn sources(&self) -> impl Iterator<Item = String> {
         self.binary.units.iter().map(Unit::path)
     }
 

@@ -96,6 +96,11 @@ impl Sandbox {
         &self.0.inside
     }
 
+    /// The shell inside that resets the files before it starts a program.
+    pub(super) fn start_shell(&self) -> &str {
+        &self.0.start_shell
+    }
+
     /// Undoes all since `keep`, or since the sandbox was opened. Each start under gdb does so by itself.
     pub async fn reset(&self, scope: &Scope) -> Result<()> {
         let start_nothing = Command::program([&self.0.start_shell, "-c", "exec true"]).quiet();

@@ -260,6 +260,30 @@ impl Runs {
         Ok(false)
     }
 
+    /// In the first run, goes on to the `write` that holds byte `offset` of standard output. Gives that byte's address.
+    pub async fn next_output(&mut self, offset: u64) -> Result<Option<u64>> {
+        let [file, buffer, length, ..] = self.cpu.arguments else { return Ok(None) };
+        let test = format!(
+            "(int)${file} == 1 && (++$backtrail_writes, ($backtrail_bytes += ${length}) > {offset:#x})"
+        );
+        let point = InsertBreakpoint {
+            condition: Some(test),
+            ..InsertBreakpoint::new(Location::Spec("*write".into()))
+        };
+        self.stopped().number("$backtrail_writes = 0, $backtrail_bytes = 0L".into()).await?;
+        let Ok(point) = self.stopped().ask(point).await? else { return Ok(None) };
+        while let Some(halt) = self.go_on().await? {
+            if matches!(halt.reason, StopReason::Breakpoint { number, .. } if number == point.number) {
+                let byte = format!("${buffer} + ${length} - ($backtrail_bytes - {offset:#x})");
+                let [count, address] = self.stopped().numbers(["$backtrail_writes".into(), byte]).await?;
+                let write = Trigger::Call { function: "write", argument: Some(1) };
+                self.now = Moment::Reached(Route::default().then(&[write], count.unwrap_or(1)));
+                return self.stopped().ask(SetSetting("language", "auto".into())).await.map(|_| address);
+            }
+        }
+        Ok(None)
+    }
+
     /// Runs from the start to `goal`. With no census, the tally is that of the goal's own last stage.
     pub(super) async fn run_to(&mut self, goal: &Moment, census: Census<'_>) -> Result<Counted> {
         Box::pin(self.restart()).await?;

@@ -71,7 +71,7 @@ fn ownership(frame: &StackFrame) -> Ownership {
 }
 
 /// A report may give a path as the compiler got it, and no function.
-async fn resolved(probe: &dyn Probe, mut site: Site) -> Result<Site> {
+pub async fn resolved(probe: &dyn Probe, mut site: Site) -> Result<Site> {
     let (Some(file), Some(line)) = (site.file.clone(), site.line) else { return Ok(site) };
     if (!file.starts_with('/') || site.function.is_empty())
         && let Some(place) =
@@ -83,6 +83,5 @@ async fn resolved(probe: &dyn Probe, mut site: Site) -> Result<Site> {
         }
         site.file = Some(place.file);
     }
-    let source = probe.source(site.file.as_deref().unwrap_or_default()).await?;
-    Ok(Site { code: source.and_then(|source| source.code(line)), ..site })
+    probe.quoted(site).await
 }

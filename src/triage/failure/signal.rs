@@ -273,7 +273,7 @@ async fn stack_overflow(scene: &Scene, address: Option<u64>) -> Result<Option<Sy
     entries.retain(|(_, count)| *count >= 2);
     let mut calls = Vec::new();
     for (site, _) in entries {
-        calls.push(scene.quoted(site).await?);
+        calls.push(scene.probe.quoted(site).await?);
     }
     Ok(Some(Symptom::Recursion { function, times, is_estimate, calls }))
 }

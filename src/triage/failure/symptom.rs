@@ -13,7 +13,7 @@ use crate::program::maps::Region;
 use crate::program::sanitizer::Finding;
 use crate::protocol::footprint::Obstacle;
 use crate::protocol::subject::Subject;
-use crate::protocol::triage::{Kind, Site};
+use crate::protocol::triage::{Difference, Kind, Site};
 use crate::run::timeline::Descent;
 use crate::triage::evidence::{Evidence, Lock, Thing};
 use crate::triage::probe::Datum;
@@ -118,6 +118,12 @@ pub enum Symptom {
     },
     OomKilled(OomKill),
     Ended(Ending),
+    /// It has ended with `status`. `offset` is that of the first wrong byte, if it has printed one.
+    WrongOutput {
+        difference: Difference,
+        offset: Option<u64>,
+        status: i32,
+    },
     /// systemd tells how a unit's process ended, and there is no core.
     UnitEnded {
         unit: String,
@@ -141,6 +147,8 @@ pub enum Ending {
     Status(i32),
     Signal(String),
     OomKiller,
+    /// backtrail has ended it after this time.
+    TimeLimit(Duration),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -283,6 +291,12 @@ pub enum Note {
     MetObstacle(Obstacle),
     /// It may be halfway through its work, so it was not ended.
     LeftRunning(u32),
+    /// The test of this name fails in the suite, and passed in so many runs by itself.
+    PassesAlone(String, u32),
+    /// It was run this often, until it failed or for as long as was asked.
+    Repeated(u32),
+    /// The output is as expected only once the line ends of both are evened out.
+    LineEndsDiffer,
 }
 
 /// Something that triage needs, and lacks.
@@ -321,6 +335,17 @@ pub enum Lead {
     },
     /// Whatever made the program decide to give up.
     Condition,
+    /// The byte of output at `address`, which is byte `at` of `word`. The past stands where it is written.
+    Printed {
+        address: u64,
+        word: Vec<u8>,
+        at: usize,
+    },
+    /// The expression that a test's check found wrong, and its value if that is a whole number.
+    Checked {
+        expression: String,
+        value: Option<i64>,
+    },
     /// A word that the program's own code has no business writing. Its function itself writes it `own_writes` times.
     Overwritten {
         address: u64,
@@ -429,6 +454,7 @@ impl Symptom {
             Self::Blocked { .. } => Kind::Blocked,
             Self::AllocationFailed { .. } | Self::OomKilled(_) => Kind::OutOfMemory,
             Self::Ended(_) => Kind::ExitStatus,
+            Self::WrongOutput { .. } => Kind::WrongOutput,
             Self::UnitEnded { ending: Ending::OomKiller, .. } => Kind::OutOfMemory,
             Self::UnitEnded { ending: Ending::Signal(signal), .. } if signal == "SIGABRT" => Kind::Abort,
             Self::UnitEnded { ending: Ending::Signal(signal), .. }

@@ -308,6 +308,10 @@ impl Watch<'_> {
             return Ok(None);
         }
         let scene = self.debuggee.scene(halt.thread).await?;
+        // A death test's child is meant to die, and its parent judges how.
+        if process.id > 1 && scene.has_frame("_Test::TestBody") {
+            return Ok(None);
+        }
         self.noted += 1;
         match (point, signal) {
             (_, Some(signal)) if is_fatal(&halt.reason) => {

@@ -14,6 +14,11 @@ use crate::protocol::invocation::Invocation;
 use crate::run::build::{Built, Mirror, Project, Rebuilder, Workspace};
 use crate::run::{CannotContain, Runner};
 
+/// A fault that comes by chance may also stay away by chance, so each side is run again.
+const FURTHER_RUNS: usize = 3;
+/// One that takes longer is a hang, whose every run takes the whole time limit.
+const QUICK_SECONDS: f32 = 1.0;
+
 pub struct Trial {
     pub patch: Patch,
     /// Of the program, or of its library that the patch is for.
@@ -55,6 +60,12 @@ impl Trial {
         let outcome = async || Box::pin(Outcome::of(&self.run, &workspace, runner, self.limit, scope)).await;
 
         let before = outcome().await?;
+        // Real runs are made only as often as they must be.
+        let further_runs = if let Workspace::Contained(_) = workspace { FURTHER_RUNS } else { 0 };
+        let mut is_steady = true;
+        for _ in (0..further_runs).filter(|_| before.has_fault() && before.seconds < QUICK_SECONDS) {
+            is_steady &= outcome().await?.has_fault();
+        }
         workspace.reset(scope).await?;
         let rebuilder = Box::pin(Rebuilder::find(&self.project, &workspace, &self.patch.path, scope)).await?;
         let tried = |verdict, detail| Ok(Tried { verdict, detail, build: rebuilder.command() });
@@ -79,6 +90,18 @@ impl Trial {
         let verdict = Verdict::of(&before, &after, self.expect.as_deref());
         if verdict != Verdict::Gone {
             return tried(verdict, detail);
+        } else if !is_steady {
+            return tried(
+                Verdict::Unjudged,
+                format!("{detail}\nIt does not always fail without the patch, so that may be chance."),
+            );
+        }
+        for _ in 0..further_runs {
+            let again = outcome().await?;
+            let verdict = Verdict::of(&before, &again, self.expect.as_deref());
+            if verdict != Verdict::Gone {
+                return tried(verdict, format!("{detail}\nIn another run: {again}"));
+            }
         }
 
         workspace.reset(scope).await?;

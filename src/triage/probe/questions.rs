@@ -60,4 +60,12 @@ pub trait Probe: Send + Sync {
     ) -> Result<Option<Arc<Code>>>;
 
     async fn source(&self, file: &str) -> Result<Option<Arc<Syntax>>>;
+
+    /// Adds the text of the line.
+    async fn quoted(&self, site: Site) -> Result<Site> {
+        let (Some(file), Some(line)) = (&site.file, site.line) else {
+            return Ok(Site { code: None, ..site });
+        };
+        Ok(Site { code: self.source(file).await?.and_then(|source| source.code(line)), ..site })
+    }
 }

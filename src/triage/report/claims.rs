@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::experiments;
 use crate::program::arch::signed;
 use crate::protocol::triage::Basis;
 use crate::triage::evidence::{
@@ -81,6 +82,10 @@ pub fn role(evidence: &Evidence) -> &'static str {
         Claim::Loops { .. } => "loop",
         Claim::ShouldChange { .. } => "loop-step",
         Claim::Recurses => "recursion",
+        Claim::Covered { .. } => "covered",
+        Claim::Parted { .. } => "parted",
+        Claim::Mutated(_) => "mutated",
+        Claim::Changed { .. } => "changed",
         Claim::Thrown => "thrown",
         Claim::Propagated => "propagated",
         Claim::Printed { .. } => "printed",
@@ -171,6 +176,26 @@ pub fn action(evidence: &Evidence) -> String {
         Claim::ShouldChange { name } => format!("sets `{name}`, which the loop's condition reads"),
         Claim::Recurses => "makes the recursive call".into(),
         Claim::BaseCase => "tests whether to end the recursion".into(),
+        Claim::Covered { failing: (failing, 2..), passing: (passing, all), .. } => {
+            format!("runs in {failing} of the runs that fail, and in {passing} of the {all} that pass")
+        }
+        Claim::Covered { passing: (passing, all), .. } => {
+            format!("runs when it fails, and in {passing} of the {all} runs that pass")
+        }
+        Claim::Parted { passing, theirs } if theirs.is_empty() || evidence.values.is_empty() => {
+            format!("is where it first goes another way than `{passing}`, which passes")
+        }
+        Claim::Parted { passing, theirs } => format!(
+            "is where it first goes another way, with {}, while `{passing}` passes with {}",
+            listed(&evidence.values),
+            listed(theirs)
+        ),
+        Claim::Mutated(mutant) => experiments::effect(mutant, &evidence.site),
+        Claim::Changed { commit, is_alone } => format!(
+            "was changed by {}, and without that change{} the failure is gone",
+            experiments::commit(commit),
+            if *is_alone { "" } else { " and others" }
+        ),
         Claim::Thrown => "threw it first".into(),
         Claim::Propagated => "panicked in turn".into(),
         Claim::Printed { text } => format!("printed {text:?}"),

@@ -1,6 +1,7 @@
 //! Puts a case into words. This comes last, and nothing reads the words back.
 
 mod claims;
+mod experiments;
 mod notes;
 mod symptom;
 mod write;

@@ -1,6 +1,7 @@
 //! The sentences for what else is known, for what could not be found out, and for what would tell more.
 
 use super::claims::listed;
+use super::experiments;
 use super::symptom::{blame, summary};
 use crate::program::libc::heap::Damage;
 use crate::program::maps::Region;
@@ -24,6 +25,7 @@ pub fn facts(case: &Case) -> Vec<String> {
         .into_iter()
         .chain(values)
         .chain(failure.notes.iter().map(note))
+        .chain(experiments::facts(case))
         .chain(setbacks)
         .collect()
 }
@@ -111,6 +113,15 @@ fn note(note: &Note) -> String {
         Note::MetObstacle(obstacle) => {
             format!("This may be no fault of the program's: the run was contained, and {obstacle}.")
         }
+        Note::PassesAlone(name, runs) => {
+            format!(
+                "The test `{name}` passed in {runs} runs by itself, so it depends on the other tests, on time or on chance. --repeat makes more runs."
+            )
+        }
+        Note::Repeated(runs) => format!("This was the last of {runs} runs, and those before it passed."),
+        Note::LineEndsDiffer => {
+            "The output differs from the expected one in its line ends, and in nothing else.".into()
+        }
         Note::LeftRunning(pid) => {
             format!("It may be halfway through its work, so process {pid} runs on. `kill {pid}` ends it.")
         }
@@ -123,6 +134,8 @@ fn setback(setback: &Setback) -> Option<String> {
         Setback::Attached => format!("The origin was not traced. {}", NEVER_AGAIN),
         Setback::Failed { activity, error } => format!("{activity} failed, so the cause may be missing: {error:#}"),
         Setback::OutOfTime => "The time for the search is used up. --budget allows more.".into(),
+        Setback::Unlike(Some(obstacle)) => format!("No experiment was made, since the contained run {obstacle}."),
+        Setback::Unlike(None) => "No experiment was made, since it does not fail in a contained run without gdb.".into(),
         Setback::NotAsked => return None,
     })
 }

@@ -3,13 +3,46 @@
 use std::time::Duration;
 
 use crate::gdb::shorten;
+use crate::protocol::triage::{Check, Difference};
 use crate::text::plural;
+use crate::triage::case::Case;
 use crate::triage::evidence::Thing;
 use crate::triage::failure::*;
 use crate::triage::probe::{Datum, as_text};
 
 const MAX_MESSAGE_BYTES: usize = 300;
 const MAX_CLAUSES: usize = 4;
+
+/// With the test that fails, and its check.
+pub fn of_case(case: &Case) -> String {
+    let test = case.suite.as_ref().map(|suite| format!("the test `{}` fails: ", suite.chosen.name));
+    let place = case.failure.location.as_ref().map(|site| format!(", at {site}")).unwrap_or_default();
+    let quoted = |text: &String| shorten(text, MAX_MESSAGE_BYTES);
+    let what = match &case.check {
+        Some(Check { expression, actual: Some(actual), expected }) => {
+            let subject = expression.as_ref().map_or("the value".into(), |it| format!("`{}`", quoted(it)));
+            let instead = expected.as_ref().map(|it| format!(", and {} was expected", quoted(it)));
+            format!("{subject} gives {}{}{place}.", quoted(actual), instead.unwrap_or_default())
+        }
+        Some(Check { expression: Some(expression), .. }) => {
+            format!("`{}` does not hold{place}.", quoted(expression))
+        }
+        _ => summary(&case.failure),
+    };
+    test.unwrap_or_default() + &what
+}
+
+fn difference(Difference { line, actual, expected }: &Difference) -> String {
+    match (actual, expected) {
+        (Some(actual), Some(expected)) => {
+            format!("line {line} of the output is {actual:?}, and {expected:?} was expected")
+        }
+        (Some(actual), None) => format!("the output should end before line {line}, which is {actual:?}"),
+        (None, expected) => {
+            format!("the output lacks line {line}, {:?}", expected.as_deref().unwrap_or_default())
+        }
+    }
+}
 
 pub fn summary(failure: &Failure) -> String {
     let place = failure.location.as_ref().map(|site| format!(", at {site}")).unwrap_or_default();
@@ -55,6 +88,7 @@ fn ending(ending: &Ending) -> String {
     match ending {
         Ending::Status(status) => format!("exited with status {status}"),
         Ending::Signal(signal) => format!("was ended by {signal}"),
+        Ending::TimeLimit(limit) => format!("was ended{}", after(*limit)),
         Ending::OomKiller => "was ended by the OOM killer".into(),
     }
 }
@@ -253,6 +287,10 @@ fn clause(symptom: &Symptom) -> String {
         Symptom::Ended(Ending::Signal(signal)) if signal == "SIGKILL" => {
             "SIGKILL ended the program, and the kernel's log, as far as it can be read, shows no OOM kill"
                 .into()
+        }
+        Symptom::WrongOutput { difference: it, status: 0, .. } => difference(it),
+        Symptom::WrongOutput { difference: it, status, .. } => {
+            format!("{}, and the program exited with status {status}", difference(it))
         }
         Symptom::Ended(how) => format!("the program {}", ending(how)),
         Symptom::UnitEnded { unit, pid, ending: how } => {

@@ -1,8 +1,8 @@
 //! The report's fields.
 
-use super::{claims, notes, symptom};
+use super::{claims, experiments, notes, symptom};
 use crate::gdb::shorten;
-use crate::protocol::triage::{Basis, Hop, Related, Report, Suspect, Trail};
+use crate::protocol::triage::{Basis, Check, Hop, Related, Report, Suspect, Trail};
 use crate::triage::case::{self, Case};
 use crate::triage::evidence::{Claim, Evidence, Part};
 use crate::triage::failure::{Failure, Symptom};
@@ -15,10 +15,10 @@ const MAX_STACK_ENTRIES: usize = 10;
 
 pub fn report(case: &Case) -> Report {
     let (failure, Ranking { evidence, suspects, cause }) = (&case.failure, rank(case));
-    let summary = symptom::summary(failure);
+    let summary = symptom::of_case(case);
     let suspect = |it: &&Evidence| Suspect { site: it.site.clone(), basis: it.basis, why: claims::why(it) };
     Report {
-        kind: failure.kind(),
+        kind: case.kind(),
         cause: cause.map(|it| format!("{} {}.", it.site, claims::why(it))),
         location: failure.location.clone(),
         suspects: suspects.iter().map(suspect).collect(),
@@ -26,10 +26,15 @@ pub fn report(case: &Case) -> Report {
         facts: notes::facts(case),
         stack: stack(&failure.stack),
         origin: case.trail.as_ref().map(|found| Trail { reproduced: case.is_reproduced, ..trail(found) }),
-        output: last_lines(failure, &summary),
+        output: if case.check.as_ref().is_some_and(|it| *it != Check::default()) {
+            Vec::new()
+        } else {
+            last_lines(failure, &summary)
+        },
         advice: notes::advice(case),
         summary,
-        ..Report::default()
+        sources: case.sources.iter().map(ToString::to_string).collect(),
+        ..experiments::fields(case)
     }
 }
 
@@ -63,6 +68,7 @@ fn related(case: &Case, ranked: &[&Evidence]) -> Vec<Related> {
     let has_seen_write = !case.steps().is_empty();
     let is_telling = |it: &&Evidence| match (&it.part, &it.claim) {
         (_, Claim::Failed | Claim::Called { .. } | Claim::LedToOrigin | Claim::Decided) => false,
+        (_, Claim::Covered { .. } | Claim::Mutated(_) | Claim::Changed { .. }) => false,
         // What the source only suggested gives way to what was seen.
         (_, Claim::Fills { .. } | Claim::Skipped { .. }) if has_seen_write => it.basis != Basis::Inferred,
         (part, _) => matches!(part, Part::Context | Part::Keeper),

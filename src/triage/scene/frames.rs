@@ -274,12 +274,7 @@ impl Scene {
     }
 
     pub async fn site(&self, frame: usize) -> Result<Site> {
-        self.quoted(self.place(frame)).await
-    }
-
-    /// Adds the text of the line.
-    pub async fn quoted(&self, site: Site) -> Result<Site> {
-        Ok(Site { code: self.source_of(&site).await?.and_then(|(source, line)| source.code(line)), ..site })
+        self.probe.quoted(self.place(frame)).await
     }
 
     pub async fn locate(&self, address: u64) -> Result<Option<Site>> {
@@ -297,7 +292,7 @@ impl Scene {
             function: plain_name(&place.function),
             code: None,
         };
-        self.quoted(site).await.map(Some)
+        self.probe.quoted(site).await.map(Some)
     }
 
     pub async fn source_of(&self, site: &Site) -> Result<Option<(Arc<Syntax>, u32)>> {

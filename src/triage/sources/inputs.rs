@@ -52,7 +52,8 @@ impl Source for Inputs {
     }
 
     fn cost(&self, case: &Case) -> Option<Cost> {
-        (!case.open.is_empty() && !has_cause(case)).then_some(Cost::Search(30))
+        (!case.open.is_empty() && !has_cause(case) && case.results.proof.is_none())
+            .then_some(Cost::Search(30))
     }
 
     async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {

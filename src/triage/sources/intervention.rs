@@ -33,7 +33,9 @@ impl Source for Intervention {
 
     fn cost(&self, case: &Case) -> Option<Cost> {
         // A status is set on the way out, so taking that back only hides the failure.
-        let is_fault = !matches!(case.failure.kind(), Kind::None | Kind::ExitStatus);
+        let is_fault = !matches!(case.kind(), Kind::None | Kind::ExitStatus)
+            && !case.is_wrong_result()
+            && !case.is_flaky();
         case.origin().and_then(undoable).filter(|_| is_fault).map(|_| Cost::Search(1))
     }
 

@@ -76,7 +76,7 @@ async fn acquisition(scene: &Scene, address: u64, is_waiting_for_it: bool) -> Re
         for line in (first..=line - u32::from(is_waiting_for_it && index == 0)).rev() {
             let locks = source.code(line).is_some_and(|code| code.to_lowercase().contains("lock"));
             if locks && locked_on(scene, own, line, address).await?.is_some() {
-                return scene.quoted(Site { line: Some(line), ..site }).await.map(Some);
+                return scene.probe.quoted(Site { line: Some(line), ..site }).await.map(Some);
             }
         }
     }

@@ -12,7 +12,6 @@ use crate::program::sanitizer::{self, Finding};
 use crate::program::valgrind;
 use crate::protocol::invocation::Invocation;
 use crate::protocol::triage::Kind;
-use crate::run::Startup;
 use crate::run::build::Project;
 use crate::triage::case::Case;
 use crate::triage::failure::{Failure, Health, Note, Symptom, sanitizer::of_findings};
@@ -37,7 +36,7 @@ impl Source for MemoryCheck {
 
     fn cost(&self, case: &Case) -> Option<Cost> {
         use Kind::*;
-        match (&case.failure.symptom, case.failure.kind()) {
+        match (&case.failure.symptom, case.kind()) {
             (Symptom::Checker { .. }, _) => Option::None,
             _ if case.may_leak => Option::None,
             (Symptom::Healthy(Health::Ended), _) => Some(Cost::Check(10)),
@@ -45,7 +44,9 @@ impl Source for MemoryCheck {
                 Some(Cost::Search(3))
             }
             // Damaged memory is seldom behind these, so the other searches come first.
-            (_, NullDereference | Assertion | Abort | ExitStatus) if !has_cause(case) => {
+            (_, NullDereference | Assertion | Abort | ExitStatus | TestFailure | WrongOutput)
+                if !has_cause(case) =>
+            {
                 Some(Cost::Search(20))
             }
             _ => Option::None,
@@ -53,12 +54,16 @@ impl Source for MemoryCheck {
     }
 
     async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {
-        let Some(run) = means.startup.as_ref().map(Startup::unattended) else { return Ok(()) };
+        let Some(run) = case.run.clone() else { return Ok(()) };
         let is_healthy = case.failure.kind() == Kind::None;
         let left = means.deadline.saturating_duration_since(Instant::now());
         // A long build must leave time for the other searches.
         let limit = if is_healthy { left } else { left / 2 };
-        let checked = tokio::time::timeout(limit, Box::pin(check(&run, is_healthy, limit, means))).await;
+        let checked = tokio::time::timeout(
+            limit,
+            Box::pin(check(&run, is_healthy || case.is_wrong_result(), limit, means)),
+        )
+        .await;
         let Some((findings, build)) = checked.ok().context("It takes longer than --budget allows.")?? else {
             return Ok(());
         };
@@ -89,14 +94,14 @@ impl Source for MemoryCheck {
 /// Gives the findings, and the command that the copy was built with if it was. `None` when nothing could check.
 async fn check(
     run: &Invocation,
-    is_healthy: bool,
+    has_no_crash: bool,
     limit: Duration,
     means: &mut Means<'_>,
 ) -> Result<Option<(Vec<Finding>, Option<String>)>> {
     let (scope, target) = (&means.debuggee.scope, means.debuggee.gdb.target().outside());
     let project = Project::find(&target, &run.program, means.build, scope).await?;
-    // A Rust program that ends well has hardly a memory error, and takes long to build.
-    if !project.is_worth_checking() || is_healthy && project.is_rust() {
+    // A Rust program that does not crash has hardly a memory error, and takes long to build.
+    if !project.is_worth_checking() || has_no_crash && project.is_rust() {
         return Ok(None);
     }
     let sandbox = means.runner.sandbox(run, scope).await?;

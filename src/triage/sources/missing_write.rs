@@ -81,7 +81,7 @@ impl Source for MissingWrite {
             if let Claim::Skipped { assignment, is_branch, .. } = &mut unseen.claim {
                 (unseen.site.line, *is_branch) = (Some(*assignment), false);
             }
-            case.evidence.push(Evidence { site: scene.quoted(unseen.site).await?, ..unseen });
+            case.evidence.push(Evidence { site: scene.probe.quoted(unseen.site).await?, ..unseen });
         }
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! The ways of finding out. A new one is a file here, and a line in `ALL`.
 
 mod checker;
+mod contrast;
 mod damage;
+mod history;
 mod inputs;
 mod intervention;
 mod leaks;
@@ -9,18 +11,24 @@ mod locks;
 mod loops;
 mod memory_check;
 mod missing_write;
+mod mutation;
 pub mod output;
 mod overrun;
+mod parting;
+mod repetition;
 pub mod reproduction;
 mod sanitizer_advice;
+mod shrinking;
 mod stack;
 #[cfg(test)]
 mod tests;
 pub mod trail;
+mod wrong_value;
 
+use super::hints::Method;
 use super::source::Source;
 
-pub const ALL: &[&dyn Source] = &[
+const ALL: &[&dyn Source] = &[
     &stack::Stack,
     &checker::Checker,
     &locks::Locks,
@@ -37,4 +45,24 @@ pub const ALL: &[&dyn Source] = &[
     &inputs::Keeper,
     &missing_write::MissingWrite,
     &inputs::Inputs,
+    &repetition::Repetition,
+    &wrong_value::WrongByte,
+    &wrong_value::FailedCheck,
+    &shrinking::Shrinking,
+    &history::History,
+    &contrast::Contrast,
+    &parting::Parting,
+    &mutation::Mutation,
 ];
+
+/// All of them, or those of one method.
+pub fn of(method: Option<Method>) -> &'static [&'static dyn Source] {
+    match method {
+        None => ALL,
+        Some(Method::Contrast) => &[&shrinking::Shrinking, &contrast::Contrast, &parting::Parting],
+        Some(Method::Shrink) => &[&shrinking::Shrinking],
+        Some(Method::Intervene) => &[&contrast::Contrast, &mutation::Mutation],
+        Some(Method::Bisect) => &[&history::History],
+        Some(Method::Repeat) => &[&repetition::Repetition],
+    }
+}

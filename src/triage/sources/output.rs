@@ -7,7 +7,7 @@ use super::reproduction;
 use super::trail::{Tracer, follow_lead};
 use crate::gdb::mi::Location;
 use crate::program::syntax::Format;
-use crate::protocol::triage::Site;
+use crate::protocol::triage::{Check, Site};
 use crate::run::timeline::{Moment, Route, Trigger};
 use crate::triage::case::Case;
 use crate::triage::evidence::{Claim, Evidence};
@@ -25,7 +25,9 @@ pub struct Output;
 fn line_of(failure: &Failure) -> Option<&str> {
     match &failure.symptom {
         Symptom::Printed(line) => Some(line),
-        Symptom::Ended(Ending::Status(_)) => failure.output.lines().rfind(|line| !line.trim().is_empty()),
+        Symptom::Ended(Ending::Status(_)) | Symptom::WrongOutput { status: 1.., .. } => {
+            failure.output.lines().rfind(|line| !line.trim().is_empty())
+        }
         _ => None,
     }
 }
@@ -37,7 +39,9 @@ impl Source for Output {
     }
 
     fn cost(&self, case: &Case) -> Option<Cost> {
-        line_of(&case.failure).map(|_| Cost::Search(4))
+        line_of(&case.failure)
+            .filter(|_| case.check.as_ref().is_none_or(|it| *it == Check::default()))
+            .map(|_| Cost::Search(4))
     }
 
     async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {

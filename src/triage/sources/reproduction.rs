@@ -7,9 +7,10 @@ use crate::gdb::Hold;
 use crate::program::last_words;
 use crate::program::own::Ownership;
 use crate::protocol::triage::Kind;
+use crate::run::Startup;
 use crate::run::timeline::{Course, Reverse, Runs, Timeline, is_recording};
 use crate::triage::case::{Case, End, Setback, Trail};
-use crate::triage::failure::{self, Failure, PANIC_FUNCTION};
+use crate::triage::failure::{self, Failure, Lead, PANIC_FUNCTION};
 use crate::triage::past::{Past, scene_of};
 use crate::triage::scene::Scene;
 use crate::triage::source::{Cost, Means, Source};
@@ -23,7 +24,7 @@ impl Source for Reproduction {
     }
 
     fn cost(&self, case: &Case) -> Option<Cost> {
-        case.failure.lead.as_ref().map(|_| Cost::Search(1))
+        (case.failure.lead.is_some() && case.is_reproduced.is_none()).then_some(Cost::Search(1))
     }
 
     async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {
@@ -47,7 +48,10 @@ impl Source for Reproduction {
         case.is_reproduced = Some(again.is_ok());
         match again {
             // Its addresses are those of the runs to come.
-            Ok(again) => case.failure.lead = again.lead,
+            Ok(again) if !matches!(case.failure.lead, Some(Lead::Checked { .. })) => {
+                case.failure.lead = again.lead
+            }
+            Ok(_) => {}
             Err(end) => case.trail = Some(Trail { end, ..Trail::default() }),
         }
         Ok(())
@@ -67,8 +71,12 @@ pub async fn recorded_past(means: &Means<'_>, scene: &Scene) -> Result<Option<Pa
 
 /// A past that stands at the start of a contained run, in the program that `failure` is of.
 pub async fn open(means: &Means<'_>, failure: &Failure) -> Result<Past> {
-    let (debuggee, startup) =
-        (means.debuggee, means.startup.as_ref().context("There is no program to run again.")?);
+    open_run(means, means.startup.as_ref().context("There is no program to run again.")?, failure).await
+}
+
+/// The same for another run of that program.
+pub async fn open_run(means: &Means<'_>, startup: &Startup, failure: &Failure) -> Result<Past> {
+    let debuggee = means.debuggee;
     let is_installed = |scene: &Scene| {
         scene
             .own()
@@ -78,7 +86,7 @@ pub async fn open(means: &Means<'_>, failure: &Failure) -> Result<Past> {
         lineage: failure.lineage.clone(),
         alarm: (failure.kind() == Kind::Panic).then_some(PANIC_FUNCTION),
         needs_library_info: failure.scene.as_ref().is_some_and(is_installed),
-        deadline: means.deadline,
+        deadline: means.after_share(means.trail_share),
     };
     let run = Box::pin(startup.debug_again(means.runner, &debuggee.scope)).await?;
     let timeline = Timeline::Rerun(Box::new(Box::pin(Runs::start(run, course, &debuggee.scope)).await?));

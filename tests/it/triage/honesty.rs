@@ -1,23 +1,13 @@
 //! Ordinary situations, each of which must get a true answer or a plain "I cannot tell".
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{report, verdict};
+use super::{report, says, shell, verdict};
 use crate::parts::{self, require};
-use crate::support::run::{Ran, Sandbox};
+use crate::support::run::Sandbox;
 use crate::support::sshd::Sshd;
-
-fn shell(sandbox: &Sandbox, script: &str) {
-    let sources = parts::source("");
-    Ran::of(Command::new("sh").args(["-ec", script]).env("P", sources).current_dir(sandbox.dir())).expect(0);
-}
-
-fn says(report: &Value, field: &str, words: &str) -> bool {
-    report[field].to_string().contains(words)
-}
 
 const DUMP: &str = "gdb -nh -batch -ex run -ex 'gcore core'";
 

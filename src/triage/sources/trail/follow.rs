@@ -5,7 +5,7 @@ use async_trait::async_trait;
 
 use super::memory::{self, Slot};
 use super::tracer::{Next, Tracer};
-use super::{calls, registers, starts};
+use super::{calls, registers, starts, text};
 use crate::program::arch::Register;
 use crate::program::code::Definition;
 use crate::run::timeline::Trigger;
@@ -37,6 +37,8 @@ impl Source for ValueTrail {
                 | Lead::Argument { .. }
                 | Lead::Variable { .. }
                 | Lead::Condition
+                | Lead::Checked { .. }
+                | Lead::Printed { .. }
         );
         (is_value && case.is_reproduced == Some(true)).then_some(Cost::Search(4))
     }
@@ -58,7 +60,11 @@ impl Source for ValueTrail {
 
 pub async fn follow_lead(tracer: &mut Tracer<'_>, lead: &Lead) -> Result<()> {
     let end = async {
-        let Some(sought) = Box::pin(starts::start(tracer, lead)).await? else { return Ok(End::Lost) };
+        let first = match lead {
+            Lead::Printed { address, word, at } => Box::pin(text::start(tracer, *address, word, *at)).await?,
+            _ => Box::pin(starts::start(tracer, lead)).await?,
+        };
+        let Some(sought) = first else { return Ok(End::Lost) };
         if was_unmapped(tracer, &sought).await? {
             Ok(End::Origin)
         } else {

@@ -304,6 +304,7 @@ async fn uninitialised(tracer: &mut Tracer<'_>, frame: usize, address: u64, what
             continue;
         };
         let site = scene
+            .probe
             .quoted(Site {
                 line: source.declaration(&variable.expr, line).or(Some(line)),
                 ..scene.place(own)
@@ -324,7 +325,7 @@ async fn never_written(tracer: &mut Tracer<'_>, address: u64, what: Thing) -> Re
     {
         tracer.trail.steps.push(Evidence::observed(
             Claim::Declared(Declaration::InitialValue(what)),
-            scene.quoted(site).await?,
+            scene.probe.quoted(site).await?,
         ));
         return Ok(tracer.born(Birth::Unset));
     }

@@ -8,6 +8,7 @@ mod memory;
 mod operands;
 mod registers;
 mod starts;
+mod text;
 mod tracer;
 
 pub use follow::{ValueTrail, follow, follow_lead};

@@ -6,11 +6,12 @@ use super::operands::wrong;
 use super::registers::{input, operands_of};
 use super::tracer::Tracer;
 use crate::program::arch::{Flow, Operand, Operation, Write, truncate};
+use crate::program::names::short_name;
 use crate::triage::case::{About, Holder, Role, Sought};
-use crate::triage::evidence::{Claim, Evidence};
+use crate::triage::evidence::{Claim, Evidence, Number, Thing};
 use crate::triage::failure::{Lead, WrongArgument, explains};
 use crate::triage::probe::Datum;
-use crate::triage::scene::{Spot, recall};
+use crate::triage::scene::{Spot, calls, naming, recall};
 
 /// What reports a failure, and has no say in it.
 const MESSENGERS: [&str; 5] = ["panicking::", "rust_begin_unwind", "__rust_", "_failed", "__throw_"];
@@ -19,6 +20,7 @@ pub async fn start(tracer: &mut Tracer<'_>, lead: &Lead) -> Result<Option<Sought
     let frame = match lead {
         Lead::Variable { frame, datum } => return variable(tracer, *frame, datum).await,
         Lead::Condition => return condition(tracer).await,
+        Lead::Checked { expression, value } => return checked(tracer, expression, *value).await,
         Lead::Operand { frame, .. } | Lead::Argument { frame, .. } => *frame,
         _ => 0,
     };
@@ -122,6 +124,40 @@ async fn variable(tracer: &Tracer<'_>, frame: usize, datum: &Datum) -> Result<Op
         role,
         holder,
     }))
+}
+
+/// A framework compares in its own code, so the trail begins at the variable, or at the call that the check names first.
+async fn checked(tracer: &mut Tracer<'_>, expression: &str, value: Option<i64>) -> Result<Option<Sought>> {
+    let scene = tracer.scene().clone();
+    let Some(own) = scene.own() else { return Ok(None) };
+    if crate::gdb::classify::is_pure(expression)
+        && !expression.contains('"')
+        && let Some(datum) = naming::datum(&scene, own, expression).await?
+    {
+        return variable(tracer, own, &datum).await;
+    }
+    let (Some(spot), Some(value), Some((callee, _))) =
+        (scene.spot(own).await?, value, expression.split_once('('))
+    else {
+        return Ok(None);
+    };
+    let on_line = |&at: &usize| {
+        spot.code.instructions[at].is_call() && spot.code.line(at) == spot.code.line(spot.position)
+    };
+    for position in (0..spot.position).rev().filter(on_line) {
+        let target = spot.code.instructions[position].target().and_then(Operand::constant);
+        let name = calls::name_at(&scene, target.unwrap_or(0)).await?.map(|it| short_name(&it));
+        if name.is_some_and(|name| callee.rsplit(['.', '>', ':']).next() == Some(&name)) {
+            let size = if i32::try_from(value).is_ok() { 4 } else { 8 };
+            let bits = truncate(value as u64, size);
+            tracer.trail.start =
+                Some((Thing::Expression(expression.into()), Number { bits, size, is_pointer: false }));
+            let holder =
+                Holder::Register { name: spot.code.cpu.results[0], offset: 0, spot: spot.at(position + 1) };
+            return Ok(Some(Sought { bits, size, role: Role::Number, holder }));
+        }
+    }
+    Ok(None)
 }
 
 /// The innermost frame that could have gone another way made the decision.

@@ -1,0 +1,43 @@
+//! Test runners and test frameworks: which tests a run held, which of them failed, and how to run one alone.
+//! A new one is a file here, and a line in `RUNNERS` or `FRAMEWORKS`.
+
+mod cargo;
+mod catch2;
+mod ctest;
+mod googletest;
+mod harness;
+mod libtest;
+mod meson;
+mod narrow;
+mod script;
+
+pub use harness::{Ran, Test};
+pub use narrow::Suite;
+
+use anyhow::Result;
+
+use crate::protocol::invocation::Invocation;
+use harness::{Framework, Harness, TestRunner};
+
+/// They start other programs, and are known by their command.
+const RUNNERS: &[&dyn TestRunner] = &[&ctest::CTest, &meson::Meson, &cargo::Cargo, &script::Make];
+/// They are part of the program, and are known by what it prints.
+const FRAMEWORKS: &[&dyn Framework] = &[&googletest::GoogleTest, &catch2::Catch2, &libtest::LibTest];
+
+/// Whether the command runs tests. It is no program of the user's, and so is not started under gdb.
+pub fn is_runner(run: &Invocation) -> bool {
+    RUNNERS.iter().any(|runner| runner.is_started_by(run))
+}
+
+impl Suite {
+    /// `None` unless `ran` held a test that failed. Of several, it takes the one that `wish` names, or else the first.
+    pub async fn of(ran: Ran<'_>, wish: &str) -> Result<Option<Self>> {
+        Box::pin(narrow::narrow(ran, wish, harness_of)).await
+    }
+}
+
+fn harness_of(ran: &Ran) -> Option<&'static dyn Harness> {
+    let runner = RUNNERS.iter().find(|runner| runner.is_started_by(&ran.run)).map(|it| *it as &dyn Harness);
+    let framework = || FRAMEWORKS.iter().find(|it| it.has_printed(&ran.output)).map(|it| *it as &dyn Harness);
+    runner.or(ran.is_script.then_some(&script::Script)).or_else(framework)
+}
