@@ -14,6 +14,7 @@ use crate::exec::{Command, NoSuchProcess};
 const FIND_EXECUTABLE: &str = r#"[ -d "/proc/$1" ] || { printf gone; exit; }
 path=$(readlink "/proc/$1/exe") || exit 0
 if [ "$path" -ef "/proc/$1/exe" ]; then printf %s "$path"; else printf %s "/proc/$1/exe"; fi"#;
+const IS_STOPPED: &str = r#"grep -s '^State:[[:space:]]*T' "/proc/$1/status"; :"#;
 
 impl Debugger {
     pub(super) async fn find_executable(&self, pid: u32, scope: &Scope) -> Result<Option<String>> {
@@ -30,6 +31,8 @@ impl Debugger {
     pub(super) async fn attach(&self, pid: u32, scope: &Scope) -> Result<()> {
         self.status.send_modify(|status| status.expected_hold = Some(Hold::Attached));
         self.connect_gdbserver(scope).await?;
+        let was_stopped = !self.look_up(IS_STOPPED, &[&pid.to_string()], scope).await?.is_empty();
+        lock(&self.program).was_stopped = was_stopped;
         self.guard_attached(Some(pid));
         self.echo(&format!("attach {pid}"), scope);
         lock(&self.program).attached_at = Some(std::time::Instant::now());

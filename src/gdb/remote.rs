@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::mi::{Console, RefusalKind};
 use super::placement::Route;
-use super::transport::Outgoing;
 use super::transport::gdbserver::{Gdbserver, private_folder};
 use super::transport::tty::Tty;
+use super::transport::{Attached, Outgoing};
 use super::{Debugger, Hold, lock};
 use crate::bus::Scope;
 use crate::exec::{Command, Endpoint, transfer};
@@ -22,9 +22,11 @@ const MAX_CANDIDATES: usize = 2000;
 impl Debugger {
     /// Tells the watchdog on the target which process gdb has attached to.
     pub(super) fn guard_attached(&self, pid: Option<u32>) {
+        let was_stopped = lock(&self.program).was_stopped;
+        let attached = pid.map(|pid| Attached { pid, was_stopped });
         match (&self.placement.route, &lock(&self.connection).server) {
-            (Route::Native, _) => self.send(Outgoing::Attached(pid)),
-            (_, Some(server)) => drop(server.attached.send_replace(pid)),
+            (Route::Native, _) => self.send(Outgoing::Attached(attached)),
+            (_, Some(server)) => drop(server.attached.send_replace(attached)),
             (_, None) => {}
         }
     }

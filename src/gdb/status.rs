@@ -85,6 +85,8 @@ pub(super) struct LoadedProgram {
     /// For a script, the interpreter that gdb has loaded, and the words that come before the script's arguments.
     pub interpreter: Option<Vec<String>>,
     pub is_users_choice: bool,
+    /// A signal had stopped the process before the attach.
+    pub was_stopped: bool,
     pub attached_at: Option<std::time::Instant>,
     /// The variables of the target and the run, as gdb was last told them. One that it only inherited has no value,
     /// since the start of gdb overrides some, such as `TERM`.

@@ -10,7 +10,7 @@ use tokio::net::UnixListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::link::{WRAPPER, preamble, read_line};
+use super::link::{Attached, WRAPPER, preamble, read_line};
 use super::plain;
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor, Process};
@@ -25,7 +25,7 @@ pub struct Gdbserver {
     folder: TempDir,
     pub control: Control,
     /// The process that the watchdog must free if backtrail is lost.
-    pub attached: watch::Sender<Option<u32>>,
+    pub attached: watch::Sender<Option<Attached>>,
     relay: JoinHandle<()>,
 }
 

@@ -59,9 +59,24 @@ pub enum Outgoing {
     Mi(String),
     Console(Input),
     /// The process that the watchdog must free if backtrail is lost.
-    Attached(Option<u32>),
+    Attached(Option<Attached>),
     /// Ends a gdb that would not quit. Dropping the sender does the same.
     Terminate,
+}
+
+#[derive(Clone, Copy)]
+pub struct Attached {
+    pub pid: u32,
+    /// A signal had stopped it before the attach, so it must not be woken.
+    pub was_stopped: bool,
+}
+
+/// As `heed` in `let_go.sh` reads it.
+pub(super) fn heartbeat(attached: Option<Attached>) -> String {
+    match attached {
+        Some(Attached { pid, was_stopped: true }) => format!("{pid} stopped\n"),
+        _ => format!("{}\n", attached.map_or(0, |it| it.pid)),
+    }
 }
 
 pub struct Transport {

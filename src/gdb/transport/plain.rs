@@ -7,7 +7,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
 
 use super::link::{
-    HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport, read_line,
+    Attached, HEARTBEAT, Incoming, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport, heartbeat,
+    read_line,
 };
 use crate::bus::Scope;
 use crate::exec::{Command, Control, Executor, Process};
@@ -25,7 +26,7 @@ pipes=/proc/$1/fd restart=$3
 if [ "$2" = remote ] && command -v timeout >/dev/null; then next() { line=$(timeout 3 head -n 1); [ -n "$line" ]; }
 else next() { read -r line; }; fi
 attached=0
-while next; do attached=$line; done
+while next; do heed "$line"; done
 [ "$attached" != 0 ] || exit 0
 if [ "$restart" ]; then
     cat <&8 >/dev/null 2>&1 7>&- &
@@ -109,7 +110,7 @@ pub async fn guard(
     machine: Executor,
     sudo: bool,
     tracer: Tracer,
-    mut attached: watch::Receiver<Option<u32>>,
+    mut attached: watch::Receiver<Option<Attached>>,
     scope: Scope,
 ) {
     if attached.wait_for(Option::is_some).await.is_err() {
@@ -123,7 +124,7 @@ pub async fn guard(
     let command = Command::script(&format!("{LET_GO}{WATCHDOG}"), &[&tracer.to_string(), link, &restart]);
     let Ok(mut watchdog) = Box::pin(machine.spawn(command.sudo(sudo).quiet(), &scope)).await else { return };
     loop {
-        let line = format!("{}\n", attached.borrow_and_update().unwrap_or(0));
+        let line = heartbeat(*attached.borrow_and_update());
         let is_told = watchdog.stdin.write_all(line.as_bytes()).await.is_ok();
         if !is_told || matches!(tokio::time::timeout(HEARTBEAT, attached.changed()).await, Ok(Err(_))) {
             let _ = watchdog.stdin.shutdown().await;

@@ -8,7 +8,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
 use super::link::{
-    HEARTBEAT, Incoming, Input, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport,
+    Attached, HEARTBEAT, Incoming, Input, LET_GO, Launch, Outgoing, QUEUE_CHUNKS, READ_BYTES, Transport,
+    heartbeat,
 };
 use super::tmux_control::{self as tmux, Line};
 use super::tty::{self, Ends, Tty};
@@ -215,7 +216,7 @@ struct Relay {
     panes: Panes,
     requests: mpsc::UnboundedReceiver<Outgoing>,
     sender: mpsc::Sender<Incoming>,
-    attached: Option<u32>,
+    attached: Option<Attached>,
     /// The console's output until gdb has opened MI. It says why gdb did not get that far.
     last_words: Option<Vec<u8>>,
 }
@@ -273,7 +274,7 @@ impl Relay {
     }
 
     async fn beat(&mut self) {
-        let line = format!("{}\n", self.attached.unwrap_or(0));
+        let line = heartbeat(self.attached);
         self.client.send(&tmux::send_keys(self.panes.watchdog, line.as_bytes())).await;
     }
 

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# Runs in a pane beside gdb, and cleans up after it. backtrail types a line here every second: the id of the
-# attached process, 0 for none, or "quit". It follows let_go.sh and clients.sh, and the line that sets `restart`.
+# Runs in a pane beside gdb, and cleans up after it. backtrail types a line here every second: one for `heed`,
+# or "quit". It follows let_go.sh and clients.sh, and the line that sets `restart`.
 # Arguments: the session's folder, gdb's process id, the MI pane, the process that holds the program's terminal,
 # the seconds of grace, and "remote" if the link can drop without a word.
 dir=$1 gdb=$2 mi=$3 holder=$4 grace=$5 link=$6
@@ -52,7 +52,8 @@ stty -echo -icanon min 0 time 15
 while [ -t 0 ]; do
     if read -r line; then
         [ "$line" != quit ] || break
-        attached=${line:-0} missed=0 alone=0
+        heed "${line:-0}"
+        missed=0 alone=0
         continue
     fi
     missed=$((missed + 1))

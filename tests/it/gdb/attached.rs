@@ -155,6 +155,39 @@ fn a_real_signal_still_arrives_as_eintr() {
 }
 
 #[test]
+fn a_process_that_was_found_stopped_stays_so_when_backtrail_is_killed() {
+    require!("gdb", "gcc", "tmux");
+    let sandbox = Sandbox::new();
+    let process = waiting_process(&sandbox);
+    let status = || std::fs::read_to_string(format!("/proc/{}/status", process.pid)).unwrap();
+    send("-STOP", &process.pid);
+    for transport in ["tmux", "plain"] {
+        eventually("the stop", || status().contains("T (stopped)").then_some(()));
+        let flags = configured(&sandbox, &format!("transport = '{transport}'"));
+        let mut gdb = Session::start(&sandbox, &flags, &["--pid", &process.pid]);
+        gdb.call("gdb_backtrace", json!({}));
+        let tracer = process.tracer();
+        gdb.server.0.kill().unwrap();
+        super::expect_gone(&tracer);
+        eventually("the watchdog's end", || (!has_watchdog(&sandbox)).then_some(()));
+        assert!(status().contains("T (stopped)"), "{transport}: {}", status());
+    }
+}
+
+/// Whether a process that was started in the sandbox still has the watchdog's code among its arguments.
+fn has_watchdog(sandbox: &Sandbox) -> bool {
+    std::fs::read_dir("/proc").unwrap().flatten().any(|process| {
+        let read = |name| {
+            String::from_utf8_lossy(&std::fs::read(process.path().join(name)).unwrap_or_default())
+                .into_owned()
+        };
+        let command = read("cmdline");
+        (command.contains("let_go") || command.contains("watchdog"))
+            && read("environ").contains(sandbox.dir().to_str().unwrap())
+    })
+}
+
+#[test]
 fn killing_backtrail_fails_no_system_call() {
     require!("gdb", "gcc", "tmux");
     let sandbox = Sandbox::new();
