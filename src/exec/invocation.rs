@@ -1,6 +1,7 @@
 //! Finds what an `Invocation` names on the target, and runs it without gdb.
 
 use anyhow::{Error, Result};
+use nix::unistd::{AccessFlags, access};
 
 use super::{Command, Executor, quote};
 use crate::bus::Scope;
@@ -22,6 +23,9 @@ impl Executor {
             true => path.clone(),
             false => format!("{}/{}", folder.trim_end_matches('/'), program.trim_start_matches("./")),
         };
+        if self.is_local() && !sudo && is_plainly_there(&path, &folder, stdin.as_deref()) {
+            return Ok(Invocation { program: path, cwd: Some(folder), stdin, ..invocation.clone() });
+        }
         let words = [
             if self.is_local() { "this machine" } else { self.name() },
             program,
@@ -35,6 +39,14 @@ impl Executor {
         let program = self.run(find, scope).await?.checked()?.stdout_text().into_owned();
         Ok(Invocation { program, cwd: Some(folder), stdin, ..invocation.clone() })
     }
+}
+
+/// The usual case on this machine, which needs no shell. Every start resolves its run several times.
+fn is_plainly_there(program: &str, folder: &str, stdin: Option<&str>) -> bool {
+    let is_file = |path: &str| std::fs::metadata(path).is_ok_and(|it| !it.is_dir());
+    is_file(program)
+        && std::path::Path::new(folder).join(".").is_dir()
+        && stdin.is_none_or(|path| is_file(path) && access(path, AccessFlags::R_OK).is_ok())
 }
 
 /// Shell code that becomes the program of a resolved invocation.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 
+use super::architecture::Architecture;
 use super::follower::unannounced_stop;
 use super::mi::{
     Console, DeleteAllBreakpoints, FrameInfo, Language, ListThreadGroups, ListThreads, Refusal, RefusalKind,
@@ -249,6 +250,9 @@ impl Debugger {
     /// For a script, the words that the kernel would put before its arguments: its interpreter, and so on.
     async fn interpreter_of(&self, program: &str, scope: &Scope) -> Result<Option<Vec<String>>> {
         const MAX_FIRST_LINE: usize = 256;
+        if self.target().is_local() && Architecture::of_file(program).is_some() {
+            return Ok(None);
+        }
         let head = self.target().read_file(program, MAX_FIRST_LINE, scope).await.unwrap_or_default();
         let Some(line) = head.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next())
         else {

@@ -15,6 +15,7 @@ mod follower;
 pub mod frames;
 pub mod hooks;
 mod invocation;
+mod library_info;
 mod lifecycle;
 mod line_editor;
 mod load;

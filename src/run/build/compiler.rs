@@ -80,6 +80,9 @@ impl Compilation {
     pub fn with_flags(&self, flags: &[impl AsRef<str>]) -> Self {
         let mut changed = self.clone();
         for step in &mut changed.steps {
+            // One that is there already moves to the end, where it wins. An option that takes a value may be repeated.
+            let is_repeated = |old: &str| flags.iter().any(|new| new.as_ref() == old);
+            step.flags.retain(|old| !((old.starts_with("-g") || old.starts_with("-f")) && is_repeated(old)));
             step.flags.extend(flags.iter().map(|flag| flag.as_ref().into()));
         }
         changed

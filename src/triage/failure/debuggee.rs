@@ -1,17 +1,25 @@
 //! A program under a gdb, which triage may read and let run.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::sync::Mutex;
 
 use super::post_mortem;
 use crate::bus::Scope;
 use crate::gdb::mi::{Batch, StopReason};
-use crate::gdb::{Debugger, Move, Phase};
+use crate::gdb::{Debugger, Halt, Move, Phase};
+use crate::program::own::is_own_code;
 use crate::program::shift::Shift;
+use crate::protocol::debug::Frame;
+use crate::run::build::Project;
+use crate::run::timeline::is_fatal;
 use crate::triage::probe::{Cache, GdbProbe, Probe};
 use crate::triage::scene::Scene;
+
+const MAX_LIBRARY_FRAMES: u32 = 24;
 
 #[derive(Clone)]
 pub struct Debuggee {
@@ -20,11 +28,12 @@ pub struct Debuggee {
     pub cache: Arc<Cache>,
     /// For a service, the process whose output is in the journal.
     pub logs_as: Option<u32>,
+    pub projects: Arc<Mutex<HashMap<String, Arc<Project>>>>,
 }
 
 impl Debuggee {
     pub fn new(gdb: Arc<Debugger>, scope: &Scope) -> Self {
-        Self { gdb, scope: scope.clone(), cache: Arc::default(), logs_as: None }
+        Self { gdb, scope: scope.clone(), cache: Arc::default(), logs_as: None, projects: Arc::default() }
     }
 
     pub fn probe(&self) -> Arc<dyn Probe> {
@@ -33,6 +42,40 @@ impl Debuggee {
 
     pub async fn scene(&self, thread: Option<u32>) -> Result<Scene> {
         Scene::take(&self.probe(), thread.unwrap_or(1)).await
+    }
+
+    /// Readies gdb for a look at this stop.
+    pub async fn settle_at(&self, phase: &Phase) -> Result<()> {
+        if let Phase::Stopped(halt) = phase
+            && self.gdb.has_deferred_library_info()
+            && !self.is_plain(halt).await?
+        {
+            self.gdb.read_library_info(&self.scope).await;
+        }
+        Ok(())
+    }
+
+    /// Whether the debug info of libraries would add nothing: the user's own code has faulted, or has asked by name
+    /// for the abort, the throw or the exit.
+    async fn is_plain(&self, halt: &Halt) -> Result<bool> {
+        if !matches!(halt.reason, StopReason::Breakpoint { .. }) && halt.reason.signal() != Some("SIGABRT") {
+            return Ok(is_fatal(&halt.reason) && halt.frame.as_ref().is_some_and(is_own_code));
+        }
+        let frames = self.probe().frames(&[halt.thread.unwrap_or(1)], MAX_LIBRARY_FRAMES).await?.concat();
+        let Some(own) = frames.iter().position(is_own_code) else { return Ok(false) };
+        let is_allocator = |frame: &Frame| ["alloc", "free"].iter().any(|it| frame.function.contains(it));
+        Ok(frames[..own].last().is_none_or(|callee| callee.function != "??")
+            && !frames[..own].iter().any(is_allocator))
+    }
+
+    /// How the program at this path on the target is built. It is found out once.
+    pub async fn project(&self, program: &str, build: Option<&str>) -> Result<Arc<Project>> {
+        let mut projects = self.projects.lock().await;
+        if !projects.contains_key(program) {
+            let found = Project::find(&self.gdb.target().outside(), program, build, &self.scope).await?;
+            projects.insert(program.into(), Arc::new(found));
+        }
+        Ok(projects[program].clone())
     }
 
     pub async fn ask<B: Batch>(&self, batch: B) -> Result<B::Replies> {

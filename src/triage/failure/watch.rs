@@ -156,6 +156,9 @@ impl Watch<'_> {
         let mut points = vec![(NotePoint::Panic, PANIC_FUNCTION)];
         // A process that was only attached to is disturbed as little as can be.
         if matches!(gdb.hold(), None | Some(Hold::Started)) {
+            if !gdb.is_shared() && gdb.is_native() && !gdb.phase().is_live() {
+                gdb.defer_library_info(&scope).await;
+            }
             // Without the last, gdb puts breakpoints back into a child whose `exec` it has not yet seen, and that crashes.
             let forks =
                 [("detach-on-fork", "off"), ("schedule-multiple", "on"), ("follow-fork-mode", "parent")];
@@ -283,6 +286,7 @@ impl Watch<'_> {
 
     /// `None` means that the program should go on.
     async fn examine(&mut self, phase: &Phase) -> Result<Option<Failure>> {
+        self.debuggee.settle_at(phase).await?;
         match phase {
             Phase::Stopped(halt) => Box::pin(self.stopped(halt)).await,
             Phase::Exited(exit) => Box::pin(self.exited(exit)).await,

@@ -12,7 +12,6 @@ use crate::program::sanitizer::{self, Finding};
 use crate::program::valgrind;
 use crate::protocol::invocation::Invocation;
 use crate::protocol::triage::Kind;
-use crate::run::build::Project;
 use crate::triage::case::Case;
 use crate::triage::failure::{Failure, Health, Note, Symptom, sanitizer::of_findings};
 use crate::triage::rank::has_cause;
@@ -99,7 +98,7 @@ async fn check(
     means: &mut Means<'_>,
 ) -> Result<Option<(Vec<Finding>, Option<String>)>> {
     let (scope, target) = (&means.debuggee.scope, means.debuggee.gdb.target().outside());
-    let project = Project::find(&target, &run.program, means.build, scope).await?;
+    let project = means.debuggee.project(&run.program, means.build).await?;
     // A Rust program that does not crash has hardly a memory error, and takes long to build.
     if !project.is_worth_checking() || has_no_crash && project.is_rust() {
         return Ok(None);

@@ -4,7 +4,6 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use crate::protocol::triage::Kind;
-use crate::run::build::Project;
 use crate::triage::case::Case;
 use crate::triage::failure::Symptom;
 use crate::triage::source::{Cost, Means, Source};
@@ -25,13 +24,10 @@ impl Source for SanitizerAdvice {
     }
 
     async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {
-        let (gdb, scope) = (&means.debuggee.gdb, &means.debuggee.scope);
-        let Some(program) = gdb.executable() else { return Ok(()) };
+        let Some(program) = means.debuggee.gdb.executable() else { return Ok(()) };
         // Advice that cannot be given is no loss.
-        case.sanitizer_build = Project::find(gdb.target(), &program, means.build, scope)
-            .await
-            .ok()
-            .and_then(|it| it.sanitizer_command());
+        let project = means.debuggee.project(&program, means.build).await;
+        case.sanitizer_build = project.ok().and_then(|it| it.sanitizer_command());
         Ok(())
     }
 }

@@ -91,3 +91,30 @@ fn a_leak_counts_and_a_sound_run_stays_healthy() {
     let report = triage(&sandbox, &[], "app", &["keep"]).expect(1).json();
     assert!(report["kind"] == "leak" && report["location"]["line"] == 6, "{report}");
 }
+
+#[test]
+fn unsafe_rust_that_crashes_far_from_its_error_is_checked_too() {
+    require!("gdb", "rustc", "cargo");
+    let source = "fn main() {
+    let boxed = Box::new([&1_u64; 4]);
+    let stale = &raw const boxed[0];
+    drop(boxed);
+    let number = unsafe { stale.read() };
+    std::process::exit(*number as i32);
+}
+";
+    let manifest = "[package]\nname = 'app'\nedition = '2024'\n[workspace]\n";
+    for (files, script, program) in [
+        (&[("main.rs", source)][..], "rustc -g main.rs -o app", "app"),
+        (
+            &[("src/main.rs", source), ("Cargo.toml", manifest)],
+            "cargo build --target-dir target",
+            "target/debug/app",
+        ),
+    ] {
+        let sandbox = built(files, script);
+        let report = triage(&sandbox, &["--origin"], program, &[]).expect(1).json();
+        let facts = report["facts"].to_string();
+        assert!(facts.contains("AddressSanitizer") && facts.contains("main.rs:5"), "{report}");
+    }
+}
