@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::arch::{Cpu, Flow, Instruction, Operand, Register};
+use super::arch::{Cpu, Flow, Instruction, Operand, Register, Write};
 
 pub struct Code {
     pub cpu: &'static Cpu,
@@ -170,6 +170,21 @@ impl Code {
         steps.filter(|&step| step < 0).map(i64::unsigned_abs).sum()
     }
 
+    /// How far below its caller's stack pointer the function keeps its return address. `None` if it leaves that in
+    /// the link register.
+    pub fn return_slot(&self) -> Option<u64> {
+        let Some(link) = self.cpu.link else { return Some(self.cpu.word) };
+        let (stack_pointer, mut depth) = (self.cpu.stack_pointer, 0);
+        for instruction in self.instructions[self.entry?..].iter().take_while(|it| !it.is_call()) {
+            let mut saves = instruction.stores().filter(|(slot, _)| slot.base == Some(stack_pointer));
+            if let Some((slot, _)) = saves.find(|(_, write)| write.inputs[0].register() == Some(link)) {
+                return u64::try_from(depth - slot.offset).ok();
+            }
+            depth -= instruction.write_to(stack_pointer).and_then(Write::step).unwrap_or(0);
+        }
+        None
+    }
+
     /// At least `bytes` bytes of instructions that can be moved elsewhere, and that run whenever `position` does, or
     /// else as near after it as can be.
     pub fn movable_run(&self, position: usize, bytes: u64) -> Option<Range<usize>> {
@@ -224,6 +239,24 @@ mod tests {
         let code = choice();
         assert_eq!([code.guards(2), code.guards(4), code.guards(5)], [vec![1], vec![1], vec![]]);
         assert_eq!(code.exits(), [7]);
+    }
+
+    #[test]
+    fn each_cpu_keeps_the_return_address_in_its_own_place() {
+        let slot = |cpu, is_compact, bytes: &[u8]| {
+            let cpu = by_gdb_name(cpu).unwrap();
+            let listing = cpu.sweep(64, bytes, is_compact).into_iter().map(|it| (it, None)).collect();
+            Code::new(cpu, listing, Some(64)).return_slot()
+        };
+        assert_eq!(choice().return_slot(), Some(8));
+        // stp x29, x30, [sp, #-64]!
+        assert_eq!(slot("aarch64", false, b"\xfd\x7b\xbc\xa9"), Some(56));
+        // push {r7, lr}
+        assert_eq!(slot("arm", true, b"\x80\xb5"), Some(4));
+        // addi sp, sp, -32; sd ra, 24(sp)
+        assert_eq!(slot("riscv", false, b"\x01\x11\x06\xec"), Some(8));
+        // ret
+        assert_eq!(slot("aarch64", false, b"\xc0\x03\x5f\xd6"), None);
     }
 
     #[test]

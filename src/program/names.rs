@@ -40,8 +40,8 @@ pub fn public_name(function: &str) -> String {
     let prefixes = ["__GI_", "__libc_", "__interceptor_", "__isoc99_", "_IO_"];
     let name = prefixes.iter().fold(&*plain, |name, prefix| name.strip_prefix(prefix).unwrap_or(name));
     let variants = ["_avx", "_evex", "_sse", "_chk", "_erms", "_generic", "_asimd", "_sve"];
-    let variant =
-        variants.iter().filter_map(|variant| name.find(variant)).min().filter(|_| name.starts_with('_'));
+    let has_variants = name.starts_with('_') && !name.starts_with("__stack_chk");
+    let variant = variants.iter().filter_map(|variant| name.find(variant)).min().filter(|_| has_variants);
     let name = &name[..variant.unwrap_or(name.len())];
     if name == "cfree" { "free" } else { name.trim_start_matches('_') }.into()
 }
@@ -64,7 +64,8 @@ mod tests {
             assert_eq!(plain_name(full), plain);
         }
         let public =
-            ["__GI___libc_free", "__memmove_avx_unaligned_erms", "__strcpy_chk@plt"].map(public_name);
-        assert_eq!(public, ["free", "memmove", "strcpy"]);
+            ["__GI___libc_free", "__memmove_avx_unaligned_erms", "__strcpy_chk@plt", "__stack_chk_fail"]
+                .map(public_name);
+        assert_eq!(public, ["free", "memmove", "strcpy", "stack_chk_fail"]);
     }
 }

@@ -211,7 +211,8 @@ impl Job<'_> {
         startup: &Startup,
         work: impl Future<Output = T>,
     ) -> T {
-        match self.origin && !gdb.is_contained() {
+        // Behind gdbserver the real run is not watched, so a sandbox from before it would go unused.
+        match self.origin && !gdb.is_contained() && gdb.is_native() {
             true => self.runner.expecting_reruns(&startup.unattended(), work, self.scope).await,
             false => work.await,
         }

@@ -78,6 +78,8 @@ pub enum RefusalKind {
     WrongArchitecture,
     /// Nothing is recorded to go back through.
     CannotReverse,
+    /// The target has no debug register for a watchpoint. Behind gdbserver that shows only when the program moves.
+    NoWatchpoints,
     CallsForbidden,
     /// A function that the expression called got a signal.
     CallCrashed,
@@ -129,6 +131,7 @@ const PARTS: &[(RefusalKind, &[&str])] = {
         (NotPermitted, &["not permitted", "ptrace", "Could not trace"]),
         (WrongArchitecture, &["'g' packet", "Truncated register", "Remote register", "architecture"]),
         (ConnectionRefused, &["Connection refused"]),
+        (NoWatchpoints, &["Could not insert hardware watchpoint"]),
         (CannotReverse, &["does not support this command"]),
         (MemoryUnreadable, &["Cannot access memory"]),
     ]

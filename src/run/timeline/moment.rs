@@ -107,7 +107,7 @@ pub enum Unreachable {
     #[error("The time for the search is used up. --budget allows more.")]
     OutOfTime,
     #[error(
-        "This target has no hardware watchpoints. With gdb's `record` on before the fault, none are needed."
+        "This target has no hardware watchpoints, or too few, so the writes to memory cannot be found. With gdb's `record` on before the fault, none are needed."
     )]
     NoWatchpoints,
     #[error("It was not changed since gdb's recording began.")]

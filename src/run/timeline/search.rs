@@ -10,10 +10,12 @@ use super::moment::{Milestone, Moment, Route, Trigger, Unreachable, Written};
 use super::runs::{Census, Counted, Runs};
 use crate::bus::Cancelled;
 use crate::gdb::Phase;
-use crate::gdb::mi::{InsertBreakpoint, Location, StopReason};
+use crate::gdb::mi::{InsertBreakpoint, Location, Refusal, RefusalKind, StopReason};
 
 /// At about 0.1 ms a hit, counting more takes longer than skipping ahead.
 const MAX_HITS: u64 = 600;
+/// Behind gdbserver a hit takes a dozen round trips, and a new run only some hundred.
+const MAX_REMOTE_HITS: u64 = 40;
 /// How many different loops are skipped through in one search.
 const MAX_MILESTONES: usize = 3;
 const WIDENING: u64 = 16;
@@ -31,8 +33,19 @@ pub enum Aftermath {
 }
 
 impl Runs {
+    fn max_hits(&self) -> u64 {
+        if self.run.gdb.is_native() { MAX_HITS } else { MAX_REMOTE_HITS }
+    }
+
+    async fn survey(&mut self, goal: &Moment, census: Census<'_>) -> Result<Counted> {
+        self.run_to(goal, census).await.map_err(|error| match Refusal::kind_of(&error) {
+            Some(RefusalKind::NoWatchpoints) => Unreachable::NoWatchpoints.into(),
+            _ => error,
+        })
+    }
+
     pub(super) async fn go_to(&mut self, moment: &Moment) -> Result<Tally> {
-        match self.run_to(moment, Census::Nothing).await? {
+        match self.survey(moment, Census::Nothing).await? {
             Counted::All(tally) => Ok(tally),
             Counted::TooMany(_) => bail!(Unreachable::Diverged),
         }
@@ -45,7 +58,7 @@ impl Runs {
         before: &Moment,
         cap: u64,
     ) -> Result<Counted> {
-        self.run_to(before, Census::Firings(&from.then(triggers, 0), cap)).await
+        self.survey(before, Census::Firings(&from.then(triggers, 0), cap)).await
     }
 
     /// A start from which the last firing before `before` can be counted, and that count.
@@ -56,7 +69,7 @@ impl Runs {
         before: &Moment,
     ) -> Result<(Route, Tally)> {
         let (mut from, mut tried) = (since.clone(), Vec::new());
-        let mut counted = self.count(&from, triggers, before, MAX_HITS).await?;
+        let mut counted = self.count(&from, triggers, before, self.max_hits()).await?;
         loop {
             let milestone = match counted {
                 Counted::All(tally) => return Ok((from, tally)),
@@ -92,7 +105,7 @@ impl Runs {
         triggers: &[Trigger],
         before: &Moment,
     ) -> Result<Option<(Route, Counted)>> {
-        let Counted::All(passes) = self.run_to(before, Census::Passes(milestone)).await? else {
+        let Counted::All(passes) = self.survey(before, Census::Passes(milestone)).await? else {
             return Ok(None);
         };
         // Nothing fires after pass `empty`, and too much happens after the pass in `crowded`.
@@ -105,7 +118,7 @@ impl Runs {
             let pass = if floor == 0 && step < empty { empty - step } else { floor.midpoint(empty) };
             step = step.saturating_mul(WIDENING);
             let route = Route { skip: Some((milestone.clone(), pass)), stages: Vec::new() };
-            match self.count(&route, triggers, before, MAX_HITS).await? {
+            match self.count(&route, triggers, before, self.max_hits()).await? {
                 Counted::All(Tally { count: 0, .. }) => empty = pass,
                 // Bisecting helps only where every hit is a firing, and another loop is better skipped on its own.
                 Counted::TooMany(other)

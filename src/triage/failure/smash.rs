@@ -3,10 +3,13 @@
 //! gdb also lists nonsense where it merely lacks a library or unwind tables. So a stack counts as smashed only where
 //! gdb knows the function well, and the bad return address is found in its slot.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::symptom::{Culprit, Failure, Lead, Note, Symptom};
-use crate::program::arch::{Flow, Memory, Operand, Operation};
+use crate::program::arch::{Flow, Memory, Operand};
 use crate::program::code::Code;
 use crate::program::own;
 use crate::protocol::triage::Site;
@@ -17,6 +20,8 @@ use crate::triage::scene::{Scene, Spot, naming, recall};
 /// How far below the stack pointer the remains of a frame are looked for.
 const STALE_BYTES: u64 = 64 << 10;
 const MAX_STALE_RETURNS: usize = 40;
+/// In instructions, from the load of the canary to the branch.
+const CANARY_CHECK_LENGTH: usize = 6;
 const MAX_ARRAY_BYTES: u64 = 1 << 20;
 
 /// Whether the instruction returns, or gives up the frame to do so.
@@ -59,20 +64,18 @@ async fn bad_return_address(scene: &Scene) -> Result<Option<(usize, u64, u64)>> 
     let (victim, value, word) = (broken - 1, scene.frames[broken].address, scene.word_size());
     let is_at_return = victim == 0 && scene.spot(0).await?.as_ref().is_some_and(is_leaving);
     let is_known = scene.frames[victim].line.is_some() || is_at_return || as_text(value).is_some();
-    let (Some(top), Some(bottom)) = (scene.stack_pointer(broken).await?, scene.stack_pointer(victim).await?)
+    let Some(top) = scene.stack_pointer(broken).await?.filter(|_| is_known && !scene.is_in_library(victim))
     else {
         return Ok(None);
     };
-    // AArch64 keeps it at the bottom of the frame, after the frame pointer.
-    for slot in [top.wrapping_sub(word), bottom + word]
-        .into_iter()
-        .filter(|_| is_known && !scene.is_in_library(victim))
-    {
-        if scene.word(slot, word).await? == Some(value) {
-            return Ok(Some((victim, slot, value)));
-        }
-    }
-    Ok(None)
+    let below = scene.spot(victim).await?.and_then(|spot| spot.code.return_slot());
+    let slot = top.wrapping_sub(below.unwrap_or(word));
+    Ok(scene.word(slot, word).await?.filter(|&it| leads_to(it, value)).map(|it| (victim, slot, it)))
+}
+
+/// Whether a return to `saved` ends at `pc`. AArch64 drops a tag from the high bits, and ARM a mode from the low ones.
+fn leads_to(saved: u64, pc: u64) -> bool {
+    (saved ^ pc) & 0x0000_ffff_ffff_fffc == 0
 }
 
 /// A short overflow reaches only the saved frame pointer, and it is the caller that faults.
@@ -109,7 +112,7 @@ pub async fn protected(scene: &Scene) -> Result<Failure> {
     let what = Thing::Canary(scene.place(own).function);
     let mut lead = None;
     if let Some(spot) = scene.spot(own).await?
-        && let Some((position, slot)) = canary_store(&spot.code)
+        && let Some((position, slot)) = canary_check(&spot)
         && let Some(address) = recall::address(scene, &spot.at(position), slot).await?
     {
         lead = Some(Lead::Overwritten { address, what: what.clone(), own_writes: 1 });
@@ -120,59 +123,75 @@ pub async fn protected(scene: &Scene) -> Result<Failure> {
     Ok(failure)
 }
 
-/// The instruction that puts the canary from the thread's storage into the frame.
-fn canary_store(code: &Code) -> Option<(usize, Memory)> {
-    let is_canary = |input: &Operand| {
-        input.memory().is_some_and(|it| it.base.is_some() && it.base == code.cpu.thread_pointer)
+/// The instruction that reads the canary from the frame, just before the branch that leads to the failure's `call`.
+fn canary_check(call: &Spot) -> Option<(usize, Memory)> {
+    let code = &call.code;
+    let branch = *code.guards(call.position).first()?;
+    let is_slot =
+        |it: &Memory| it.size == code.cpu.word && it.base.is_some_and(|it| code.cpu.is_frame_base(it));
+    let reads = |position: usize| {
+        let [(slot, false)] = code.instructions[position].accesses()[..] else { return None };
+        let loaded = code.instructions[position].writes.first()?.to;
+        let later = code.instructions[position + 1..=branch].iter().flat_map(|it| &it.writes);
+        let is_tested = loaded == Operand::flags() || later.flat_map(|it| &it.inputs).any(|it| *it == loaded);
+        (is_slot(&slot) && is_tested).then_some((position, slot))
     };
-    let loads = |position: usize| {
-        let mut writes = code.instructions[position].writes.iter();
-        Some((position, writes.find(|it| it.operation == Operation::Copy && is_canary(&it.inputs[0]))?.to))
-    };
-    let (load, register) = (code.entry?..code.instructions.len()).find_map(loads)?;
-    let stores = |position: usize| {
-        Some((position, code.instructions[position].stores().find(|(_, it)| it.inputs == [register])?.0))
-    };
-    (load..code.instructions.len()).find_map(stores)
+    (branch.saturating_sub(CANARY_CHECK_LENGTH)..branch).rev().find_map(reads)
 }
 
 /// A function has returned into nowhere, and left no frame.
 pub async fn after_return(scene: &Scene, sp: u64) -> Result<Option<Failure>> {
-    let word = scene.word_size();
+    let (word, has_link) = (scene.word_size(), scene.cpu.is_some_and(|cpu| cpu.link.is_some()));
     let floor = scene.maps.find(sp).map_or(sp, |stack| stack.start.max(sp.saturating_sub(STALE_BYTES)));
     let bytes = scene.read(floor, sp - floor).await?;
     let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-    let words: Vec<_> =
+    let words: BTreeMap<_, _> =
         (floor..).step_by(word as usize).zip(bytes.chunks_exact(word as usize).map(number)).collect();
     // A return pops the address, or takes it from a link register that the function loaded from further down.
-    let slots = words.iter().rev().take(if scene.cpu.is_some_and(|cpu| cpu.link.is_some()) {
-        words.len()
-    } else {
-        1
-    });
-    let Some(&(slot, value)) = slots.into_iter().find(|(_, value)| *value == scene.pc()) else {
-        return Ok(None);
-    };
-    let location = returned_from(scene, &words, sp).await?;
+    let mut slots = words.clone();
+    slots.retain(|&slot, &mut value| (has_link || slot + word == sp) && leads_to(value, scene.pc()));
+    let Some(&value) = slots.values().next_back() else { return Ok(None) };
+    let mut location = None;
+    if let Some((code, slot)) = returned_from(scene, &words, &slots, sp).await? {
+        location = last_line(scene, &code).await?;
+        slots.retain(|&it, _| it == slot);
+    }
     let what = Thing::ReturnAddress(location.as_ref().map(|site| site.function.clone()));
-    let own_writes = u64::from(scene.cpu.is_some_and(|cpu| cpu.link.is_some()));
-    let lead = Some(Lead::Overwritten { address: slot, what: what.clone(), own_writes });
+    // Of several words with that value, a wrong one would have a rightful write taken for the damage.
+    let address = slots.keys().next().filter(|_| slots.len() == 1);
+    let lead = address.map(|&address| Lead::Overwritten {
+        address,
+        what: what.clone(),
+        own_writes: has_link.into(),
+    });
     let symptom = Symptom::Smashed { what, value: Some(value), has_returned: true };
     Ok(Some(Failure { location, lead, scene: Some(scene.clone()), ..Failure::new(symptom) }))
 }
 
-/// The calls that the function made have left their return addresses below its frame. One of those is its own when
-/// the frame that its prologue sets up ends exactly at `sp`.
-async fn returned_from(scene: &Scene, words: &[(u64, u64)], sp: u64) -> Result<Option<Site>> {
+/// The function, and which of `slots` held its return address. The calls that it made have left theirs among the
+/// `words` below its frame. One of those is its own when the frame that its prologue sets up ends exactly at `sp`.
+async fn returned_from(
+    scene: &Scene,
+    words: &BTreeMap<u64, u64>,
+    slots: &BTreeMap<u64, u64>,
+    sp: u64,
+) -> Result<Option<(Arc<Code>, u64)>> {
     let Some(cpu) = scene.cpu else { return Ok(None) };
-    let is_own = |(_, word): &&(u64, u64)| {
-        scene.maps.allows(*word, 'x') && !own::is_installed_library(scene.module(*word))
+    let is_own = |(_, word): &(&u64, &u64)| {
+        scene.maps.allows(**word, 'x') && !own::is_installed_library(scene.module(**word))
     };
-    for &(address, word) in words.iter().rev().filter(is_own).take(MAX_STALE_RETURNS) {
-        let Some(code) = scene.probe.code(scene.at(0), cpu, word - 1, word).await? else { continue };
-        let follows_call = code.before(word).is_some_and(|position| code.instructions[position].is_call());
-        if follows_call && address + 2 * cpu.word + code.frame_size() == sp {
-            return last_line(scene, &code).await;
+    let stale: Vec<_> = words.iter().rev().filter(is_own).take(MAX_STALE_RETURNS).collect();
+    for (&address, &word) in stale {
+        let back = if cpu.link.is_some() { word & !1 } else { word };
+        let Some(code) = scene.probe.code(scene.at(0), cpu, back - 1, back).await? else { continue };
+        let follows_call = code.before(back).is_some_and(|position| code.instructions[position].is_call());
+        let slot = code.return_slot().map(|below| sp - below).filter(|slot| slots.contains_key(slot));
+        let Some(slot) = slot.filter(|_| follows_call) else { continue };
+        let is_just_below = address + cpu.word + cpu.return_slot() + code.frame_size() == sp;
+        // AArch64 keeps it at the bottom of a frame, after a pointer to the same pair in the caller's frame.
+        let is_chained = cpu.link.is_some() && words.get(&(address - cpu.word)) == Some(&(slot - cpu.word));
+        if is_just_below || is_chained {
+            return Ok(Some((code, slot)));
         }
     }
     Ok(None)

@@ -1,9 +1,9 @@
-//! SSH servers with a system of their own behind them. Each lives in a private mount namespace, so the
-//! machine's own accounts and files stay as they are. All need root. The unit tests share this file.
+//! SSH servers with a system of their own behind them. Each lives in QEMU or, as root, in a private mount
+//! namespace, so the machine's own accounts and files stay as they are. The unit tests share this file.
 
 #![allow(dead_code, reason = "each of the two test binaries uses a part")]
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::sshd::Sshd;
@@ -80,11 +80,37 @@ pub fn board() -> Option<Sshd> {
     has_root_and(&["busybox", "dropbear"]).then(|| Sshd::launch(launch))
 }
 
-/// The system that scripts/test makes, if it can be booted here.
-pub fn systemd_root() -> Option<std::path::PathBuf> {
+fn cached(name: &str) -> Option<PathBuf> {
     let home_cache = Path::new(&std::env::var_os("HOME")?).join(".cache/backtrail-test");
-    let cache = std::env::var_os("BACKTRAIL_TEST_CACHE").map_or(home_cache, Into::into);
-    let root = cache.join("systemd-root");
+    Some(std::env::var_os("BACKTRAIL_TEST_CACHE").map_or(home_cache, Into::into).join(name))
+}
+
+/// An AArch64 Linux in QEMU, with gdb, gdbserver, busybox and dropbear, and the folder that holds its files for
+/// `--sysroot`. It has the account `root`, and a copy of `folder` under the same path. It needs no root here.
+pub fn aarch64_board(folder: &Path) -> Option<(Sshd, PathBuf)> {
+    let script = r#"board=$1 folder=$2 port=$3
+        mkdir -p files/etc files/root/.ssh "files$folder"
+        cp -R "$folder/." "files$folder"; cp authorized_keys files/root/.ssh
+        PATH=$PATH:/usr/sbin dropbearconvert openssh dropbear host_key files/etc/host_key
+        find files | busybox cpio -o -H newc -R 0:0 | cat "$board/initrd" - >initrd
+        exec qemu-system-aarch64 -M virt -cpu cortex-a53 -m 1024 -nodefaults -display none -serial stdio -no-reboot \
+            -kernel "$board/kernel" -initrd initrd -append 'quiet panic=-1 mitigations=off cryptomgr.notests' \
+            -drive "file=$board/disk,format=raw,if=none,id=disk,snapshot=on" -device virtio-blk-device,drive=disk \
+            -netdev "user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:$port-:22" -device virtio-net-device,netdev=net"#;
+    let board = cached("aarch64-board")?;
+    let launch = |dir: &Path, port: u16| {
+        let mut qemu = Command::new("sh");
+        qemu.current_dir(dir).args(["-ec", script, "sh"]).arg(&board).arg(folder).arg(port.to_string());
+        qemu
+    };
+    let is_there = (board.join(".complete").exists() || parts::lacking("an AArch64 system"))
+        && ["qemu-system-aarch64", "busybox", "dropbearconvert"].into_iter().all(parts::present);
+    is_there.then(|| (Sshd::launch(launch), board.join("root")))
+}
+
+/// The system that scripts/test makes, if it can be booted here.
+pub fn systemd_root() -> Option<PathBuf> {
+    let root = cached("systemd-root")?;
     let is_there = || root.join(".complete").exists() || parts::lacking("a systemd root");
     (has_root_and(&["systemd-nspawn"]) && is_there()).then_some(root)
 }

@@ -1,5 +1,6 @@
 //! `backtrail triage`, and the tools `triage` and `value_origin`.
 
+mod boards;
 mod corpus;
 mod field;
 mod honesty;
