@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""`backtrail triage` beside `gdb -batch -ex run -ex bt` on the same crashes."""
+"""`backtrail triage` beside `gdb -batch -ex run -ex bt` on the same crashes, and beside itself on a suite."""
 
+import json
 import os
 import subprocess
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from pathlib import Path
 from common import Bench, in_turns, row, run, timed
 
 FAULTS = Path(__file__).resolve().parent.parent / "tests/programs/faults"
+DEMO = FAULTS.parents[2] / "assets/demo"
+PASSING_TESTS = ["postcard", "letter", "bulky", "abroad", "too_heavy"]
 CASES = [
     ("null_field.c", ["gcc"]),
     ("null_inlined.c", ["gcc", "-O2"]),
@@ -48,5 +51,35 @@ def crashes(bench: Bench) -> None:
         row(what, mine, "ms", "`gdb -batch`", peer, 1.5)
 
 
+def suites(bench: Bench) -> None:
+    program = bench.home / "postage_test"
+    subprocess.run(["cc", "-g", DEMO / "postage.c", DEMO / "postage_test.c", "-o", program], check=True)
+
+    def until_suspect(count: int) -> Callable[[], float]:
+        """Until a report first has a suspect outside the tests. The run of the suite itself counts."""
+        folder = bench.home / str(count)
+        folder.mkdir()
+        names = ["full_letter", *(PASSING_TESTS[it % len(PASSING_TESTS)] for it in range(count - 1))]
+        tests = (f"add_test({name}-{number} {program} {name})\n" for number, name in enumerate(names))
+        (folder / "CTestTestfile.cmake").write_text("".join(tests))
+
+        def once() -> float:
+            words = [bench.binary, "triage", "--origin", "--json", "--", "ctest"]
+            ran = subprocess.run(
+                words, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False
+            )
+            events = Path(json.loads(ran.stdout)["session"], "events.jsonl").read_text().splitlines()
+            reports = (json.loads(it) for it in events if '"triage.report"' in it)
+            return float(
+                next(it["t"] for it in reports if '/postage.c"' in json.dumps(it["report"]["suspects"])) / 1e3
+            )
+
+        return once
+
+    few = 20 * bench.scale
+    many, usual = in_turns(3, until_suspect(10 * few), until_suspect(few))
+    row(f"first suspect among {10 * few:,} tests", many, "ms", f"{few}", usual, 3)
+
+
 if __name__ == "__main__":
-    run(__doc__, {"crashes": crashes})
+    run(__doc__, {"crashes": crashes, "suites": suites})

@@ -1,4 +1,4 @@
-/* Runs the test that its argument names. Without one, it lists them. */
+/* Runs the test that its argument names. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,9 +31,7 @@ static const struct {
 
 int main(int count, char **words) {
     for (size_t i = 0; i < sizeof tests / sizeof *tests; i++)
-        if (count < 2)
-            puts(tests[i].name);
-        else if (strcmp(words[1], tests[i].name) == 0)
+        if (count > 1 && strcmp(words[1], tests[i].name) == 0)
             tests[i].run();
     return 0;
 }

@@ -75,22 +75,38 @@ def read_report(report: Any, seconds: float) -> Diagnosis:
     return Diagnosis(seconds, places, bool(report.get("cause")), cause, report=report)
 
 
+def read_events(report: Any, part_of_type: str) -> list[Any]:
+    lines = Path(report["session"], "events.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines if f'"type":"{part_of_type}' in line[:200]]
+
+
+def seconds_of_builds(report: Any) -> float:
+    spent, began = 0.0, None
+    for event in read_events(report, "run.progress"):
+        if event["task"].startswith("Building") and event["type"] == "run.progress":
+            began = began or event["t"]
+        elif event["task"].startswith("Building") and began:
+            spent, began = spent + (event["t"] - began) / 1e6, None
+    return spent
+
+
 def read_stages(report: Any) -> dict[str, Diagnosis]:
     """The recording has each report that was shown on the way."""
-    lines = Path(report["session"], "events.jsonl").read_text().splitlines()
-    shown = [json.loads(line) for line in lines if '"triage.report"' in line]
-    stages = {}
+    shown, stages = read_events(report, "triage.report"), {}
     for name, later in STAGES.items():
         before = [it for it in shown if later.isdisjoint(it["report"].get("sources", []))]
         stages[name] = read_report(before[-1]["report"], before[-1]["t"] / 1e6) if before else Diagnosis(0)
     return stages
 
 
-def ask(words: list[str | Path], case: Case, seconds: float, read: Callable[[Any, float], Diagnosis]) -> Diagnosis:
+def ask(
+    words: list[str | Path], case: Case, seconds: float, read: Callable[[Any, float], Diagnosis]
+) -> Diagnosis:
     with tempfile.TemporaryDirectory() as home:
         folders = {f"XDG_{kind}_HOME": home for kind in ("DATA", "CONFIG", "STATE", "CACHE")}
         env = {**os.environ, **folders, "BACKTRAIL_DISCOVER": ""}
-        ended = capped.run([*words, "--", *(case.runner or [case.program, *case.args])], case.cwd, seconds, env)
+        subject: list[str | Path] = [*case.runner] if case.runner else [case.program, *case.args]
+        ended = capped.run([*words, "--", *subject], case.cwd, seconds, env)
         if ended.cap:
             return Diagnosis(ended.seconds, error=f"over the cap on {ended.cap}")
         try:
@@ -114,7 +130,7 @@ class Backtrail:
         return ask(words, case, self.seconds, self.read)
 
     def read(self, report: Any, seconds: float) -> Diagnosis:
-        diagnosis = read_report(report, seconds)
+        diagnosis = read_report(report, seconds - seconds_of_builds(report))
         diagnosis.stages = read_stages(report) if self.has_stages else {}
         return diagnosis
 
@@ -155,9 +171,8 @@ class Stack:
                 f"run {shlex.join(case.args)} <{stdin} >/dev/null 2>&1\n{LIST_FRAMES}"
             )
             script.flush()
-            ended = capped.run(
-                ["gdb", "-nx", "-batch", "-x", script.name, case.program], case.cwd, self.seconds
-            )
+            subject: list[str | Path] = [*case.runner] if case.runner else [case.program, *case.args]
+        ended = capped.run(["gdb", "-nx", "-batch", "-x", script.name, case.program], case.cwd, self.seconds)
         frames = re.findall(r"^frame (\d+) (.*)$", ended.stdout.decode(errors="replace"), re.MULTILINE)
         own = (
             Place(file, int(line))

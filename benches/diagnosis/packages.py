@@ -10,7 +10,7 @@ from pathlib import Path
 
 C_MAKEFILE = """OPT ?= O0
 CFLAGS ?= -g -$(OPT)
-../$(OPT)/program: $(patsubst %.c,../$(OPT)/%.o,{sources} driver.c)
+../$(OPT)/program: $(patsubst %.c,../$(OPT)/%.o,{sources} test_driver.c)
 \t$(CC) $(CFLAGS) $^ $(LDFLAGS) -o $@
 ../$(OPT)/%.o: %.c
 \tmkdir -p $(@D) && $(CC) $(CFLAGS) -w -c $< -o $@
@@ -59,7 +59,7 @@ class Package:
             if file.suffix in (".c", ".h", ".rs"):
                 shutil.copyfile(file, source / file.name)
         if self.driver:
-            for ours, name in ((self.driver, "driver.c"), ("sample.h", "sample.h")):
+            for ours, name in ((self.driver, "test_driver.c"), ("test_sample.h", "test_sample.h")):
                 shutil.copyfile(Path(__file__).parent / "drivers" / ours, source / name)
         (source / "Makefile").write_text(
             (C_MAKEFILE if self.driver else RUST_MAKEFILE).format(sources=self.sources)

@@ -22,7 +22,12 @@ def parse_arguments() -> argparse.Namespace:
     add("results", type=Path, help="a file of scores, which is added to; with no arm it is only summed up")
     add("--backtrail", action="append", default=[], metavar="[NAME=]BINARY", help="an arm; may be repeated")
     add("--stack", action="store_true", help="the arm that names the first five frames of the stack")
-    add("--ochiai", type=Path, metavar="BINARY", help="the arm that ranks by coverage alone, on that binary's runs")
+    add(
+        "--ochiai",
+        type=Path,
+        metavar="BINARY",
+        help="the arm that ranks by coverage alone, on that binary's runs",
+    )
     add("--by-source", action="store_true", help="also score what each report held before its later sources")
     add("--half", default="development", choices=["development", HELD_OUT, "seeded"])
     add("--cases", type=Path, default=Path.home() / ".cache/backtrail-bugs", help="where the bugs are built")
@@ -65,7 +70,9 @@ def chosen_arms(args: argparse.Namespace) -> dict[tuple[str, str], Backtrail | O
         name, _, path = named.rpartition("=")
         if not (binary := Path(path).resolve()).is_file():
             sys.exit(f"There is no binary {binary}. Build backtrail first.")
-        arms[name or binary.name, str(binary.stat().st_mtime_ns)] = Backtrail(binary, args.seconds, has_stages=args.by_source)
+        arms[name or binary.name, str(binary.stat().st_mtime_ns)] = Backtrail(
+            binary, args.seconds, has_stages=args.by_source
+        )
     if args.ochiai:
         arms["Ochiai", str(args.ochiai.stat().st_mtime_ns)] = Ochiai(args.ochiai.resolve(), args.seconds)
     return arms

@@ -24,7 +24,7 @@ from packages import PACKAGES, Package
 BUILD_SECONDS = 300
 HANG_CPU_SECONDS = 2
 TRIES_A_FAULT = 40
-# The style, the size and the level of each test of a C package. See drivers/sample.h.
+# The style, the size and the level of each test of a C package. See drivers/test_sample.h.
 SUITE = list(itertools.product(range(4), (60, 900, 12000), range(4)))
 
 

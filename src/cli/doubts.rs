@@ -58,8 +58,9 @@ impl Doubts {
             Invocation { program: recorded.program.clone(), args: recorded.args.clone(), ..run.clone() };
         let is_as_recorded =
             target.resolve(&recorded, false, scope).await.is_ok_and(|recorded| recorded == run);
-        let is_same_build =
-            analysis.has_failure && is_as_recorded && fresh.changed(&fresh.files).await?.is_empty();
+        // A test runner is never rebuilt, and may build the tests itself.
+        let built = [&fresh.files[..], &analysis.tested].concat();
+        let is_same_build = analysis.has_failure && is_as_recorded && fresh.changed(&built).await?.is_empty();
         let about_a_good_end = is_same_build.then(|| {
             "the program has not been rebuilt since it failed, so something else is not as it was: a file that it \
              reads or has used up, its folder, a variable, what was typed, or its timing"

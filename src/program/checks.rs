@@ -77,7 +77,9 @@ fn catch2(lines: &[&str]) -> Check {
     let expansion: Vec<_> = expansion.take_while(|it| it.starts_with(' ')).map(|it| it.trim()).collect();
     let expansion = expansion.join(" ");
     match (condition.and_then(|it| it.split_once(" == ")), expansion.split_once(" == ")) {
-        (Some((left, right)), Some(values)) => compared((left, values.0), (right, values.1)),
+        (Some((left, right)), Some(values)) => {
+            compared((left, without_hex(values.0)), (right, without_hex(values.1)))
+        }
         _ => {
             let reason = lines.iter().skip_while(|it| !it.starts_with("due to")).take(2).map(|it| it.trim());
             let actual =
@@ -89,6 +91,14 @@ fn catch2(lines: &[&str]) -> Check {
             }
         }
     }
+}
+
+/// Catch2 adds it to a number over 255.
+fn without_hex(value: &str) -> &str {
+    value
+        .split_once(" (0x")
+        .filter(|(number, _)| number.parse::<i128>().is_ok())
+        .map_or(value, |(number, _)| number)
 }
 
 fn rust(message: &str) -> Check {

@@ -103,7 +103,11 @@ const RUNTIME_NAMES: &[&str] = &[
     "operator delete",
     "start_thread",
     "libc_start",
+    "testing::",
 ];
+/// The namespaces of the standard libraries and the test frameworks, which hold most of a test's functions.
+pub const FOREIGN_NAMESPACES: &[&str] =
+    &["std", "core", "alloc", "test", "getopts", "hashbrown", "__gnu_cxx", "testing", "Catch", "doctest"];
 
 /// The better known code is to be the user's, the higher.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
@@ -179,14 +183,17 @@ pub fn is_installed(path: &str) -> bool {
         || is_runtime_library(path)
 }
 
-/// Whether the function is a test or its helper, going by its name.
+/// Whether the function is a test, its helper, or what sets the tests up, going by its name.
 pub fn is_test_function(function: &str) -> bool {
     let name = function.rsplit("::").next().unwrap_or(function);
     let is_in_module = ["tests::", "test::"]
         .iter()
         .any(|it| function.starts_with(it) || function.contains(&format!("::{it}")));
+    let is_start_up =
+        name == "main" || ["_GLOBAL__sub_I", "__static_initialization"].iter().any(|it| name.starts_with(it));
     is_in_module
-        || function.contains("TestBody")
+        || is_start_up
+        || function.contains("_Test::")
         || ["test_", "C_A_T_C_H", "____C_A_T_C_H", "CATCH2_"].iter().any(|it| name.starts_with(it))
 }
 

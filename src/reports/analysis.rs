@@ -39,6 +39,9 @@ pub struct Analysis {
     /// A program was seen to crash, hang or end with an error.
     #[serde(skip)]
     pub has_failure: bool,
+    /// Where the subject ran tests, the failing one's program and the files of its suspects.
+    #[serde(skip)]
+    pub tested: Vec<String>,
     /// The files that a real run removed or wrote over, and that may have been its input.
     #[serde(skip)]
     pub used_up: Vec<FileChange>,
@@ -144,6 +147,12 @@ impl Reader {
             report.last_stop = describe::observation(&event).map(|text| cite(&text));
         }
         report.has_failure |= shows_failure(&event.body);
+        if let Body::Triage(TriageEvent::Reported { report: found, .. }) = &event.body
+            && let Some(tests) = &found.tests
+        {
+            let sources = found.suspects.iter().filter_map(|it| it.site.file.clone());
+            report.tested = [tests.program.clone()].into_iter().chain(sources).collect();
+        }
         match event.body {
             Body::Run(RunEvent::Started { command, subject, surroundings, .. }) => {
                 self.ended = false;

@@ -13,6 +13,8 @@ const PRESENT: &str = r#"git add -u && if git diff --cached --quiet; then git re
     export GIT_AUTHOR_NAME=- GIT_AUTHOR_EMAIL=- GIT_COMMITTER_NAME=- GIT_COMMITTER_EMAIL=-
     git commit-tree --no-gpg-sign -p HEAD -m 'the changes that are not committed' "$(git write-tree)"
 fi"#;
+/// git exits with 2 when only commits that do not build are left.
+const BISECT: &str = r#"LC_ALL=C git bisect "$@" || [ $? = 2 ]"#;
 /// Arguments: the commit, the present, and the files to keep as they are at present. Few Makefiles follow headers.
 const CHECK_OUT: &str = r#"commit=$1 present=$2; shift 2
 headers=$(git diff --name-only "$commit" -- '*.h' '*.hh' '*.hpp' '*.inc' '*.def')
@@ -40,9 +42,8 @@ pub enum Verdict {
 
 pub enum Step {
     Try(String),
+    /// Some commits before it may not build, and so be neither good nor bad.
     FirstBad(String),
-    /// Commits that do not build hide it.
-    Hidden,
 }
 
 impl<'a> History<'a> {
@@ -89,19 +90,17 @@ impl<'a> History<'a> {
 
     /// The first step with `None`, and each further one with the verdict on the last.
     pub async fn bisect(&self, verdict: Option<Verdict>) -> Result<Step> {
-        let start = ["bisect", "start", "--no-checkout", &self.present, &self.good];
-        let said = match verdict {
-            None => self.git(&start).await?,
-            Some(Verdict::Good) => self.git(&["bisect", "good"]).await?,
-            Some(Verdict::Bad) => self.git(&["bisect", "bad"]).await?,
-            Some(Verdict::Skip) => match self.git(&["bisect", "skip"]).await {
-                Ok(said) => said,
-                Err(_) => return Ok(self.scope.cancellable(async { Step::Hidden }).await?),
-            },
+        let words: &[&str] = match verdict {
+            None => &["start", "--no-checkout", &self.present, &self.good],
+            Some(Verdict::Good) => &["good"],
+            Some(Verdict::Bad) => &["bad"],
+            Some(Verdict::Skip) => &["skip"],
         };
-        match said.lines().find_map(|line| line.split_once(" is the first ")) {
-            Some((commit, _)) => Ok(Step::FirstBad(commit.into())),
-            None => self.git(&["rev-parse", "BISECT_HEAD"]).await.map(Step::Try),
+        let said = self.run(Command::script(BISECT, words)).await?;
+        if said.lines().any(|line| line.starts_with("Bisecting: ")) {
+            self.git(&["rev-parse", "BISECT_HEAD"]).await.map(Step::Try)
+        } else {
+            self.git(&["rev-parse", "refs/bisect/bad"]).await.map(Step::FirstBad)
         }
     }
 
@@ -112,11 +111,15 @@ impl<'a> History<'a> {
         Ok(Commit { id: is_committed.then(|| id.into()), subject: subject.into() })
     }
 
-    /// The whole paths of the files that `commit` has modified, without those that are kept.
-    pub async fn modified(&self, commit: &str) -> Result<Vec<String>> {
-        let names = self
-            .git(&["diff", "--name-only", "-z", "--diff-filter=M", &format!("{commit}^"), commit])
-            .await?;
+    /// The newest ancestor of `commit` that is known to be good.
+    pub async fn last_good_before(&self, commit: &str) -> Result<String> {
+        let good = self.git(&["for-each-ref", "--format=%(objectname)", "refs/bisect/good-*"]).await?;
+        self.git(&["merge-base", commit].into_iter().chain(good.lines()).collect::<Vec<_>>()).await
+    }
+
+    /// The whole paths of the files that were modified from `before` to `commit`, without those that are kept.
+    pub async fn modified(&self, before: &str, commit: &str) -> Result<Vec<String>> {
+        let names = self.git(&["diff", "--name-only", "-z", "--diff-filter=M", before, commit]).await?;
         let paths =
             names.split('\0').filter(|name| !name.is_empty()).map(|name| format!("{}/{name}", self.root));
         Ok(paths.filter(|path| !self.kept.contains(path)).collect())

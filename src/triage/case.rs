@@ -180,6 +180,11 @@ impl Case {
         matches!(self.kind(), Kind::TestFailure | Kind::WrongOutput)
     }
 
+    /// Whether other tests pass, or the user has named runs that do.
+    pub fn has_passing_runs(&self) -> bool {
+        self.suite.iter().flat_map(|it| &it.others).any(|it| it.has_passed) || !self.hints.passing.is_empty()
+    }
+
     /// Whether it has been seen to pass as it is, so that no run which passes shows anything.
     pub fn is_flaky(&self) -> bool {
         self.results.frequency.is_some_and(|it| it.failed < it.runs)

@@ -143,7 +143,7 @@ pub enum Claim {
         role: Reported,
         title: String,
     },
-    /// Of the runs that fail and of those that pass, so many of so many execute it. `score` is at most 1.
+    /// Of the runs that fail and of those that pass, so many of so many execute it. The most suspicious line has a `score` of 1.
     Covered {
         failing: (usize, usize),
         passing: (usize, usize),

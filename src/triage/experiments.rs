@@ -47,7 +47,7 @@ pub struct Spectrum {
     pub passing: Vec<Reference>,
     /// The other tests that fail.
     pub failing: Vec<Reference>,
-    /// For each block, by Ochiai's formula.
+    /// For each block, its score by Ochiai's formula, as a share of the highest.
     pub scores: Vec<f32>,
     /// For each block, whether it belongs to a test, and so to the question and not the answer.
     pub is_test: Vec<bool>,

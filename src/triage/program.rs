@@ -64,7 +64,7 @@ impl Job<'_> {
     async fn until_failure(&self, run: &mut Run, startup: &Startup, most: u32) -> Result<Seen> {
         let (patience, began) =
             (self.patience(&Subject::Program(startup.invocation.clone())), Instant::now());
-        let progress = (most > 1).then(|| self.scope.progress("Running it until it fails"));
+        let mut progress = None;
         for runs in 1.. {
             let mut seen = self.watch(run.gdb.clone(), patience, Purpose::Verdict).await?;
             if let Some(path) = &startup.stdout {
@@ -83,7 +83,8 @@ impl Job<'_> {
                 }
                 return Ok(seen);
             }
-            progress.iter().for_each(|it| it.update("", Some(runs.into()), Some(most.into())));
+            let progress = progress.get_or_insert_with(|| self.scope.progress("Running it until it fails"));
+            progress.update("", Some(runs.into()), Some(most.into()));
             // After an `exec`, gdb would start the new program.
             if !run.gdb.is_contained() || !case.failure.lineage.is_empty() {
                 std::mem::replace(run, startup.debug_again(self.runner, self.scope).await?).close().await;
@@ -220,6 +221,8 @@ impl Job<'_> {
     async fn test_alone(&self, suite: &Suite) -> Result<Case> {
         let (test, mut stopping) = (&suite.chosen, suite.chosen.run.clone());
         stopping.args.extend(test.stopping.unwrap_or_default().iter().map(ToString::to_string));
+        // gdb has the stack, and Rust takes long to print its own.
+        stopping.env.insert("RUST_BACKTRACE".into(), "0".into());
         let startup = Startup::new(self.runner.as_part_of(&stopping, &test.run, self.scope).await?);
         let mut run = startup.debug_again(self.runner, self.scope).await?;
         let case = async {

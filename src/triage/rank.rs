@@ -12,7 +12,8 @@ const MAX_AGREEMENTS: usize = 3;
 const RELEASE_THEN_USE: f32 = 76.0;
 /// What is left of a line's weight for each line of its function that is listed already.
 const REPETITION: f32 = 0.55;
-const PROVEN_REPETITION: f32 = 0.85;
+/// Beside runs that pass, the evidence narrows the fault down far enough for several lines of a function to be worth it.
+const NARROW_REPETITION: f32 = 0.9;
 
 pub struct Ranking<'a> {
     /// All of it, the weightiest first.
@@ -62,6 +63,11 @@ fn weight_of_claim(claim: &Claim, kind: Kind) -> f32 {
         Claim::Called { depth } if matches!(kind, Kind::TestFailure | Kind::WrongOutput) => {
             34.0 - 3.0 * *depth as f32
         }
+        Claim::Covered { score, .. }
+            if matches!(kind, Kind::TestFailure | Kind::WrongOutput | Kind::ExitStatus) =>
+        {
+            30.0 + 50.0 * score.powi(4)
+        }
         Claim::Covered { score, .. } => 30.0 + 25.0 * score,
         Claim::Parted { .. } => 50.0,
         Claim::Called { depth } => 52.0 - 5.0 * *depth as f32,
@@ -99,7 +105,7 @@ fn weight(evidence: &Evidence, next: Option<&Evidence>, kind: Kind) -> f32 {
             Effect::Cures { is_sole, .. } => (if is_sole { 200.0 } else { 130.0 }) + 100.0 * mutant.score,
             Effect::Improves => 85.0 + 40.0 * mutant.score,
             Effect::Breaks(_) => 70.0 + 40.0 * mutant.score,
-            Effect::Alters => 45.0 + 35.0 * mutant.score,
+            Effect::Alters => 45.0 + 42.0 * mutant.score,
         },
         _ if matches!(evidence.claim, Claim::Changed { .. }) => 350.0,
         _ if evidence.basis == Basis::Proven => 120.0,
@@ -139,8 +145,10 @@ pub fn rank(case: &Case) -> Ranking<'_> {
         steps.iter().enumerate().map(|(index, step)| (weight(step, steps.get(index + 1), kind), step));
     let mut weighed: Vec<_> =
         on_trail.chain(case.evidence.iter().map(|it| (weight(it, None, kind), it))).collect();
-    for (weight, _) in weighed.iter_mut().filter(|(_, it)| releases_then_uses(it, case)) {
-        *weight = RELEASE_THEN_USE;
+    for (weight, it) in weighed.iter_mut().filter(|(_, it)| releases_then_uses(it, case)) {
+        // In a recursion, a caller further out may have the name of the one that released it.
+        let has_failed = case.failure.location.as_ref().is_some_and(|site| site.function == it.site.function);
+        *weight = RELEASE_THEN_USE + if has_failed { 3.0 * AGREEMENT } else { 0.0 };
     }
     weighed.sort_by(|one, other| other.0.total_cmp(&one.0));
     let mut lines: Vec<(f32, &Evidence)> = Vec::new();
@@ -159,11 +167,17 @@ pub fn rank(case: &Case) -> Ranking<'_> {
             lines.push((weight + AGREEMENT * (kinds.len() - 1).min(MAX_AGREEMENTS) as f32, evidence));
         }
     }
+    let has_contrast =
+        case.is_wrong_result() && case.evidence.iter().any(|it| matches!(it.claim, Claim::Covered { .. }));
+    let is_narrow = |it: &Evidence| {
+        it.basis == Basis::Proven
+            || has_contrast && matches!(it.claim, Claim::Covered { .. } | Claim::Mutated(_))
+    };
     let mut suspects: Vec<&Evidence> = Vec::new();
     while suspects.len() < MAX_SUSPECTS {
         let left = |&(weight, it): &(f32, &Evidence)| {
             weight
-                * (if it.basis == Basis::Proven { PROVEN_REPETITION } else { REPETITION })
+                * (if is_narrow(it) { NARROW_REPETITION } else { REPETITION })
                     .powi(suspects.iter().filter(|listed| function_of(listed) == function_of(it)).count()
                         as i32)
         };

@@ -1,6 +1,6 @@
 // Compresses a sample with bzip2, and expands it again with one of its two decoders.
 #include "bzlib.h"
-#include "sample.h"
+#include "test_sample.h"
 
 static size_t round_trip(char *sample, size_t *bytes, int level, char *packed, char *unpacked) {
     unsigned packed_bytes = ROOM_BYTES, unpacked_bytes = *bytes;

@@ -1,6 +1,6 @@
 // Compresses a sample into an LZ4 frame, and expands it again.
 #include "lz4frame.h"
-#include "sample.h"
+#include "test_sample.h"
 
 static size_t round_trip(char *sample, size_t *bytes, int level, char *packed, char *unpacked) {
     static const int levels[LEVELS] = {0, 2, 5, 10};

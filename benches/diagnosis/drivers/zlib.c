@@ -1,5 +1,5 @@
 // Compresses a sample with zlib, and expands it again.
-#include "sample.h"
+#include "test_sample.h"
 #include "zlib.h"
 
 static size_t round_trip(char *sample, size_t *bytes, int level, char *packed, char *unpacked) {

@@ -6,7 +6,7 @@ use capstone::{Insn, RegId};
 
 use super::cpu::{Counter, Cpu, GENERIC_SYSTEM_CALLS, Meaning, SystemCalls, among, vector};
 use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write};
-use super::mutation::{Mutants, Mutation, Mutator};
+use super::mutation::{Mutants, Mutation, Mutator, neighbours};
 
 const REGISTERS: &[Register] = &[
     "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15",
@@ -39,6 +39,7 @@ pub const CPU: Cpu = Cpu {
         nop: &0xd503_201f_u32.to_le_bytes(),
         zero_result: &0xd280_0000_u32.to_le_bytes(),
         variants,
+        redirect,
     }),
     decoder: |_| Capstone::new().arm64().mode(ArchMode::Arm).detail(true).build(),
     lower,
@@ -46,6 +47,14 @@ pub const CPU: Cpu = Cpu {
 
 fn jump(from: u64, to: u64) -> Vec<u8> {
     (0x1400_0000 | (to.wrapping_sub(from) >> 2) as u32 & 0x03ff_ffff).to_le_bytes().into()
+}
+
+fn redirect(bytes: &[u8], distance: i64) -> Option<Vec<u8>> {
+    let word = u32::from_le_bytes(*bytes.first_chunk()?);
+    let bits = if word >> 24 & 0x7e == 0x36 { 14 } else { 19 };
+    let field = ((1 << bits) - 1) << 5;
+    (distance.abs() < 2 << bits)
+        .then(|| (word & !field | (distance << 3) as u32 & field).to_le_bytes().into())
 }
 
 fn variants(bytes: &[u8]) -> Mutants {
@@ -62,7 +71,9 @@ fn variants(bytes: &[u8]) -> Mutants {
     };
     let constant = |shift: u32, bits: u32| {
         let from = i64::from(word >> shift & ((1 << bits) - 1));
-        let steps = [from - 1, from + 1].into_iter().filter(|to| (0..1 << bits).contains(to));
+        let steps = neighbours(from, word >> 31 == 1 && shift == 10, false)
+            .into_iter()
+            .filter(|to| (0..1 << bits).contains(to));
         Vec::from_iter(
             steps.map(|to| (Mutation::Constant { from, to }, word ^ ((from ^ to) as u32) << shift)),
         )

@@ -10,6 +10,8 @@ pub enum Mutation {
     MoveBoundary,
     /// A branch always goes the same way.
     Force,
+    /// "And" becomes "or", or the other way round.
+    SwapLogic,
     Constant {
         from: i64,
         to: i64,
@@ -34,9 +36,37 @@ pub struct Mutator {
     pub(super) zero_result: &'static [u8],
     /// The changes that depend on the encoding: to conditions, constants and signs.
     pub(super) variants: fn(&[u8]) -> Mutants,
+    /// The same conditional branch, to a place this far from its own start. `None` if it cannot reach that.
+    pub(super) redirect: fn(&[u8], i64) -> Option<Vec<u8>>,
+}
+
+/// The constants that a slip by one in the source may have made of `from`: itself, or an index, a shift or a mask.
+pub(super) fn neighbours(from: i64, is_offset: bool, is_mask: bool) -> Vec<i64> {
+    let element = [8, 4].into_iter().find(|size| is_offset && from != 0 && from % size == 0);
+    let mut found = vec![from.wrapping_sub(1), from.wrapping_add(1)];
+    found.extend(element.into_iter().flat_map(|size| [from.wrapping_sub(size), from.wrapping_add(size)]));
+    if is_mask && from > 1 && (from as u64 + 1).is_power_of_two() {
+        found = vec![from >> 1, from << 1 | 1];
+    }
+    found
 }
 
 impl Mutator {
+    /// `first` and `second` are the branches of a condition's two parts, and `first` has these `bytes`.
+    pub fn logic_swaps(&self, first: &Instruction, bytes: &[u8], second: &Instruction) -> Mutants {
+        let (Flow::Branch { target: own, .. }, Flow::Branch { target, .. }) = (&first.flow, &second.flow)
+        else {
+            return Vec::new();
+        };
+        let inverted = (self.variants)(bytes).into_iter().find(|(mutation, _)| *mutation == Mutation::Invert);
+        let other_way =
+            [(*target, second.end()), (second.end(), *target)].into_iter().find(|(way, _)| way == own);
+        let swapped = inverted
+            .zip(other_way)
+            .and_then(|((_, code), (_, to))| (self.redirect)(&code, to.wrapping_sub(first.address) as i64));
+        Vec::from_iter(swapped.map(|code| (Mutation::SwapLogic, code)))
+    }
+
     /// `start`, and then instructions that do nothing, up to `length` bytes.
     fn padded(&self, start: &[u8], length: usize) -> Vec<u8> {
         start.iter().chain(self.nop.iter().cycle()).copied().take(length).collect()

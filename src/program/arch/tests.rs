@@ -156,3 +156,17 @@ fn a_mutant_is_the_same_instruction_with_one_small_change() {
         assert_eq!(mutants("aarch64", &word.to_le_bytes()), expected);
     }
 }
+
+#[test]
+fn the_first_branch_of_an_and_becomes_that_of_an_or() {
+    let arm = [0x5400_0080_u32, 0x7100_003f, 0x5400_0040].map(u32::to_le_bytes).concat();
+    for (architecture, code) in [("i386:x86-64", &b"\x74\x09\x85\xc0\x74\x05"[..]), ("aarch64", &arm)] {
+        let cpu = by_gdb_name(architecture).unwrap();
+        let [first, _, second] = &cpu.sweep(64, code, false)[..] else { panic!() };
+        let swaps = cpu.mutator.as_ref().unwrap().logic_swaps(first, &code[..first.length as usize], second);
+        let swapped = cpu.sweep(64, &swaps[0].1, false).remove(0);
+        assert!(
+            swapped.mnemonic.ends_with("ne") && swapped.target() == Some(Operand::Constant(second.end()))
+        );
+    }
+}

@@ -6,7 +6,7 @@ use capstone::{Insn, RegId};
 
 use super::cpu::{Counter, Cpu, Meaning, SystemCalls, among, vector};
 use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write, signed};
-use super::mutation::{Mutants, Mutation, Mutator};
+use super::mutation::{Mutants, Mutation, Mutator, neighbours};
 
 const REGISTERS: &[Register] = &[
     "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
@@ -33,7 +33,7 @@ pub const CPU: Cpu = Cpu {
         names: SYSTEM_CALLS,
     },
     counter: Some(Counter { jump_bytes: 5, reach: 1 << 31, jump, countdown, nop_bytes: 1 }),
-    mutator: Some(Mutator { trap: &[0x06], nop: &[0x90], zero_result: &[0x31, 0xc0], variants }),
+    mutator: Some(Mutator { trap: &[0x06], nop: &[0x90], zero_result: &[0x31, 0xc0], variants, redirect }),
     decoder: |_| Capstone::new().x86().mode(ArchMode::Mode64).detail(true).build(),
     lower,
 };
@@ -94,6 +94,14 @@ fn countdown(at: u64, count: u64) -> Vec<u8> {
     code
 }
 
+fn redirect(bytes: &[u8], distance: i64) -> Option<Vec<u8>> {
+    let distance = distance - bytes.len() as i64;
+    Some(match bytes {
+        [code, _] => vec![*code, i8::try_from(distance).ok()? as u8],
+        _ => [bytes.get(..2)?, &i32::try_from(distance).ok()?.to_le_bytes()].concat(),
+    })
+}
+
 fn variants(bytes: &[u8]) -> Mutants {
     let start = bytes.iter().take_while(|byte| matches!(byte, 0x66 | 0xf2 | 0xf3 | 0x40..=0x4f)).count();
     let with = |at: usize, byte: u8| [&bytes[..at], &[byte], &bytes[at + 1..]].concat();
@@ -136,11 +144,14 @@ fn variants(bytes: &[u8]) -> Mutants {
     {
         let from =
             signed(tail.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)), constant as u64);
+        let is_offset = (sign.is_some() || bytes[start] == 0x8d) && bytes[0] & 0xf8 == 0x48;
+        let is_mask = matches!(bytes[start..], [0x25, ..])
+            || matches!(bytes[start..], [0x81 | 0x83, form, ..] if form >> 3 & 7 == 4);
         let negated = (bytes[start] == 0x8d).then_some((Mutation::SwapSign, from.wrapping_neg()));
         let stepped =
-            [from.wrapping_sub(1), from.wrapping_add(1)].map(|to| (Mutation::Constant { from, to }, to));
+            neighbours(from, is_offset, is_mask).into_iter().map(|to| (Mutation::Constant { from, to }, to));
         let changed = |(mutation, to): (_, i64)| (mutation, [head, &to.to_le_bytes()[..constant]].concat());
-        found.extend(stepped.into_iter().chain(negated).map(changed));
+        found.extend(stepped.chain(negated).map(changed));
     }
     found
 }

@@ -12,6 +12,8 @@ pub struct Tests {
     pub name: String,
     /// It runs that test alone.
     pub command: String,
+    /// The file that this starts.
+    pub program: String,
     pub passed: usize,
     /// All that fail, that one first.
     pub failed: Vec<String>,

@@ -41,6 +41,21 @@ impl Rows {
         }
     }
 
+    /// A line that the report shows elsewhere is not quoted again.
+    fn suspects(&mut self, report: &Report, suspects: &[Suspect]) {
+        for (number, Suspect { site, basis, why }) in (1..).zip(suspects) {
+            self.add(Tone::Cause, format!("Suspect {number} ({basis}): {site} {why}."));
+            if !report
+                .location
+                .iter()
+                .chain(report.origin.iter().flat_map(|it| &it.steps).map(|hop| &hop.site))
+                .any(|shown| shown == site)
+            {
+                self.code(site);
+            }
+        }
+    }
+
     fn callers(&mut self, hop: &Hop) {
         if hop.stack.len() > 1 {
             self.add(Tone::Dim, format!("    stack: {}", hop.stack.join(" < ")));
@@ -66,6 +81,14 @@ impl Report {
             rows.add(Tone::Cause, format!("Cause: {cause}"));
             self.suspects.iter().take(1).for_each(|first| rows.code(&first.site));
         }
+        // The stack alone makes suspects of its frames, which is no news.
+        let is_news = self.cause.is_none()
+            && (self.origin.is_some() || !self.related.is_empty() || self.frequency.is_some());
+        let suspects = &self.suspects[..if is_news { self.suspects.len().min(SHOWN_SUSPECTS) } else { 0 }];
+        let is_by_experiment = self.difference.is_some() || self.check.is_some() || self.experiment.is_some();
+        if is_by_experiment {
+            rows.suspects(self, suspects);
+        }
         // Where an experiment or a commit has the cause, the way of the value is no news.
         let is_settled = self.cause.is_some() && (self.experiment.is_some() || self.commit.is_some());
         for (index, hop) in steps.iter().rev().enumerate().filter(|_| !is_settled) {
@@ -84,15 +107,8 @@ impl Report {
         if let Some(trail) = self.origin.as_ref().filter(|trail| !trail.end.is_empty() && !is_settled) {
             rows.add(Tone::Plain, format!("Origin: {}", trail.end));
         }
-        // The stack alone makes suspects of its frames, which is no news.
-        let is_news = self.cause.is_none()
-            && (self.origin.is_some() || !self.related.is_empty() || self.frequency.is_some());
-        let suspects = &self.suspects[..if is_news { self.suspects.len().min(SHOWN_SUSPECTS) } else { 0 }];
-        for (number, Suspect { site, basis, why }) in (1..).zip(suspects) {
-            rows.add(Tone::Cause, format!("Suspect {number} ({basis}): {site} {why}."));
-            if !self.location.iter().chain(steps.iter().map(|hop| &hop.site)).any(|shown| shown == site) {
-                rows.code(site);
-            }
+        if !is_by_experiment {
+            rows.suspects(self, suspects);
         }
         for related in self.related.iter().filter(|_| !is_settled) {
             let is_step = steps.iter().any(|hop| hop.role == related.role && hop.site == related.site);

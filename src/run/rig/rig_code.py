@@ -7,12 +7,16 @@ from typing import Any
 
 import gdb
 
-SYMBOL = re.compile(r"^\[ *\d+\] [Tt] (0x[0-9a-f]+) \S+ section \.text", re.MULTILINE)
+SYMBOL = re.compile(
+    r"^\[ *\d+\] [Tt] (0x[0-9a-f]+) \S+ section \.text *[<&]*(\w*)(?:\[\w+\])?(::)?", re.MULTILINE
+)
 MAX_FUNCTION_BYTES = 1 << 20
 
 
-def entries() -> list[int]:
-    return sorted({int(it, 16) for it in SYMBOL.findall(gdb.execute("maint print msymbols", to_string=True))})
+def entries(foreign: list[str]) -> list[tuple[int, bool]]:
+    """Each function's address, and whether its name lies outside these namespaces."""
+    symbols = SYMBOL.findall(gdb.execute("maint print msymbols", to_string=True))
+    return sorted({int(it, 16): not (colons and first in foreign) for it, first, colons in symbols}.items())
 
 
 def function_of(address: int, *, is_outermost: bool = False) -> Any:

@@ -74,7 +74,9 @@ class Process:
                         self.modules[path] = range(start, end), 0 if is_fixed(path) else start
 
     def place(self, address: int) -> tuple[str, int] | None:
-        return next(((path, address - by) for path, (span, by) in self.modules.items() if address in span), None)
+        return next(
+            ((path, address - by) for path, (span, by) in self.modules.items() if address in span), None
+        )
 
     def set_traps(self, path: str, addresses: list[int], trap: bytes) -> None:
         """`addresses` are in order. One write of the whole stretch is far quicker than one for each."""
@@ -108,4 +110,10 @@ def describe(pid: int, parent: int | None) -> dict[str, Any]:
 
     links = {name: os.readlink(f"/proc/{pid}/{name}") for name in ("exe", "cwd")}
     stdin = os.readlink(f"/proc/{pid}/fd/0") if os.path.lexists(f"/proc/{pid}/fd/0") else "/dev/null"
-    return {"parent": parent, "words": words("cmdline"), "variables": words("environ"), "stdin": stdin, **links}
+    return {
+        "parent": parent,
+        "words": words("cmdline"),
+        "variables": words("environ"),
+        "stdin": stdin,
+        **links,
+    }

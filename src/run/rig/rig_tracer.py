@@ -96,7 +96,9 @@ class Tracer:
             left = began + limit - time.monotonic()
             # On a busy machine, the time that it has waited for a core is not its own.
             if left <= 0:
-                left += max(map(seconds_queued, self.processes), default=0) + seconds_queued(os.getpid()) - queued
+                left += (
+                    max(map(seconds_queued, self.processes), default=0) + seconds_queued(os.getpid()) - queued
+                )
             if run.root and (left <= 0 or sum(map(len, run.output)) > MAX_OUTPUT_BYTES):
                 break
             thread, status = os.waitpid(-1, os.WNOHANG | ALL_CHILDREN)
@@ -229,8 +231,8 @@ def become_shell(descriptors: list[int]) -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    # The first is gdb's way into the sandbox, and the leak checker fails under ptrace.
-    os.environ.update(SHELL="/bin/sh", LSAN_OPTIONS="detect_leaks=0")
+    # SHELL is gdb's way into the sandbox. The leak checker fails under ptrace, and a backtrace outlasts most runs.
+    os.environ.update(SHELL="/bin/sh", LSAN_OPTIONS="detect_leaks=0", RUST_BACKTRACE="0")
     libc.personality(NO_RANDOM_ADDRESSES)
     if libc.ptrace(TRACEME, 0, 0, 0) == 0:
         os.execv("/bin/sh", ["sh"])

@@ -11,17 +11,19 @@ use super::pool::Rig;
 use crate::gdb::python::{self, Module};
 use crate::program::arch::{Cpu, Flow, Instruction, Mutation, Operand};
 use crate::program::names::plain_name;
-use crate::program::own::{is_installed, is_own_file};
+use crate::program::own::{FOREIGN_NAMESPACES, is_installed, is_own_file};
 use crate::protocol::triage::Site;
 
 const MAX_MODULES: usize = 16;
+/// No later symbol tells where the last function ends.
+const MAX_LAST_BYTES: u64 = 64 << 10;
 const FUNCTIONS_A_CALL: usize = 2000;
 
 static CODE: Module = python::module!("rig_code", []);
 
 python::functions! {
     in CODE;
-    fn entries() -> Vec<u64>;
+    fn entries(foreign: &[&str]) -> Vec<(u64, bool)>;
     fn files(addresses: Vec<u64>) -> Vec<Option<String>>;
     fn read(spans: &[(u64, u64)]) -> Vec<Function>;
 }
@@ -42,7 +44,9 @@ pub struct Block {
     /// There is at least one.
     pub operations: Vec<Operation>,
     /// It sets up its function's frame.
-    is_prologue: bool,
+    pub is_prologue: bool,
+    /// The branch that may test the next part of the condition that it ends in.
+    next_branch: Option<Instruction>,
 }
 
 pub struct Operation {
@@ -86,17 +90,19 @@ impl Survey {
         let mut blocks = Vec::new();
         for module in modules {
             let gdb = rig.reader_of(module).await?;
-            let starts = gdb.python(entries(), &scope).await?;
-            rig.set_traps(vec![(module.clone(), starts.clone())]);
+            let all = gdb.python(entries(FOREIGN_NAMESPACES), &scope).await?;
+            let end_of =
+                |number: usize| all.get(number + 1).map_or(all[number].0 + MAX_LAST_BYTES, |next| next.0);
+            let spans: Vec<_> =
+                (0..all.len()).filter(|&it| all[it].1).map(|it| (all[it].0, end_of(it))).collect();
+            rig.set_traps(vec![(module.clone(), spans.iter().map(|span| span.0).collect())]);
             let mut entered = rig.run_one(traced.clone()).await?.hits;
             entered.sort_unstable();
             for some in entered.chunks(FUNCTIONS_A_CALL) {
-                let sources = gdb.python(files(some.iter().map(|&it| starts[it]).collect()), &scope).await?;
+                let sources = gdb.python(files(some.iter().map(|&it| spans[it].0).collect()), &scope).await?;
                 let own =
                     some.iter().zip(sources).filter(|(_, file)| file.as_deref().is_some_and(is_own_file));
-                let span =
-                    |it: usize| (starts[it], starts.get(it + 1).copied().unwrap_or(starts[it] + (1 << 16)));
-                let spans: Vec<_> = own.map(|(&it, _)| span(it)).collect();
+                let spans: Vec<_> = own.map(|(&it, _)| spans[it]).collect();
                 let functions = gdb.python(read(&spans), &scope).await?;
                 blocks.extend(functions.into_iter().flat_map(|it| blocks_of(it, module, rig.cpu)));
             }
@@ -123,6 +129,8 @@ impl Survey {
         for Operation { instruction, bytes } in &block.operations {
             let all = self.cpu.mutations(instruction, bytes).into_iter();
             let patch = |bytes| Patch { module: block.module.clone(), address: instruction.address, bytes };
+            let next = block.next_branch.iter().zip(&self.cpu.mutator);
+            let all = all.chain(next.flat_map(|(next, it)| it.logic_swaps(instruction, bytes, next)));
             // To leave out the saving of a parameter only makes garbage of it.
             let useful = all.filter(|(mutation, _)| !block.is_prologue || *mutation != Mutation::SkipStore);
             found.extend(useful.map(|(mutation, changed)| (mutation, patch(changed), &bytes[..])));
@@ -162,6 +170,7 @@ fn blocks_of(function: Function, module: &Arc<str>, cpu: &Cpu) -> Vec<Block> {
                 site: site.clone(),
                 operations: Vec::new(),
                 is_prologue,
+                next_branch: None,
             });
         }
         let offset = (instruction.address - function.address) as usize;
@@ -169,6 +178,12 @@ fn blocks_of(function: Function, module: &Arc<str>, cpu: &Cpu) -> Vec<Block> {
         if let Some(block) = blocks.last_mut() {
             block.operations.push(Operation { instruction, bytes });
         }
+    }
+    let mut next_branch = None;
+    for block in blocks.iter_mut().rev() {
+        let last =
+            block.operations.last().map(|it| &it.instruction).filter(|_| block.ways().is_some()).cloned();
+        block.next_branch = last.and_then(|branch| next_branch.replace(branch));
     }
     blocks
 }

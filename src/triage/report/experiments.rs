@@ -59,7 +59,14 @@ fn tests(case: &Case, Suite { chosen, others, .. }: &Suite) -> Tests {
     }
     groups.retain(|group| group.tests.len() > 1);
     let passed = others.iter().filter(|it| it.has_passed).count();
-    Tests { name: chosen.name.clone(), command: chosen.run.to_string(), passed, failed, groups }
+    Tests {
+        name: chosen.name.clone(),
+        command: chosen.run.to_string(),
+        program: chosen.run.program.clone(),
+        passed,
+        failed,
+        groups,
+    }
 }
 
 fn named(tests: &[String]) -> String {
@@ -132,14 +139,15 @@ fn change(mutant: &Mutant, site: &Site) -> String {
     let numbers = site.code.iter().flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'));
     match mutant.mutation {
         Mutation::Constant { from, to }
-            if from * to >= 0 && numbers.into_iter().any(|it| it.parse() == Ok(from.abs())) =>
+            if (from < 0) == (to < 0) && numbers.into_iter().any(|it| it.parse() == Ok(from.abs())) =>
         {
             return format!("with {} in place of {}", to.abs(), from.abs());
         }
-        Mutation::Constant { .. } => "with a constant changed by one",
+        Mutation::Constant { .. } => "with a constant changed",
         Mutation::Invert => "with its condition inverted",
         Mutation::MoveBoundary => "with its comparison off by one",
         Mutation::Force => "with its condition held to one answer",
+        Mutation::SwapLogic => "with its \"and\" and \"or\" swapped",
         Mutation::SwapSign => "with plus and minus swapped",
         Mutation::SkipStore => "without its assignment",
         Mutation::SkipCall => "without its call",

@@ -1,14 +1,15 @@
 //! Compares the code that the failing run executes with that of the runs that pass.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 
+use crate::program::arch::Flow;
 use crate::program::own::{is_test_file, is_test_function};
 use crate::protocol::invocation::Invocation;
-use crate::protocol::triage::Site;
+use crate::protocol::triage::{Kind, Site};
 use crate::run::rig::{Attempt, Ending, Record, Survey};
 use crate::triage::case::Case;
 use crate::triage::evidence::{Claim, Evidence};
@@ -18,18 +19,17 @@ use crate::triage::source::{Cost, Means, Source};
 const MAX_PASSING: usize = 200;
 const MAX_FAILING: usize = 24;
 const MAX_FUNCTIONS: usize = 8;
+const MAX_LINES_A_FUNCTION: usize = 4;
 const SHARE_OF_TIME: f32 = 0.15;
 /// What a run gets beyond some multiple of the time that it has taken.
 pub const SLACK: Duration = Duration::from_millis(20);
 
 pub struct Contrast;
 
-/// Whether it is known what a run has to do to count as right.
+/// Whether it is known what a right run does. That a crash stays away is not enough, since most changes to the code
+/// that leads to it have that effect.
 pub fn has_oracle(case: &Case) -> bool {
-    case.is_wrong_result()
-        || case.suite.is_some()
-        || !case.hints.passing.is_empty()
-        || case.hints.method.is_some()
+    case.is_wrong_result() || case.has_passing_runs() || case.hints.method.is_some()
 }
 
 #[async_trait]
@@ -39,8 +39,9 @@ impl Source for Contrast {
     }
 
     fn cost(&self, case: &Case) -> Option<Cost> {
-        (case.allows_experiments() && (has_oracle(case) || case.results.has_near_inputs))
-            .then_some(Cost::Search(10))
+        // For a crash, the stack and the trail tell more than what a part of the input leaves out.
+        let has_near_inputs = case.results.has_near_inputs && case.kind() == Kind::ExitStatus;
+        (case.allows_experiments() && (has_oracle(case) || has_near_inputs)).then_some(Cost::Search(10))
     }
 
     async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {
@@ -62,7 +63,7 @@ impl Source for Contrast {
             traced.hits.iter().for_each(|&block| it.covers[block] = true);
             let passes = outcome.ending == Ending::Exited(0)
                 || it.holds_output && matches!(outcome.ending, Ending::Exited(_));
-            if it.holds_output && !passes {
+            if it.holds_output && it.run.is_some() && !passes {
                 bail!("The program does not work with --passing {:?}.", it.name);
             }
             it.holds_output &= outcome.digest == traced.digest;
@@ -79,24 +80,36 @@ impl Source for Contrast {
         let scores: Vec<_> =
             counts.iter().map(|&(failed, passed)| ochiai(failed, passed, 1 + failing.len())).collect();
         let is_test = test_code(case, &Vec::from_iter(survey.blocks.iter().map(|it| &*it.site)));
-        // Of equals, the one that the run comes to last is nearest to the failure.
-        let mut order: Vec<_> = survey.order.iter().rev().copied().filter(|&block| !is_test[block]).collect();
+        // Of equals, the one that the run comes to first may have led to the others.
+        let mut order: Vec<_> = survey.order.iter().copied().filter(|&block| !is_test[block]).collect();
         order.sort_by(|&one, &other| scores[other].total_cmp(&scores[one]));
-        let (mut lines, mut functions) = (HashSet::new(), HashSet::new());
+        let top = order.first().map_or(1.0, |&block| scores[block]);
+        let (mut lines, mut functions) = (HashSet::new(), HashMap::new());
         for block in order {
             let (site, score, (failed, passed)) = (&survey.blocks[block].site, scores[block], counts[block]);
-            if lines.insert((&site.file, site.line)) {
-                case.results.spectrum.push((Site::clone(site), score));
+            // A function's first and last lines say no more than those between them.
+            let leaves =
+                survey.blocks[block].operations.last().is_some_and(|it| it.instruction.flow == Flow::Return);
+            if survey.blocks[block].is_prologue || leaves {
+                continue;
             }
-            if passed < passing.len() && functions.len() < MAX_FUNCTIONS && functions.insert(&site.function) {
-                let claim = Claim::Covered {
-                    failing: (failed, 1 + failing.len()),
-                    passing: (passed, passing.len()),
-                    score,
-                };
-                case.evidence.push(Evidence::observed(claim, probe.quoted(Site::clone(site)).await?));
+            if !lines.insert((&site.file, site.line)) {
+                continue;
+            }
+            case.results.spectrum.push((Site::clone(site), score));
+            if passed < passing.len()
+                && (functions.len() < MAX_FUNCTIONS || functions.contains_key(&site.function))
+            {
+                let named = functions.entry(&site.function).or_insert(0);
+                *named += 1;
+                if *named <= MAX_LINES_A_FUNCTION {
+                    let (failing, passing) = ((failed, 1 + failing.len()), (passed, passing.len()));
+                    let claim = Claim::Covered { failing, passing, score: score / top };
+                    case.evidence.push(Evidence::observed(claim, probe.quoted(Site::clone(site)).await?));
+                }
             }
         }
+        let scores = scores.iter().map(|score| (score / top).min(1.0)).collect();
         lab.spectrum = Some(Spectrum { survey, passing, failing, scores, is_test });
         Ok(())
     }
@@ -134,7 +147,7 @@ fn references(case: &Case, failing: &Attempt, near: &[Attempt]) -> Result<Vec<(R
     };
     let (mut passing, failing) = (some(true, MAX_PASSING), some(false, MAX_FAILING));
     let later = passing.split_off(passing.len().min(MAX_FAILING));
-    let near = near.iter().map(|it| (reference("a part of the input".into(), it.clone(), None, false), true));
+    let near = near.iter().map(|it| (reference("a part of the input".into(), it.clone(), None, true), true));
     Ok(given.chain(passing).chain(failing).chain(later).chain(near).collect())
 }
 
@@ -143,12 +156,8 @@ fn test_code(case: &Case, sites: &[&Site]) -> Vec<bool> {
     if case.suite.is_none() && case.check.is_none() {
         return vec![false; sites.len()];
     }
-    let has_check =
-        case.check.as_ref().is_some_and(|check| check.expression.is_some() || check.actual.is_some());
-    let checker = case.failure.location.as_ref().map(|site| &site.function).filter(|_| has_check);
-    let by_name = |site: &Site| {
-        is_test_function(&site.function) || site.function == "main" || Some(&site.function) == checker
-    };
+    let checker = case.failure.location.as_ref().map(|site| &site.function).filter(|_| case.check.is_some());
+    let by_name = |site: &Site| is_test_function(&site.function) || Some(&site.function) == checker;
     let by_file = |site: &Site| by_name(site) || site.file.as_deref().is_some_and(is_test_file);
     let has_other_files = !sites.iter().all(|site| by_file(site));
     sites.iter().map(|site| if has_other_files { by_file(site) } else { by_name(site) }).collect()

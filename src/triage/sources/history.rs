@@ -138,7 +138,6 @@ async fn search(case: &mut Case, program: &str, means: &Means<'_>) -> Result<()>
     let first_bad = loop {
         match step {
             Step::FirstBad(commit) => break commit,
-            Step::Hidden => bail!("The first bad commit is among some that do not build."),
             Step::Try(commit) => {
                 progress.update(history.describe(&commit).await?.subject, None, None);
                 history.check_out(&commit).await?;
@@ -146,6 +145,7 @@ async fn search(case: &mut Case, program: &str, means: &Means<'_>) -> Result<()>
             }
         }
     };
+    sandbox.keep(scope).await?;
     case.results.commit = Some(history.describe(&first_bad).await?);
     (means.publish)(case);
     Box::pin(narrow(case, &history, &judge, &first_bad)).await
@@ -199,9 +199,10 @@ async fn narrow(
     commit: &str,
 ) -> Result<()> {
     let (mut files, mut hunks) = (Vec::new(), Vec::new());
-    for path in history.modified(commit).await? {
+    let before = history.last_good_before(commit).await?;
+    for path in history.modified(&before, commit).await? {
         let read = async |commit: &str| anyhow::Ok(history.read(commit, &path).await?.unwrap_or_default());
-        let texts = [read(&format!("{commit}^")).await?, read(commit).await?, read(&history.present).await?];
+        let texts = [read(&before).await?, read(commit).await?, read(&history.present).await?];
         let file = Versions { path, texts };
         let operations = capture_diff_slices(Algorithm::Myers, &file.lines(0), &file.lines(1));
         let changes = operations.iter().filter(|it| it.tag() != DiffTag::Equal);

@@ -14,6 +14,8 @@ use crate::triage::source::{Cost, Means, Source};
 
 /// A run that gets past its failure has more to do than the one that failed.
 const GRACE: Duration = Duration::from_secs(2);
+/// One run may pass by chance.
+const RUNS: usize = 2;
 
 pub struct Intervention;
 
@@ -55,13 +57,17 @@ impl Source for Intervention {
         }
         let (failing, limit) = (past.failing_instruction, GRACE + 3 * means.run_time);
         let Some(runs) = past.timeline.runs() else { return Ok(()) };
-        // A run that gives up for another reason before it comes to the failing line proves nothing.
-        if let Aftermath::Exited { status: Some(status), has_passed } =
-            Box::pin(runs.experiment(&mark.moment, (store.address, store.size, old), failing, limit)).await?
-            && (status == 0 || has_passed)
-        {
-            origin.basis = Basis::Proven;
+        for _ in 0..RUNS {
+            let aftermath =
+                Box::pin(runs.experiment(&mark.moment, (store.address, store.size, old), failing, limit))
+                    .await?;
+            // A run that gives up for another reason before it comes to the failing line proves nothing.
+            if !matches!(aftermath, Aftermath::Exited { status: Some(status), has_passed } if status == 0 || has_passed)
+            {
+                return Ok(());
+            }
         }
+        origin.basis = Basis::Proven;
         Ok(())
     }
 }

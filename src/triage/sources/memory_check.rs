@@ -37,7 +37,7 @@ impl Source for MemoryCheck {
         use Kind::*;
         match (&case.failure.symptom, case.kind()) {
             (Symptom::Checker { .. }, _) => Option::None,
-            _ if case.may_leak => Option::None,
+            _ if case.may_leak || case.suite.is_some() && case.results.proof.is_some() => Option::None,
             (Symptom::Healthy(Health::Ended), _) => Some(Cost::Check(10)),
             (_, BadAccess | BadJump | BufferOverflow | UseAfterFree | DoubleFree | HeapCorruption) => {
                 Some(Cost::Search(3))

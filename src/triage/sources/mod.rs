@@ -61,7 +61,7 @@ pub fn of(method: Option<Method>) -> &'static [&'static dyn Source] {
         None => ALL,
         Some(Method::Contrast) => &[&shrinking::Shrinking, &contrast::Contrast, &parting::Parting],
         Some(Method::Shrink) => &[&shrinking::Shrinking],
-        Some(Method::Intervene) => &[&contrast::Contrast, &mutation::Mutation],
+        Some(Method::Intervene) => &[&shrinking::Shrinking, &contrast::Contrast, &mutation::Mutation],
         Some(Method::Bisect) => &[&history::History],
         Some(Method::Repeat) => &[&repetition::Repetition],
     }

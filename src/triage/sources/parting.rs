@@ -22,9 +22,7 @@ impl Source for Parting {
     }
 
     fn cost(&self, case: &Case) -> Option<Cost> {
-        let has_passing = case.suite.iter().flat_map(|it| &it.others).any(|it| it.has_passed)
-            || !case.hints.passing.is_empty();
-        (has_passing && !case.results.spectrum.is_empty()).then_some(Cost::Search(12))
+        (case.has_passing_runs() && !case.results.spectrum.is_empty()).then_some(Cost::Search(12))
     }
 
     async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {

@@ -15,6 +15,7 @@ use crate::run::rig::{Attempt, Ending, Excerpt};
 use crate::triage::case::Case;
 use crate::triage::experiments::Experiments;
 use crate::triage::failure::Symptom;
+use crate::triage::hints::Method;
 use crate::triage::reduction::Reduction;
 use crate::triage::source::{Cost, Means, Source};
 
@@ -80,7 +81,7 @@ async fn shrink(case: &mut Case, means: &mut Means<'_>) -> Result<()> {
     if path.is_none() && run.args.len() < 2 {
         return Ok(());
     }
-    let share = if case.hints.method.is_some() { 0.5 } else { SHARE_OF_TIME };
+    let share = if case.hints.method == Some(Method::Shrink) { 0.5 } else { SHARE_OF_TIME };
     let time = means.after_share(share).saturating_duration_since(Instant::now());
     let Some(lab) = means.bench.steady(case, means.deadline).await? else { return Ok(()) };
     // Without a signal or a message, any other error would look the same.

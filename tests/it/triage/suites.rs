@@ -155,7 +155,10 @@ fn catch2_is_a_subject() {
         return;
     }
     let sandbox = Sandbox::new();
-    let wrong = report(&sandbox, &["--origin", "--", &sandbox.compile("suites/with_catch2.cpp", &["-g1"])]);
+    let wrong = report(
+        &sandbox,
+        &["--origin", "--", &sandbox.compile("suites/with_catch2.cpp", &["-lCatch2WithMain"])],
+    );
     assert_eq!(
         (&wrong["tests"]["name"], &wrong["check"]["actual"]),
         (&json!("ten pieces, or more"), &json!("1000")),

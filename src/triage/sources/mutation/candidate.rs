@@ -21,11 +21,15 @@ pub enum Tried {
     TimedOut,
     /// Only the wrong part of the result is different.
     Alters,
+    /// The same, and runs that pass were seen to pass still.
+    AltersOnly,
+    /// The same, but a run that passed now fails.
+    AltersOthers,
     /// This share of the wrong part has become right.
     Improves(f32),
     /// The failure was gone in one run.
     Passes,
-    /// It also hides other faults, so it has only switched the check off.
+    /// It has only switched the check or the test off.
     Silences,
     Breaks(String),
     /// With how many passing runs still pass, and the other failing tests that now do.
@@ -35,7 +39,7 @@ pub enum Tried {
 /// How likely a change of this kind is to undo a slip, and not merely to go round it.
 pub fn plausibility(mutation: Mutation) -> f32 {
     match mutation {
-        Mutation::MoveBoundary | Mutation::SwapSign => 1.0,
+        Mutation::MoveBoundary | Mutation::SwapSign | Mutation::SwapLogic => 1.0,
         Mutation::Constant { .. } => 0.9,
         Mutation::Invert => 0.7,
         Mutation::Force => 0.5,

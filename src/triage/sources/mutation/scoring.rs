@@ -29,7 +29,7 @@ fn grade(result: &Tried) -> u8 {
         Tried::Cures(..) => 4,
         Tried::Improves(_) => 3,
         Tried::Breaks(_) => 2,
-        Tried::Alters => 1,
+        Tried::AltersOnly => 1,
         _ => 0,
     }
 }
@@ -61,8 +61,9 @@ pub fn evidence(
     let real_passing = spectrum.passing.iter().filter(|it| it.run.is_some()).count();
     let is_believed = real_passing >= MIN_PASSING && most_cured == Some(spectrum.failing.len())
         || has_right_output && best.len() > 1;
+    let cures: Vec<_> = all.iter().filter(|it| cured(it).is_some()).collect();
     let is_sole =
-        is_searched && is_believed && best.windows(2).all(|pair| function(pair[0]) == function(pair[1]));
+        is_searched && is_believed && cures.windows(2).all(|pair| function(pair[0]) == function(pair[1]));
     let scored = |it: &Candidate| {
         let (line, whole) = (lines[&(function(it), site(it).line)], functions[&function(it)]);
         let (density, support) = (line.telling / (line.live + DOUBT), whole.cures.min(ENOUGH) / ENOUGH);
@@ -78,7 +79,7 @@ pub fn evidence(
             Tried::Breaks(name) => {
                 (Effect::Breaks(name.clone()), suspicion * (0.6 + 0.2 * support + 0.2 * density))
             }
-            _ => (Effect::Alters, suspicion * (0.4 + 0.6 * density)),
+            _ => (Effect::Alters, suspicion.powi(4) * (0.4 + 0.6 * density)),
         };
         Mutant {
             mutation: it.mutation,

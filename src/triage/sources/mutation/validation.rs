@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::candidate::{Candidate, Tried};
-use crate::run::rig::{Attempt, Ending, Outcome};
+use crate::program::own::{is_test_file, is_test_function};
+use crate::protocol::triage::Site;
+use crate::run::rig::{Attempt, Ending, Outcome, Record};
 use crate::triage::case::Case;
 use crate::triage::experiments::{Experiments, Reference, Spectrum};
 
@@ -26,11 +28,23 @@ pub struct Validation<'a> {
     script: Option<Attempt>,
     /// The check is part of the code that is changed, as an interpreter's `assert` is.
     may_silence: bool,
+    /// For each function of the test that was on the stack at the failure, its blocks. A cure still comes to each.
+    landmarks: Vec<Vec<usize>>,
 }
 
 impl<'a> Validation<'a> {
     pub fn new(case: &Case, spectrum: &'a Spectrum) -> Self {
-        let suite = case.suite.as_ref();
+        let (suite, blocks) = (case.suite.as_ref(), &spectrum.survey.blocks);
+        let places = case.failure.stack.entries.iter().map(|(site, _)| site).chain(&case.failure.location);
+        let blocks_of = |site: &Site| {
+            Vec::from_iter(
+                (0..blocks.len())
+                    .filter(|&it| spectrum.is_test[it] && blocks[it].site.function == site.function),
+            )
+        };
+        let is_test =
+            |site: &&Site| is_test_function(&site.function) || site.file.as_deref().is_some_and(is_test_file);
+        let landmarks = places.filter(is_test).map(blocks_of).filter(|it| !it.is_empty()).collect();
         let script =
             suite.filter(|it| it.others.iter().all(|it| it.has_passed)).and_then(|it| it.script.as_ref());
         let may_silence =
@@ -40,6 +54,7 @@ impl<'a> Validation<'a> {
             witnesses: None,
             script: script.map(|run| Attempt::new(run, Duration::from_secs(20))),
             may_silence,
+            landmarks,
         }
     }
 
@@ -54,10 +69,18 @@ impl<'a> Validation<'a> {
         let Spectrum { passing, failing, survey, .. } = self.spectrum;
         let passes =
             |all: &[Candidate]| Vec::from_iter((0..all.len()).filter(|&it| all[it].result == Tried::Passes));
+        let covering = |it: &Candidate| Vec::from_iter(passing.iter().filter(|run| run.covers[it.block]));
+        let altering = Vec::from_iter((0..all.len()).filter(|&it| all[it].result == Tried::Alters));
+        let two = |it: &Candidate| covering(it).iter().take(2).map(|run| run.attempt.clone()).collect();
+        for (number, outcomes) in try_each(lab, all, altering, &two, deadline).await? {
+            let is_specific =
+                covering(&all[number]).iter().zip(&outcomes).all(|(run, it)| run.still_passes(it));
+            all[number].result = if is_specific { Tried::AltersOnly } else { Tried::AltersOthers };
+        }
         if passes(all).is_empty() {
             return Ok(true);
         }
-        let patient = lab.failing.within(4 * limit);
+        let (patient, covered) = (lab.failing.within(4 * limit), lab.failing.recording(Record::Coverage));
         if lab
             .rig
             .run(&vec![patient.clone(); CONFIRMATIONS], deadline)
@@ -67,7 +90,6 @@ impl<'a> Validation<'a> {
         {
             return Ok(false);
         }
-        let covering = |it: &Candidate| Vec::from_iter(passing.iter().filter(|run| run.covers[it.block]));
         let first_broken = |runs: &[&Reference], outcomes: &[Outcome]| {
             let broken = runs.iter().zip(outcomes).find(|(run, outcome)| !run.still_passes(outcome));
             broken.map(|(run, _)| Tried::Breaks(run.name.clone()))
@@ -76,6 +98,15 @@ impl<'a> Validation<'a> {
             |it: &Candidate| covering(it).iter().take(NEAREST).map(|run| run.attempt.clone()).collect();
         for (number, outcomes) in try_each(lab, all, passes(all), &nearest, deadline).await? {
             all[number].result = first_broken(&covering(&all[number]), &outcomes).unwrap_or(Tried::Passes);
+        }
+        let traced = |_: &Candidate| Vec::from_iter((!self.landmarks.is_empty()).then(|| covered.clone()));
+        for (number, outcomes) in try_each(lab, all, passes(all), &traced, deadline).await? {
+            let has_run_test = |it: &Outcome| {
+                self.landmarks.iter().all(|blocks| blocks.iter().any(|block| it.hits.contains(block)))
+            };
+            if !outcomes.iter().all(has_run_test) {
+                all[number].result = Tried::Silences;
+            }
         }
         if self.may_silence && self.witnesses.is_none() && !passes(all).is_empty() {
             self.witnesses = Some(self.find_witnesses(lab, all, deadline).await?);
@@ -93,7 +124,7 @@ impl<'a> Validation<'a> {
                 .iter()
                 .filter(|it| matches!(it.result, Tried::Cures(..)) && survey.blocks[it.block].site == *site);
             if on_line.count() >= MAX_CURES_A_LINE && passing.len() > NEAREST {
-                all[number].result = Tried::Alters;
+                all[number].result = Tried::AltersOnly;
                 continue;
             }
             let runs = covering(&all[number]);
@@ -133,7 +164,9 @@ impl<'a> Validation<'a> {
         all: &[Candidate],
         deadline: Instant,
     ) -> Result<Vec<Attempt>> {
-        let harmless = all.iter().filter(|it| matches!(it.result, Tried::Same | Tried::Alters));
+        let harmless = all
+            .iter()
+            .filter(|it| matches!(it.result, Tried::Same | Tried::AltersOnly | Tried::AltersOthers));
         let spoiled = harmless.filter_map(|it| {
             Some(self.spectrum.passing.iter().find(|run| run.covers[it.block])?.attempt.with(&it.patch))
         });

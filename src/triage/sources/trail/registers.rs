@@ -5,8 +5,9 @@ use anyhow::Result;
 use super::operands::wrong;
 use super::tracer::{Next, Tracer};
 use crate::program::arch::{FLAGS, Memory, Operand, Operation, Write, signed, truncate};
+use crate::protocol::triage::Site;
 use crate::triage::case::{About, End, Holder, Role, Sought};
-use crate::triage::evidence::{Birth, Claim};
+use crate::triage::evidence::{Birth, Claim, Evidence, Thing};
 use crate::triage::scene::{Spot, naming, recall};
 
 /// Follows the value from what the instruction at `spot` wrote, `offset` bytes into it, to what it read.
@@ -275,7 +276,7 @@ async fn originates(
     let site = tracer.site_of(spot).await?;
     let own = tracer.scene().own_from(spot.frame).map(|own| tracer.scene().place(own));
     // An optimiser loads a constant long before the line that stores it.
-    let is_stored_here = |last: &crate::triage::evidence::Evidence| {
+    let is_stored_here = |last: &Evidence| {
         let is_here =
             own.as_ref().is_some_and(|own| own.function == last.site.function || own.line.is_none());
         matches!(last.claim, Claim::Wrote { .. }) && is_here && (birth == Birth::Constant || site.is_none())
@@ -289,5 +290,32 @@ async fn originates(
             None => tracer.step(spot.frame, claim).await?,
         }
     }
+    if birth == Birth::Constant {
+        folded_variable(tracer, sought, spot).await?;
+    }
     Ok(tracer.born(birth))
+}
+
+/// A compiler passes a constant in place of a variable whose value it knows. The source tells where that was set.
+async fn folded_variable(tracer: &mut Tracer<'_>, sought: &Sought, spot: &Spot) -> Result<()> {
+    let (scene, last) = (tracer.scene().clone(), tracer.trail.steps.last());
+    let (Some(own), Some(Evidence { claim: Claim::Passed { .. }, site, stack, .. })) =
+        (scene.own_from(spot.frame), last)
+    else {
+        return Ok(());
+    };
+    let Some((source, line)) = scene.source_of(site).await? else { return Ok(()) };
+    let mut named = naming::on_line(&scene, own, site).await?;
+    named.retain(|it| it.datum.bits == Some(sought.bits));
+    let ([only], Some(function)) = (&named[..], source.function_at(line)) else { return Ok(()) };
+    let mut settings = source.assignments(*function.lines.start()..=line - 1);
+    settings.retain(|it| it.target == only.datum.expr);
+    if let [set] = &settings[..] {
+        let what = Thing::Expression(set.target.clone());
+        let claim = Claim::Wrote { what, old: None, new: sought.number(), through: None, is_local: true };
+        let site = Site { line: Some(set.line), code: source.code(set.line), ..site.clone() };
+        let step = Evidence { stack: stack.clone(), ..Evidence::inferred(claim, site) };
+        tracer.trail.steps.push(step);
+    }
+    Ok(())
 }
