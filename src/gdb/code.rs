@@ -1,11 +1,11 @@
 //! Fetches a function's machine code. gdb tells where its instructions and lines are, and `program` decodes them.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::Debugger;
-use super::mi::{Command, Console, EvaluateNumber, FrameId, ReadMemory, Refusal, Request, Value, request};
+use super::mi::{
+    Console, DisassembleFunction, EvaluateNumber, FrameId, ReadMemory, Refusal, Request, request,
+};
 use crate::bus::Scope;
 use crate::program::arch::{self, Cpu, Flow, Instruction, Operand};
 use crate::program::code::{Code, Line};
@@ -16,33 +16,6 @@ use crate::text::between;
 const WINDOW: u64 = 256;
 /// A function that leaves by more jumps than this is not searched for its cold part.
 const MAX_OUTWARD_JUMPS: usize = 8;
-
-struct Listed {
-    address: u64,
-    bytes: Vec<u8>,
-    line: Option<Line>,
-}
-
-/// The unbroken part of a function that holds this address.
-struct ListFunction(u64);
-
-request!(
-    ListFunction => Vec<Listed>,
-    |it| Command::new("-data-disassemble").word("-a").hex(it.0).word("-- 5"),
-    |done| done.fields["asm_insns"].items().iter().flat_map(read_line).collect()
-);
-
-fn read_line(group: &Value) -> impl Iterator<Item = Listed> {
-    // Without line numbers, the instructions are not grouped.
-    let is_bare = group["address"].is_present();
-    let instructions = if is_bare { std::slice::from_ref(group) } else { group["line_asm_insn"].items() };
-    let line = group["fullname"].text().zip(group["line"].number());
-    let line = line.map(|(file, number)| Line { file: Arc::from(file), number });
-    instructions.iter().filter_map(move |it| {
-        let bytes = it["opcodes"].str().split(' ').filter_map(|byte| u8::from_str_radix(byte, 16).ok());
-        Some(Listed { address: it["address"].address()?, bytes: bytes.collect(), line: line.clone() })
-    })
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Symbol {
@@ -105,7 +78,7 @@ impl CodeReader<'_> {
 
     async fn part(&self, address: u64) -> Result<(Vec<(Instruction, Option<Line>)>, Option<String>)> {
         let address = self.shift.forth(address);
-        let questions = (ListFunction(address).at(self.at), SymbolAt(address).at(self.at));
+        let questions = (DisassembleFunction(address).at(self.at), SymbolAt(address).at(self.at));
         let (listed, symbol) = self.gdb.batch(questions, self.scope).await?;
         let mut listed = listed.unwrap_or_default();
         listed.iter_mut().for_each(|it| it.address = self.shift.back(it.address));

@@ -175,7 +175,7 @@ async fn typed_replies_do_not_depend_on_the_persons_settings(transport: Transpor
         frames[0].as_ref().unwrap().iter().map(|it| &it.function).collect::<Vec<_>>(),
         ["add", "main"]
     );
-    assert_eq!(frames[1].as_ref().unwrap_err().kind, RefusalKind::NoFrame);
+    assert!(frames[1].is_err());
 
     gdb.context(scope).await.unwrap();
     gdb.request(IgnoreBreakpoint { number, hits: 12 }, scope).await.unwrap();

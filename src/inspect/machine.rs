@@ -12,6 +12,7 @@ use crate::gdb::mi::{
     AddressIn, Disassemble, Instruction, ReadMemory, RegisterNames, RegisterValue, RegisterValues, Request,
 };
 use crate::gdb::{Debugger, frames};
+use crate::program::code::Line;
 use crate::protocol::inspect::{Inspected, Listing, ListingRow, MemoryPage, Register};
 use crate::text::shorten;
 
@@ -93,17 +94,17 @@ pub(super) async fn listing(gdb: &Debugger, anchor: u64, scope: &Scope) -> Resul
 
 async fn listing_rows(gdb: &Debugger, code: Vec<Instruction>, scope: &Scope) -> Vec<ListingRow> {
     let (mut rows, mut last_function) = (Vec::new(), String::new());
-    for Instruction { address, text, function, starts_line } in code {
+    for Instruction { address, text, function, line, starts_line, .. } in code {
         let (name, _) = function.unwrap_or_default();
         if name != last_function && !name.is_empty() {
             rows.push(ListingRow::Function(shorten(&frames::short_function(&name), MAX_LINE_BYTES)));
         }
         last_function = name;
-        if let Some((file, line)) = starts_line
+        if let Some(Line { file, number: line }) = line.filter(|_| starts_line)
             && let Ok(source) = gdb.source(&file, scope).await
         {
             let text = shorten(source.line(line).unwrap_or_default().trim(), MAX_LINE_BYTES);
-            rows.push(ListingRow::Source { file, line, text });
+            rows.push(ListingRow::Source { file: file.to_string(), line, text });
         }
         rows.push(ListingRow::Instruction { address, text: shorten(&text, MAX_LINE_BYTES) });
     }

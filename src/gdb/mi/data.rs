@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::error::Refusal;
 use super::record::Value;
 use super::request::{Command, Language, request};
+use crate::program::code::Line;
 
 /// The value of an expression as gdb prints it. One that was optimised out is a refusal.
 pub struct Evaluate(pub String);
@@ -145,14 +146,19 @@ request!(
 /// The instructions that start at these addresses.
 pub struct Disassemble(pub Range<u64>);
 
+/// The unbroken part of a function that holds this address, with the bytes.
+pub struct DisassembleFunction(pub u64);
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Instruction {
     pub address: u64,
+    pub bytes: Vec<u8>,
     pub text: String,
     /// Its function, and how many bytes into that it is.
     pub function: Option<(String, u64)>,
-    /// The file and the line that it is the first instruction of.
-    pub starts_line: Option<(String, u32)>,
+    pub line: Option<Line>,
+    /// It is the first instruction of its line.
+    pub starts_line: bool,
 }
 
 request!(
@@ -164,16 +170,30 @@ request!(
     |done| done.fields["asm_insns"].items().iter().flat_map(read_line_of_code).collect()
 );
 
+request!(
+    DisassembleFunction => Vec<Instruction>,
+    |it| Command::new("-data-disassemble").word("-a").hex(it.0).word("-- 5"),
+    |done| done.fields["asm_insns"].items().iter().flat_map(read_line_of_code).collect()
+);
+
 fn read_line_of_code(line: &Value) -> impl Iterator<Item = Instruction> {
     // Without line numbers, the instructions are not grouped.
     let is_bare = line["address"].is_present();
     let instructions = if is_bare { std::slice::from_ref(line) } else { line["line_asm_insn"].items() };
-    instructions.iter().enumerate().filter_map(|(index, it)| {
+    let place = line["fullname"].text().zip(line["line"].number());
+    let line = place.map(|(file, number)| Line { file: file.into(), number });
+    instructions.iter().enumerate().filter_map(move |(index, it)| {
         Some(Instruction {
             address: it["address"].address()?,
+            bytes: it["opcodes"]
+                .str()
+                .split(' ')
+                .filter_map(|byte| u8::from_str_radix(byte, 16).ok())
+                .collect(),
             text: it["inst"].str().into(),
             function: it["func-name"].owned().zip(it["offset"].number()),
-            starts_line: line["fullname"].owned().zip(line["line"].number()).filter(|_| index == 0),
+            line: line.clone(),
+            starts_line: index == 0,
         })
     })
 }

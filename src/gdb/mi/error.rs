@@ -37,13 +37,9 @@ pub struct Refusal {
 pub enum RefusalKind {
     /// No variable or function has that name here.
     NoSymbol,
-    /// No type has that name, or the type has no such member.
-    NoSuchType,
     /// A breakpoint names a function that is not loaded.
     NoSuchFunction,
     NoSuchFile,
-    /// The file has no code at or after that line.
-    NoSuchLine,
     /// The program has no debug info at all.
     NoSymbolTable,
     /// A `.dwo` file is missing, or the DWARF is damaged.
@@ -51,17 +47,12 @@ pub enum RefusalKind {
     /// The program stands in code of which gdb knows no function.
     NoFunctionBounds,
     MemoryUnreadable,
-    /// The value is in a register or is computed, so it has no address.
-    NotInMemory,
-    OptimisedOut,
     /// There is no process.
     NotRunning,
     /// The process has to be stopped first.
     Running,
     NoRegisters,
     NoStack,
-    /// The stack is not that deep.
-    NoFrame,
     NoSuchThread,
     NoSuchProcess,
     NoExecutable,
@@ -96,13 +87,20 @@ const STARTS: &[(RefusalKind, &[&str])] = {
         (NoSymbolTable, &["No symbol table is loaded"]),
         (NoSymbol, &["No symbol "]),
         (NoSuchFunction, &["Function \""]),
-        (NoSuchType, &["There is no member", "No struct type", "No type named"]),
+        (
+            Other,
+            &[
+                "There is no member",
+                "No struct type",
+                "No type named",
+                "No line ",
+                "Address requested for",
+                "Can't take address of",
+            ],
+        ),
         (NoSuchFile, &["No source file named", "-symbol-list-lines: Unknown source file"]),
-        (NoSuchLine, &["No line "]),
         (NoFunctionBounds, &["Cannot find bounds of current function"]),
         (MemoryUnreadable, &["Cannot access memory", "Unable to read memory"]),
-        (NotInMemory, &["Attempt to take address of", "Address requested for", "Can't take address of"]),
-        (OptimisedOut, &["value has been optimized out", "<optimized out>"]),
         (NotRunning, &["The program is not being run", "You can't do that without a process"]),
         (
             Running,
@@ -110,7 +108,6 @@ const STARTS: &[(RefusalKind, &[&str])] = {
         ),
         (NoRegisters, &["No registers", "The program has no registers"]),
         (NoStack, &["No stack", "No frame selected"]),
-        (NoFrame, &["No frame", "Invalid frame id", "-stack-list-frames: Not enough frames"]),
         (NoSuchThread, &["Invalid thread id", "Unknown thread", "Thread ID ", "No thread selected"]),
         (NoExecutable, &["No executable file"]),
         (StartupFailed, &["During startup program exited with code 12"]),
