@@ -109,6 +109,11 @@ impl Cpu {
         if self.link.is_some() { 0 } else { self.word }
     }
 
+    /// Where a return address leads. ARM keeps the instruction set in its lowest bit.
+    pub fn code_address(&self, saved: u64) -> u64 {
+        if self.link.is_some() { saved & !1 } else { saved }
+    }
+
     pub fn is_frame_base(&self, register: Register) -> bool {
         register == self.stack_pointer || register == self.frame_pointer
     }

@@ -231,6 +231,11 @@ impl Memory {
     }
 }
 
+/// The number in up to eight bytes of memory.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}
+
 pub fn truncate(bits: u64, size: u64) -> u64 {
     if size >= 8 { bits } else { bits & ((1 << (size * 8)) - 1) }
 }

@@ -12,7 +12,7 @@ mod x86_64;
 
 pub use cpu::Cpu;
 pub use instruction::{
-    FLAGS, Flow, Instruction, Memory, Operand, Operation, Register, Write, signed, truncate,
+    FLAGS, Flow, Instruction, Memory, Operand, Operation, Register, Write, little_endian, signed, truncate,
 };
 pub use mutation::Mutation;
 

@@ -5,7 +5,7 @@ use capstone::prelude::*;
 use capstone::{Insn, RegId};
 
 use super::cpu::{Counter, Cpu, Meaning, SystemCalls, among, vector};
-use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write, signed};
+use super::instruction::{Flow, Index, Memory, Operand, Operation, Register, Write, little_endian, signed};
 use super::mutation::{Mutants, Mutation, Mutator, neighbours};
 
 const REGISTERS: &[Register] = &[
@@ -142,8 +142,7 @@ fn variants(bytes: &[u8]) -> Mutants {
     if let Some((head, tail)) =
         bytes.split_at_checked(bytes.len().wrapping_sub(constant)).filter(|_| constant > 0)
     {
-        let from =
-            signed(tail.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)), constant as u64);
+        let from = signed(little_endian(tail), constant as u64);
         let is_offset = (sign.is_some() || bytes[start] == 0x8d) && bytes[0] & 0xf8 == 0x48;
         let is_mask = matches!(bytes[start..], [0x25, ..])
             || matches!(bytes[start..], [0x81 | 0x83, form, ..] if form >> 3 & 7 == 4);

@@ -13,8 +13,8 @@ use crate::bus::Scope;
 use crate::exec::Command;
 use crate::gdb::code::ShowCpu;
 use crate::gdb::mi::{
-    Catch, Console, DeleteAllBreakpoints, EvaluateNumber, Exec, FrameId, InsertBreakpoint, Location, Request,
-    SetSetting, StopReason,
+    Catch, Console, DeleteAllBreakpoints, EvaluateNumber, Exec, FrameId, InsertBreakpoint, ListThreadGroups,
+    Location, Request, SetSetting, StopReason,
 };
 use crate::gdb::{Debugger, Halt, Move, Phase};
 use crate::program::arch::Cpu;
@@ -148,6 +148,13 @@ impl Runs {
         if let Some(subject) = gdb.subject().filter(|_| execs_until.is_some() && self.count > 0) {
             // After an `exec`, gdb would start the new program, with the old one's arguments.
             Box::pin(gdb.load(&subject, &scope)).await?;
+        }
+        if self.count > 0 && !self.course.lineage.is_empty() && !gdb.is_native() {
+            // With what is left of the parents, gdb 13 may never hear of the first stop. It keeps the selected one.
+            let groups = gdb.request(ListThreadGroups, &scope).await?;
+            let ended = groups.iter().filter(|group| group.pid.is_none());
+            let removals: Vec<_> = ended.map(|it| Console(format!("remove-inferiors {}", it.id))).collect();
+            gdb.batch(removals, &scope).await?;
         }
         (self.count, self.descended, self.forks) = (self.count + 1, 0, 0);
         // Our conditions are C, whatever the program is.

@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::culprit::{self, Access};
-use super::symptom::{Arithmetic, BadAccess, Culprit, Failure, Lead, Note, Symptom, Trap, WrongArgument};
+use super::symptom::{
+    Arithmetic, BadAccess, Culprit, Failure, Lead, NULL_REACH, Note, Symptom, Trap, WrongArgument,
+};
 use super::{abort, heap, smash};
 use crate::program::arch::{Flow, Memory, Operand, Operation};
 use crate::program::libc;
@@ -282,15 +284,24 @@ async fn stack_overflow(scene: &Scene, address: Option<u64>) -> Result<Option<Sy
 async fn jump(scene: &Scene) -> Result<Failure> {
     let (target, word) = (scene.pc(), scene.word_size());
     let sp = scene.stack_pointer(0).await?.unwrap_or(0);
-    let return_address = match scene.cpu.and_then(|cpu| cpu.link) {
+    let link = scene.cpu.and_then(|cpu| cpu.link);
+    let return_address = match link {
         Some(link) => scene.register(0, link).await?.map(|address| address & !1),
         None => scene.word(sp, word).await?,
     };
+    // ARM pops the address straight into the program counter, and the link register still tells of an earlier call.
+    let was_popped = link.is_some()
+        && target >= NULL_REACH
+        && scene.word(sp.wrapping_sub(word), word).await?.is_some_and(|it| smash::leads_to(it, target));
     if let Some(caller) = scene.frames.get(1).filter(|caller| scene.maps.is_code(caller.address))
         && (scene.cpu.is_none() || Some(caller.address) == return_address)
-        && scene.spot(1).await?.is_none_or(|spot| spot.instruction().is_call())
     {
-        return bad_call(scene, 1, target).await;
+        let call = scene.spot(1).await?.map(|spot| spot.instruction().flow.clone());
+        let is_own_indirect =
+            matches!(call, Some(Flow::Call(Operand::Register { .. }))) && !scene.is_in_library(1);
+        if matches!(call, None | Some(Flow::Call(_))) && (is_own_indirect || !was_popped) {
+            return bad_call(scene, 1, target).await;
+        }
     }
     match smash::after_return(scene, sp).await? {
         Some(failure) => Ok(failure),

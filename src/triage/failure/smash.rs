@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::symptom::{Culprit, Failure, Lead, Note, Symptom};
-use crate::program::arch::{Flow, Memory, Operand};
+use crate::program::arch::{Flow, Memory, Operand, little_endian};
 use crate::program::code::Code;
 use crate::program::own;
 use crate::protocol::triage::Site;
@@ -74,7 +74,7 @@ async fn bad_return_address(scene: &Scene) -> Result<Option<(usize, u64, u64)>> 
 }
 
 /// Whether a return to `saved` ends at `pc`. AArch64 drops a tag from the high bits, and ARM a mode from the low ones.
-fn leads_to(saved: u64, pc: u64) -> bool {
+pub fn leads_to(saved: u64, pc: u64) -> bool {
     (saved ^ pc) & 0x0000_ffff_ffff_fffc == 0
 }
 
@@ -144,9 +144,8 @@ pub async fn after_return(scene: &Scene, sp: u64) -> Result<Option<Failure>> {
     let (word, has_link) = (scene.word_size(), scene.cpu.is_some_and(|cpu| cpu.link.is_some()));
     let floor = scene.maps.find(sp).map_or(sp, |stack| stack.start.max(sp.saturating_sub(STALE_BYTES)));
     let bytes = scene.read(floor, sp - floor).await?;
-    let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
     let words: BTreeMap<_, _> =
-        (floor..).step_by(word as usize).zip(bytes.chunks_exact(word as usize).map(number)).collect();
+        (floor..).step_by(word as usize).zip(bytes.chunks_exact(word as usize).map(little_endian)).collect();
     // A return pops the address, or takes it from a link register that the function loaded from further down.
     let mut slots = words.clone();
     slots.retain(|&slot, &mut value| (has_link || slot + word == sp) && leads_to(value, scene.pc()));
@@ -182,7 +181,7 @@ async fn returned_from(
     };
     let stale: Vec<_> = words.iter().rev().filter(is_own).take(MAX_STALE_RETURNS).collect();
     for (&address, &word) in stale {
-        let back = if cpu.link.is_some() { word & !1 } else { word };
+        let back = cpu.code_address(word);
         let Some(code) = scene.probe.code(scene.at(0), cpu, back - 1, back).await? else { continue };
         let follows_call = code.before(back).is_some_and(|position| code.instructions[position].is_call());
         let slot = code.return_slot().map(|below| sp - below).filter(|slot| slots.contains_key(slot));

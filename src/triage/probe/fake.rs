@@ -108,8 +108,7 @@ impl Probe for Fake {
 
     async fn word(&self, at: FrameId, address: u64, size: u64) -> Result<Option<u64>> {
         let bytes = self.read(at, address, size).await?;
-        Ok((bytes.len() as u64 == size)
-            .then(|| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))))
+        Ok((bytes.len() as u64 == size).then(|| arch::little_endian(&bytes)))
     }
 
     async fn data(&self, _: FrameId, expressions: &[String]) -> Result<Vec<Option<Datum>>> {

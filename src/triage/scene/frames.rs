@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::Mutex;
 
 use crate::gdb::mi::{FrameId, Location};
-use crate::program::arch::{Cpu, Instruction, Register};
+use crate::program::arch::{Cpu, Instruction, Register, little_endian};
 use crate::program::code::Code;
 use crate::program::maps::Maps;
 use crate::program::names::{plain_name, public_name};
@@ -92,15 +92,20 @@ impl Scene {
         Self { thread, frames, registers: Arc::default(), ..self.clone() }
     }
 
-    /// musl has no unwind tables, so gdb may lose its way in it. The nearest return address on the stack that
-    /// follows a call in the user's code is then taken to be the caller.
+    /// musl has no unwind tables, and on ARM neither has much of glibc, so gdb may lose its way or give up in them.
+    /// The nearest return address on the stack that follows a call in the user's code is then taken to be the caller.
     async fn scan_for_caller(&mut self) -> Result<()> {
         let is_lost = self.frames.iter().any(|frame| !self.maps.is_code(frame.address));
-        let (Some(cpu), true) = (self.cpu, is_lost && self.frames[0].line.is_none()) else { return Ok(()) };
+        // Only the first thread is known to begin in the program itself.
+        let ends_early = self.thread == 1
+            && self.own().is_none()
+            && self.frames.len() < MAX_FRAMES
+            && self.frames.last().is_some_and(|it| own::is_installed_library(self.module(it.address)));
+        let Some(cpu) = self.cpu.filter(|_| (is_lost || ends_early) && self.frames[0].line.is_none()) else {
+            return Ok(());
+        };
         let bytes = self.read(self.stack_pointer(0).await?.unwrap_or(0), SCANNED_BYTES).await?;
-        let words = bytes
-            .chunks_exact(cpu.word as usize)
-            .map(|it| it.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)));
+        let words = bytes.chunks_exact(cpu.word as usize).map(|it| cpu.code_address(little_endian(it)));
         let is_candidate =
             |&word: &u64| self.maps.allows(word, 'x') && !own::is_installed_library(self.module(word));
         for address in words.filter(is_candidate).take(MAX_SCANNED_CALLS).collect::<Vec<_>>() {
@@ -109,7 +114,7 @@ impl Scene {
             let follows_call = code
                 .is_some_and(|code| code.before(address).is_some_and(|at| code.instructions[at].is_call()));
             if follows_call && file.as_deref().is_some_and(own::is_own_file) {
-                self.frames.truncate(1);
+                self.frames.truncate(if is_lost { 1 } else { MAX_FRAMES });
                 self.frames.push(Frame { level: UNLISTED, address, function, file, line, library: None });
                 break;
             }

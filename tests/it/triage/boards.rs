@@ -1,4 +1,4 @@
-//! The search on another CPU, and on a target that lacks watchpoints.
+//! The search on another CPU, behind gdbserver, and on a target that lacks watchpoints.
 
 use std::process::Command;
 
@@ -72,4 +72,14 @@ fn a_target_without_watchpoints_is_named_as_that() {
         assert!(report["origin"]["end"].as_str().unwrap().contains("no hardware watchpoints"), "{report}");
         assert!(report["cause"].is_null() && report["location"]["function"] == "port_of", "{report}");
     }
+}
+
+#[test]
+fn a_forked_child_is_searched_behind_gdbserver() {
+    require!("gdb", "gdbserver", "gcc", "sshd");
+    let (sandbox, sshd) = (Sandbox::new(), Sshd::start());
+    let (program, flags) = (sandbox.compile("faults/null_in_child.c", &[]), sshd.flags());
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    let report = report(&sandbox, &[&PATIENT, &flags[..], &["--sysroot", "/", "--", &program]].concat());
+    assert_traced(&report, "null-dereference", "next_job = NULL");
 }

@@ -114,7 +114,7 @@ fn unsafe_rust_that_crashes_far_from_its_error_is_checked_too() {
     ] {
         let sandbox = built(files, script);
         let report = triage(&sandbox, &["--origin"], program, &[]).expect(1).json();
-        let facts = report["facts"].to_string();
-        assert!(facts.contains("AddressSanitizer") && facts.contains("main.rs:5"), "{report}");
+        let mut facts = report["facts"].as_array().unwrap().iter().filter_map(Value::as_str);
+        assert!(facts.any(|it| it.contains("heap-use-after-free") && it.contains("main.rs:5")), "{report}");
     }
 }

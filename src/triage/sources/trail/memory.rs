@@ -209,6 +209,8 @@ async fn by_library(tracer: &mut Tracer<'_>, sought: &Sought, address: u64, clai
     let is_damage = is_any(FILLERS)
         && !is_copy
         && !is_reader
+        // Nothing was harmed if the value stayed, and QEMU's ARM also stops for stores that are only nearby.
+        && old.is_none_or(|old| old.bits != new.bits)
         && (sought.role == Role::Pointer && sought.bits != 0 || is_text && sought.size > 1);
     let birth = match &through {
         _ if is_reader => Birth::Read,
