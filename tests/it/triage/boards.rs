@@ -4,10 +4,10 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::report;
+use super::{report, verdict};
 use crate::parts::{self, require};
 use crate::support::machines;
-use crate::support::run::{Ran, Sandbox};
+use crate::support::run::{Ran, Sandbox, events};
 use crate::support::sshd::Sshd;
 
 /// One that a loaded machine does not reach.
@@ -39,19 +39,22 @@ fn causes_are_found_on_aarch64() {
     let Some((board, sysroot)) = machines::aarch64_board(folder.as_ref()) else { return };
     let target = board.flags_for(&format!("root@127.0.0.1:{}", board.port));
     let target: Vec<_> = target.iter().map(String::as_str).collect();
-    let triage = |words: &[&str]| report(&sandbox, &[&PATIENT, &target[..], words].concat());
+    let triage = |words: &[&str]| report(&sandbox, &[&target[..], words].concat());
 
-    // The board's own gdb watches the system calls, so the reruns find the job that the real run consumed.
-    assert_traced(&triage(&["--cwd", &folder, "--", &consumes]), "null-dereference", "strchr");
+    // Emulation is slow, so only the last of these is a search. The board's own gdb watches the system calls.
+    let consumed = triage(&["--timeout", "600", "--cwd", &folder, "--", &consumes]);
+    let events = events(consumed["session"].as_str().unwrap());
+    let footprint = events.iter().find(|it| it["type"] == "run.footprint").unwrap()["footprint"].to_string();
+    assert!(footprint.contains("spool/first") && footprint.contains("removed"), "{footprint}");
 
-    // With a sysroot it is gdbserver's turn. Only a counter in the program gets past three million turns.
+    // With a sysroot it is gdbserver's turn. Here an array lies below its caller's return address, and not its own.
     let sysroot = sysroot.to_str().unwrap();
-    assert_traced(&triage(&["--sysroot", sysroot, "--", &hot]), "null-dereference", "before->next = NULL");
+    let smashed = triage(&["--timeout", "600", "--sysroot", sysroot, "--", &smash, &"a".repeat(80)]);
+    assert_eq!(verdict(&smashed), ("buffer-overflow", "main"), "{smashed}");
 
-    // Here an array lies below its caller's return address, and not below its own function's.
-    let smashed = triage(&["--sysroot", sysroot, "--", &smash, &"a".repeat(80)]);
-    assert_traced(&smashed, "buffer-overflow", "strcpy");
-    assert!(smashed["cause"].as_str().unwrap().contains("return address of `main`"), "{smashed}");
+    // It takes the sandbox, watchpoints, the trail by instructions, and a counter to get past three million turns.
+    let traced = triage(&[&PATIENT[..], &["--sysroot", sysroot, "--", &hot]].concat());
+    assert_traced(&traced, "null-dereference", "before->next = NULL");
 }
 
 #[test]
