@@ -171,7 +171,6 @@ class Stack:
                 f"run {shlex.join(case.args)} <{stdin} >/dev/null 2>&1\n{LIST_FRAMES}"
             )
             script.flush()
-            subject: list[str | Path] = [*case.runner] if case.runner else [case.program, *case.args]
         ended = capped.run(["gdb", "-nx", "-batch", "-x", script.name, case.program], case.cwd, self.seconds)
         frames = re.findall(r"^frame (\d+) (.*)$", ended.stdout.decode(errors="replace"), re.MULTILINE)
         own = (

@@ -68,7 +68,9 @@ pub async fn open_source(gdb: &Debugger, name: &str, scope: &Scope) -> Result<St
 pub(super) async fn is_newer_than_binary(gdb: &Debugger, path: &str, scope: &Scope) -> Result<bool> {
     let modified = gdb.source(path, scope).await?.modified.context("its age is unknown")?;
     let library = gdb.python(binary_of(path), scope).await.ok();
-    let binary = library.or(gdb.executable()).context("no program is loaded")?;
+    // A test runner or a shell was not built from this source.
+    let program = gdb.executable().filter(|_| !gdb.runs_installed_program());
+    let Some(binary) = library.or(program) else { return Ok(false) };
     let stat = Command::program(["stat", "-L", "-c", "%Y", "--", &binary]).quiet();
     let built = gdb.machine().run(stat, scope).await?.checked()?;
     Ok(modified > built.stdout_text().trim().parse()?)

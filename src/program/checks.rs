@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::last_words;
+use super::own::is_test_file;
 use crate::protocol::triage::{Check, Site};
 use crate::text::between;
 
@@ -26,13 +27,13 @@ pub fn first(output: &str) -> Option<(Site, Check)> {
         let check = match found[3].trim_end() {
             "Failure" => googletest(&later),
             "FAILED:" => catch2(&later),
-            words => plain(words)?,
+            words => plain(words, is_test_file(&found[1]))?,
         };
         Some((Site { file: Some(found[1].into()), line: found[2].parse().ok(), ..Site::default() }, check))
     };
     let panic = last_words::panics(output).into_iter().rfind(|it| it.message.starts_with("assertion"));
     let may_have_check =
-        |&at: &usize| ["Fail", "FAIL", "fail", "xpected"].iter().any(|it| lines[at].contains(it));
+        |&at: &usize| ["Fail", "FAIL", "fail", "xpected", "error", " != "].iter().any(|it| lines[at].contains(it));
     panic
         .map(|it| (it.site, rust(&it.message)))
         .or_else(|| (0..lines.len()).filter(may_have_check).find_map(of_line))
@@ -117,9 +118,14 @@ fn rust(message: &str) -> Check {
 }
 
 /// A project's own macro, or that of a small framework. The C library's `assert` is a fault of its own kind.
-fn plain(words: &str) -> Option<Check> {
+fn plain(words: &str, is_in_test: bool) -> Option<Check> {
     if let Some(values) = VALUES.as_ref()?.captures(words) {
         return Some(compared(("", &values[2]), ("", &values[1])));
+    }
+    // A compiler's complaint about a test's input has a column, or a colon after "error".
+    if is_in_test && (words == "error" || words.starts_with('(') && words.contains(" != ")) {
+        let expression = between(words, "(", ")").map(|it| it.replace(" != ", " == "));
+        return Some(Check { expression, ..Check::default() });
     }
     let says_so = ["FAIL", "check failed", "Check failed", "test failed", "Test failed"]
         .iter()
@@ -156,6 +162,9 @@ mod tests {
                 "a.rs:7||3|5",
             ),
             ("test/a.c:12:test_sum:FAIL: Expected 5 Was 3", "a.c:12||3|5"),
+            ("\tSums   test.c:147 error \n", "test.c:147|||"),
+            ("test.c:9 (3 != 5)", "test.c:9|3 == 5||"),
+            ("tests/a.c:2: error: no such type", ""),
             ("app: a.c:3: main: Assertion `n' failed.", ""),
             ("input.c:2:14: error: expected ';' after expression", ""),
         ] {

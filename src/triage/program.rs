@@ -248,6 +248,18 @@ impl Job<'_> {
         let is_in_test = failure.location.as_ref().is_some_and(|site| {
             own::is_test_function(&site.function) || site.file.as_deref().is_some_and(own::is_test_file)
         });
+        let name = case.run.as_ref().and_then(|it| it.program.rsplit('/').next());
+        // A script that wraps one program has no tests.
+        let is_test = suite.is_some_and(|it| it.script.is_none() || !it.others.is_empty())
+            || name.is_some_and(own::is_test_file);
+        // Where the shell of a test's script has ended says nothing.
+        if matches!(failure.symptom, Symptom::Ended(_))
+            && suite.is_some()
+            && debuggee.gdb.runs_installed_program()
+            && failure.location.as_ref().is_some_and(|it| it.line.is_none())
+        {
+            (failure.location, failure.stack, failure.gaps) = Default::default();
+        }
         case.check = match (&failure.symptom, found) {
             (Symptom::Panic(_), Some((_, check))) if suite.is_some() => Some(check),
             (Symptom::Trap(Trap::Breakpoint) | Symptom::Signalled { sender: None, .. }, Some((_, check)))
@@ -268,10 +280,7 @@ impl Job<'_> {
             (Symptom::Assertion { condition }, _) if suite.is_some() && is_in_test => {
                 Some(Check { expression: condition.clone(), ..Check::default() })
             }
-            // A script that wraps one program has no tests.
-            (Symptom::Ended(Ending::Status(_)), None) => {
-                suite.filter(|it| it.script.is_none() || !it.others.is_empty()).map(|_| Check::default())
-            }
+            (Symptom::Ended(Ending::Status(_)), None) => is_test.then(Check::default),
             _ => case.check.take(),
         };
         Ok(())

@@ -110,6 +110,31 @@ autoreconf -i && ./configure CFLAGS=-g"#,
 }
 
 #[test]
+fn a_test_program_without_a_framework_is_judged_by_its_status() {
+    require!("gdb", "gcc");
+    let sandbox = postage(
+        r#"printf '%s\n' 'int postage(int, int, int);' 'int main(void) {' \
+    'return postage(20, 40, 0) > postage(50, 40, 0) || postage(50, 40, 0) != 100 || postage(51, 40, 0) != 160; }' >test.c
+gcc -g test.c postage.c -o test"#,
+    );
+    let found = report(&sandbox, &["--origin", "--", "./test"]);
+    assert_eq!((&found["kind"], first_suspect(&found)), (&json!("test-failure"), ("band_for", 21, "proven")));
+}
+
+#[test]
+fn the_shell_of_a_tests_script_is_no_place() {
+    require!("gdb", "gcc", "cmake");
+    let sandbox = postage(
+        r#"gcc -g postage.c postage_test.c -o postage_test
+printf '#!/bin/sh\n./postage_test full_letter | cmp - /dev/null\n' >compare; chmod +x compare
+echo 'add_test(compare ./compare)' >CTestTestfile.cmake"#,
+    );
+    let found = report(&sandbox, &["--", "ctest"]);
+    assert!(found["kind"] == "test-failure" && found["location"].is_null(), "{found}");
+    assert!(!says(&found, "advice", "debug info"), "{found}");
+}
+
+#[test]
 fn the_second_demo_shows_a_red_test_its_cause_and_the_experiment() {
     require!("gdb", "gcc");
     Sandbox::new().run(&["demo", "test"]).expect(0).says(&[

@@ -72,11 +72,12 @@ fn point_of_interest(state: &State) -> Option<Location> {
         return location_of(frame);
     }
     let is_stored = |file: &String| matches!(debug.sources.get(file), Some(SourceText::Stored(_)));
-    let fault = state.transcript.newest_report().and_then(|report| report.location.as_ref());
-    let fault = fault.and_then(|site| site.file.as_ref().zip(site.line));
+    let named = state.transcript.newest_report().into_iter().flat_map(|report| {
+        report.location.iter().chain(report.suspects.first().map(|suspect| &suspect.site))
+    });
     let breakpoints = debug.breakpoints.iter().flat_map(|breakpoint| &breakpoint.places);
-    let mut places = fault
-        .into_iter()
+    let mut places = named
+        .filter_map(|site| site.file.as_ref().zip(site.line))
         .chain(breakpoints.map(|place| (&place.file, place.line)))
         .chain(debug.sources.keys().map(|file| (file, 1)));
     places.find(|(file, _)| is_stored(file)).map(|(file, line)| Location { file: file.clone(), line })
