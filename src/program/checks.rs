@@ -32,8 +32,9 @@ pub fn first(output: &str) -> Option<(Site, Check)> {
         Some((Site { file: Some(found[1].into()), line: found[2].parse().ok(), ..Site::default() }, check))
     };
     let panic = last_words::panics(output).into_iter().rfind(|it| it.message.starts_with("assertion"));
-    let may_have_check =
-        |&at: &usize| ["Fail", "FAIL", "fail", "xpected", "error", " != "].iter().any(|it| lines[at].contains(it));
+    let may_have_check = |&at: &usize| {
+        ["Fail", "FAIL", "fail", "xpected", "error", " != "].iter().any(|it| lines[at].contains(it))
+    };
     panic
         .map(|it| (it.site, rust(&it.message)))
         .or_else(|| (0..lines.len()).filter(may_have_check).find_map(of_line))
@@ -73,7 +74,7 @@ fn googletest(lines: &[&str]) -> Check {
 }
 
 fn catch2(lines: &[&str]) -> Check {
-    let condition = lines.first().and_then(|it| Some(it.split_once("( ")?.1.strip_suffix(" )")?));
+    let condition = lines.first().and_then(|it| it.split_once("( ")?.1.strip_suffix(" )"));
     let expansion = lines.iter().skip_while(|it| !it.starts_with("with expansion")).skip(1);
     let expansion: Vec<_> = expansion.take_while(|it| it.starts_with(' ')).map(|it| it.trim()).collect();
     let expansion = expansion.join(" ");

@@ -12,6 +12,7 @@ mod loops;
 mod memory_check;
 mod missing_write;
 mod mutation;
+mod near_inputs;
 pub mod output;
 mod overrun;
 mod parting;
@@ -49,6 +50,7 @@ const ALL: &[&dyn Source] = &[
     &wrong_value::WrongByte,
     &wrong_value::FailedCheck,
     &shrinking::Shrinking,
+    &near_inputs::NearInputs,
     &history::History,
     &contrast::Contrast,
     &parting::Parting,
@@ -59,9 +61,13 @@ const ALL: &[&dyn Source] = &[
 pub fn of(method: Option<Method>) -> &'static [&'static dyn Source] {
     match method {
         None => ALL,
-        Some(Method::Contrast) => &[&shrinking::Shrinking, &contrast::Contrast, &parting::Parting],
+        Some(Method::Contrast) => {
+            &[&shrinking::Shrinking, &near_inputs::NearInputs, &contrast::Contrast, &parting::Parting]
+        }
         Some(Method::Shrink) => &[&shrinking::Shrinking],
-        Some(Method::Intervene) => &[&shrinking::Shrinking, &contrast::Contrast, &mutation::Mutation],
+        Some(Method::Intervene) => {
+            &[&shrinking::Shrinking, &near_inputs::NearInputs, &contrast::Contrast, &mutation::Mutation]
+        }
         Some(Method::Bisect) => &[&history::History],
         Some(Method::Repeat) => &[&repetition::Repetition],
     }

@@ -19,7 +19,7 @@ use crate::triage::hints::Method;
 use crate::triage::reduction::Reduction;
 use crate::triage::source::{Cost, Means, Source};
 
-const MAX_BYTES: usize = 16 << 20;
+pub(super) const MAX_BYTES: usize = 16 << 20;
 /// What is left after the lines is cut into words only if it is no longer than this.
 const MAX_BYTES_IN_WORDS: usize = 64 << 10;
 const MAX_SHOWN_BYTES: usize = 400;
@@ -71,13 +71,18 @@ impl Source for Shrinking {
     }
 }
 
-async fn shrink(case: &mut Case, means: &mut Means<'_>) -> Result<()> {
-    let (Some(run), scope) = (case.run.clone(), &means.debuggee.scope) else { return Ok(()) };
-    let (target, folder) = (means.debuggee.gdb.target().outside(), run.cwd.clone().unwrap_or(".".into()));
+pub(super) async fn largest_input(run: &Invocation, means: &Means<'_>) -> Result<Option<String>> {
+    let (target, folder) = (means.debuggee.gdb.target().outside(), run.cwd.as_deref().unwrap_or("."));
     let names: Vec<_> =
         run.args.iter().chain(&run.stdin).map(|it| it.rsplit('=').next().unwrap_or(it)).collect();
-    let path = target.run(Command::script(LARGEST, &names).cwd(&folder).quiet(), scope).await?;
-    let path = Some(path.stdout_text().trim_end().to_owned()).filter(|path| !path.is_empty());
+    let path =
+        target.run(Command::script(LARGEST, &names).cwd(folder).quiet(), &means.debuggee.scope).await?;
+    Ok(Some(path.stdout_text().trim_end().to_owned()).filter(|path| !path.is_empty()))
+}
+
+async fn shrink(case: &mut Case, means: &mut Means<'_>) -> Result<()> {
+    let (Some(run), scope) = (case.run.clone(), &means.debuggee.scope) else { return Ok(()) };
+    let path = largest_input(&run, means).await?;
     if path.is_none() && run.args.len() < 2 {
         return Ok(());
     }
@@ -147,7 +152,11 @@ async fn reduce<T: Clone>(
 }
 
 /// `span`, cut between each two bytes for which `is_boundary`.
-fn pieces(bytes: &[u8], span: Range<usize>, is_boundary: impl Fn(u8, u8) -> bool) -> Vec<Range<usize>> {
+pub(super) fn pieces(
+    bytes: &[u8],
+    span: Range<usize>,
+    is_boundary: impl Fn(u8, u8) -> bool,
+) -> Vec<Range<usize>> {
     let mut start = span.start;
     let chunks = bytes[span].chunk_by(|&last, &next| !is_boundary(last, next));
     chunks.map(|chunk| (start..start + chunk.len(), start += chunk.len()).0).collect()

@@ -29,6 +29,10 @@ fn wrong_output_is_laid_at_its_print_and_its_cause_is_proven() {
     assert_eq!(first_suspect(&found), ("add", 7, "proven"), "{found}");
     assert!(says(&found, "cause", "plus and minus") && says(&found, "origin", "returned -149"), "{found}");
 
+    let alone = report(&sandbox, &["--origin", "--expect", "right", "--", &program, "large"]);
+    assert_eq!((first_suspect(&alone), &alone["cause"]), (("add", 7, "proven"), &json!(null)), "{alone}");
+    assert!(says(&alone, "suspects", "of the 2 runs that pass"), "{alone}");
+
     sandbox.write("right", "a 1\nb 100\n");
     sandbox.run(&["triage", "--expect", "right", "--", &program, "small"]).expect(0);
     sandbox

@@ -12,7 +12,7 @@ const MAX_LINES: usize = 40;
 const ENOUGH: f32 = 6.0;
 /// A line with few mutants must not come first by the luck of one.
 const DOUBT: f32 = 3.0;
-/// With no expected output, a cure is believed only beside this many runs that pass.
+/// A cure is believed only beside this many runs that pass, or one and the expected output.
 const MIN_PASSING: usize = 2;
 
 #[derive(Default, Clone, Copy)]
@@ -60,7 +60,7 @@ pub fn evidence(
     let best: Vec<_> = all.iter().filter(|it| cured(it).is_some() && cured(it) == most_cured).collect();
     let real_passing = spectrum.passing.iter().filter(|it| it.run.is_some()).count();
     let is_believed = real_passing >= MIN_PASSING && most_cured == Some(spectrum.failing.len())
-        || has_right_output && best.len() > 1;
+        || has_right_output && real_passing > 0 && best.len() > 1;
     let cures: Vec<_> = all.iter().filter(|it| cured(it).is_some()).collect();
     let is_sole =
         is_searched && is_believed && cures.windows(2).all(|pair| function(pair[0]) == function(pair[1]));
