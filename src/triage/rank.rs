@@ -173,7 +173,10 @@ pub fn rank(case: &Case) -> Ranking<'_> {
         it.basis == Basis::Proven
             || has_contrast && matches!(it.claim, Claim::Covered { .. } | Claim::Mutated(_))
     };
-    let mut suspects: Vec<&Evidence> = Vec::new();
+    let cause = weighed.first().map(|(_, it)| *it).filter(|first| establishes_cause(first));
+    // However much other evidence agrees on another function, a stated cause is the first suspect.
+    let of_cause = cause.and_then(|cause| lines.iter().position(|(_, it)| it.site.is_same_line(&cause.site)));
+    let mut suspects = Vec::from_iter(of_cause.map(|index| lines.remove(index).1));
     while suspects.len() < MAX_SUSPECTS {
         let left = |&(weight, it): &(f32, &Evidence)| {
             weight
@@ -188,8 +191,8 @@ pub fn rank(case: &Case) -> Ranking<'_> {
         };
         suspects.push(lines.remove(best).1);
     }
-    let evidence: Vec<_> = weighed.into_iter().map(|(_, evidence)| evidence).collect();
-    Ranking { cause: evidence.first().copied().filter(|first| establishes_cause(first)), evidence, suspects }
+    let evidence = weighed.into_iter().map(|(_, evidence)| evidence).collect();
+    Ranking { cause, evidence, suspects }
 }
 
 #[cfg(test)]

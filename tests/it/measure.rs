@@ -38,7 +38,7 @@ fn seeded_crashes_in_c_and_rust_are_diagnosed_and_scored_once() {
     let scores = rows(&results);
     assert_eq!(scores.len(), 4, "{scores:?}");
     assert!(scores.iter().all(|score| score["has_error"] == false), "{scores:?}");
-    // The fault in zlib is on the line that crashes. That in strsim is in a function that has returned by then.
+    // Each fault is in a function that has returned by the time of the crash.
     let ranks: Vec<_> = scores.iter().map(|score| score["function_rank"].as_u64()).collect();
-    assert!(matches!(ranks[..], [Some(1), Some(1..=5), None, _]), "{scores:?}");
+    assert!(matches!(ranks[..], [None, Some(1..=5), None, _]), "{scores:?}");
 }

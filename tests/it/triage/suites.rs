@@ -126,7 +126,7 @@ fn the_shell_of_a_tests_script_is_no_place() {
     require!("gdb", "gcc", "cmake");
     let sandbox = postage(
         r#"gcc -g postage.c postage_test.c -o postage_test
-printf '#!/bin/sh\n./postage_test full_letter | cmp - /dev/null\n' >compare; chmod +x compare
+printf '#!/bin/sh\n./postage_test letter | cmp - postage.c\n' >compare; chmod +x compare
 echo 'add_test(compare ./compare)' >CTestTestfile.cmake"#,
     );
     let found = report(&sandbox, &["--", "ctest"]);
