@@ -1,5 +1,6 @@
 """Runs a command whose descendants may be faulty, within caps on their time, memory and number."""
 
+import ctypes
 import os
 import resource
 import signal
@@ -17,6 +18,7 @@ MAX_FILE_BYTES = 1 << 30
 MAX_OUTPUT_BYTES = 16 << 20
 LOOK_EVERY_SECONDS = 0.25
 GRACE_SECONDS = 15
+PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,18 @@ def end_family(child: subprocess.Popen[bytes]) -> None:
     child.kill()
 
 
+def end_orphans() -> None:
+    """backtrail leaves a program that is at work to finish, and a faulty one may never do so."""
+    for pid in resident_bytes_of_family(os.getpid()).keys() - {os.getpid()}:
+        with suppress(ProcessLookupError, ChildProcessError):
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+
 def run(
     words: Sequence[str | Path], cwd: Path, seconds: float, env: Mapping[str, str] | None = None
 ) -> Ended:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         began = time.monotonic()
         child = subprocess.Popen(
@@ -89,6 +100,8 @@ def run(
         finally:
             if child.poll() is None:
                 end_family(child)
+            status = child.wait()
+            end_orphans()
         stdout.seek(0)
         stderr.seek(0)
-        return Ended(child.wait(), stdout.read(MAX_OUTPUT_BYTES), stderr.read(MAX_OUTPUT_BYTES), took, cap)
+        return Ended(status, stdout.read(MAX_OUTPUT_BYTES), stderr.read(MAX_OUTPUT_BYTES), took, cap)
