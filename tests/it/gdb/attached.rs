@@ -38,6 +38,15 @@ fn send(signal: &str, pid: &str) {
     assert!(Command::new("sh").args(["-c", "kill \"$@\"", "sh", signal, pid]).status().unwrap().success());
 }
 
+fn attach_and_get_killed(sandbox: &Sandbox, process: &Running, transport: &str) {
+    let flags = configured(sandbox, &format!("transport = '{transport}'"));
+    let mut gdb = Session::start(sandbox, &flags, &["--pid", &process.pid]);
+    gdb.call("gdb_backtrace", json!({}));
+    let tracer = process.tracer();
+    gdb.server.0.kill().unwrap();
+    super::expect_gone(&tracer);
+}
+
 fn each_way(sandbox: &Sandbox, sshd: &Sshd, test: impl Fn(&Running, &[String])) {
     test(&waiting_process(sandbox), &[]);
     // While gdbserver attaches, it lets every thread but the first run into its EINTR.
@@ -163,12 +172,7 @@ fn a_process_that_was_found_stopped_stays_so_when_backtrail_is_killed() {
     send("-STOP", &process.pid);
     for transport in ["tmux", "plain"] {
         eventually("the stop", || status().contains("T (stopped)").then_some(()));
-        let flags = configured(&sandbox, &format!("transport = '{transport}'"));
-        let mut gdb = Session::start(&sandbox, &flags, &["--pid", &process.pid]);
-        gdb.call("gdb_backtrace", json!({}));
-        let tracer = process.tracer();
-        gdb.server.0.kill().unwrap();
-        super::expect_gone(&tracer);
+        attach_and_get_killed(&sandbox, &process, transport);
         eventually("the watchdog's end", || (!has_watchdog(&sandbox)).then_some(()));
         assert!(status().contains("T (stopped)"), "{transport}: {}", status());
     }
@@ -193,12 +197,7 @@ fn killing_backtrail_fails_no_system_call() {
     let sandbox = Sandbox::new();
     let process = waiting_process(&sandbox);
     for transport in ["tmux", "plain"] {
-        let flags = configured(&sandbox, &format!("transport = '{transport}'"));
-        let mut gdb = Session::start(&sandbox, &flags, &["--pid", &process.pid]);
-        gdb.call("gdb_backtrace", json!({}));
-        let tracer = process.tracer();
-        gdb.server.0.kill().unwrap();
-        super::expect_gone(&tracer);
+        attach_and_get_killed(&sandbox, &process, transport);
         process.expect_free();
         expect_waiting(&process.pid);
     }
