@@ -20,11 +20,10 @@ use crate::protocol::triage::{Kind, Report, Site};
 use crate::reports::{self, Reference};
 use crate::run::Scratch;
 use crate::run::timeline::is_recording;
-use crate::triage::{self, DEFAULT_BUDGET, Hints, Input, Job};
+use crate::triage::{self, DEFAULT_BUDGET, Hints, Input, Job, MAX_EXPECTED_BYTES};
 
 const MAX_TIMEOUT_SECONDS: f64 = 31_536_000.0;
 const MAX_REPEAT: u32 = 100_000;
-const MAX_EXPECTED_BYTES: usize = 16 << 20;
 const MAX_CLAIM_BYTES: usize = 900;
 
 /// Run the program and diagnose its crash, hang or failing test: the kind, the place and the bad value.

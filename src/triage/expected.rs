@@ -5,7 +5,7 @@ use memchr::memmem;
 use crate::protocol::triage::Difference;
 use crate::text;
 
-pub const MAX_BYTES: usize = 16 << 20;
+pub const MAX_EXPECTED_BYTES: usize = 16 << 20;
 const SHOWN_BYTES: usize = 120;
 /// How much of a long line is shown before its first difference.
 const LEAD_BYTES: usize = 40;

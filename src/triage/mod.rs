@@ -26,6 +26,7 @@ mod source;
 mod sources;
 mod trial;
 
+pub use expected::MAX_EXPECTED_BYTES;
 pub use hints::{Hints, Method};
 pub use input::{Input, Stdin};
 pub use job::{DEFAULT_BUDGET, Job};

@@ -70,7 +70,7 @@ impl Job<'_> {
             if let Some(path) = &startup.stdout {
                 self.compare(
                     &mut seen.case,
-                    &run.gdb.target().read_file(path, expected::MAX_BYTES, self.scope).await?,
+                    &run.gdb.target().read_file(path, expected::MAX_EXPECTED_BYTES, self.scope).await?,
                 );
             }
             let (case, is_late) =

@@ -83,7 +83,7 @@ impl Judge<'_> {
         let command = Command::shell(shell_line(run)).shown_as(run.to_string()).timeout(self.limit);
         let ran = self
             .runner
-            .run_in(self.sandbox, command.max_output(expected::MAX_BYTES), self.scope)
+            .run_in(self.sandbox, command.max_output(expected::MAX_EXPECTED_BYTES), self.scope)
             .await?
             .output;
         self.sandbox.reset(self.scope).await?;
