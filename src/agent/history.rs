@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use super::notebook;
-use super::results::Results;
 use crate::bus::Scope;
 use crate::llm::{Message, Reply};
 use crate::protocol::chat::ChatEvent;
 use crate::text::head_and_tail;
+use crate::tools::Results;
 
 /// Code and addresses take more tokens than prose does.
 const USUAL_BYTES_PER_TOKEN: f64 = 3.0;
@@ -118,7 +118,7 @@ impl History {
                 Message::Tool { text, .. } if text.len() > 2 * FOLDED_BYTES => {
                     *text = results.fit(text, FOLDED_BYTES)
                 }
-                Message::Assistant(reply) => drop(reply.echo.remove("reasoning_content")),
+                Message::Assistant(reply) => reply.shorten_reasoning(FOLDED_BYTES),
                 Message::Tool { .. } | Message::User(_) => {}
             }
             excess = excess.saturating_sub(whole.saturating_sub(size(message)));

@@ -7,14 +7,13 @@ use serde_json::Value;
 use super::citations::Citations;
 use super::facts::Facts;
 use super::notebook::Notebook;
-use super::results::Results;
 use super::shown::Shown;
 use super::toolbox;
 use crate::llm::{Message, ToolCall};
 use crate::protocol::chat::Conclusion;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report};
-use crate::tools::{Catalog, Services};
+use crate::tools::{Catalog, Results, Services};
 
 #[derive(Default)]
 pub(super) struct Memory {

@@ -15,7 +15,6 @@ mod notebook;
 mod project;
 mod repair;
 mod repeats;
-mod results;
 mod role;
 mod shown;
 #[cfg(test)]

@@ -1,17 +1,14 @@
 //! The few tools that the model is shown, and the way to all the others.
 
-use std::collections::BTreeMap;
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::notebook::{Kind, NOTE};
 use super::repair;
-use super::results::Results;
 use crate::bus::Scope;
 use crate::llm::ToolCall;
-use crate::protocol::tool::{Class, ToolEvent, ToolResult, ToolSpec, group_of};
-use crate::text;
-use crate::tools::{Catalog, Registry, signature};
+use crate::protocol::tool::{ToolEvent, ToolResult, ToolSpec};
+use crate::tools::groups::{CALL_TOOL, Groups, LIST_TOOLS, small_tool};
+use crate::tools::{Catalog, READ_RESULT, Registry, Results, signature};
 
 /// Each tool that is offered costs a slow model seconds on its first request.
 const WITH_SUBJECT: [&str; 10] = [
@@ -44,10 +41,6 @@ const BARE: [(&str, &str); 2] = [
     ("perf_record", "Find out where a slow program spends its time."),
 ];
 const RARE_ARGUMENTS: [&str; 6] = ["sudo", "pending", "max_bytes", "recursive", "ignore_case", "include"];
-const LIST_TOOLS: &str = "list_tools";
-/// A server that constrains its output lets the model name only the tools that were offered.
-const CALL_TOOL: &str = "call_tool";
-const READ_RESULT: &str = "read_result";
 
 /// `chosen` are the role's own, if it names any.
 pub(super) fn offered(registry: &Registry, chosen: &[String], has_store: bool) -> Vec<ToolSpec> {
@@ -78,23 +71,9 @@ fn drop_rare_arguments(tool: &mut ToolSpec) {
 }
 
 fn own_tools(catalog: &Catalog) -> Vec<ToolSpec> {
-    let mut tools = Vec::new();
-    let own = |name: &str, description: &str, properties: Value, required: &[&str]| ToolSpec {
-        name: name.into(),
-        description: description.into(),
-        class: Class::Read,
-        parameters: json!({"type": "object", "properties": properties, "required": required}),
-    };
-    let groups: Vec<_> = groups(catalog).into_keys().collect();
-    let group = json!({"group": {"type": "string", "enum": groups}});
-    tools.push(own(LIST_TOOLS, "Describes more tools.", group, &["group"]));
-    let call = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
-    tools.push(own(CALL_TOOL, "Calls a tool that list_tools described.", call, &["name"]));
-    let page = json!({"handle": {"type": "integer"}, "line": {"type": "integer"}});
-    tools.push(own(READ_RESULT, "Reads on in a result that was cut.", page, &["handle"]));
     let note = json!({"kind": {"type": "string", "enum": Kind::NAMES}, "text": {"type": "string"}});
-    tools.push(own(NOTE, "Keeps a note for a long investigation.", note, &["kind", "text"]));
-    tools
+    let note = small_tool(NOTE, "Keeps a note for a long investigation.", note, &["kind", "text"]);
+    Groups::of(catalog.specs()).tools().into_iter().chain([Results::tool(), note]).collect()
 }
 
 pub(super) fn is_tool(catalog: &Catalog, name: &str) -> bool {
@@ -129,14 +108,12 @@ pub(super) fn call_own(
     page_bytes: usize,
     scope: &Scope,
 ) -> Option<ToolResult> {
-    let number =
-        |name: &str| call.arguments[name].as_u64().or_else(|| call.arguments[name].as_str()?.parse().ok());
     let outcome = match (&call.flaw, call.name.as_str()) {
         (Some(flaw), name) => {
             let usage = catalog.spec(name).map(|spec| format!(" as {}", signature(spec))).unwrap_or_default();
             Err(format!("{flaw}\nCall it again{usage}, with valid JSON."))
         }
-        (None, LIST_TOOLS) => describe_group(catalog, call.arguments["group"].as_str().unwrap_or_default()),
+        (None, LIST_TOOLS) => Groups::of(catalog.specs()).list(&call.arguments),
         (None, CALL_TOOL) => Err("Give the tool's `name`, and its `arguments` as an object.".into()),
         (None, NOTE) => {
             match ["kind", "text"].map(|name| call.arguments[name].as_str().unwrap_or_default()) {
@@ -144,10 +121,7 @@ pub(super) fn call_own(
                 _ => Err(format!("Give the `text`, and its `kind`: {}.", Kind::NAMES.join(", "))),
             }
         }
-        (None, READ_RESULT) => match number("handle") {
-            Some(handle) => results.page(handle, number("line").unwrap_or(1) as usize, page_bytes),
-            None => Err("Give the `handle` that the cut result names, and the `line` to start at.".into()),
-        },
+        (None, READ_RESULT) => results.read(&call.arguments, page_bytes),
         _ => return None,
     };
     let result = match outcome {
@@ -159,30 +133,4 @@ pub(super) fn call_own(
     scope.emit(ToolEvent::Called { name: call.name.clone(), arguments: call.arguments.clone() });
     scope.emit(ToolEvent::Finished(result.clone()));
     Some(result)
-}
-
-fn groups(catalog: &Catalog) -> BTreeMap<&str, Vec<&ToolSpec>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for spec in catalog.specs() {
-        groups.entry(group_of(&spec.name)).or_default().push(spec);
-    }
-    groups
-}
-
-fn describe_group(catalog: &Catalog, group: &str) -> Result<String, String> {
-    let groups = groups(catalog);
-    let Some(specs) = text::nearest(group, groups.keys().copied()).and_then(|name| groups.get(name)) else {
-        return Err(format!("`group` must be one of: {}.", Vec::from_iter(groups.into_keys()).join(", ")));
-    };
-    Ok(describe(specs.iter().copied()).unwrap_or_default())
-}
-
-/// For tools that were not offered. `None` when there are none.
-pub(super) fn describe<'a>(specs: impl Iterator<Item = &'a ToolSpec>) -> Option<String> {
-    let line = |spec: &ToolSpec| {
-        let summary = spec.description.split_inclusive(". ").next().unwrap_or_default();
-        format!("{}: {}\n", signature(spec), summary.trim_end())
-    };
-    let lines: String = specs.map(line).collect();
-    (!lines.is_empty()).then(|| format!("{lines}Call these through {CALL_TOOL}."))
 }

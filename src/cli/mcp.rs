@@ -10,7 +10,7 @@ use crate::app::{App, Asking, Driver, Launch};
 use crate::bus::Token;
 use crate::config::Settings;
 use crate::config::gate::Approve;
-use crate::mcp::{self, Handler, HttpServer};
+use crate::mcp::{self, Form, Handler, HttpServer};
 use crate::protocol::event::Actor;
 
 pub const DEFAULT_PORT: u16 = 8000;
@@ -47,14 +47,17 @@ pub struct Access {
     /// The bearer token of MCP over HTTP; one is made if none is given. GDBMCP_TOKEN works too
     #[arg(long, env = "BACKTRAIL_AUTH_TOKEN", hide_env_values = true, value_name = "TOKEN")]
     auth_token: Option<String>,
-    /// Serve only these tool groups over MCP, such as gdb,live
+    /// Serve only these tool groups over MCP, such as gdb,live or all, and list each of their tools
     #[arg(long, visible_alias = "groups", value_delimiter = ',', value_name = "GROUPS")]
     tools: Vec<String>,
+    /// The form of a result over MCP
+    #[arg(long, default_value = "compact", value_name = "FORM")]
+    results: Form,
 }
 
 impl Access {
     pub fn handler(&self, app: &App) -> Result<Handler> {
-        Handler::new(Arc::clone(&app.registry), app.scope(Actor::Client), &self.tools)
+        Handler::new(Arc::clone(&app.registry), app.scope(Actor::Client), &self.tools, self.results)
     }
 
     pub fn given_token(&self) -> Option<String> {

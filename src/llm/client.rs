@@ -2,16 +2,19 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::StreamExt;
 use reqwest::Response;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+use super::dialect::{self, Dialect};
 use super::endpoint::Endpoint;
 use super::probe::{self, Make, Served};
 use super::reply::{Assembler, Completion};
-use super::{Delta, Error, Message, message, sse};
+use super::{Delta, Error, Message, sse};
 use crate::bus::{Progress, Scope};
 use crate::config::model::ModelSettings;
 use crate::protocol::run::RunEvent;
@@ -29,6 +32,8 @@ pub struct Client {
     constrains: bool,
     /// Until the server refuses a schema or a forced call.
     takes_constraints: AtomicBool,
+    dialect: Mutex<Dialect>,
+    loaded: OnceCell<()>,
     settings: ModelSettings,
 }
 
@@ -57,10 +62,12 @@ impl Client {
             endpoint,
             make: served.make,
             model: served.name,
-            window: AtomicU64::new(served.window.unwrap_or(0)),
-            native_tools: AtomicBool::new(!served.lacks_tools),
+            window: AtomicU64::new(served.abilities.window.unwrap_or(0)),
+            native_tools: AtomicBool::new(!served.abilities.lacks_tools),
             constrains: served.constrains,
             takes_constraints: true.into(),
+            dialect: Mutex::default(),
+            loaded: OnceCell::new(),
             settings: settings.clone(),
         }
     }
@@ -102,6 +109,34 @@ impl Client {
         scope.emit(RunEvent::Model { name: self.name(), url: self.url(), window: self.window() });
     }
 
+    /// A server that loads a model on demand tells its window only then, and Ollama cuts a longer prompt in silence.
+    pub(super) async fn load(&self, scope: &Scope) {
+        if !matches!(self.make, Make::Ollama | Make::LlamaRouter) {
+            return;
+        }
+        let load = async || {
+            let _progress = scope.progress(format!("Loading {}", self.name()));
+            let abilities = probe::load(&self.endpoint, self.make, &self.model).await;
+            self.native_tools.fetch_and(!abilities.lacks_tools, Relaxed);
+            self.take_window(abilities.window, scope);
+        };
+        self.loaded.get_or_init(load).await;
+    }
+
+    fn take_window(&self, window: Option<u64>, scope: &Scope) {
+        if window.is_some_and(|window| self.window.swap(window, Relaxed) != window) {
+            self.announce(scope);
+        }
+    }
+
+    fn provider(&self) -> String {
+        format!("{} at {}", self.model, self.url())
+    }
+
+    fn dialect(&self) -> MutexGuard<'_, Dialect> {
+        self.dialect.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Passes the reply to `show` as it comes. Cancelling closes the connection, which stops the server.
     pub async fn complete(
         &self,
@@ -125,24 +160,44 @@ impl Client {
             }
             let window = match &outcome {
                 Err(Error::Overflow { window, .. }) => *window,
-                Ok(_) if self.make == Make::Ollama => probe::ollama_window(&self.endpoint, &self.model).await,
+                // Another of its clients may have had the model loaded anew.
+                Ok(_) if self.make == Make::Ollama => {
+                    let running = probe::running_in_ollama(&self.endpoint, &self.model).await;
+                    running.and_then(|it| it["context_length"].as_u64())
+                }
                 _ => None,
             };
-            if window.is_some_and(|window| self.window.swap(window, Relaxed) != window) {
-                self.announce(scope);
-            }
+            self.take_window(window, scope);
             outcome
         };
         scope.cancellable(work).await?
     }
 
+    /// Sends the request again for each thing that a refusal teaches about the server.
     async fn attempt(
         &self,
         request: &Request<'_>,
         scope: &Scope,
         show: &mut (dyn FnMut(Delta) + Send),
     ) -> Result<Completion, Error> {
-        let response = self.endpoint.post("chat/completions", &self.body(request), scope).await?;
+        loop {
+            let body = self.body(request);
+            match self.exchange(&body, request, scope, show).await {
+                // A template that llama-server cannot render is a 500.
+                Err(Error::Refused(said) | Error::Broken(said)) if self.dialect().learn(&said, &body) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn exchange(
+        &self,
+        body: &Value,
+        request: &Request<'_>,
+        scope: &Scope,
+        show: &mut (dyn FnMut(Delta) + Send),
+    ) -> Result<Completion, Error> {
+        let response = self.endpoint.post("chat/completions", body, scope).await?;
         let kind = response.headers().get("content-type").and_then(|it| it.to_str().ok()).unwrap_or_default();
         let mut assembler = Assembler::new(show);
         if kind.starts_with("application/json") || kind.starts_with("text/html") {
@@ -153,7 +208,9 @@ impl Client {
         } else {
             self.read_stream(response, &mut assembler, scope).await?;
         }
-        Ok(assembler.finish(request.is_tool))
+        let mut completion = assembler.finish(request.is_tool);
+        completion.reply.provider = self.provider();
+        Ok(completion)
     }
 
     async fn read_stream(
@@ -178,7 +235,7 @@ impl Client {
                 break;
             }
             let Ok(chunk) = serde_json::from_str::<Value>(&data) else { continue };
-            if !chunk["error"].is_null() {
+            if !chunk["error"].is_null() || !chunk[0]["error"].is_null() {
                 return Err(match self.endpoint.error(200, &data) {
                     Error::Busy(message) => Error::Broken(message),
                     other => other,
@@ -219,7 +276,7 @@ impl Client {
             match request.expect {
                 Expect::Words | Expect::Json(_) => body["tool_choice"] = json!("none"),
                 Expect::Call if takes_constraints => body["tool_choice"] = json!("required"),
-                _ if self.make == Make::LlamaServer => body["parallel_tool_calls"] = json!(true),
+                _ if self.make.is_llama() => body["parallel_tool_calls"] = json!(true),
                 _ => {}
             }
         } else if !request.tools.is_empty() {
@@ -231,8 +288,8 @@ impl Client {
             body["response_format"] =
                 json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
         }
-        body["messages"] = message::encode(&system, request.messages, native).into();
-        if self.make == Make::LlamaServer {
+        body["messages"] = dialect::encode(&system, request.messages, &self.provider(), native).into();
+        if self.make.is_llama() {
             body["return_progress"] = json!(true);
         }
         if let Some(most) = self.settings.max_tokens {
@@ -241,6 +298,7 @@ impl Client {
         if let Some(temperature) = self.settings.temperature {
             body["temperature"] = temperature.into();
         }
+        self.dialect().apply(&mut body);
         body
     }
 }

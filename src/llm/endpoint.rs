@@ -80,10 +80,25 @@ impl Endpoint {
         }
     }
 
+    /// With this added to the query of each request.
+    pub fn with_query(&self, name: &str, value: &str) -> Self {
+        let mut endpoint = self.clone();
+        endpoint.base.query_pairs_mut().append_pair(name, value);
+        endpoint
+    }
+
     /// One try.
     pub async fn get(&self, path: &str) -> Result<Value, Error> {
-        let response = self.send(self.request(Method::GET, path)).await.map_err(|(error, _)| error)?;
-        self.json(response).await
+        self.once(self.request(Method::GET, path)).await
+    }
+
+    /// One try.
+    pub async fn exchange(&self, path: &str, body: &Value) -> Result<Value, Error> {
+        self.once(self.request(Method::POST, path).json(body)).await
+    }
+
+    async fn once(&self, request: RequestBuilder) -> Result<Value, Error> {
+        self.json(self.send(request).await.map_err(|(error, _)| error)?).await
     }
 
     pub async fn get_when_ready(&self, path: &str, scope: &Scope) -> Result<Value, Error> {

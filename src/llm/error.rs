@@ -24,13 +24,16 @@ pub enum Error {
     /// The server has no such path or model.
     #[error("{0}")]
     NotFound(String),
+    /// The key is known, and may not do this.
+    #[error("{0}")]
+    Forbidden(String),
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 }
 
-const OVERFLOW_SIGNS: [&str; 9] = [
+const OVERFLOW_SIGNS: [&str; 10] = [
     "exceed_context_size",
     "context_length_exceeded",
     "context length",
@@ -40,6 +43,7 @@ const OVERFLOW_SIGNS: [&str; 9] = [
     "too large to process",
     "input is too long",
     "larger than the max context",
+    "exceeds the maximum number of tokens",
 ];
 const NO_TOOLS_SIGNS: [&str; 4] =
     ["does not support tools", "requires --jinja", "--enable-auto-tool-choice", "support tool use"];
@@ -49,7 +53,9 @@ impl Error {
     /// `key_place` says where this server's key goes.
     pub(super) fn from_body(server: &str, key_place: &str, status: u16, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
-        let error = json.get("error").unwrap_or(&json);
+        // Gemini wraps its error in an array.
+        let json = json.get(0).unwrap_or(&json);
+        let error = json.get("error").unwrap_or(json);
         let said = [&error["message"], error, &json["detail"]].into_iter().find_map(Value::as_str);
         let said = said.unwrap_or(if body.trim_start().starts_with('<') { "a web page" } else { body });
         let said = text::printable(&text::head_and_tail(said.trim(), 400)).replace('\n', " ");
@@ -62,12 +68,19 @@ impl Error {
         let lower = body.to_lowercase();
         let shows = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
         match status {
+            // It is over the account's tokens a minute, so no wait lets it through.
+            413 | 429 if shows(&["request too large"]) => {
+                let limit =
+                    lower.split_once("limit ").and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+                Self::Overflow { message, prompt: None, window: limit }
+            }
             _ if shows(&OVERFLOW_SIGNS) || status == 413 => Self::Overflow {
                 message,
                 prompt: error["n_prompt_tokens"].as_u64(),
                 window: error["n_ctx"].as_u64(),
             },
             _ if shows(&NO_TOOLS_SIGNS) => Self::NoTools(message),
+            401 | 403 if shows(&["scope", "permission"]) => Self::Forbidden(message),
             401 | 403 => Self::Refused(format!("{message} Give its key in {key_place} in the config.")),
             404 | 405 | 501 => Self::NotFound(format!(
                 "{message} Check the model's name, and that the URL is an OpenAI-compatible base, which \

@@ -1,8 +1,13 @@
 //! The messages of a conversation, and their form in a request.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::text;
+
+/// The fields in which servers put a reply's reasoning as text.
+pub(super) const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
+/// Where Gemini puts the signature of a reply or a call.
+pub(super) const EXTRA: &str = "extra_content";
 
 #[derive(Debug, PartialEq)]
 pub enum Delta {
@@ -21,8 +26,21 @@ pub enum Message {
 pub struct Reply {
     pub text: String,
     pub calls: Vec<ToolCall>,
-    /// The fields of reasoning that the server wants back, under the names that it used.
-    pub echo: serde_json::Map<String, Value>,
+    /// The reasoning and the signatures that came with it, under the names that the server used.
+    pub echo: Map<String, Value>,
+    /// The server and the model that it came from. No other gets `echo`.
+    pub provider: String,
+}
+
+impl Reply {
+    /// Keeps only the start of the reasoning. Some servers refuse a reply that has lost all of it.
+    pub fn shorten_reasoning(&mut self, bytes: usize) {
+        for field in REASONING {
+            if let Some(Value::String(reasoning)) = self.echo.get_mut(field) {
+                reasoning.truncate(reasoning.floor_char_boundary(bytes));
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +51,8 @@ pub struct ToolCall {
     pub arguments: Value,
     /// Why the model's arguments could not be read.
     pub flaw: Option<String>,
+    /// What the server sent with the call, and wants back.
+    pub echo: Map<String, Value>,
 }
 
 impl ToolCall {
@@ -47,7 +67,7 @@ impl ToolCall {
         // A name with other characters would be refused when it is sent back.
         let name = name.trim().trim_start_matches("functions.").chars().take(64);
         let name = name.map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
-        Self { id: String::new(), name, arguments, flaw }
+        Self { id: String::new(), name, arguments, flaw, echo: Map::new() }
     }
 }
 
@@ -64,19 +84,26 @@ fn read_arguments(text: &str) -> Result<Value, String> {
 }
 
 impl Message {
-    /// In the chat-completions shape.
+    /// For a recording: the chat-completions shape, and who is to get a reply's further fields.
     pub fn to_json(&self) -> Value {
+        let mut message = self.to_request();
+        if let Self::Assistant(Reply { provider, .. }) = self
+            && !provider.is_empty()
+        {
+            message["provider"] = json!(provider);
+        }
+        message
+    }
+
+    pub(super) fn to_request(&self) -> Value {
         match self {
             Self::User(text) => json!({"role": "user", "content": text}),
             Self::Tool { id, text } => json!({"role": "tool", "tool_call_id": id, "content": text}),
             Self::Assistant(reply) => {
-                let mut message = json!({"role": "assistant", "content": reply.text});
-                for (field, value) in &reply.echo {
-                    message[field] = value.clone();
-                }
+                let mut message = with(json!({"role": "assistant", "content": reply.text}), &reply.echo);
                 let call = |call: &ToolCall| {
                     let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
-                    json!({"id": call.id, "type": "function", "function": function})
+                    with(json!({"id": call.id, "type": "function", "function": function}), &call.echo)
                 };
                 if !reply.calls.is_empty() {
                     message["tool_calls"] = reply.calls.iter().map(call).collect();
@@ -92,25 +119,28 @@ impl Message {
         let call = |call: &Value| {
             let (name, arguments) =
                 (call["function"]["name"].as_str()?, call["function"]["arguments"].as_str()?);
-            Some(ToolCall { id: call["id"].as_str()?.into(), ..ToolCall::new(name, arguments) })
+            Some(ToolCall {
+                id: call["id"].as_str()?.into(),
+                echo: echo_in(call),
+                ..ToolCall::new(name, arguments)
+            })
         };
         match message["role"].as_str()? {
             "user" => Some(Self::User(text)),
             "tool" => Some(Self::Tool { id: message["tool_call_id"].as_str()?.into(), text }),
             "assistant" => {
                 let calls = message["tool_calls"].as_array().into_iter().flatten().filter_map(call).collect();
-                let mut echo = message.as_object()?.clone();
-                echo.retain(|field, _| field.starts_with("reasoning"));
-                Some(Self::Assistant(Reply { text, calls, echo }))
+                let provider = message["provider"].as_str().unwrap_or_default().into();
+                Some(Self::Assistant(Reply { text, calls, echo: echo_in(message), provider }))
             }
             _ => None,
         }
     }
 
     /// For a model without native tool calls, which reads and writes them as text.
-    fn to_plain_json(&self) -> Value {
+    pub(super) fn to_plain_request(&self) -> Value {
         match self {
-            Self::User(_) => self.to_json(),
+            Self::User(_) => self.to_request(),
             Self::Tool { text, .. } => json!({"role": "user", "content": format!("Tool result:\n{text}")}),
             Self::Assistant(reply) => {
                 let call = |call: &ToolCall| {
@@ -126,16 +156,15 @@ impl Message {
     }
 }
 
-/// Joins the user's messages that follow each other, since some templates insist that roles alternate.
-pub(super) fn encode(system: &str, messages: &[Message], native_tools: bool) -> Vec<Value> {
-    let mut encoded = vec![json!({"role": "system", "content": system})];
-    for message in messages {
-        let next = if native_tools { message.to_json() } else { message.to_plain_json() };
-        let last = encoded.last_mut().filter(|last| last["role"] == "user" && next["role"] == "user");
-        match (last.map(|last| &mut last["content"]), next["content"].as_str()) {
-            (Some(Value::String(text)), Some(more)) => *text = format!("{text}\n\n{more}"),
-            _ => encoded.push(next),
-        }
+fn with(mut object: Value, fields: &Map<String, Value>) -> Value {
+    for (field, value) in fields {
+        object[field] = value.clone();
     }
-    encoded
+    object
+}
+
+fn echo_in(object: &Value) -> Map<String, Value> {
+    let mut echo = object.as_object().cloned().unwrap_or_default();
+    echo.retain(|field, _| field.starts_with("reasoning") || field == EXTRA);
+    echo
 }

@@ -1,6 +1,7 @@
 //! The model server: finding one, and talking to it in the OpenAI-compatible protocol.
 
 mod client;
+mod dialect;
 mod embed;
 mod endpoint;
 mod error;

@@ -66,6 +66,12 @@ impl Models {
 
     /// The server for a question. When none is found, starts the managed one, or offers to set it up.
     pub async fn chat(&self, scope: &Scope) -> Result<Arc<Client>> {
+        let client = self.choose(scope).await?;
+        scope.cancellable(client.load(scope)).await?;
+        Ok(client)
+    }
+
+    async fn choose(&self, scope: &Scope) -> Result<Arc<Client>> {
         let work = async {
             let mut chosen = self.chat.lock().await;
             if let Some(failure) = chosen.server.as_mut().and_then(|it| it.failure().now_or_never()) {
@@ -241,6 +247,11 @@ async fn connect(
         Err(Error::NotFound(_)) if wanted.is_some() || for_question => {
             wanted.get_or_insert("default");
             Value::Null
+        }
+        // A key may be allowed to ask and not to list.
+        Err(Error::Forbidden(_)) if wanted.is_some() => Value::Null,
+        Err(Error::Forbidden(message)) => {
+            bail!("{message} The key may not list models, so name one with --model.")
         }
         Err(error) => bail!(error),
     };

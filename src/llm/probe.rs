@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Error;
 use super::endpoint::Endpoint;
@@ -12,23 +12,47 @@ use crate::text::{self, file_name};
 
 /// How long a look may take that no question waits for.
 pub(super) const GLANCE: Duration = Duration::from_secs(5);
-/// What Ollama gives a model that it has not loaded yet, on a machine with little video memory.
+/// What Ollama gives a model on a machine with little video memory.
 const OLLAMA_WINDOW: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Make {
     LlamaServer,
+    /// A llama-server that starts another for each model.
+    LlamaRouter,
     Ollama,
     #[default]
     Other,
+}
+
+impl Make {
+    pub fn is_llama(self) -> bool {
+        matches!(self, Self::LlamaServer | Self::LlamaRouter)
+    }
+}
+
+/// What a server may tell only once it has loaded the model.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Abilities {
+    pub window: Option<u64>,
+    pub lacks_tools: bool,
+}
+
+impl Abilities {
+    fn in_props(props: &Value) -> Self {
+        let caps = &props["chat_template_caps"];
+        Self {
+            window: props["default_generation_settings"]["n_ctx"].as_u64().filter(|&it| it > 0),
+            lacks_tools: caps["supports_tools"] == false || caps["supports_tool_calls"] == false,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Served {
     pub make: Make,
     pub name: String,
-    pub window: Option<u64>,
-    pub lacks_tools: bool,
+    pub abilities: Abilities,
     /// It is of a make that can hold its output to a schema.
     pub constrains: bool,
 }
@@ -80,6 +104,7 @@ pub(super) async fn describe(endpoint: &Endpoint, list: &Value, wanted: Option<&
         if is_llama { Default::default() } else { tokio::join!(ask("/api/ps"), ask("/api/v0/models")) };
 
     let loaded = items(&ollama["models"]).chain(items(&studio["data"]).filter(|it| it["state"] == "loaded"));
+    let loaded = loaded.chain(items(&list["data"]).filter(|it| it["status"]["value"] == "loaded"));
     let candidates = loaded.filter_map(name_of).chain(names(list).unwrap_or_default());
     let name = wanted.or(candidates.into_iter().find(|name| !is_embedding_model(name)))?;
 
@@ -88,28 +113,60 @@ pub(super) async fn describe(endpoint: &Endpoint, list: &Value, wanted: Option<&
     let fields = ["loaded_context_length", "context_length", "max_model_len", "context_window"];
     let listed = entries.find_map(|entry| fields.iter().find_map(|field| entry[field].as_u64()));
     let make = match (is_llama, ollama["models"].is_array()) {
+        (true, _) if props["role"] == "router" || list["data"][0]["status"].is_object() => Make::LlamaRouter,
         (true, _) => Make::LlamaServer,
         (_, true) => Make::Ollama,
         _ => Make::Other,
     };
-    let window = props["default_generation_settings"]["n_ctx"].as_u64().or(listed).filter(|&it| it > 0);
-    let caps = &props["chat_template_caps"];
+    let mut abilities = Abilities::in_props(&props);
+    abilities.window = abilities.window.or(listed).filter(|&it| it > 0);
     Some(Served {
         make,
         name: name.into(),
-        window: window.or((make == Make::Ollama).then_some(OLLAMA_WINDOW)),
-        lacks_tools: caps["supports_tools"] == false || caps["supports_tool_calls"] == false,
+        abilities,
         constrains: ["llamacpp", "vllm"].contains(&owner)
             || make == Make::Ollama
             || studio["data"].is_array(),
     })
 }
 
-/// Ollama tells a model's window only while it is loaded.
-pub(super) async fn ollama_window(endpoint: &Endpoint, name: &str) -> Option<u64> {
+/// Has a server that loads models on demand load this one. Any failure shows again at the first request.
+pub(super) async fn load(endpoint: &Endpoint, make: Make, name: &str) -> Abilities {
+    match make {
+        Make::LlamaRouter => {
+            Abilities::in_props(&endpoint.with_query("model", name).get("/props").await.unwrap_or_default())
+        }
+        Make::Ollama => load_in_ollama(endpoint, name).await,
+        Make::LlamaServer | Make::Other => Abilities::default(),
+    }
+}
+
+/// `/api/show` has the window that the model was trained for. The one that it runs with is often far smaller.
+async fn load_in_ollama(endpoint: &Endpoint, name: &str) -> Abilities {
+    let model = json!({ "model": name });
+    let shown = endpoint.with_patience(GLANCE).exchange("/api/show", &model).await.unwrap_or_default();
+    // With no prompt, this only loads.
+    let _ = endpoint.exchange("/api/generate", &model).await;
+
+    let parameters = shown["parameters"].as_str().unwrap_or_default();
+    let set = parameters.lines().find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
+    let mut about = shown["model_info"].as_object().into_iter().flatten();
+    let trained = about.find(|(key, _)| key.ends_with(".context_length")).and_then(|(_, it)| it.as_u64());
+    let window = match running_in_ollama(endpoint, name).await {
+        Some(running) => running["context_length"].as_u64().or(set),
+        // A cloud model is never listed as running, and has its whole window.
+        None => set.or(trained),
+    };
+    Abilities {
+        window: window.or(Some(OLLAMA_WINDOW.min(trained.unwrap_or(u64::MAX)))),
+        lacks_tools: shown["capabilities"].as_array().is_some_and(|it| !it.contains(&json!("tools"))),
+    }
+}
+
+/// The model's entry among those that are loaded.
+pub(super) async fn running_in_ollama(endpoint: &Endpoint, name: &str) -> Option<Value> {
     let running = endpoint.with_patience(GLANCE).get("/api/ps").await.ok()?;
-    let mut models = items(&running["models"]);
-    models.find(|it| name_of(it).is_some_and(|it| same_model(it, name)))?["context_length"].as_u64()
+    items(&running["models"]).find(|it| name_of(it).is_some_and(|it| same_model(it, name))).cloned()
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -1,8 +1,9 @@
 //! Builds one reply from the chunks of a stream, in each server's dialect.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::leak::LeakFilter;
+use super::message::{EXTRA, REASONING};
 use super::think::ThinkSplitter;
 use super::{Delta, Reply, ToolCall};
 use crate::protocol::chat::Usage;
@@ -32,6 +33,7 @@ struct PartialCall {
     id: String,
     name: String,
     arguments: String,
+    echo: Map<String, Value>,
 }
 
 impl<'a> Assembler<'a> {
@@ -63,6 +65,7 @@ impl<'a> Assembler<'a> {
         }
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         self.feed_reasoning(delta);
+        keep_extra(&mut self.reply.echo, delta);
         let parts = delta["content"].as_array().into_iter().flatten().map(|part| &part["text"]);
         for text in parts.chain([&delta["content"], &delta["refusal"]]).filter_map(Value::as_str) {
             for delta in self.think.feed(text) {
@@ -76,8 +79,9 @@ impl<'a> Assembler<'a> {
 
     fn feed_reasoning(&mut self, delta: &Value) {
         let text_of = |field: &str| delta[field].as_str().filter(|text| !text.is_empty());
-        if let Some(text) = text_of("reasoning_content")
-            && let Value::String(all) = self.reply.echo.entry("reasoning_content").or_insert("".into())
+        let text = REASONING.into_iter().find_map(|field| Some((field, text_of(field)?)));
+        if let Some((field, text)) = text
+            && let Value::String(all) = self.reply.echo.entry(field).or_insert("".into())
         {
             all.push_str(text);
         }
@@ -91,8 +95,7 @@ impl<'a> Assembler<'a> {
         }
         let in_details =
             || details.iter().filter_map(|it| it["text"].as_str().or(it["summary"].as_str())).collect();
-        let text = text_of("reasoning_content").or(text_of("reasoning"));
-        self.pass(Delta::Reasoning(text.map_or_else(in_details, String::from)));
+        self.pass(Delta::Reasoning(text.map_or_else(in_details, |(_, text)| text.into())));
     }
 
     fn feed_call(&mut self, delta: &Value) {
@@ -112,6 +115,7 @@ impl<'a> Assembler<'a> {
             self.calls.len() - 1
         });
         let call = &mut self.calls[at];
+        keep_extra(&mut call.echo, delta);
         for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
             if field.is_empty() {
                 *field = value.into();
@@ -148,13 +152,20 @@ impl<'a> Assembler<'a> {
         let (text, leaked) = self.leaks.finish(is_tool);
         self.answer(text);
         let native = self.calls.into_iter().filter(|call| !call.name.trim().is_empty());
-        self.reply.calls =
-            native.map(|it| ToolCall { id: it.id, ..ToolCall::new(&it.name, &it.arguments) }).collect();
+        self.reply.calls = native
+            .map(|it| ToolCall { id: it.id, echo: it.echo, ..ToolCall::new(&it.name, &it.arguments) })
+            .collect();
         if self.reply.calls.is_empty() {
             self.reply.calls = leaked;
         }
         let cut_short = self.finish_reason.as_deref() == Some("length");
         Completion { reply: self.reply, usage: self.usage, cut_short }
+    }
+}
+
+fn keep_extra(echo: &mut Map<String, Value>, delta: &Value) {
+    if !delta[EXTRA].is_null() {
+        echo.insert(EXTRA.into(), delta[EXTRA].clone());
     }
 }
 

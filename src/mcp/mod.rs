@@ -1,9 +1,10 @@
 //! Serves the registry to MCP clients.
 
+mod compact;
 mod handler;
 mod http;
 
-pub use handler::Handler;
+pub use handler::{Form, Handler};
 pub use http::HttpServer;
 
 use std::pin::Pin;

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::gdb::Session;
 use crate::parts::{self, require};
 use crate::support::run::{BINARY, Owned, Ran, Sandbox, events};
 use crate::support::terminal::Terminal;
@@ -25,10 +26,13 @@ fn check_with_client(python: &str, sandbox: &Sandbox, mode: &str, server: &[&str
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/mcp_client.py"))
         .args([mode, &sandbox.path("")]);
     let seen = Ran::of(client.args(server).env_clear().envs(sandbox.variables())).expect(0).json();
-    let read = &seen["tools"]["linux_read_file"];
-    assert_eq!(read["annotations"]["readOnlyHint"], true);
-    assert_eq!(read["inputSchema"]["required"], json!(["path"]));
-    assert_eq!(seen["tools"]["linux_run_command"]["annotations"]["destructiveHint"], true);
+    let tools = &seen["tools"];
+    assert_eq!(tools.as_object().unwrap().len(), 10);
+    assert_eq!(tools["gdb_print"]["annotations"]["readOnlyHint"], true);
+    assert_eq!(tools["gdb_print"]["inputSchema"]["required"], json!(["expr"]));
+    assert_eq!(tools["call_tool"]["annotations"]["destructiveHint"], true);
+    assert!(seen["listed"]["structuredContent"]["text"].as_str().unwrap().contains("gdb_backtrace("));
+    assert!(seen["inner"]["structuredContent"]["text"].as_str().unwrap().contains("ledger.c:12"));
     assert_eq!((&seen["run"]["isError"], &seen["bad"]["isError"]), (&json!(false), &json!(true)), "{mode}");
     assert!(seen["run"]["content"][0]["text"].as_str().unwrap().contains("ledger.c:12"), "{}", seen["run"]);
     assert!(seen["run"]["structuredContent"].to_string().contains("SIGSEGV"));
@@ -122,9 +126,29 @@ fn only_the_named_groups_are_served() {
     let replies: Vec<Value> = ran.expect(0).stdout.lines().map(|line| line.parse().unwrap()).collect();
     let reply = |id: u64| replies.iter().find(|reply| reply["id"] == id).unwrap();
     let tools = reply(1)["result"]["tools"].as_array().unwrap();
-    assert!(tools.len() >= 18 && tools.iter().all(|tool| tool["name"].as_str().unwrap().starts_with("gdb_")));
+    let is_served = |name: &str| name.starts_with("gdb_") || name == "read_result";
+    assert!(tools.len() >= 18 && tools.iter().map(|tool| tool["name"].as_str().unwrap()).all(is_served));
     assert!(reply(2)["error"]["message"].as_str().unwrap().contains("no tool `linux_run_command`"));
     sandbox.run(&["mcp", "--tools", "gbd"]).expect(2).says(&["Did you mean `gdb`?"]);
+}
+
+#[test]
+fn a_result_is_compact_in_both_forms_and_a_handle_has_the_rest() {
+    require!("gdb", "gcc");
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("ledger.c", &[]);
+    let mut session = Session::with_results("compact", &sandbox, &[], &["--", &program]);
+    let triage = session.call("triage", json!({"origin": true, "budget": 5}));
+    assert_eq!(
+        (&triage.data["text"], &triage.data["kind"]),
+        (&json!(triage.text), &json!("null-dereference"))
+    );
+    assert!(triage.data.to_string().len() < triage.text.len() + 1500, "{}", triage.data);
+
+    let printed = session.call("linux_run_command", json!({"command": "seq 100001 100900"}));
+    let handle = &printed.data["read_result_handles"]["stdout"];
+    let rest = session.call("read_result", json!({"handle": handle, "line": 450}));
+    assert!(rest.text.starts_with("100450\n"), "{}", rest.text);
 }
 
 #[test]

@@ -48,6 +48,10 @@ async def main(mode, folder, transport, first, *rest):
         tools = (await client.list_tools()).tools
         seen = {"tools": {tool.name: tool.model_dump(by_alias=True) for tool in tools}}
         calls = [("run", "gdb_run", {}), ("bad", "gdb_print", {"expr": "no_such_name"})]
+        calls += [
+            ("listed", "list_tools", {"group": "gdb"}),
+            ("inner", "call_tool", {"name": "gdb_backtrace"}),
+        ]
         for label, name, arguments in calls:
             seen[label] = (await client.call_tool(name, arguments)).model_dump(by_alias=True)
         seen["progress"] = await cancel_a_command(client, folder)

@@ -3,6 +3,7 @@
 mod choices;
 mod endurance;
 mod harness;
+mod providers;
 mod servers;
 
 use std::sync::Arc;

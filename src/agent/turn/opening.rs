@@ -3,11 +3,11 @@
 use super::Turn;
 use crate::agent::facts::Inquiry;
 use crate::agent::notebook::Kind;
-use crate::agent::toolbox;
 use crate::gdb::shorten;
 use crate::llm::Message;
 use crate::protocol::chat::ChatEvent;
 use crate::state::transcript::Content;
+use crate::tools::groups;
 
 /// Without it, a small model spends its steps on confirming what triage has shown.
 const FACTS_FIRST: &str = "If the facts are enough, answer from them now, in two sentences, without a tool.";
@@ -39,7 +39,7 @@ impl Turn<'_> {
         }
         let is_offered = |name: &&str| self.tools.iter().any(|tool| tool.name == *name);
         let more = self.topics.tools().filter(|name| !self.tools.is_empty() && !is_offered(name));
-        let more = toolbox::describe(more.filter_map(|name| self.talk.registry.catalog.spec(name).ok()));
+        let more = groups::describe(more.filter_map(|name| self.talk.registry.catalog.spec(name).ok()));
         parts.splice(..0, more.filter(|text| !self.talk.history.has_told(text)));
         parts.push(match (parts.is_empty(), has_evidence && self.talk.role.until.is_empty()) {
             (true, _) => question,

@@ -89,7 +89,7 @@ fn plugins_lists_servers_and_subcommands_and_one_that_never_answers() {
     let listed = run(&["plugins", "--json"]).expect(1).says(&["did not answer in 0.2 s"]).json();
     assert_eq!(
         column(&listed["servers"][0]["tools"], "name"),
-        ["far__evaluate", "far__map_get", "far__enumerate"]
+        ["far__evaluate", "far__map_get", "far__enumerate", "far__read_result"]
     );
     assert_eq!(column(&listed["commands"], "name"), ["hello"]);
     assert_eq!(run(&["hello", "--loud", "a b"]).expect(7).stdout, "hello --loud a b\n");

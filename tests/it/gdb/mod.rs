@@ -28,8 +28,12 @@ pub struct Answer {
 impl Session {
     /// `backtrail mcp FLAGS… REST…`. Its temporary files go to the sandbox's `tmp`.
     pub fn start(sandbox: &Sandbox, flags: &[String], rest: &[&str]) -> Self {
+        Self::with_results("full", sandbox, flags, rest)
+    }
+
+    pub fn with_results(form: &str, sandbox: &Sandbox, flags: &[String], rest: &[&str]) -> Self {
         std::fs::create_dir_all(sandbox.path("tmp")).unwrap();
-        let mut command = sandbox.command(&["mcp"]);
+        let mut command = sandbox.command(&["mcp", "--results", form]);
         command.args(flags).args(rest).env("TMPDIR", sandbox.path("tmp"));
         let mut server = Owned(
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(),

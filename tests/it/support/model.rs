@@ -75,8 +75,13 @@ fn words(field: &str, text: &str) -> Vec<Value> {
     text.split_inclusive(' ').map(|word| json!({ field: word })).collect()
 }
 
+/// Gives the refusal of a request's body, if the server would refuse it.
+type Rule = Box<dyn Fn(&Value) -> Option<Step> + Send>;
+
 #[derive(Default)]
 struct Script {
+    rule: Option<Rule>,
+    refusals: usize,
     steps: VecDeque<Step>,
     pages: HashMap<String, Value>,
     requests: Vec<Value>,
@@ -105,7 +110,16 @@ impl ScriptedModel {
         format!("{}/v1", self.server.url())
     }
 
-    /// Sets the answer to a GET. Null is a 404.
+    /// A request that the rule refuses takes no step, and is not among `requests`.
+    pub fn refuse(&self, rule: impl Fn(&Value) -> Option<Step> + Send + 'static) {
+        self.script.lock().unwrap().rule = Some(Box::new(rule));
+    }
+
+    pub fn refusals(&self) -> usize {
+        self.script.lock().unwrap().refusals
+    }
+
+    /// Sets the answer to a GET, or to a POST under `/api`. Null is a 404, and one with `error` a 403.
     pub fn page(&self, path: &str, body: Value) {
         self.script.lock().unwrap().pages.insert(path.into(), body);
     }
@@ -131,15 +145,20 @@ impl ScriptedModel {
 fn next_step(request: &Request, script: &Mutex<Script>) -> Step {
     let mut script = script.lock().unwrap();
     script.keys.extend(request.header("authorization").map(String::from));
-    if request.method == "POST" {
-        script.requests.push(serde_json::from_slice(&request.body).unwrap());
+    if request.method == "POST" && !request.path.starts_with("/api/") {
+        let body = serde_json::from_slice(&request.body).unwrap();
+        if let Some(refusal) = script.rule.as_ref().and_then(|rule| rule(&body)) {
+            script.refusals += 1;
+            return refusal;
+        }
+        script.requests.push(body);
         return script
             .steps
             .pop_front()
             .unwrap_or_else(|| Step::status(400, json!({"error": "the script is over"})));
     }
     match script.pages.get(&request.path).filter(|page| !page.is_null()) {
-        Some(page) => Step::status(200, page.clone()),
+        Some(page) => Step::status(if page.get("error").is_some() { 403 } else { 200 }, page.clone()),
         None => Step::status(404, json!({"error": "no such page"})),
     }
 }
