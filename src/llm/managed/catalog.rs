@@ -14,7 +14,7 @@ pub enum Purpose {
 pub struct Weights {
     pub name: &'static str,
     pub purpose: Purpose,
-    /// Taken without being named: the first of a purpose is its default, and the second its fallback.
+    /// Taken without being named: the first of a purpose is its default, and the others its fallbacks.
     pub automatic: bool,
     pub(super) repository: &'static str,
     /// One GGUF file, or the files to convert.
@@ -22,11 +22,14 @@ pub struct Weights {
     megabytes: u64,
     /// In tokens.
     pub(super) window: u64,
-    /// Its own template has no tool calls.
-    pub(super) needs_template: bool,
+    /// In place of its own, which lacks tool calls.
+    pub(super) template: Option<&'static str>,
     pub(super) flags: &'static [&'static str],
 }
 
+const TOOLS_TEMPLATE: &str = include_str!("../../../assets/models/tools-chatml.jinja");
+/// A smaller model is fast enough with any build, and suffers too much from four bits a weight.
+const HEAVY_MEGABYTES: u64 = 1000;
 const LLAMA_FILES: &[&str] = &["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"];
 /// A model this small rambles when it is free to.
 const TERSE: &[&str] =
@@ -41,8 +44,26 @@ pub const CATALOG: &[Weights] = &[
         files: &["Qwen3.5-4B-Q4_K_M.gguf"],
         megabytes: 2700,
         window: 32_768,
-        needs_template: false,
+        template: None,
         flags: &["--temp", "0.6", "--top-k", "20", "--min-p", "0", "--n-predict", "8192"],
+    },
+    Weights {
+        name: "SmolLM3-3B",
+        purpose: Purpose::Chat,
+        automatic: true,
+        repository: "HuggingFaceTB/SmolLM3-3B",
+        files: &[
+            "config.json",
+            "tokenizer.json",
+            "tokenizer_config.json",
+            "chat_template.jinja",
+            "model-00001-of-00002.safetensors",
+            "model-00002-of-00002.safetensors",
+        ],
+        megabytes: 6200,
+        window: 16_384,
+        template: Some(include_str!("../../../assets/models/smollm3.jinja")),
+        flags: &["--temp", "0.6", "--top-p", "0.95", "--n-predict", "1200", "--reasoning-budget", "400"],
     },
     Weights {
         name: "SmolLM2-1.7B",
@@ -52,7 +73,7 @@ pub const CATALOG: &[Weights] = &[
         files: LLAMA_FILES,
         megabytes: 3400,
         window: 8192,
-        needs_template: true,
+        template: Some(TOOLS_TEMPLATE),
         flags: TERSE,
     },
     Weights {
@@ -63,7 +84,7 @@ pub const CATALOG: &[Weights] = &[
         files: LLAMA_FILES,
         megabytes: 270,
         window: 8192,
-        needs_template: true,
+        template: Some(TOOLS_TEMPLATE),
         flags: TERSE,
     },
     Weights {
@@ -74,7 +95,7 @@ pub const CATALOG: &[Weights] = &[
         files: &["nomic-embed-text-v1.5.Q8_0.gguf"],
         megabytes: 146,
         window: 2048,
-        needs_template: false,
+        template: None,
         flags: &[],
     },
     Weights {
@@ -85,7 +106,7 @@ pub const CATALOG: &[Weights] = &[
         files: &["config.json", "vocab.txt", "model.safetensors"],
         megabytes: 91,
         window: 512,
-        needs_template: false,
+        template: None,
         flags: &[],
     },
 ];
@@ -94,6 +115,10 @@ impl Weights {
     /// Of the download.
     pub fn size(&self) -> String {
         download::size(self.megabytes * 1_000_000)
+    }
+
+    pub(super) fn is_heavy(&self) -> bool {
+        self.megabytes >= HEAVY_MEGABYTES
     }
 
     /// It is there only once it is whole and checked.

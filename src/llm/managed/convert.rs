@@ -4,13 +4,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::python::Python;
 use super::tether::Tethered;
 use crate::bus::Scope;
-use crate::llm::programs::on_path;
 
 const SCRIPT: &str = include_str!("../../../assets/models/to-gguf.py");
 const REQUIREMENTS: &str = include_str!("../../../assets/models/requirements.txt");
-const REMEDY: &str = "Converting this model needs Python 3.10 or newer with venv (Debian: python3-venv)";
+
+/// How many bits each weight of a chat model keeps.
+#[derive(Clone, Copy)]
+pub(super) enum Precision {
+    /// With AVX2 or NEON it is three times as fast as eight bits. Without them it is slower.
+    FourBits,
+    EightBits,
+}
 
 pub(super) struct Converter {
     folder: PathBuf,
@@ -21,12 +28,8 @@ impl Converter {
         let stamp = folder.join("requirements.txt");
         if std::fs::read_to_string(&stamp).ok().as_deref() != Some(REQUIREMENTS) {
             let _progress = scope.progress("Installing the model converter");
-            let python = on_path("python3").context(REMEDY)?;
-            Tethered::run(Tethered::command(&python).args(["-m", "venv", "--clear"]).arg(folder))
-                .await
-                .context(REMEDY)?;
-            let mut pip = Tethered::command(&folder.join("bin/python"));
-            pip.args(["-m", "pip", "install", "--quiet", "--no-compile"]).args(REQUIREMENTS.lines());
+            let mut pip = Python::create(folder).await?.pip("install");
+            pip.arg("--no-compile").args(REQUIREMENTS.lines());
             Tethered::run(&mut pip).await.context("pip could not install the converter's packages")?;
             std::fs::write(stamp, REQUIREMENTS)?;
         }
@@ -34,11 +37,19 @@ impl Converter {
         Ok(Self { folder: folder.into() })
     }
 
-    pub async fn convert(&self, name: &str, source: &Path, to: &Path, scope: &Scope) -> Result<()> {
+    pub async fn convert(
+        &self,
+        name: &str,
+        source: &Path,
+        to: &Path,
+        precision: Precision,
+        scope: &Scope,
+    ) -> Result<()> {
         let _progress = scope.progress(format!("Converting {name} to GGUF"));
         let partial = to.with_added_extension("part");
-        let mut python = Tethered::command(&self.folder.join("bin/python"));
+        let mut python = Python::at(&self.folder).command();
         python.arg(self.folder.join("to-gguf.py")).arg(source).arg(name).arg(&partial);
+        python.arg(if let Precision::FourBits = precision { "Q4_0" } else { "Q8_0" });
         Tethered::run(&mut python).await.with_context(|| format!("{name} could not be converted"))?;
         Ok(std::fs::rename(partial, to)?)
     }

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use reqwest::Url;
 use reqwest::redirect::Policy;
 
+use super::Weights;
+use super::convert::{Converter, Precision};
 use super::download::{self, Checksum, Remote, STALL_LIMIT};
-use super::{Weights, convert};
 use crate::bus::Scope;
 use crate::llm::endpoint::http_client;
 use crate::llm::error::root_cause;
@@ -60,23 +61,29 @@ async fn describe(url: Url, token: Option<String>) -> Result<Remote> {
 }
 
 /// Makes the GGUF file `to` from what `locate` found.
-pub(super) async fn fetch(weights: &Weights, files: &[Remote], to: &Path, scope: &Scope) -> Result<()> {
+pub(super) async fn fetch(
+    weights: &Weights,
+    files: &[Remote],
+    to: &Path,
+    precision: Precision,
+    scope: &Scope,
+) -> Result<()> {
     let task = format!("Downloading {}", weights.name);
     if let [gguf] = files {
         return download::download(gguf, to, &task, scope).await;
     }
     let folder = to.with_extension("source");
     if !folder.exists() {
-        // The converted file is a little over half the size of its source.
+        // The converted file is at most a little over half the size of its source.
         download::need_space(to, files.iter().map(|file| file.bytes).sum::<u64>() / 5 * 8)?;
     }
     // First, since a machine without Python should not find that out after gigabytes.
-    let converter = convert::Converter::install(&to.with_file_name("converter"), scope).await?;
+    let converter = Converter::install(&to.with_file_name("converter"), scope).await?;
     for (name, remote) in weights.files.iter().zip(files) {
         if !folder.join(name).is_file() {
             download::download(remote, &folder.join(name), &task, scope).await?;
         }
     }
-    converter.convert(weights.name, &folder, to, scope).await?;
+    converter.convert(weights.name, &folder, to, precision, scope).await?;
     Ok(tokio::fs::remove_dir_all(&folder).await?)
 }

@@ -1,10 +1,13 @@
 //! A llama-server of backtrail's own: installed, given a model and run when the user has none.
 
+mod build;
 mod catalog;
 mod convert;
 mod download;
 mod hub;
 mod install;
+mod python;
+mod release;
 mod server;
 mod tether;
 
@@ -21,6 +24,7 @@ use crate::protocol::ports::Prompter;
 use crate::protocol::prompt::{Prompt, Reply};
 use crate::protocol::run::Level;
 use crate::text;
+use convert::Precision;
 
 pub struct Managed<'a> {
     settings: &'a Settings,
@@ -62,21 +66,26 @@ impl<'a> Managed<'a> {
         }
     }
 
-    /// Installs and downloads what is missing.
+    /// Installs and downloads what is missing. A slow llama-server that backtrail installed earlier is replaced.
     pub async fn install(&self, scope: &Scope) -> Result<Installed> {
-        if let Some(installed) = self.installed()? {
-            return Ok(installed);
-        }
         let _lock = CacheLock::take(&self.settings.dirs.cache, "setup.lock", "download", scope).await?;
         let program = match install::find(self.settings)? {
-            Some(program) => program,
-            None => install::install(self.settings, scope).await?,
+            Some(program) if !self.is_too_slow(&program)? => program,
+            present => install::install(self.needs_speed()?, present, self.settings, scope).await?,
         };
         let (model, weights) = match self.model_on_disk()? {
             Some(found) => found,
-            None => self.download(scope).await?,
+            None => self.download(&program, scope).await?,
         };
         Ok(Installed { program, model, weights })
+    }
+
+    fn needs_speed(&self) -> Result<bool> {
+        Ok(self.purpose == Purpose::Chat && self.candidates()?.first().is_none_or(|it| it.is_heavy()))
+    }
+
+    fn is_too_slow(&self, program: &Path) -> Result<bool> {
+        Ok(self.needs_speed()? && install::is_worth_replacing(program, self.settings))
     }
 
     /// Starts a private server on a free port.
@@ -86,7 +95,15 @@ impl<'a> Managed<'a> {
 
     /// With a port, the server is for any program on this machine, and has no key.
     pub async fn start_on(&self, port: Option<u16>, scope: &Scope) -> Result<Server> {
-        Server::start(&self.install(scope).await?, self.purpose, port, self.settings, scope).await
+        let installed = match self.installed()? {
+            Some(installed) => installed,
+            None => self.install(scope).await?,
+        };
+        if self.is_too_slow(&installed.program)? {
+            let text = "This llama-server is not built for your CPU. `backtrail model fetch` tries for a faster one.";
+            scope.notice(Level::Info, text);
+        }
+        Server::start(&installed, self.purpose, port, self.settings, scope).await
     }
 
     /// Best first. Empty when the choice is a file.
@@ -112,14 +129,16 @@ impl<'a> Managed<'a> {
         Ok(files.find(|(file, _)| file.is_file()))
     }
 
-    async fn download(&self, scope: &Scope) -> Result<(PathBuf, Option<&'static Weights>)> {
+    async fn download(&self, program: &Path, scope: &Scope) -> Result<(PathBuf, Option<&'static Weights>)> {
         let mut candidates = self.candidates()?.into_iter().peekable();
         while let Some(weights) = candidates.next() {
             // Only a model that the hub does not give falls back. A broken download resumes next time.
             match (hub::locate(weights).await, candidates.peek()) {
                 (Ok(files), _) => {
                     let file = weights.file(self.settings);
-                    hub::fetch(weights, &files, &file, scope).await?;
+                    let is_fast = weights.is_heavy() && !install::is_generic(program);
+                    let precision = if is_fast { Precision::FourBits } else { Precision::EightBits };
+                    hub::fetch(weights, &files, &file, precision, scope).await?;
                     return Ok((file, Some(weights)));
                 }
                 (Err(error), Some(next)) => {
@@ -140,8 +159,8 @@ impl<'a> Managed<'a> {
 
     fn plan(&self) -> Result<String> {
         let mut lines = Vec::new();
-        if install::find(self.settings)?.is_none() {
-            lines.push(format!("Installs llama-server {}.", install::plan()));
+        if install::find(self.settings)?.map_or(Ok(true), |program| self.is_too_slow(&program))? {
+            lines.push(format!("Installs llama-server {}.", install::plan(self.needs_speed()?)));
         }
         if self.model_on_disk()?.is_none() {
             for (rank, weights) in self.candidates()?.into_iter().enumerate() {

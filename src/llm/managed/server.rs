@@ -24,7 +24,6 @@ pub struct Installed {
     pub(super) weights: Option<&'static Weights>,
 }
 
-const TOOLS_TEMPLATE: &str = include_str!("../../../assets/models/tools-chatml.jinja");
 const EMBEDDING_SLOTS: u64 = 4;
 
 pub struct Server {
@@ -119,10 +118,10 @@ fn configure(
             command.args(["--batch-size", &batch, "--ubatch-size", &batch]).env("LLAMA_ARG_CACHE_RAM", "0");
         }
     }
-    if weights.is_some_and(|it| it.needs_template) {
+    if let Some(text) = weights.and_then(|it| it.template) {
         let template = installed.model.with_extension("jinja");
-        if std::fs::read_to_string(&template).ok().as_deref() != Some(TOOLS_TEMPLATE) {
-            std::fs::write(&template, TOOLS_TEMPLATE)?;
+        if std::fs::read_to_string(&template).ok().as_deref() != Some(text) {
+            std::fs::write(&template, text)?;
         }
         command.arg("--chat-template-file").arg(template);
     }

@@ -18,12 +18,14 @@ fn weights() -> Vec<u8> {
     (0..300_000_u32).map(|at| (at % 251) as u8).collect()
 }
 
-fn archive() -> Vec<u8> {
+/// Its program says which download it came from.
+fn archive(path: &str) -> Vec<u8> {
+    let program = format!("{SERVER}# {path}\n");
     let mut header = tar::Header::new_gnu();
-    header.set_size(SERVER.len() as u64);
+    header.set_size(program.len() as u64);
     header.set_mode(0o755);
     let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
-    archive.append_data(&mut header, "llama-b1/llama-server", SERVER.as_bytes()).unwrap();
+    archive.append_data(&mut header, "llama-b1/llama-server", program.as_bytes()).unwrap();
     archive.into_inner().unwrap().finish().unwrap()
 }
 
@@ -45,16 +47,18 @@ fn hub(storage: impl Fn(usize) -> Vec<u8> + Send + Sync + 'static) -> Server {
         }
         "/release" => {
             let asset = |platform| {
+                let archive = archive(&format!("/archive/{platform}"));
                 json!({
                     "name": format!("llama-b1-bin-ubuntu-{platform}.tar.gz"),
-                    "browser_download_url": format!("http://{}/archive", request.header("host").unwrap()),
-                    "size": archive().len(),
-                    "digest": format!("sha256:{}", sha256(&archive())),
+                    "browser_download_url": format!("http://{}/archive/{platform}", request.header("host").unwrap()),
+                    "size": archive.len(),
+                    "digest": format!("sha256:{}", sha256(&archive)),
                 })
             };
-            request.reply_json(200, &json!({"assets": [asset("x64"), asset("arm64")]}));
+            let assets = ["x64", "arm64", "vulkan-x64", "vulkan-arm64"].map(asset);
+            request.reply_json(200, &json!({ "assets": assets }));
         }
-        "/archive" => request.reply(200, &[], &archive()),
+        path if path.starts_with("/archive/") => request.reply(200, &[], &archive(path)),
         _ => request.reply(403, &[], b""),
     })
 }
@@ -81,6 +85,24 @@ fn a_download_that_breaks_goes_on_where_it_stopped_and_a_failed_start_says_why()
     assert!(std::fs::read(fetched.stdout.trim()).unwrap() == weights());
     assert_eq!(*asked.lock().unwrap(), [0, 100_000, 100_000, 100_000, 100_000, 100_000]);
     run(&sandbox, &hub, &["model", "serve", "--port", "0"]).expect(2).says(&["could not load", "bad magic"]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_generic_build_is_replaced_by_the_release_for_the_gpu() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let (sandbox, hub) = (Sandbox::new(), hub(|from| weights()[from..].into()));
+    sandbox.write(".cache/backtrail/llama.cpp/conda-meta/llama.cpp-9222-cpu_mkl_0.json", "{}");
+    let generic = sandbox.write(".cache/backtrail/llama.cpp/bin/llama-server", SERVER);
+    for program in [&generic, &sandbox.write("nothing/nvidia-smi", "")] {
+        std::fs::set_permissions(program, std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let link = sandbox.path(".cache/backtrail/llama-server");
+    symlink(generic, &link).unwrap();
+    sandbox.write(".cache/backtrail/models/SmolLM2-1.7B.gguf", "");
+    run(&sandbox, &hub, &["model", "serve", "--port", "0"]).says(&["not built for your CPU", "SmolLM2-1.7B"]);
+    run(&sandbox, &hub, &["model", "fetch"]).expect(0);
+    assert!(std::fs::read_to_string(link).unwrap().ends_with("/archive/vulkan-x64\n"));
 }
 
 #[test]
