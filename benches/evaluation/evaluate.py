@@ -1,141 +1,154 @@
 #!/usr/bin/env python3
-"""Measures how often a model names a fault and its cause: with raw gdb, with the harness, and triage alone.
-
-Each result is added to the results file at once, and what is already there is not run again.
-With no --arm, only the table is printed.
-"""
+"""Scores the engine alone, the engine with a model, and that model with raw gdb, on real bugs. See docs/evaluation.md."""
 
 import argparse
 import json
-import os
+import socket
+import subprocess
 import sys
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import backtrail_arms
-import cases
-import raw_arm
-import systemd_target
-import table
+sys.path.append(str(Path(__file__).resolve().parent.parent / "diagnosis"))
+
+import scoring
+from bug_list import Bug, Case, read_cases
+from diagnosers import Backtrail
+from fixes import judge
+from model_arms import Answer, WithModel
+from raw_arm import RawGdb
+from score import HELD_OUT, KINDS, chosen_bugs
+
+ENGINE = "engine"
+ARMS = {ENGINE: "engine alone", "model": "engine with model", "raw": "model with raw gdb"}
+LEVEL = "O0"
+HEADINGS = ["Diagnosed by", "Count", "Fixes offered", "That do not build", "That pass", "Flagged answers"]
 
 
-def options() -> argparse.Namespace:
-    cache = Path(os.environ.get("BACKTRAIL_TEST_CACHE", Path.home() / ".cache/backtrail-test"))
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("results", type=Path, nargs="?", help="a JSON Lines file")
-    add("--arm", action="append", default=[], choices=list(table.ARMS), help="may be repeated")
-    add("--case", action="append", help="a case, a category, `held-out` or `tuning`; all by default")
-    add("--backtrail", type=Path, default=Path("target/debug/backtrail"), help="default: %(default)s")
-    add("--model-url", help="such as http://127.0.0.1:53425/v1. Its key goes in BACKTRAIL_API_KEY")
-    add("--model", help="the model to ask for")
-    add("--max-steps", type=int, default=4, help="requests before the conclusion; default: %(default)s")
-    add("--max-tokens", type=int, default=160, help="in one reply; default: %(default)s")
-    add("--systemd-root", type=Path, default=cache / "systemd-root", help="as scripts/test makes it")
-    add("--keep", type=Path, help="keep each run's folder, with its recording, under this one")
-    add("--check", action="store_true", help="check that each case fails, and passes once repaired")
-    given = parser.parse_args()
-    if not given.results and not given.check:
-        parser.error("name the results file")
-    if {"raw", "full"} & set(given.arm) and not given.model_url:
-        parser.error("the arms raw and full need --model-url")
-    if {"triage", "full"} & set(given.arm) and not given.backtrail.is_file():
-        parser.error(f"there is no {given.backtrail}. Build it, or name it with --backtrail")
-    return given
+    add(
+        "results",
+        type=Path,
+        help="a file of results, which is added to; without --backtrail it is only summed up",
+    )
+    add("--backtrail", type=Path, metavar="BINARY")
+    add(
+        "--model",
+        help="a model of `backtrail model list` to serve, or with --model-url the server's name for one",
+    )
+    add("--model-url", help="an OpenAI-compatible server, whose key is in BACKTRAIL_API_KEY")
+    add("--arm", action="append", choices=list(ARMS), help="all three by default; may be repeated")
+    add("--half", default="development", choices=["development", HELD_OUT, "seeded"])
+    add("--cases", type=Path, default=Path.home() / ".cache/backtrail-bugs", help="where the bugs are built")
+    add("--kind", choices=list(KINDS), help="only crashes, hangs and memory errors, or only wrong results")
+    add("--only", action="append", metavar="PREFIX", help="only the bugs whose id starts so; may be repeated")
+    add("--seconds", type=float, default=1800, help="the cap on one diagnosis (default: %(default)s)")
+    args = parser.parse_args()
+    args.arm, args.cases = args.arm or list(ARMS), args.cases.resolve()
+    if args.half == HELD_OUT and args.only:
+        parser.error("the held-out half is scored as a whole, without --only")
+    if args.backtrail and args.arm != [ENGINE] and not args.model:
+        parser.error("name the model with --model")
+    if args.backtrail and not args.backtrail.is_file():
+        parser.error(f"there is no binary {args.backtrail}")
+    return args
 
 
-def chosen(names: list[str] | None) -> list[cases.Case]:
-    every = [(case, {case.name, case.category, case.split}) for case in cases.everything()]
-    for name in names or []:
-        if not any(name in labels for _, labels in every):
-            sys.exit(f"There is no case `{name}`. The cases are in {cases.FOLDER}.")
-    return [case for case, labels in every if not names or labels & set(names)]
+@contextmanager
+def model_server(args: argparse.Namespace) -> Iterator[str]:
+    """Gives the URL. The server that it starts is no child of this process, whose children each case ends."""
+    if args.model_url or args.arm == [ENGINE]:
+        yield args.model_url or ""
+        return
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    # The server lasts until this end of the pipe closes.
+    keeper = 'exec 3<&0; ("$@" </dev/null 3<&- & server=$!; exec >/dev/null; read -r _ <&3; kill $server) &'
+    serve = [str(args.backtrail), "model", "serve", args.model, "--port", str(port)]
+    with subprocess.Popen(
+        ["sh", "-c", keeper, "sh", *serve], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as shell:
+        assert shell.stdout
+        if not shell.stdout.readline().startswith(b"Serving at"):
+            sys.exit(f"{args.model} cannot be served.")
+        yield f"http://127.0.0.1:{port}/v1"
 
 
-def check(case: cases.Case) -> bool:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        is_sound = bool(case.faults and case.repair[0] in case.causes and cases.build(case, folder))
-        is_sound = (
-            is_sound and cases.passes(case, folder, case.repair) and not cases.passes(case, folder, None)
-        )
-    print(f"{case.name}: {'sound' if is_sound else 'UNSOUND'}")
-    return is_sound
-
-
-def read_results(path: Path) -> table.Rows:
-    """A last line that an interrupted run left unfinished is cut off."""
-    text = path.read_bytes() if path.exists() else b""
-    whole, newline, unfinished = text.rpartition(b"\n")
-    try:
-        rows = [json.loads(line) for line in whole.splitlines() if line.strip()]
-    except ValueError as error:
-        sys.exit(f"{path} is not a results file: {error}")
-    if unfinished and not unfinished.startswith(b'{"arm"'[: len(unfinished)]):
-        sys.exit(f"{path} is not a results file. Name a new one.")
-    if unfinished:
-        os.truncate(path, len(whole + newline))
-    return rows
-
-
-def attempt(arm: str, case: cases.Case, given: argparse.Namespace, work: Path) -> dict[str, Any]:
-    command = cases.build(case, work / "src")
-    if command is None:
-        raise RuntimeError("It does not compile.")
-    server = raw_arm.Server(given.model_url, given.model, given.max_steps, given.max_tokens)
-    backtrail = backtrail_arms.Backtrail(given.backtrail, work / "src")
+def answer_of(arm: str, case: Case, args: argparse.Namespace, url: str) -> Answer:
+    binary = args.backtrail.resolve()
+    if arm == ENGINE:
+        return Answer(Backtrail(binary, args.seconds, has_stages=False).diagnose(case))
     if arm == "raw":
-        result = raw_arm.investigate(case, command, server)
-    elif arm == "full":
-        result = backtrail_arms.full(case, command, backtrail, server, given.systemd_root)
-    else:
-        result = backtrail_arms.triage(command, backtrail)
-    result["first_answer_seconds"] = round(result["first_answer_seconds"], 1)
-    grade = cases.grade(case, result["conclusion"], work / "patched")
-    row = {
-        "arm": arm,
-        "case": case.name,
-        "split": case.split,
-        "category": case.category,
-        "grade": grade,
-        **result,
+        return RawGdb(url, args.model, args.seconds).answer(case)
+    return WithModel(binary, url, args.model, args.seconds).answer(case)
+
+
+def row_of(name: str, bug: Bug, case: Case, answer: Answer) -> dict[str, Any]:
+    return {
+        "score": asdict(scoring.score(name, "", bug, LEVEL, case.source, answer.diagnosis)),
+        "error": answer.diagnosis.error,
+        "words": answer.words,
+        "flags": answer.flags,
+        "fix": asdict(answer.fix) if answer.fix else None,
+        "verdict": judge(answer.fix, bug, case) if answer.fix else None,
     }
-    return dict(json.loads(json.dumps(row).replace(f"{work}/src/", "")))
+
+
+def read_rows(path: Path) -> list[Any]:
+    """A last line that an interruption cut short is dropped."""
+    text = path.read_text() if path.exists() else ""
+    if not text.endswith("\n") and text:
+        path.write_text(text := text[: text.rfind("\n") + 1])
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def table_of_fixes(rows: list[Any]) -> str:
+    lines = [HEADINGS, ["---"] * len(HEADINGS)]
+    for name in sorted({row["score"]["arm"] for row in rows} - {ARMS[ENGINE]}):
+        own = [row for row in rows if row["score"]["arm"] == name]
+        columns = [
+            [row["fix"] is not None for row in own],
+            [row["verdict"] == "does not build" for row in own],
+            [row["verdict"] == "passes" for row in own],
+            [bool(row["flags"]) for row in own],
+        ]
+        lines.append([name, str(len(own)), *map(scoring.share, columns)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def run(args: argparse.Namespace) -> None:
+    done = {(row["score"]["arm"], row["score"]["id"]) for row in read_rows(args.results)}
+    names = {arm: ARMS[arm] if arm == ENGINE else f"{ARMS[arm]}, {args.model}" for arm in args.arm}
+    due = [(bug, arm) for bug in chosen_bugs(args) for arm in args.arm if (names[arm], bug.id) not in done]
+    if not due:
+        return
+    with model_server(args) as url:
+        for number, (bug, arm) in enumerate(due, 1):
+            case = read_cases(args.cases / bug.half / bug.id)[LEVEL]
+            row = row_of(names[arm], bug, case, answer_of(arm, case, args, url))
+            with args.results.open("a") as results:
+                print(json.dumps(row), file=results)
+            score = row["score"]
+            told = f"{bug.id}, {names[arm]}: {row['error'] or score['function_rank']}, {row['verdict'] or 'no fix'}"
+            print(
+                f"{number} of {len(due)}, {score['seconds']} s",
+                "" if bug.half == HELD_OUT else told,
+                file=sys.stderr,
+            )
 
 
 def main() -> None:
-    given = options()
-    selection = chosen(given.case)
-    if given.check:
-        unsound = [case for case in selection if not check(case)]
-        sys.exit(bool(unsound))
-    results = read_results(given.results)
-    for arm in given.arm:
-        for case in selection:
-            if any((row["arm"], row["case"]) == (arm, case.name) for row in results):
-                continue
-            if (arm, case.category) == ("full", "service") and not systemd_target.is_available(
-                given.systemd_root
-            ):
-                print(
-                    f"{case.name} is left out: it needs root, and the system that scripts/test makes.",
-                    file=sys.stderr,
-                )
-                continue
-            # The container empties its own /tmp.
-            with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
-                work = Path(
-                    tempfile.mkdtemp(prefix=f"{case.name}-", dir=given.keep) if given.keep else scratch
-                )
-                try:
-                    results.append(attempt(arm, case, given, work.resolve()))
-                except (RuntimeError, OSError) as error:
-                    sys.exit(f"{arm} {case.name}: {error}\nRun the same command again to go on from here.")
-            with open(given.results, "a") as file:
-                file.write(json.dumps(results[-1]) + "\n")
-            print(arm, case.name, json.dumps(results[-1]["grade"]), file=sys.stderr)
-    print(table.markdown(results))
+    args = parse_arguments()
+    if args.backtrail:
+        run(args)
+    if not (rows := read_rows(args.results)):
+        sys.exit(f"{args.results} has no results. Name a binary with --backtrail.")
+    print(f"{scoring.table(scoring.Score(**row['score']) for row in rows)}\n\n{table_of_fixes(rows)}")
 
 
 if __name__ == "__main__":

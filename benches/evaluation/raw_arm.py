@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shlex
 import signal
 import subprocess
 import time
@@ -11,17 +12,23 @@ import urllib.request
 from dataclasses import dataclass
 from typing import Any
 
-from cases import Case
+import capped
+from bug_list import Case
+from diagnosers import PLACE_IN_WORDS, Diagnosis, Place
+from fixes import Patch
+from model_arms import QUESTION, Answer
 
 PROMPT = b"<gdb is ready>"
 RUN_SECONDS = 5
 MAX_RESULT_CHARS = 2000
+MAX_STEPS = 10
+MAX_TOKENS = 1000
 SYSTEM = """You are a debugger for C, C++ and Rust programs. The program is loaded in gdb and has not run yet.
 Use the tools: run it, look at the stack, the source and the variables. Do not guess.
 A failure's cause often lies away from its place: find where the bad value came from.
 When you know enough, answer in a few sentences: what goes wrong and where (file:line), the cause, and the fix."""
-CONCLUDE = """Give your conclusion as JSON. fault_line: the number of the line at which the failure shows. why: the \
-cause in one sentence. cause_line: the number of the line that is wrong. fix: the corrected text of that line."""
+CONCLUDE = """Give your conclusion as JSON. suspects: up to five lines that may be wrong, the likeliest first, each as \
+FILE:LINE. fix: the corrected text of the first of those lines."""
 # Name: gdb's command, its argument, and what it is for.
 TOOLS = {
     "gdb_run": ("run", "", "Run the program to a breakpoint, a crash or its end. It is paused after 5 s."),
@@ -35,55 +42,40 @@ TOOLS = {
     "gdb_next": ("next", "", "Run one line."),
 }
 FIELDS = {
-    "fault_line": {"type": "integer"},
-    "why": {"type": "string", "maxLength": 200},
-    "cause_line": {"type": "integer"},
-    "fix": {"type": "string", "maxLength": 160},
+    "suspects": {"type": "array", "items": {"type": "string"}, "maxItems": 5},
+    "fix": {"type": "string"},
 }
-
-
-@dataclass
-class Server:
-    url: str
-    model: str | None
-    max_steps: int
-    max_tokens: int
-
-    def chat(self, body: dict[str, Any]) -> Any:
-        body = {"model": self.model or "default", "temperature": 0, "max_tokens": self.max_tokens, **body}
-        headers = {"Content-Type": "application/json"}
-        if key := os.environ.get("BACKTRAIL_API_KEY"):
-            headers["Authorization"] = f"Bearer {key}"
-        url = f"{self.url.rstrip('/')}/chat/completions"
-        with urllib.request.urlopen(
-            urllib.request.Request(url, json.dumps(body).encode(), headers), timeout=900
-        ) as reply:
-            return json.load(reply)
+SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS), "additionalProperties": False}
 
 
 class Gdb:
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, case: Case) -> None:
         settings = ["confirm off", "pagination off", "debuginfod enabled off", "may-call-functions off"]
-        options = [f"-iex=set {setting}" for setting in [*settings, f"prompt {PROMPT.decode()}"]]
+        settings += [f"exec-wrapper prlimit --core=0 --cpu=30 --as={capped.MAX_MEMORY_BYTES}"]
+        stdin = shlex.quote(str(case.stdin or "/dev/null"))
+        settings += [f"args {shlex.join(case.args)} <{stdin}", f"prompt {PROMPT.decode()}"]
         self.process = subprocess.Popen(
-            ["gdb", "-q", "-nx", *options, "--args", *command],
+            ["gdb", "-q", "-nx", *(f"-iex=set {setting}" for setting in settings), str(case.program)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env={**os.environ, "ASAN_OPTIONS": "abort_on_error=1:detect_leaks=0"},
-            cwd=os.path.dirname(command[0]),
+            cwd=case.cwd,
             bufsize=0,
         )
         self.read()
 
     def read(self) -> str:
         assert self.process.stdout
-        output = b""
+        output, deadline = b"", time.monotonic() + RUN_SECONDS
         while not output.endswith(PROMPT):
-            if not select.select([self.process.stdout], [], [], RUN_SECONDS)[0]:
+            if (
+                time.monotonic() > deadline
+                or not select.select([self.process.stdout], [], [], RUN_SECONDS)[0]
+            ):
                 self.process.send_signal(signal.SIGINT)
+                deadline = time.monotonic() + RUN_SECONDS
             elif chunk := self.process.stdout.read(65536):
-                output += chunk
+                output = output[-4 * MAX_RESULT_CHARS :] + chunk
             else:
                 break
         lines = output.removesuffix(PROMPT).decode(errors="replace").splitlines()
@@ -99,7 +91,7 @@ class Gdb:
             return f"{name} needs the argument {parameter}."
         assert self.process.stdin
         self.process.stdin.write(f"{command} {argument}\n".encode())
-        return self.read()[:MAX_RESULT_CHARS] or "No output."
+        return self.read()[-MAX_RESULT_CHARS:] or "No output."
 
     def close(self) -> None:
         self.process.kill()
@@ -115,54 +107,66 @@ def offered() -> list[dict[str, Any]]:
     return [{"type": "function", "function": function(name, *tool[1:])} for name, tool in TOOLS.items()]
 
 
-def investigate(case: Case, command: list[str], server: Server) -> dict[str, Any]:
-    question = f"The program is {case.name}, built from {case.file}. {case.about['question']}"
-    messages: list[Any] = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": question}]
-    result: dict[str, Any] = {"usage": [], "answer": "", "conclusion": None, "trouble": None}
-    began, gdb = time.monotonic(), Gdb(command)
-    made: list[tuple[str, str, str]] = []
+def places_in(suspects: list[str]) -> list[Place]:
+    found = (PLACE_IN_WORDS.search(str(suspect)) for suspect in suspects)
+    return [Place(it[1], int(it[2])) for it in found if it]
 
-    def ask(**more: Any) -> Any:
-        reply = server.chat({"messages": messages, "tools": offered(), **more})
-        usage = reply.get("usage") or {}
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens", 0)
-        result["usage"].append([usage.get("prompt_tokens", 0), cached, usage.get("completion_tokens", 0)])
-        return reply["choices"][0]["message"]
 
-    try:
-        for _ in range(server.max_steps):
-            messages.append(message := ask())
-            for call in message.get("tool_calls") or []:
-                name, arguments = call["function"]["name"], call["function"]["arguments"]
-                made.append((name, arguments, gdb.call(name, arguments)))
-                messages.append({"role": "tool", "tool_call_id": call.get("id", ""), "content": made[-1][2]})
-            if not message.get("tool_calls"):
-                result["answer"] = message.get("content") or ""
-                result["first_answer_seconds"] = time.monotonic() - began
-                break
-        messages.append({"role": "user", "content": CONCLUDE})
-        schema = {
-            "type": "object",
-            "properties": FIELDS,
-            "required": list(FIELDS),
-            "additionalProperties": False,
+@dataclass(frozen=True)
+class RawGdb:
+    url: str
+    model: str
+    seconds: float
+
+    def chat(self, messages: list[Any], **more: Any) -> Any:
+        body = {
+            "model": self.model,
+            "max_tokens": MAX_TOKENS,
+            "messages": messages,
+            "tools": offered(),
+            **more,
         }
-        shape = {"type": "json_schema", "json_schema": {"name": "conclusion", "schema": schema}}
-        said = json.loads(ask(tool_choice="none", response_format=shape)["content"])
-        places = {key: {"file": case.file, "line": said[f"{key}_line"]} for key in ("fault", "cause")}
-        result["conclusion"] = {**places, "why": said["why"], "fix": said["fix"]}
-    except urllib.error.HTTPError as error:
-        # A server that is absent, busy or locked says nothing about the model.
-        if error.code not in (400, 500):
-            raise
-        result["trouble"] = "overflow" if b"context" in error.read() else "empty"
-    except (ValueError, KeyError, TypeError):
-        pass
-    finally:
-        gdb.close()
-    if any(made.count(call) >= 3 for call in made):
-        result["trouble"] = "loop"
-    elif not result["answer"].strip() and not result["conclusion"]:
-        result["trouble"] = result["trouble"] or "empty"
-    result.setdefault("first_answer_seconds", time.monotonic() - began)
-    return {**result, "calls": [name for name, _, _ in made]}
+        headers = {"Content-Type": "application/json"}
+        if key := os.environ.get("BACKTRAIL_API_KEY"):
+            headers["Authorization"] = f"Bearer {key}"
+        request = urllib.request.Request(
+            f"{self.url.rstrip('/')}/chat/completions", json.dumps(body).encode(), headers
+        )
+        with urllib.request.urlopen(request, timeout=self.seconds) as reply:
+            return json.load(reply)["choices"][0]["message"]
+
+    def investigate(self, messages: list[Any], gdb: Gdb, deadline: float) -> str:
+        for _ in range(MAX_STEPS):
+            messages.append(message := self.chat(messages))
+            for call in message.get("tool_calls") or []:
+                result = gdb.call(call["function"]["name"], call["function"]["arguments"])
+                messages.append({"role": "tool", "tool_call_id": call.get("id", ""), "content": result})
+            if not message.get("tool_calls") or time.monotonic() > deadline:
+                break
+        return message.get("content") or ""
+
+    def answer(self, case: Case) -> Answer:
+        question = f"The program is run as `{shlex.join([case.program.name, *case.args])}`. {QUESTION}"
+        if case.expect:
+            question += f" It should print:\n{case.expect.read_text(errors='replace')[:MAX_RESULT_CHARS]}"
+        messages: list[Any] = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": question}]
+        began, gdb, answer = time.monotonic(), Gdb(case), Answer(Diagnosis(0))
+        try:
+            answer.words = self.investigate(messages, gdb, began + self.seconds)
+            messages.append({"role": "user", "content": CONCLUDE})
+            shape = {"type": "json_schema", "json_schema": {"name": "conclusion", "schema": SCHEMA}}
+            said = json.loads(self.chat(messages, tool_choice="none", response_format=shape)["content"])
+            places = answer.diagnosis.places = places_in(said["suspects"])
+            if places and said["fix"].strip():
+                answer.fix = Patch(places[0].file, places[0].line, places[0].line, said["fix"])
+        except urllib.error.HTTPError as error:
+            # A server that is absent, busy or locked says nothing about the model.
+            if error.code not in (400, 500):
+                raise
+            answer.diagnosis.error = error.read().decode(errors="replace")[:200]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            answer.diagnosis.error = "no conclusion"
+        finally:
+            gdb.close()
+        answer.diagnosis.seconds = time.monotonic() - began
+        return answer

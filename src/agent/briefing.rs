@@ -5,16 +5,30 @@ use crate::protocol::tool::ToolSpec;
 use crate::tools::Registry;
 
 const SYSTEM: &str = include_str!("../../assets/prompts/system.md");
+const GUIDED: &str = include_str!("../../assets/prompts/guided.md");
 const CHAT: &str = include_str!("../../assets/prompts/chat.md");
 const KNOWLEDGE: &str = include_str!("../../assets/prompts/knowledge.md");
 const MAX_NAMED_SOURCES: usize = 12;
 
+fn joined(parts: &[&str]) -> String {
+    parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn about_project(instructions: &str) -> String {
+    if instructions.is_empty() {
+        String::new()
+    } else {
+        format!("The project's AGENTS.md says:\n{instructions}")
+    }
+}
+
+/// For a model that is led step by step, and so needs no tools.
+pub(super) fn guided(role: &Role, project: &str) -> String {
+    joined(&[GUIDED, &role.prompt, &about_project(project)])
+}
+
 pub(super) async fn prepare(registry: &Registry, role: &Role, project: &str) -> (String, Vec<ToolSpec>) {
-    let project =
-        if project.is_empty() { String::new() } else { format!("The project's AGENTS.md says:\n{project}") };
-    let joined = |parts: &[&str]| {
-        parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
-    };
+    let project = about_project(project);
     if !registry.services.settings.model.tools {
         return (joined(&[CHAT, &project]), Vec::new());
     }

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::facts::Facts;
+use super::json_reply::{self, text};
 use super::shown::{self, Shown};
 use crate::protocol::chat::{CitedLine, Conclusion};
 use crate::protocol::triage::Site;
-use crate::text::{file_name, printable};
+use crate::text::file_name;
 
 const REQUEST: &str = include_str!("../../assets/prompts/conclude.md");
 /// With more lines to choose from, the model writes the place freely.
@@ -38,25 +39,20 @@ pub(super) fn schema(shown: &Shown) -> Value {
         1..=MAX_CHOICES => json!({"type": "string", "enum": choices}),
         _ => json!({"type": "string"}),
     };
-    let text = |most: usize| json!({"type": "string", "maxLength": most});
-    let properties =
-        json!({"fault": line, "cause": line, "fix": text(MAX_FIX_CHARS), "why": text(MAX_WHY_CHARS)});
-    json!({"type": "object", "properties": properties, "required": ["fault", "cause", "fix", "why"], "additionalProperties": false})
+    json_reply::schema(
+        json!({"fault": line, "cause": line, "fix": text(MAX_FIX_CHARS), "why": text(MAX_WHY_CHARS)}),
+    )
 }
 
 /// `None` unless the reply has an object that names one line for each place.
 pub(super) fn read(reply: &str, shown: &Shown) -> Option<Conclusion> {
     // The limit of tokens may have cut the last sentence short.
-    let reply = format!("{reply}\"}}");
-    let object_at =
-        |(at, _)| serde_json::Deserializer::from_str(&reply[at..]).into_iter::<Value>().next()?.ok();
-    let said = reply.match_indices('{').take(8).filter_map(object_at).find(|it| it.get("cause").is_some())?;
+    let said = json_reply::object_with("cause", &format!("{reply}\"}}"))?;
     let place = |key: &str| match &said[key] {
         Value::String(text) => one_place(text),
         object => one_place(&format!("{}:{}", object["file"].as_str()?, object["line"].as_u64()?)),
     };
-    let text =
-        |key: &str| printable(said[key].as_str().unwrap_or_default()).trim().trim_matches('`').to_owned();
+    let text = |key| json_reply::field(&said, key);
     let (fault, cause) = (place("fault")?, place("cause")?);
     let fix = text("fix");
     let fix = fix.strip_prefix(&cause.to_string()).unwrap_or(&fix).trim_start_matches([':', ' ']).to_owned();
@@ -69,16 +65,15 @@ fn one_place(text: &str) -> Option<CitedLine> {
     places.next().filter(|_| places.next().is_none())
 }
 
-pub(super) fn markdown(conclusion: &Conclusion, shown: &Shown) -> String {
-    let Conclusion { fault, cause, why, fix } = conclusion;
+/// Its two lines, as a list in Markdown.
+pub(super) fn places(conclusion: &Conclusion, shown: &Shown) -> String {
+    let Conclusion { fault, cause, .. } = conclusion;
     let quoted = |code: &str| if code.contains('`') { format!("`` {code} ``") } else { format!("`{code}`") };
     let line = |place: &CitedLine| match shown.code(place).filter(|code| !code.is_empty()) {
         Some(code) => format!("{place} {}", quoted(code)),
         None => place.to_string(),
     };
-    let fix =
-        fix.as_ref().map(|fix| format!("\n- Fix: {}", quoted(&fix.replace('\n', " ")))).unwrap_or_default();
-    format!("**Conclusion:** {why}\n\n- Fault: {}\n- Cause: {}{fix}", line(fault), line(cause))
+    format!("- Fault: {}\n- Cause: {}", line(fault), line(cause))
 }
 
 #[cfg(test)]

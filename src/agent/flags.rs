@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::shown::{self, Shown};
 use crate::protocol::chat::{CitedLine, Conclusion};
-use crate::protocol::triage::{Kind, Report, Site};
+use crate::protocol::triage::{Basis, Kind, Report, Site};
 use crate::text::file_name;
 
 /// Symptoms that rule each other out, and the words that name them.
@@ -105,6 +105,15 @@ fn contradictions(prose: &str, conclusion: Option<&Conclusion>, report: &Report)
         && !is_at(&conclusion.fault, site)
     {
         found.push(format!("the fault is at {site}, not {}.", conclusion.fault));
+    }
+    let proven = report.suspects.first().filter(|it| it.basis == Basis::Proven);
+    if let (Some(conclusion), Some(proven)) = (conclusion.filter(|it| it.fix.is_none()), proven)
+        && !is_at(&conclusion.cause, &proven.site)
+    {
+        found.push(format!(
+            "an experiment proves a cause at {}, and none at {}.",
+            proven.site, conclusion.cause
+        ));
     }
     found
 }

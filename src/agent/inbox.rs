@@ -5,12 +5,14 @@ use std::collections::VecDeque;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::reading::Reading;
 use super::{Role, TurnReport};
 use crate::llm::Message;
 use crate::protocol::chat::Outcome;
 
 pub(super) enum Job {
-    Question(String),
+    /// With what it asks for, if that is known.
+    Question(String, Option<Reading>),
     Role(Role),
     /// Begins the conversation again, from these messages.
     Restart(Vec<Message>),
@@ -55,8 +57,8 @@ impl Inbox {
     pub fn take_questions(&self, turn: &CancellationToken) -> Vec<String> {
         let mut questions = Vec::new();
         self.0.send_modify(|queue| {
-            while let Some((Job::Question(text), _)) = queue.jobs.pop_front_if(|(job, cancel)| {
-                matches!(job, Job::Question(_)) && cancel.is_cancelled() == turn.is_cancelled()
+            while let Some((Job::Question(text, _), _)) = queue.jobs.pop_front_if(|(job, cancel)| {
+                matches!(job, Job::Question(..)) && cancel.is_cancelled() == turn.is_cancelled()
             }) {
                 questions.push(text);
             }
@@ -76,7 +78,10 @@ impl Inbox {
             outcome: Outcome::Answered,
             detail: None,
             tool_calls: Vec::new(),
+            facts: String::new(),
+            suspects: Vec::new(),
             conclusion: None,
+            fix: None,
             flags: Vec::new(),
             cut: None,
         })

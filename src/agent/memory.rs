@@ -6,19 +6,25 @@ use serde_json::Value;
 
 use super::citations::Citations;
 use super::facts::Facts;
+use super::fix::{FIX_CHECK, FIX_TRY, TestedFix};
+use super::listing::Listing;
 use super::notebook::Notebook;
 use super::shown::Shown;
 use super::toolbox;
 use crate::llm::{Message, ToolCall};
 use crate::protocol::chat::Conclusion;
 use crate::protocol::subject::Subject;
-use crate::protocol::triage::{Kind, Report};
+use crate::protocol::triage::{Basis, Kind, Report};
 use crate::tools::{Catalog, Results, Services};
 
 #[derive(Default)]
 pub(super) struct Memory {
     /// What the model was last told about the program.
     pub facts: Facts,
+    /// The source that it was shown with those.
+    pub listing: Listing,
+    /// The newest fix that passed, until it is applied.
+    pub fix: Option<TestedFix>,
     pub notebook: Notebook,
     pub results: Results,
     pub citations: Citations,
@@ -59,17 +65,31 @@ impl Memory {
         let subject = loaded.or_else(|| self.subject.clone()).or_else(|| services.subject.clone());
         if subject != self.subject {
             (self.subject, self.facts) = (subject, Facts::default());
+            (self.listing, self.fix) = Default::default();
         }
     }
 
-    /// A triage that the model ran, or a patch that was kept, replaces what was established.
+    /// A triage or an experiment that the model ran, or a patch, changes what was established.
     pub fn take_result(&mut self, tool: &str, data: &Value) {
         match tool {
             "triage" => {
                 let report = serde_json::from_value::<Report>(data.clone()).ok();
                 self.facts.report = report.filter(|report| report.kind != Kind::None);
             }
-            "fix_try" => (self.facts.report, self.facts.sites, self.facts.leads) = Default::default(),
+            "intervene" => {
+                let found = serde_json::from_value::<Report>(data.clone()).unwrap_or_default();
+                let proven = found.suspects.into_iter().next().filter(|it| it.basis == Basis::Proven);
+                if let (Some(proven), Some(report)) = (proven, &mut self.facts.report) {
+                    report.suspects.retain(|it| !it.site.is_same_line(&proven.site));
+                    report.suspects.insert(0, proven);
+                    (report.cause, report.experiment) = (found.cause, found.experiment);
+                }
+            }
+            FIX_CHECK => self.fix = serde_json::from_value(data.clone()).ok(),
+            FIX_TRY => {
+                (self.facts.report, self.facts.sites, self.facts.leads) = Default::default();
+                (self.listing, self.fix) = Default::default();
+            }
             _ => {}
         }
     }

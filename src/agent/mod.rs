@@ -6,23 +6,31 @@ mod budget;
 mod citations;
 mod conclusion;
 mod conversation;
+mod edit;
 mod facts;
+mod fix;
 mod flags;
 mod history;
 mod inbox;
+mod json_reply;
+mod listing;
 mod memory;
 mod notebook;
 mod project;
+mod ranking;
+mod reading;
 mod repair;
 mod repeats;
 mod role;
 mod shown;
+mod sources;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod toolbox;
-mod topic;
 mod turn;
 mod turn_report;
+mod untested;
 
 pub use role::Role;
 pub use turn_report::{CallReport, TurnReport};
@@ -43,6 +51,7 @@ use conversation::Conversation;
 use history::History;
 use inbox::{Inbox, Job};
 use memory::Memory;
+use reading::Reading;
 use turn::Turn;
 
 #[derive(Clone)]
@@ -72,9 +81,18 @@ impl Agent {
 
     /// Never waits. During a turn, the text joins the conversation at the next request.
     pub fn ask(&self, text: impl Into<String>) {
-        let text = self.bus.secrets().conceal_typed(&text.into());
+        self.put(&text.into(), None);
+    }
+
+    /// The same, for a question that is known to be about the program's failure. No model has to read it first.
+    pub fn diagnose(&self, text: &str) {
+        self.put(text, Some(Reading::FAILURE));
+    }
+
+    fn put(&self, text: &str, reading: Option<Reading>) {
+        let text = self.bus.secrets().conceal_typed(text);
         self.bus.scope(Actor::User).emit(ChatEvent::Question { text: text.clone() });
-        self.inbox.push(Job::Question(text));
+        self.inbox.push(Job::Question(text, reading));
     }
 
     /// Stops the turn wherever it is. Questions that wait are kept as context, and not answered.
@@ -126,9 +144,9 @@ impl Conversation {
                 never = self.activity.follow() => match never {},
             };
             let report = match job {
-                Job::Question(text) => {
+                Job::Question(text, reading) => {
                     let scope = Scope { cancel, ..bus.scope(Actor::Agent) };
-                    Some(Turn::run(&mut self, scope, text).await)
+                    Some(Turn::run(&mut self, scope, text, reading).await)
                 }
                 Job::Role(role) => {
                     self.role = role;

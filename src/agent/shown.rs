@@ -36,6 +36,8 @@ impl Shown {
         let mut file = self.last_file(context);
         for row in text.lines() {
             let numbered = row.trim_start_matches(['>', ' ']).split_once([' ', '\t']);
+            // A compiler's error quotes a line behind a bar, and that may be a line of a patch.
+            let numbered = numbered.filter(|(_, code)| !code.starts_with("| "));
             match (numbered.and_then(|(number, code)| Some((number.parse().ok()?, code))), &file) {
                 (Some((line, code)), Some(file)) => {
                     self.lines.insert(CitedLine { file: file.clone(), line }, code.trim().into());

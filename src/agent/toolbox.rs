@@ -11,7 +11,7 @@ use crate::tools::groups::{CALL_TOOL, Groups, LIST_TOOLS, small_tool};
 use crate::tools::{Catalog, READ_RESULT, Registry, Results, signature};
 
 /// Each tool that is offered costs a slow model seconds on its first request.
-const WITH_SUBJECT: [&str; 10] = [
+const WITH_SUBJECT: [&str; 11] = [
     "gdb_print",
     "value_origin",
     "gdb_break",
@@ -22,6 +22,7 @@ const WITH_SUBJECT: [&str; 10] = [
     "linux_grep",
     "triage",
     "perf_record",
+    "fix_check",
 ];
 const WITHOUT_SUBJECT: [&str; 8] = [
     "linux_run_command",

@@ -21,7 +21,7 @@ const CALL_CHARS: usize = 200;
 pub struct Detail {
     /// The model's reasoning, and the calls that it and the harness make.
     pub work: bool,
-    /// The model's words as they come, on stdout.
+    /// The facts and the model's words as they come, on stdout.
     pub words: bool,
 }
 
@@ -86,6 +86,7 @@ struct Output {
     line: Line,
     logged_progress: (String, u64),
     last_words: String,
+    last_call: String,
 }
 
 impl Output {
@@ -111,9 +112,15 @@ impl Output {
             Body::Run(RunEvent::Model { name, url, .. }) if work => {
                 self.say(&format!("Model: {name} at {url}"))
             }
-            Body::Chat(ChatEvent::Facts { text }) if work => self.say(text.trim_end()),
+            Body::Chat(ChatEvent::Facts { text }) if work => self.state(text),
             Body::Chat(ChatEvent::Flagged { text }) => self.say(&format!("warning: {text}")),
-            Body::Chat(ChatEvent::Request) => self.last_words.clear(),
+            Body::Chat(ChatEvent::Request) => {
+                if self.line == Line::Words {
+                    self.begin(Line::Fresh);
+                    super::stdout::write("\n");
+                }
+                self.last_words.clear();
+            }
             Body::Chat(ChatEvent::Reasoning { text }) if work => {
                 self.begin(Line::Reasoning);
                 to_stderr(&printable(text));
@@ -124,7 +131,11 @@ impl Output {
                 super::stdout::write(&printable(text));
             }
             Body::Tool(ToolEvent::Called { name, arguments }) if work => {
+                self.last_call.clone_from(name);
                 self.say(&format!("→ {name} {arguments}").chars().take(CALL_CHARS).collect::<String>());
+            }
+            Body::Tool(ToolEvent::Finished(result)) if work && result.ok && self.last_call == "triage" => {
+                self.state(&result.text);
             }
             Body::Tool(ToolEvent::Finished(result)) if work => {
                 let text = head_and_tail(result.text.trim_end(), RESULT_BYTES).replace('\n', "\n  ");
@@ -155,6 +166,15 @@ impl Output {
             self.logged_progress = step;
             self.say(text.trim_end());
         }
+    }
+
+    /// Prints facts whole, and where the words go.
+    fn state(&mut self, facts: &str) {
+        if !self.detail.words {
+            return self.say(facts.trim_end());
+        }
+        self.begin(Line::Fresh);
+        super::stdout::write(&format!("{}\n", printable(facts.trim_end())));
     }
 
     fn say(&mut self, text: &str) {

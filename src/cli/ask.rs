@@ -13,6 +13,7 @@ use crate::config::Settings;
 use crate::protocol::chat::Outcome;
 use crate::protocol::event::Actor;
 use crate::protocol::subject::Subject;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -41,22 +42,22 @@ pub async fn answer(
     ensure!(!question.trim().is_empty(), "The question is empty. Try \"why does it crash?\".");
     let app = App::start(settings, Launch::plain("ask", subject))?;
     let scope = app.scope(Actor::System);
-    let report = one_turn(&app, question, json, app.load_subject(&scope)).await?;
+    let ask = async {
+        app.load_subject(&scope).await?;
+        app.agent.ask(question);
+        Ok(())
+    };
+    let report = one_turn(&app, json, ask).await?;
     failure(&report).map_or(Ok(Exit::Success), Err)
 }
 
-/// Gets the run going with `prepare`, asks, shuts down, and prints the answer.
-pub async fn one_turn(
-    app: &App,
-    question: &str,
-    json: bool,
-    prepare: impl Future<Output = Result<()>>,
-) -> Result<TurnReport> {
-    // A pipe gets the final answer alone. A person gets the words as they come.
-    let printer = app.print_progress(Detail { work: true, words: !json && std::io::stdout().is_terminal() });
+/// Gets the run going and puts the question with `ask`, shuts down, and prints the facts and the answer.
+pub async fn one_turn(app: &App, json: bool, ask: impl Future<Output = Result<()>>) -> Result<TurnReport> {
+    // A pipe gets the facts and the final answer alone. A person gets them as they come.
+    let is_live = !json && std::io::stdout().is_terminal();
+    let printer = app.print_progress(Detail { work: true, words: is_live });
     let report = async {
-        prepare.await?;
-        app.agent.ask(question);
+        ask.await?;
         if app.quit.run_until_cancelled(app.agent.idle()).await.is_none() {
             app.agent.interrupt();
         }
@@ -71,15 +72,26 @@ pub async fn one_turn(
             let mut shape =
                 json!({"answer": report.answer, "session": app.dir, "tool_calls": report.tool_calls});
             shape["outcome"] = json!(report.outcome);
+            shape["facts"] = json!(report.facts);
+            shape["suspects"] = json!(report.suspects);
             shape["conclusion"] = json!(report.conclusion);
+            shape["fix"] = json!(report.fix);
             shape["flags"] = json!(report.flags);
             shape["cut"] = json!(report.cut);
             if let Some(error) = failure(report) {
                 shape["error"] = json!(error.to_string());
             }
             output::json(&shape)?;
-        } else {
+        } else if is_live {
             print_the_rest(report, &printed);
+        } else {
+            let flags: Vec<_> = report.flags.iter().map(|flag| format!("warning: {flag}")).collect();
+            let parts =
+                [&*printable(report.facts.trim()), report.answer.trim(), &flags.join("\n")].map(String::from);
+            let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+            if !parts.is_empty() {
+                output::line(&parts.join("\n\n"));
+            }
         }
     }
     output::where_recorded(app);
@@ -88,8 +100,9 @@ pub async fn one_turn(
 
 /// Prints the answer, unless it was `printed` as it came.
 pub fn print_the_rest(report: &TurnReport, printed: &str) {
-    if printed.trim() != report.answer.trim() && !report.answer.is_empty() {
-        output::line(report.answer.trim());
+    let (answer, printed) = (report.answer.trim(), printed.trim());
+    if !answer.is_empty() && (printed.is_empty() || !answer.ends_with(printed)) {
+        output::line(answer);
     }
 }
 

@@ -76,15 +76,18 @@ pub async fn run(args: DemoArgs, settings: Settings) -> Result<Exit> {
     if ide::has_terminal() {
         return ide::open(settings, launch, async |app, scope| {
             prepare(demo, &app, &dir, &scope).await?;
-            app.agent.ask(demo.question);
+            app.agent.diagnose(demo.question);
             Ok(())
         })
         .await;
     }
     let app = App::start(settings, launch)?;
-    let report =
-        ask::one_turn(&app, demo.question, false, prepare(demo, &app, &dir, &app.scope(Actor::System)))
-            .await?;
+    let ask = async {
+        prepare(demo, &app, &dir, &app.scope(Actor::System)).await?;
+        app.agent.diagnose(demo.question);
+        Ok(())
+    };
+    let report = ask::one_turn(&app, false, ask).await?;
     let had_model = app.services().settings.model.url.is_some() || app.bus.state().read().run.model.is_some();
     match ask::failure(&report) {
         // With no model, the facts that were printed are the demo.

@@ -80,8 +80,12 @@ pub async fn run(args: ResumeArgs, mut settings: Settings) -> Result<Exit> {
     let launch = Launch { resumes: Some(recording), ..Launch::plain("resume", subject) };
     if let Some(question) = args.question.as_ref().filter(|_| is_plain) {
         let app = App::start(settings, launch)?;
-        let report =
-            ask::one_turn(&app, question, args.json, rejoin(&app, folder, &app.scope(Actor::System))).await?;
+        let ask = async {
+            rejoin(&app, folder, &app.scope(Actor::System)).await?;
+            app.agent.ask(question);
+            Ok(())
+        };
+        let report = ask::one_turn(&app, args.json, ask).await?;
         return ask::failure(&report).map_or(Ok(Exit::Success), Err);
     }
     ide::open(settings, launch, async move |app, scope| {

@@ -27,10 +27,12 @@ pub struct ModelSettings {
     pub managed: Option<String>,
     /// The llama-server to run, in place of the one on PATH.
     pub server: Option<PathBuf>,
-    /// The llama.cpp release to install when no package manager has one, as a URL of GitHub's API.
+    /// The llama.cpp release to install, as a URL of GitHub's API.
     pub release: String,
     /// Off, the model only chats.
     pub tools: bool,
+    /// Whether the model is led step by step, in place of what its size suggests.
+    pub small: Option<bool>,
     /// The most requests in one turn.
     pub max_steps: u32,
     /// The most tool calls in one turn.
@@ -87,6 +89,7 @@ impl Default for ModelSettings {
             server: None,
             release: "https://api.github.com/repos/ggml-org/llama.cpp/releases/tags/b9222".into(),
             tools: true,
+            small: None,
             max_steps: 24,
             max_calls: 400,
             turn_tokens: None,

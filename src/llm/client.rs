@@ -10,17 +10,19 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::dialect::{self, Dialect};
+use super::dialect::Dialect;
 use super::endpoint::Endpoint;
 use super::probe::{self, Make, Served};
 use super::reply::{Assembler, Completion};
+use super::request::{Effort, Expect, Recipient, Request};
 use super::{Delta, Error, Message, sse};
 use crate::bus::{Progress, Scope};
 use crate::config::model::ModelSettings;
 use crate::protocol::run::RunEvent;
 use crate::protocol::tool::ToolSpec;
 
-const TEXT_TOOLS_PROMPT: &str = include_str!("../../assets/prompts/text-tools.md");
+/// A model with fewer parameters does better with small steps than with a free hand.
+const SMALL_PARAMETERS: u64 = 10_000_000_000;
 
 pub struct Client {
     endpoint: Endpoint,
@@ -28,6 +30,9 @@ pub struct Client {
     model: String,
     /// 0 while it is unknown.
     window: AtomicU64,
+    /// 0 while it is unknown.
+    parameters: AtomicU64,
+    keeps_prompts: bool,
     native_tools: AtomicBool,
     constrains: bool,
     /// Until the server refuses a schema or a forced call.
@@ -37,25 +42,6 @@ pub struct Client {
     settings: ModelSettings,
 }
 
-pub struct Request<'a> {
-    pub system: &'a str,
-    pub messages: &'a [Message],
-    pub tools: &'a [ToolSpec],
-    pub expect: Expect<'a>,
-    /// Whether JSON in the text that has this name is a call.
-    pub is_tool: &'a (dyn Fn(&str) -> bool + Sync),
-}
-
-/// What the reply should be. The tools stay in the prompt in any case, which keeps the server's cache.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Expect<'a> {
-    Anything,
-    Words,
-    Call,
-    /// With this schema. The prompt has to describe it too, since a server may not enforce it.
-    Json(&'a Value),
-}
-
 impl Client {
     pub(super) fn new(endpoint: Endpoint, served: Served, settings: &ModelSettings) -> Self {
         Self {
@@ -63,6 +49,8 @@ impl Client {
             make: served.make,
             model: served.name,
             window: AtomicU64::new(served.abilities.window.unwrap_or(0)),
+            parameters: AtomicU64::new(served.abilities.parameters.unwrap_or(0)),
+            keeps_prompts: served.keeps_prompts,
             native_tools: AtomicBool::new(!served.abilities.lacks_tools),
             constrains: served.constrains,
             takes_constraints: true.into(),
@@ -74,6 +62,28 @@ impl Client {
 
     pub fn name(&self) -> String {
         probe::short_name(&self.model)
+    }
+
+    /// As the server or the model's name states it.
+    pub fn parameters(&self) -> Option<u64> {
+        Some(self.parameters.load(Relaxed)).filter(|&count| count > 0)
+    }
+
+    /// One of unknown size, as most hosted ones are, counts as large.
+    pub fn is_small(&self) -> bool {
+        self.settings.small.unwrap_or_else(|| self.parameters().is_some_and(|count| count < SMALL_PARAMETERS))
+    }
+
+    /// Has the server read the start of a prompt that is to come. Any failure shows again with that prompt.
+    pub async fn read_ahead(&self, system: &str, tools: &[ToolSpec]) {
+        if self.keeps_prompts {
+            let (messages, is_tool) = (&[Message::User(".".into())], &|_: &str| false);
+            let request =
+                Request { system, messages, tools, expect: Expect::Anything, effort: Effort::Usual, is_tool };
+            let mut body = self.body(&request);
+            (body["stream"], body["max_tokens"]) = (json!(false), json!(1));
+            let _ = self.endpoint.exchange("chat/completions", &body).await;
+        }
     }
 
     /// Whether the server is known to hold a reply to a schema.
@@ -118,6 +128,7 @@ impl Client {
             let _progress = scope.progress(format!("Loading {}", self.name()));
             let abilities = probe::load(&self.endpoint, self.make, &self.model).await;
             self.native_tools.fetch_and(!abilities.lacks_tools, Relaxed);
+            abilities.parameters.into_iter().for_each(|count| self.parameters.store(count, Relaxed));
             self.take_window(abilities.window, scope);
         };
         self.loaded.get_or_init(load).await;
@@ -264,40 +275,15 @@ impl Client {
     }
 
     fn body(&self, request: &Request<'_>) -> Value {
-        let function = |it: &ToolSpec| json!({"name": it.name, "description": it.description, "parameters": it.parameters});
-        let native = self.native_tools.load(Relaxed);
-        let takes_constraints = self.takes_constraints.load(Relaxed);
-        let mut system = request.system.to_owned();
-        let mut body =
-            json!({"model": self.model, "stream": true, "stream_options": {"include_usage": true}});
-        if native && !request.tools.is_empty() {
-            let tool = |spec| json!({"type": "function", "function": function(spec)});
-            body["tools"] = request.tools.iter().map(tool).collect();
-            match request.expect {
-                Expect::Words | Expect::Json(_) => body["tool_choice"] = json!("none"),
-                Expect::Call if takes_constraints => body["tool_choice"] = json!("required"),
-                _ if self.make.is_llama() => body["parallel_tool_calls"] = json!(true),
-                _ => {}
-            }
-        } else if !request.tools.is_empty() {
-            let tools: Vec<_> = request.tools.iter().map(|spec| function(spec).to_string()).collect();
-            system =
-                format!("{system}\n\n{}", TEXT_TOOLS_PROMPT.trim_end().replace("{tools}", &tools.join("\n")));
-        }
-        if let (Expect::Json(schema), true) = (request.expect, takes_constraints) {
-            body["response_format"] =
-                json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
-        }
-        body["messages"] = dialect::encode(&system, request.messages, &self.provider(), native).into();
-        if self.make.is_llama() {
-            body["return_progress"] = json!(true);
-        }
-        if let Some(most) = self.settings.max_tokens {
-            body["max_tokens"] = most.into();
-        }
-        if let Some(temperature) = self.settings.temperature {
-            body["temperature"] = temperature.into();
-        }
+        let server = Recipient {
+            make: self.make,
+            model: &self.model,
+            provider: &self.provider(),
+            has_native_tools: self.native_tools.load(Relaxed),
+            takes_constraints: self.takes_constraints.load(Relaxed),
+            settings: &self.settings,
+        };
+        let mut body = request.body(&server);
         self.dialect().apply(&mut body);
         body
     }

@@ -14,12 +14,14 @@ mod models;
 mod probe;
 pub mod programs;
 mod reply;
+mod request;
 mod sse;
 mod think;
 
-pub use client::{Client, Expect, Request};
+pub use client::Client;
 pub use embed::{Embedder, Embedders};
 pub use error::Error;
 pub use message::{Delta, Message, Reply, ToolCall};
 pub use models::Models;
 pub use reply::Completion;
+pub use request::{Effort, Expect, Request};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::FutureExt;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -66,12 +66,23 @@ impl Models {
 
     /// The server for a question. When none is found, starts the managed one, or offers to set it up.
     pub async fn chat(&self, scope: &Scope) -> Result<Arc<Client>> {
-        let client = self.choose(scope).await?;
-        scope.cancellable(client.load(scope)).await?;
+        self.ready(true, scope).await?.context("There is no model.")
+    }
+
+    /// The same, but `None` if one would have to be set up first.
+    pub async fn at_hand(&self, scope: &Scope) -> Result<Option<Arc<Client>>> {
+        self.ready(false, scope).await
+    }
+
+    async fn ready(&self, may_set_up: bool, scope: &Scope) -> Result<Option<Arc<Client>>> {
+        let client = self.choose(may_set_up, scope).await?;
+        if let Some(client) = &client {
+            scope.cancellable(client.load(scope)).await?;
+        }
         Ok(client)
     }
 
-    async fn choose(&self, scope: &Scope) -> Result<Arc<Client>> {
+    async fn choose(&self, may_set_up: bool, scope: &Scope) -> Result<Option<Arc<Client>>> {
         let work = async {
             let mut chosen = self.chat.lock().await;
             if let Some(failure) = chosen.server.as_mut().and_then(|it| it.failure().now_or_never()) {
@@ -79,16 +90,19 @@ impl Models {
                 (chosen.client, chosen.server) = (None, None);
             }
             if let Some(client) = &chosen.client {
-                return Ok(client.clone());
+                return Ok(Some(client.clone()));
             }
             if let Some(client) = self.look(&chosen, true, scope).await? {
-                return Ok(chosen.set(client, scope));
+                return Ok(Some(chosen.set(client, scope)));
             }
             let server = match chosen.server.take() {
                 Some(server) => server,
                 None => {
                     let name = self.settings.model.managed.as_deref();
                     let managed = Managed::new(&self.settings, Purpose::Chat, name);
+                    if !may_set_up && managed.installed()?.is_none() {
+                        return Ok(None);
+                    }
                     managed.ask_first(&*self.prompter, scope).await?;
                     managed.start(scope).await?
                 }
@@ -96,7 +110,7 @@ impl Models {
             let model = ModelSettings { name: None, ..self.settings.model.clone() };
             let client = connect(server.endpoint.clone(), &model, true, scope).await?;
             chosen.server = Some(server);
-            Ok(chosen.set(client, scope))
+            Ok(Some(chosen.set(client, scope)))
         };
         scope.cancellable(work).await?
     }

@@ -36,6 +36,7 @@ impl Make {
 pub(super) struct Abilities {
     pub window: Option<u64>,
     pub lacks_tools: bool,
+    pub parameters: Option<u64>,
 }
 
 impl Abilities {
@@ -44,6 +45,7 @@ impl Abilities {
         Self {
             window: props["default_generation_settings"]["n_ctx"].as_u64().filter(|&it| it > 0),
             lacks_tools: caps["supports_tools"] == false || caps["supports_tool_calls"] == false,
+            parameters: None,
         }
     }
 }
@@ -53,6 +55,8 @@ pub(super) struct Served {
     pub make: Make,
     pub name: String,
     pub abilities: Abilities,
+    /// It keeps what it has read of a prompt, and reading is slow enough for that to count.
+    pub keeps_prompts: bool,
     /// It is of a make that can hold its output to a schema.
     pub constrains: bool,
 }
@@ -120,7 +124,11 @@ pub(super) async fn describe(endpoint: &Endpoint, list: &Value, wanted: Option<&
     };
     let mut abilities = Abilities::in_props(&props);
     abilities.window = abilities.window.or(listed).filter(|&it| it > 0);
+    let counted =
+        items(&list["data"]).find(|it| it["id"] == name).and_then(|it| it["meta"]["n_params"].as_u64());
+    abilities.parameters = counted.or_else(|| parameters_in(name));
     Some(Served {
+        keeps_prompts: props.get("total_slots").is_some() || make == Make::LlamaRouter,
         make,
         name: name.into(),
         abilities,
@@ -160,6 +168,7 @@ async fn load_in_ollama(endpoint: &Endpoint, name: &str) -> Abilities {
     Abilities {
         window: window.or(Some(OLLAMA_WINDOW.min(trained.unwrap_or(u64::MAX)))),
         lacks_tools: shown["capabilities"].as_array().is_some_and(|it| !it.contains(&json!("tools"))),
+        parameters: shown["model_info"]["general.parameter_count"].as_u64(),
     }
 }
 
@@ -167,6 +176,21 @@ async fn load_in_ollama(endpoint: &Endpoint, name: &str) -> Abilities {
 pub(super) async fn running_in_ollama(endpoint: &Endpoint, name: &str) -> Option<Value> {
     let running = endpoint.with_patience(GLANCE).get("/api/ps").await.ok()?;
     items(&running["models"]).find(|it| name_of(it).is_some_and(|it| same_model(it, name))).cloned()
+}
+
+/// The size that a name such as `Qwen3.5-4B` or `gemma:270m` states.
+fn parameters_in(name: &str) -> Option<u64> {
+    let name = name.to_lowercase();
+    let mut words = name.trim_end_matches(".gguf").split(['-', '_', ':', '/', ' ']);
+    words.find_map(|word| {
+        // A name may state the window in the same way, as `1m`.
+        let (count, unit) =
+            word.strip_suffix('b').map(|it| (it, 1e9)).or(word.strip_suffix('m').map(|it| (it, 1e6)))?;
+        let is_number = count.starts_with(|it: char| it.is_ascii_digit());
+        Some(count.parse::<f64>().ok().filter(|_| is_number)? * unit)
+            .filter(|&it| it >= 5e7)
+            .map(|it| it as u64)
+    })
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -179,4 +203,23 @@ fn name_of(entry: &Value) -> Option<&str> {
 
 pub(super) fn same_model(a: &str, b: &str) -> bool {
     a.trim_end_matches(":latest") == b.trim_end_matches(":latest")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parameters_in;
+
+    #[test]
+    fn a_name_tells_the_size_only_if_it_states_one() {
+        let names = [
+            "org/Qwen3.5-4B-Q4_K_M.gguf",
+            "gemma:270m",
+            "Qwen3-30B-A3B",
+            "mixtral-8x7b",
+            "large-1m",
+            "gpt-5",
+        ];
+        let millions = names.map(|name| parameters_in(name).map(|count| count / 1_000_000));
+        assert_eq!(millions, [Some(4000), Some(270), Some(30_000), None, None, None]);
+    }
 }

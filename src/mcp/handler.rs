@@ -31,7 +31,7 @@ const STARTING_TOOLS: [&str; 7] = [
     "gdb_print",
     "value_origin",
     "gdb_send_command",
-    "fix_try",
+    "fix_check",
     "perf_record",
 ];
 /// Among the groups, this stands for all of them.

@@ -41,7 +41,7 @@ tagged!(
     }
 );
 
-/// What the model holds to be wrong. Every field is the model's own.
+/// What the model holds to be wrong.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conclusion {
     /// Where the failure shows.
@@ -49,7 +49,7 @@ pub struct Conclusion {
     /// The line that is wrong.
     pub cause: CitedLine,
     pub why: String,
-    /// What the cause's line should read.
+    /// The code of a tested fix that changes the cause's line.
     pub fix: Option<String>,
 }
 

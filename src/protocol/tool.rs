@@ -45,7 +45,7 @@ pub fn group_of(tool: &str) -> &str {
     match (tool, tool.split('_').next().unwrap_or(tool)) {
         ("evaluate" | "map_get" | "enumerate", _) => "live",
         ("triage" | "value_origin" | "finding_record", _) => "diagnosis",
-        ("output_origin" | "ab_test" | "fix_try" | "wait_for", _) => "diagnosis",
+        ("output_origin" | "ab_test" | "fix_check" | "fix_try" | "wait_for", _) => "diagnosis",
         (_, prefix @ ("configuration" | "systemd" | "linux" | "compiler" | "gdb" | "perf" | "rag")) => prefix,
         _ => "experiments",
     }

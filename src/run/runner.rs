@@ -1,7 +1,7 @@
 //! Decides whether a run is real or contained, and starts it.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, bail};
@@ -39,6 +39,8 @@ pub struct Runner {
     pub(super) contained_starts: Arc<AtomicU32>,
     consent: OnceLock<Arc<dyn Consent>>,
     spare: Spare,
+    /// Nobody is known to have asked for a run, so the agent's first is contained too.
+    withholds_real_run: AtomicBool,
 }
 
 pub struct Ran {
@@ -66,6 +68,7 @@ impl Runner {
             contained_starts: Arc::default(),
             consent: OnceLock::new(),
             spare: Spare::default(),
+            withholds_real_run: AtomicBool::default(),
         }
     }
 
@@ -77,6 +80,21 @@ impl Runner {
     /// Says that a person can type at the program on the shared gdb. Such a program cannot be let go unharmed.
     pub fn expect_typing(&self) {
         self.real_runs.has_keyboard.store(true, Ordering::Relaxed);
+    }
+
+    /// While this holds, no run of the agent's counts as the one that the user asked for.
+    pub fn withhold_real_run(&self, withholds: bool) {
+        self.withholds_real_run.store(withholds, Ordering::Relaxed);
+    }
+
+    fn may_be_first(&self, located: &Located, scope: &Scope) -> bool {
+        let is_withheld =
+            scope.origin.actor == Actor::Agent && self.withholds_real_run.load(Ordering::Relaxed);
+        !located.real.has_happened() && !is_withheld
+    }
+
+    fn is_real(&self, located: &Located, scope: &Scope) -> bool {
+        scope.origin.actor == Actor::User || self.may_be_first(located, scope)
     }
 
     pub fn debuggers(&self) -> &Debuggers {
@@ -96,7 +114,7 @@ impl Runner {
 
     /// Whether a start now is the one real run that the user asked for. A program that is not there has not run.
     pub async fn is_asked_for(&self, invocation: &Invocation, scope: &Scope) -> bool {
-        self.locate(invocation, scope).await.ok().is_none_or(|it| it.is_asked_for(scope))
+        self.locate(invocation, scope).await.ok().is_none_or(|it| self.is_real(&it, scope))
     }
 
     /// Says that `part` has had its real run within that of `whole`, and so finds the files as that did. Gives it resolved.
@@ -119,7 +137,7 @@ impl Runner {
     /// The run that the user asked for, which is real and must be started only once. After that, like `debug_again`.
     pub async fn debug(&self, invocation: &Invocation, scope: &Scope) -> Result<Run> {
         let located = self.locate(invocation, scope).await?;
-        if !located.is_asked_for(scope) {
+        if !self.is_real(&located, scope) {
             return Box::pin(self.again(located, scope)).await;
         }
         let (gdb, _) =
@@ -218,7 +236,7 @@ impl Runner {
         scope: &Scope,
     ) -> Result<Option<Sandbox>> {
         let located = self.locate(invocation, scope).await?;
-        let sandbox = match has_asked || !located.real.has_happened() {
+        let sandbox = match has_asked || self.may_be_first(&located, scope) {
             true => None,
             false => self.sandbox_or_consent(&located, located.real.journal(scope).await?, scope).await?,
         };
@@ -279,12 +297,6 @@ impl Runner {
     /// Removes the records of the real runs from the targets.
     pub async fn shut_down(&self) {
         self.real_runs.remove_records().await;
-    }
-}
-
-impl Located {
-    fn is_asked_for(&self, scope: &Scope) -> bool {
-        scope.origin.actor == Actor::User || !self.real.has_happened()
     }
 }
 

@@ -63,11 +63,31 @@ impl Services {
         })
     }
 
+    /// Until the guard is dropped, the agent may run the program without approval, and only contained.
+    pub fn containing_runs(&self) -> ContainingRuns<'_> {
+        let guard = ContainingRuns { services: self, wanted_a_run: self.intent.wants_a_run() };
+        self.runner.withhold_real_run(true);
+        self.intent.set_wants_a_run(true);
+        guard
+    }
+
     /// Ends what the run started, and lets go of what it only attached to.
     pub async fn shut_down(&self) {
         self.debuggers.shut_down().await;
         self.runner.shut_down().await;
         self.knowledge.shut_down().await;
         self.targets.shut_down().await;
+    }
+}
+
+pub struct ContainingRuns<'a> {
+    services: &'a Services,
+    wanted_a_run: bool,
+}
+
+impl Drop for ContainingRuns<'_> {
+    fn drop(&mut self) {
+        self.services.intent.set_wants_a_run(self.wanted_a_run);
+        self.services.runner.withhold_real_run(false);
     }
 }

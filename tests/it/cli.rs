@@ -7,7 +7,7 @@ use crate::support::model::{ScriptedModel, Step};
 use crate::support::run::{Ran, Sandbox, events};
 
 #[test]
-fn ask_prints_the_answer_on_stdout_and_the_work_on_stderr() {
+fn ask_prints_the_facts_and_the_answer_on_stdout_and_the_work_on_stderr() {
     require!("gdb", "gcc");
     let sandbox = Sandbox::new();
     let program = sandbox.compile("ledger.c", &[]);
@@ -28,7 +28,11 @@ fn ask_prints_the_answer_on_stdout_and_the_work_on_stderr() {
     ]);
     let ran =
         ran.expect(0).says(&["ledger.c:12", "→ gdb_print", "0x0", "The second is null.", "backtrail replay"]);
-    assert_eq!(ran.stdout, "It is null.\n");
+    assert!(
+        ran.stdout.contains("\nnull-dereference: ") && ran.stdout.ends_with("\n\nIt is null.\n"),
+        "{}",
+        ran.stdout
+    );
 }
 
 #[test]

@@ -1,13 +1,12 @@
 //! What code can find out before the model is asked.
 
-mod listing;
 mod service;
 mod suspects;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::topic::{Topic, Topics};
+use super::reading::{About, Reading};
 use crate::bus::Scope;
 use crate::gdb::{Hold, Phase};
 use crate::program::names::plain_name;
@@ -35,8 +34,8 @@ pub(super) struct Facts {
     pub sites: Vec<Site>,
     /// The lines at which the cause may be.
     pub leads: Vec<Site>,
-    /// The source around those.
-    pub listing: String,
+    /// Triage has left the shared gdb at the fault.
+    pub is_on_shared_gdb: bool,
 }
 
 impl Facts {
@@ -48,6 +47,20 @@ impl Facts {
             }
             _ => self.text.lines().take(BRIEF_LINES).collect::<Vec<_>>().join("\n"),
         }
+    }
+
+    /// The places whose source the model needs, the most telling first.
+    pub fn ranked_sites(&self) -> Vec<Site> {
+        let suspects = self.report.iter().flat_map(|report| &report.suspects).map(|it| &it.site);
+        let mut sites: Vec<Site> = Vec::new();
+        // Where the failure shows matters more than the suspects after the first.
+        let (first, others) = (suspects.clone().take(1), suspects.skip(1));
+        for site in first.chain(self.sites.first()).chain(others).chain(&self.leads).chain(&self.sites) {
+            if !sites.iter().any(|known| known.is_same_line(site)) {
+                sites.push(site.clone());
+            }
+        }
+        sites
     }
 
     fn add(&mut self, text: &str) {
@@ -64,7 +77,7 @@ pub(super) struct Inquiry<'a> {
     pub registry: &'a Registry,
     pub scope: &'a Scope,
     pub question: &'a str,
-    pub topics: &'a Topics,
+    pub reading: Reading,
     /// What the model was told before.
     pub known: &'a Facts,
 }
@@ -73,6 +86,7 @@ impl Inquiry<'_> {
     /// A failure is a fact too.
     pub async fn gather(&self) -> Facts {
         let mut facts = Facts::default();
+        let _contained = (!self.reading.is_sure).then(|| self.registry.services.containing_runs());
         if let Err(error) = Box::pin(self.look(&mut facts)).await {
             facts.add(&format!("gdb cannot show the program: {error:#}"));
             facts.is_evidence = false;
@@ -80,24 +94,20 @@ impl Inquiry<'_> {
         if !facts.is_evidence {
             facts.unshown.clone_from(&facts.text);
         }
-        if let Some(debugger) = self.registry.services.debuggers.current() {
-            let is_traced = facts.report.as_ref().is_some_and(|report| report.cause.is_some());
-            facts.listing = listing::around(&facts.sites, !is_traced, &debugger, self.scope).await;
-        }
         facts
     }
 
     async fn look(&self, facts: &mut Facts) -> Result<()> {
         let Services { debuggers, subject: named, settings, targets, profiler, .. } =
             &*self.registry.services;
-        let is_new_failure = self.topics.is_about_a_failure() && self.known.sites.is_empty();
+        let is_new_failure = self.reading.is_about_a_failure() && self.known.sites.is_empty();
         if debuggers.current().is_none() {
             // A question about a profile must not start gdb, which would pause the process.
             if let Some(text) = profiler.facts().await {
                 (facts.text, facts.is_evidence) = (text, true);
                 return Ok(());
             } else if named.is_none() {
-                if is_new_failure && self.topics.has(Topic::Service) && settings.model.tools {
+                if self.known.sites.is_empty() && settings.model.tools {
                     self.failed_service(facts).await;
                 }
                 return Ok(());
@@ -115,7 +125,7 @@ impl Inquiry<'_> {
         if is_named && settings.model.tools {
             let can_run =
                 matches!(subject, Subject::Program { .. } | Subject::Pid { .. } | Subject::Name { .. });
-            if is_new_failure && can_run && self.topics.has(Topic::Slow) && self.profile(facts).await {
+            if is_new_failure && can_run && self.reading.about == About::Slow && self.profile(facts).await {
                 return Ok(());
             }
             if let Some(arguments) = self.due_triage(&subject, debugger.phase(), is_new_failure)
@@ -135,20 +145,23 @@ impl Inquiry<'_> {
     /// A stop of the user's own stays as it is.
     fn due_triage(&self, subject: &Subject, phase: Phase, is_new_failure: bool) -> Option<Value> {
         let (is_first, usual) = (self.known.text.is_empty(), json!({"origin": true}));
+        let private = json!({"origin": true, "private": true});
         let is_fault = |signal: &str| !matches!(signal, "SIGINT" | "SIGSTOP" | "SIGTRAP" | "0");
         match (subject, phase) {
-            (Subject::Program { .. }, Phase::Ready) => self.topics.is_about_a_failure().then_some(usual),
+            (Subject::Program { .. }, Phase::Ready) if self.reading.is_sure => {
+                self.reading.is_about_a_failure().then_some(usual)
+            }
             (Subject::Program { .. }, Phase::Stopped(halt))
                 if halt.stop.signal.as_deref().is_some_and(is_fault) =>
             {
-                (is_first && self.registry.services.intent.wants_a_run()).then_some(usual)
+                (is_new_failure || is_first && self.reading.about != About::Other).then_some(usual)
             }
-            (Subject::Program { .. }, Phase::Stopped(_) | Phase::Exited(_)) => {
-                is_new_failure.then(|| json!({"origin": true, "private": true}))
+            (Subject::Program { .. }, Phase::Ready | Phase::Stopped(_) | Phase::Exited(_)) => {
+                is_new_failure.then_some(private)
             }
             (Subject::Core { .. }, _) => is_first.then_some(usual),
             (Subject::Remote { .. } | Subject::Kernel { .. }, _) => None,
-            _ => (is_new_failure && self.topics.has(Topic::Hang)).then(|| json!({"timeout": 1})),
+            _ => (is_new_failure && self.reading.about == About::Hang).then(|| json!({"timeout": 1})),
         }
     }
 
@@ -161,6 +174,7 @@ impl Inquiry<'_> {
         if let Some(name) = name.into_iter().find(|word| word.contains("::") || word.contains(['.', '_'])) {
             arguments["test"] = name.into();
         }
+        facts.is_on_shared_gdb = arguments.get("private").is_none();
         let result = self.registry.call("triage", arguments, self.scope).await;
         let Some(report) = serde_json::from_value::<Report>(result.data).ok().filter(|_| result.ok) else {
             return false;
@@ -187,7 +201,7 @@ impl Inquiry<'_> {
         facts.leads.extend(leads.take(if report.cause.is_some() { 1 } else { MAX_LEADS }).cloned());
         let unlisted: Vec<_> = facts.leads.iter().filter(|it| !facts.sites.contains(it)).cloned().collect();
         facts.sites.extend(unlisted);
-        if report.kind == Kind::None && self.topics.has(Topic::WrongResult) {
+        if report.kind == Kind::None && self.reading.about == About::WrongOutput {
             self.trace_output(self.question, facts).await;
         }
         facts.report = Some(report).filter(|report| report.kind != Kind::None);

@@ -5,16 +5,17 @@ use serde_json::json;
 use super::{Facts, Inquiry};
 use crate::exec::Command;
 
-const FILLERS: [&str; 14] = [
-    "the", "a", "my", "our", "this", "that", "which", "systemd", "is", "has", "does", "keeps", "fail",
-    "failed",
-];
+const FAILED_UNITS: [&str; 6] =
+    ["systemctl", "list-units", "--type=service", "--state=failed,auto-restart", "--plain", "--no-legend"];
 
 impl Inquiry<'_> {
-    /// Its state and log. A failed one that has debug info is also run by hand, if the gate allows.
+    /// Its state and log, if the question names one. A failed one that has debug info is also run by hand, if the gate allows.
     pub(super) async fn failed_service(&self, facts: &mut Facts) {
         let Self { registry, scope, .. } = self;
-        let Some(name) = unit_in(self.question) else { return };
+        let list = Command::program(FAILED_UNITS).quiet();
+        let failed = registry.services.targets.current().run(list, scope).await;
+        let failed = failed.map(|output| output.stdout_text().into_owned()).unwrap_or_default();
+        let Some(name) = unit_in(self.question, &failed) else { return };
         let status =
             registry.call("systemd_get_service_status", json!({ "service_name": name }), scope).await;
         if !status.ok {
@@ -42,18 +43,13 @@ impl Inquiry<'_> {
     }
 }
 
-/// `pump.service`, or else the word beside "service", "unit" or "daemon".
-fn unit_in(question: &str) -> Option<&str> {
-    let words = question.split(|it: char| !it.is_alphanumeric() && !":_.@-".contains(it));
-    let words: Vec<_> =
-        words.map(|word| word.trim_matches(['.', ':', '-'])).filter(|it| !it.is_empty()).collect();
-    let beside = || {
-        let at =
-            words.iter().position(|word| ["service", "unit", "daemon"].contains(&&*word.to_lowercase()))?;
-        let neighbours = [at.checked_sub(1), Some(at + 1)].into_iter().filter_map(|at| words.get(at?));
-        neighbours.into_iter().find(|word| !FILLERS.contains(&&*word.to_lowercase()))
-    };
-    words.iter().find(|word| word.ends_with(".service")).or_else(beside).copied()
+/// `pump.service`, or else a word that is the name of a unit in the listing of those that have `failed`.
+fn unit_in<'a>(question: &'a str, failed: &str) -> Option<&'a str> {
+    let words = question.split(|it: char| !it.is_ascii_alphanumeric() && !":_.@-".contains(it));
+    let mut words = words.map(|word| word.trim_matches(['.', ':', '-'])).filter(|it| !it.is_empty());
+    let has_failed =
+        |word: &&str| failed.split_whitespace().any(|it| it.strip_suffix(".service") == Some(word));
+    words.clone().find(|word| word.ends_with(".service")).or_else(|| words.find(has_failed))
 }
 
 /// `None` for a command that only systemd can expand.
@@ -78,13 +74,12 @@ mod tests {
 
     #[test]
     fn the_unit_is_found_in_the_question_and_only_a_plain_command_in_the_unit() {
-        for question in
-            ["why did the pump service fail?", "Why does the service pump die?", "unit pump: broken"]
-        {
-            assert_eq!(unit_in(question), Some("pump"), "{question}");
+        let failed = "pump.service loaded failed failed The service pump";
+        for question in ["why did the pump service fail?", "Warum stirbt pump?", "为什么pump失败了"] {
+            assert_eq!(unit_in(question, failed), Some("pump"), "{question}");
         }
-        assert_eq!(unit_in("the service `a@1.service` fails."), Some("a@1.service"));
-        assert_eq!(unit_in("why does my service fail?"), None);
+        assert_eq!(unit_in("the service `a@1.service` fails.", ""), Some("a@1.service"));
+        assert_eq!(unit_in("why has my service failed?", failed), None);
         assert_eq!(command_of("ExecStart=/a\nExecStart=\nExecStart=/b 'c d'\n").unwrap(), ["/b", "c d"]);
         assert_eq!([command_of("ExecStart=/b $OPTIONS"), command_of("ExecStart=-/b")], [None, None]);
     }

@@ -2,6 +2,8 @@
 
 mod calls;
 mod ending;
+mod fixing;
+mod guided;
 mod opening;
 mod request;
 
@@ -12,18 +14,22 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::budget::{Budget, Cut};
+use super::fix::TestedFix;
 use super::notebook::Kind;
+use super::reading::Reading;
 use super::repeats::Repeats;
-use super::topic::Topics;
 use super::{CallReport, Conversation, TurnReport, briefing, project};
-use crate::bus::{Cancelled, Scope};
-use crate::llm::{Client, Completion, Expect, Message};
+use crate::bus::Scope;
+use crate::llm::{Client, Completion, Effort, Expect, Message};
 use crate::protocol::chat::{ChatEvent, Conclusion, Outcome};
 use crate::protocol::run::Level;
 use crate::protocol::tool::ToolSpec;
+use crate::protocol::triage::{Site, Suspect};
 use crate::text::printable;
 
 const ANSWER_NOW: &str = "Call no more tools. Answer my question now, in words, from what you have seen.";
+const TEST_FIRST: &str =
+    "Your code was left out, because it is not tested. Test it with fix_check, and then answer again.";
 const MAX_CALLS_PER_REPLY: usize = 16;
 /// How often a model that answers before its role's stop condition is met is sent back.
 const MAX_REMINDERS: u32 = 2;
@@ -35,7 +41,9 @@ pub(super) struct Turn<'a> {
     interrupt: CancellationToken,
     system: String,
     tools: Vec<ToolSpec>,
-    topics: Topics,
+    reading: Reading,
+    /// The model is led step by step.
+    is_guided: bool,
     budget: Budget,
     repeats: Repeats,
     cut: Option<Cut>,
@@ -43,12 +51,26 @@ pub(super) struct Turn<'a> {
     last_result: Option<String>,
     /// The text of the newest reply, as far as it came, and what was added to it.
     answer: String,
+    /// Untested code was kept out of the newest reply.
+    has_left_out_code: bool,
+    /// Why no fix can be tested.
+    untestable: Option<String>,
+    /// The function that a guided model first suspected.
+    chosen: Option<Site>,
+    facts: String,
+    suspects: Vec<Suspect>,
     conclusion: Option<Conclusion>,
+    fix: Option<TestedFix>,
     flags: Vec<String>,
 }
 
 impl<'a> Turn<'a> {
-    pub async fn run(talk: &'a mut Conversation, scope: Scope, question: String) -> TurnReport {
+    pub async fn run(
+        talk: &'a mut Conversation,
+        scope: Scope,
+        question: String,
+        reading: Option<Reading>,
+    ) -> TurnReport {
         scope.emit(ChatEvent::TurnStarted);
         let settings = talk.registry.services.settings.clone();
         let project = talk.project.get_or_insert_with(|| project::instructions(&settings.dirs.work, &scope));
@@ -63,19 +85,26 @@ impl<'a> Turn<'a> {
             interrupt,
             system,
             tools,
-            topics: Topics::of(&question),
+            reading: Reading::default(),
+            is_guided: false,
             budget: Budget::new(&settings.model),
             repeats: Repeats::default(),
             cut: None,
             calls: Vec::new(),
             last_result: None,
             answer: String::new(),
+            has_left_out_code: false,
+            untestable: None,
+            chosen: None,
+            facts: String::new(),
+            suspects: Vec::new(),
             conclusion: None,
+            fix: None,
             flags: Vec::new(),
         };
-        let result = Box::pin(turn.investigate(question)).await;
+        let result = Box::pin(turn.investigate(&question, reading)).await;
         let (outcome, detail) = turn.outcome(result);
-        let Self { talk, scope, answer, calls, conclusion, flags, cut, .. } = turn;
+        let Self { talk, scope, answer, calls, facts, suspects, conclusion, fix, flags, cut, .. } = turn;
         earlier.into_iter().for_each(|earlier| talk.history.rejoin(earlier));
         scope.emit(ChatEvent::TurnEnded { outcome, detail: detail.clone() });
         TurnReport {
@@ -83,7 +112,10 @@ impl<'a> Turn<'a> {
             outcome,
             detail,
             tool_calls: calls,
+            facts: scope.bus.secrets().mask(&facts),
+            suspects,
             conclusion,
+            fix,
             flags,
             cut,
         }
@@ -109,12 +141,15 @@ impl<'a> Turn<'a> {
         }
     }
 
-    async fn investigate(&mut self, question: String) -> Result<()> {
-        Box::pin(self.open(question)).await;
-        let client = self.talk.models.chat(&self.scope).await?;
-        Box::pin(self.search(&client)).await?;
-        Box::pin(self.close(&client)).await?;
+    async fn investigate(&mut self, question: &str, reading: Option<Reading>) -> Result<()> {
+        let client = Box::pin(self.open(question, reading)).await?;
+        match self.is_guided {
+            true => Box::pin(self.guide(&client, question)).await?,
+            false => Box::pin(self.search(&client)).await?,
+        }
         let has_answer = !self.answer.trim().is_empty();
+        Box::pin(self.close(&client)).await?;
+        let has_answer = has_answer || self.fix.is_some() || self.conclusion.is_some() && !self.is_guided;
         if self.cut.is_some() || !has_answer {
             self.add_what_is_known();
         }
@@ -131,7 +166,7 @@ impl<'a> Turn<'a> {
     async fn search(&mut self, client: &Client) -> Result<()> {
         let (mut steps, mut reminders, mut was_silent, mut must_call) = (0, 0, false, false);
         while self.budget.has_step(steps) {
-            self.catch_up().await?;
+            self.catch_up(client).await?;
             self.cut = self.cut.or(self.budget.lack(steps));
             let is_last = was_silent || self.cut.is_some();
             if is_last {
@@ -142,7 +177,7 @@ impl<'a> Turn<'a> {
                 (false, true) => Expect::Call,
                 (false, false) => Expect::Anything,
             };
-            let Completion { mut reply, cut_short, .. } = self.request(client, expect).await?;
+            let Completion { mut reply, cut_short, .. } = self.request(client, expect, Effort::Usual).await?;
             steps += 1;
             if is_last || self.tools.is_empty() {
                 reply.calls.clear();
@@ -161,6 +196,9 @@ impl<'a> Turn<'a> {
             } else if let Some(lack) = self.unmet().filter(|_| !is_last && reminders < MAX_REMINDERS) {
                 self.push(Message::User(format!("It is too early to answer. First call {lack}.")));
                 (reminders, must_call, was_silent) = (reminders + 1, true, false);
+            } else if self.has_left_out_code && self.talk.memory.fix.is_none() && !is_last && reminders == 0 {
+                self.push(Message::User(TEST_FIRST.into()));
+                reminders += 1;
             } else if is_last || !was_silent {
                 if cut_short {
                     self.scope
@@ -181,7 +219,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Tells the model what the user has typed and done since the last request.
-    async fn catch_up(&mut self) -> Result<(), Cancelled> {
+    async fn catch_up(&mut self, client: &Client) -> Result<()> {
         if self.talk.activity.has_moved() {
             self.talk.activity.give_way(&self.scope).await?;
             self.repeats = Repeats::default();
@@ -189,19 +227,25 @@ impl<'a> Turn<'a> {
         for note in self.talk.activity.take().await {
             self.push(Message::User(note));
         }
-        self.take_questions();
+        let questions = self.take_questions();
+        let intent = &self.talk.registry.services.intent;
+        if !questions.is_empty() && self.has_program() && !self.tools.is_empty() && !intent.wants_a_run() {
+            intent.set_wants_a_run(
+                Reading::of(&questions.join("\n"), client, &self.scope).await?.allows_a_run(),
+            );
+        }
         Ok(())
     }
 
-    fn take_questions(&mut self) {
-        for question in self.talk.inbox.take_questions(&self.interrupt) {
-            self.talk.memory.notebook.add(Kind::Question, &question);
-            if Topics::of(&question).wants_a_run() {
-                self.talk.registry.services.intent.set_wants_a_run(true);
-            }
-            self.push(Message::User(question));
+    /// Those that were typed during the turn join the conversation.
+    fn take_questions(&mut self) -> Vec<String> {
+        let questions = self.talk.inbox.take_questions(&self.interrupt);
+        for question in &questions {
+            self.talk.memory.notebook.add(Kind::Question, question);
+            self.push(Message::User(question.clone()));
             self.cut = self.cut.filter(|&cut| cut != Cut::Loop);
         }
+        questions
     }
 
     fn push(&mut self, mut message: Message) {

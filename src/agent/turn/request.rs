@@ -1,12 +1,15 @@
 //! One request: made to fit the window, and made again when it breaks off.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use super::Turn;
+use crate::agent::fix::TESTED;
 use crate::agent::toolbox;
-use crate::llm::{self, Client, Completion, Delta, Expect, Message, Reply, Request};
+use crate::agent::untested::CodeFilter;
+use crate::llm::{self, Client, Completion, Delta, Effort, Expect, Message, Reply, Request};
 use crate::protocol::chat::ChatEvent;
 use crate::protocol::run::Level;
 
@@ -18,7 +21,12 @@ const MAX_FOLDS: u32 = 4;
 
 impl Turn<'_> {
     /// Folds the history when it nears the window, and again when the server says that it is over.
-    pub(super) async fn request(&mut self, client: &Client, expect: Expect<'_>) -> Result<Completion> {
+    pub(super) async fn request(
+        &mut self,
+        client: &Client,
+        expect: Expect<'_>,
+        effort: Effort,
+    ) -> Result<Completion> {
         let fixed = self.system.len() + serde_json::to_string(&self.tools)?.len();
         let (mut retries, mut folds) = (0, 0);
         loop {
@@ -30,7 +38,7 @@ impl Turn<'_> {
                 self.fold(room / 2);
             }
             let sent = self.talk.history.bytes();
-            let error = match self.stream(client, expect).await {
+            let error = match self.stream(client, expect, effort).await {
                 Ok(completion) => {
                     if let Some(usage) = completion.usage {
                         self.talk.history.calibrate(fixed + sent, usage.prompt);
@@ -86,25 +94,65 @@ impl Turn<'_> {
         folded
     }
 
-    /// JSON is not shown as it comes, and leaves the answer so far as it is.
-    async fn stream(&mut self, client: &Client, expect: Expect<'_>) -> Result<Completion, llm::Error> {
-        let Self { talk, scope, answer, system, tools, .. } = self;
-        let is_shown = !matches!(expect, Expect::Json(_));
-        if is_shown {
-            scope.emit(ChatEvent::Request);
-            answer.clear();
+    /// Whether this turn is to explain a fault that triage has found.
+    pub(super) fn is_about_a_fault(&self) -> bool {
+        self.reading.is_about_a_failure() && self.talk.memory.facts.report.is_some()
+    }
+
+    /// Tells whether a line of code is one that the model was shown, or is part of the fix that passed.
+    pub(super) fn known_code(&self) -> impl Fn(&str) -> bool + Send + Sync + '_ {
+        let (history, fix, known) = (&self.talk.history, &self.talk.memory.fix, OnceLock::<String>::new());
+        move |line| {
+            let known = known.get_or_init(|| {
+                let told = history.messages().iter().filter_map(|message| match message {
+                    Message::User(text) | Message::Tool { text, .. } => Some(text),
+                    Message::Assistant(_) => None,
+                });
+                // The result of a trial quotes the code that failed.
+                let told = told.filter(|text| !text.starts_with(TESTED) && !text.starts_with("Error: "));
+                told.chain(fix.iter().map(|fix| &fix.new_text))
+                    .flat_map(|text| text.split_whitespace())
+                    .collect()
+            });
+            known.contains(&line.split_whitespace().collect::<String>())
         }
-        let catalog = &talk.registry.catalog;
-        let is_tool = |name: &str| is_shown && !tools.is_empty() && toolbox::may_be_tool(catalog, name);
-        let request = Request { system, messages: talk.history.messages(), tools, expect, is_tool: &is_tool };
-        let mut show = |delta| match delta {
-            Delta::Reasoning(text) => scope.emit(ChatEvent::Reasoning { text }),
-            Delta::Answer(text) if is_shown => {
+    }
+
+    /// JSON is not shown as it comes, and leaves the answer so far as it is.
+    async fn stream(
+        &mut self,
+        client: &Client,
+        expect: Expect<'_>,
+        effort: Effort,
+    ) -> Result<Completion, llm::Error> {
+        let is_shown = !matches!(expect, Expect::Json(_));
+        if is_shown || self.is_guided {
+            self.scope.emit(ChatEvent::Request);
+        }
+        let Self { talk, scope, system, tools, .. } = &*self;
+        let is_tool =
+            |name: &str| is_shown && !tools.is_empty() && toolbox::may_be_tool(&talk.registry.catalog, name);
+        let request =
+            Request { system, messages: talk.history.messages(), tools, expect, effort, is_tool: &is_tool };
+        let mut filter = (self.is_about_a_fault() && self.can_test_a_fix()).then(CodeFilter::default);
+        let (mut answer, is_known) = (String::new(), self.known_code());
+        let mut say = |text: String| {
+            if is_shown && !text.is_empty() {
                 answer.push_str(&text);
                 scope.emit(ChatEvent::Answer { text });
             }
-            Delta::Answer(_) => {}
         };
-        client.complete(&request, scope, &mut show).await
+        let mut show = |delta| match (delta, &mut filter) {
+            (Delta::Reasoning(text), _) => scope.emit(ChatEvent::Reasoning { text }),
+            (Delta::Answer(text), Some(filter)) => say(filter.feed(&text, &is_known)),
+            (Delta::Answer(text), None) => say(text),
+        };
+        let completion = client.complete(&request, scope, &mut show).await;
+        filter.iter_mut().for_each(|filter| say(filter.finish(&is_known)));
+        drop(is_known);
+        if is_shown {
+            (self.answer, self.has_left_out_code) = (answer, filter.is_some_and(|it| it.has_left_out));
+        }
+        completion
     }
 }

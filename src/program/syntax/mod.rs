@@ -1,5 +1,6 @@
 //! C, C++ and Rust source, read with tree-sitter. What it finds are candidates: the program's values decide.
 
+mod definitions;
 mod formats;
 mod outline;
 mod statement;
@@ -7,6 +8,7 @@ mod statement;
 mod tests;
 mod tree;
 
+pub use definitions::Definition;
 pub use formats::Format;
 pub use outline::{Assignment, Condition, Function, Loop};
 pub use statement::{Mention, Usage};

@@ -28,11 +28,21 @@ impl Project {
     pub async fn sanitize(&self, sandbox: &Sandbox, scope: &Scope) -> Result<Option<String>> {
         let (workspace, sources) = (Workspace::Contained(sandbox.clone()), Vec::from_iter(self.sources()));
         let Some(source) = sources.first() else { return Ok(None) };
-        let Ok(Rebuilder { build, .. }) = Box::pin(Rebuilder::find(self, &workspace, source, scope)).await
-        else {
+        let Ok(rebuilder) = Box::pin(Rebuilder::find(self, &workspace, source, scope)).await else {
             return Ok(scope.cancellable(async { None }).await?);
         };
-        let command = match &build {
+        self.sanitize_as(&rebuilder, sandbox, scope).await
+    }
+
+    /// The same, for sources that may have been changed since their build was found.
+    pub async fn sanitize_as(
+        &self,
+        rebuilder: &Rebuilder<'_>,
+        sandbox: &Sandbox,
+        scope: &Scope,
+    ) -> Result<Option<String>> {
+        let (build, sources) = (&rebuilder.build, Vec::from_iter(self.sources()));
+        let command = match build {
             Build::Recovered(compilation) if self.is_rust() => {
                 compilation.with_flags(&["-Zsanitizer=address"]).command()
             }

@@ -10,6 +10,7 @@ use super::Catalog;
 pub fn register(catalog: &mut Catalog) {
     catalog.add::<output_origin::OutputOrigin>();
     catalog.add::<ab_test::AbTest>();
+    catalog.add::<fix::FixCheck>();
     catalog.add::<fix::FixTry>();
     catalog.add::<methods::RunsContrast>();
     catalog.add::<methods::InputShrink>();

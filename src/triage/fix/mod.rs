@@ -1,11 +1,15 @@
 //! Tries a patch in a copy, and changes the user's files only when the fault is gone.
 
+mod checks;
 mod install;
+mod memory;
 mod outcome;
 mod patch;
+mod silencing;
 mod trial;
 mod verdict;
 
-pub use patch::Patch;
-pub use trial::{Trial, Tried};
+pub use checks::Checks;
+pub use patch::{NO_CHANGE, Patch};
+pub use trial::{Purpose, Trial, Tried};
 pub use verdict::Verdict;

@@ -2,6 +2,9 @@
 
 use anyhow::{Result, ensure};
 
+/// How the error begins for a patch that leaves the file as it is.
+pub const NO_CHANGE: &str = "The patch changes nothing";
+
 pub struct Patch {
     /// The file's real path on the target.
     pub path: String,
@@ -30,7 +33,7 @@ impl Patch {
         let indent = if new_text.starts_with([' ', '\t']) { b"" } else { indent };
         let new: Vec<_> = new_text.lines().map(|line| [indent, line.as_bytes(), end].concat()).collect();
         let new = [lines[..first - 1].concat(), new.concat(), lines[last..].concat()].concat();
-        ensure!(new != old, "The patch changes nothing: line {first} already reads so.");
+        ensure!(new != old, "{NO_CHANGE}: line {first} already reads so.");
         Ok(Self { path, old, new })
     }
 }

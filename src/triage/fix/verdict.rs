@@ -15,6 +15,10 @@ pub enum Verdict {
     Unjudged,
     Remains,
     BrokeBuild,
+    /// The failing run passes, and one that passed fails.
+    BrokeTests,
+    /// The failing run passes only because the patch hides the failure.
+    Silenced,
 }
 
 impl Verdict {
@@ -27,8 +31,8 @@ impl Verdict {
         // Refusing bad input with an error is the right end of many a crash.
         let is_wanted_error = after.report.kind == Kind::ExitStatus
             && before.has_fault()
-            && is_right(after) == Some(true)
-            && is_right(before) == Some(false);
+            && (is_right(after) == Some(true) && is_right(before) == Some(false)
+                || after.prints_as_expected && !before.prints_as_expected);
         match (before.has_fault(), after.has_fault() && !is_wanted_error) {
             _ if is_hindered => Self::Unjudged,
             (true, true) if before.fails_like(after) => Self::Remains,

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::parts::require;
+use crate::support::machines;
 use crate::support::model::{ScriptedModel, Step};
 use crate::support::run::{Ran, Sandbox, events};
 
-const CRASH: &str = "#include <stdio.h>
+pub(super) const CRASH: &str = "#include <stdio.h>
 int limit = 8, *table;
 void set_up(void)
 {
@@ -23,7 +24,7 @@ int main(int argc, char **argv)
 ";
 
 /// Builds `source` as `app.c` in the sandbox, where a patch may change it.
-fn build(source: &str) -> Sandbox {
+pub(super) fn build(source: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("app.c", source);
     Ran::of(std::process::Command::new("gcc").args(["-g", "app.c", "-o", "app"]).current_dir(sandbox.dir()))
@@ -52,7 +53,7 @@ fn a_conclusion_is_the_models_own_and_is_flagged_where_it_strays_from_the_facts(
     require!("gcc", "gdb");
     let sandbox = build(CRASH);
     let words = "`table` is never initialized, see app.c:99. It holds 0xdeadbeef.";
-    let model = ScriptedModel::start(vec![Step::say(words), concludes(9, 11, "if (0)")]);
+    let model = ScriptedModel::start(vec![Step::say(words), concludes(9, 11, "")]);
     // A server that is known to enforce a schema is asked to conclude even without the role.
     model.page("/v1/models", json!({"data": [{"id": "scripted", "owned_by": "llamacpp"}]}));
     let report = ask(&sandbox, &model, &["why does it crash?"]);
@@ -65,6 +66,7 @@ fn a_conclusion_is_the_models_own_and_is_flagged_where_it_strays_from_the_facts(
     for flag in [
         "the value was set: app.c:5",
         "is at app.c:12 in main, not app.c:9",
+        "proves a cause at app.c:5 in set_up, and none at app.c:11",
         "app.c:99, the value 0xdeadbeef",
     ] {
         assert!(flags.contains(flag), "no {flag:?} in {flags}");
@@ -120,10 +122,14 @@ fn a_patch_needs_approval_is_dropped_if_it_does_not_help_and_is_kept_if_it_does(
 
     let model = ScriptedModel::start(script());
     let report = ask(&sandbox, &model, &[&fix[..], &["--approve", "all"]].concat());
-    assert!(model.prompt(2).contains("does not mend it, so nothing was changed"));
+    assert!(model.prompt(2).contains("does not mend it"));
     assert!(
         report["answer"].as_str().unwrap().ends_with("The fault is gone. The patch is kept."),
         "{report}"
+    );
+    assert!(
+        !report["answer"].as_str().unwrap().contains("table = 0")
+            && report["conclusion"]["fix"] == "table = &limit;"
     );
     let asked =
         events(report["session"].as_str().unwrap()).into_iter().rfind(|it| it["type"] == "tool.decided");
@@ -261,4 +267,24 @@ fn the_agent_waits_for_a_line_of_output_and_then_for_a_stop() {
     sandbox.write("gate", "");
     ask.join().unwrap().expect(0);
     assert!(model.prompt(4).contains("SIGSEGV"));
+}
+
+#[test]
+fn a_failed_service_is_found_by_its_name_and_read_before_the_model_is_asked() {
+    require!("gcc");
+    let Some((server, _turn)) = machines::booted_system() else { return };
+    let sandbox = Sandbox::new();
+    std::fs::copy(sandbox.compile("model/backupd.c", &[]), server.dir().join("backupd")).unwrap();
+    std::fs::write(server.dir().join("days"), "7\n").unwrap();
+    let unit = "[Service]\nType=oneshot\nExecStart=/srv/backupd /srv/days";
+    std::fs::write(server.dir().join("units/backupd.service"), unit).unwrap();
+    let flags = server.flags_for(&format!("bob@127.0.0.1:{}", server.port));
+    let flags = Vec::from_iter(flags.iter().map(String::as_str));
+    sandbox.tool("systemd_start_service", json!({"service_name": "backupd"}), &flags).expect(1);
+    let model = ScriptedModel::start(vec![Step::say(".")]);
+    let ask = ["ask", "Warum fällt backupd aus?", "--approve", "all", "--model-url", &model.url()];
+    sandbox.run(&[&ask[..], &flags].concat()).expect(0);
+    for fact in ["backupd.service", "last exit code 2", "backupd.c:10 in days_to_keep returned -7"] {
+        assert!(model.prompt(0).contains(fact), "no {fact:?} in {}", model.prompt(0));
+    }
 }

@@ -35,7 +35,12 @@ fn a_real_model_is_asked_about_a_crash_behind_a_real_sshd() {
     );
     let (model, usage) = (first(session, "run.model").unwrap(), first(session, "chat.usage").unwrap());
     assert_eq!((&model["name"], &model["window"]), (&json!(CHAT_MODEL), &json!(8192)));
-    assert!((600..2000).contains(&usage["prompt"].as_u64().unwrap()), "{usage}");
+    assert!((400..2000).contains(&usage["prompt"].as_u64().unwrap()), "{usage}");
+    let last = events(session).into_iter().rfind(|event| event["type"] == "chat.usage").unwrap();
+    assert!(
+        last["cached"].as_u64() >= usage["prompt"].as_u64(),
+        "the server read the first prompt again: {last}"
+    );
 }
 
 #[test]

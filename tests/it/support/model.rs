@@ -82,6 +82,7 @@ type Rule = Box<dyn Fn(&Value) -> Option<Step> + Send>;
 struct Script {
     rule: Option<Rule>,
     refusals: usize,
+    reading: Option<Value>,
     steps: VecDeque<Step>,
     pages: HashMap<String, Value>,
     requests: Vec<Value>,
@@ -108,6 +109,12 @@ impl ScriptedModel {
 
     pub fn url(&self) -> String {
         format!("{}/v1", self.server.url())
+    }
+
+    /// Sets what the model takes each question to be about, in place of what its English words suggest.
+    pub fn reads_as(&self, about: &str, fix: bool) -> &Self {
+        self.script.lock().unwrap().reading = Some(json!({"about": about, "fix": fix}));
+        self
     }
 
     /// A request that the rule refuses takes no step, and is not among `requests`.
@@ -142,11 +149,25 @@ impl ScriptedModel {
     }
 }
 
+/// The request to read a question takes no step of the script.
+fn reading_of(question: &str) -> Value {
+    let signs =
+        [("slow", "slow"), ("wrong", "wrong-output"), ("hang", "hang"), ("run it", "run"), ("go on", "run")];
+    let failures = ["crash", "why", "bug", "fix"].map(|word| (word, "crash"));
+    let about = signs.into_iter().chain(failures).find(|(sign, _)| question.to_lowercase().contains(sign));
+    json!({"about": about.map_or("other", |(_, about)| about), "fix": question.contains("fix")})
+}
+
 fn next_step(request: &Request, script: &Mutex<Script>) -> Step {
     let mut script = script.lock().unwrap();
     script.keys.extend(request.header("authorization").map(String::from));
     if request.method == "POST" && !request.path.starts_with("/api/") {
-        let body = serde_json::from_slice(&request.body).unwrap();
+        let body: Value = serde_json::from_slice(&request.body).unwrap();
+        if body["messages"][0]["content"].as_str().is_some_and(|system| system.contains("Sort the message."))
+        {
+            let question = body["messages"][1]["content"].as_str().unwrap();
+            return Step::say(&script.reading.clone().unwrap_or_else(|| reading_of(question)).to_string());
+        }
         if let Some(refusal) = script.rule.as_ref().and_then(|rule| rule(&body)) {
             script.refusals += 1;
             return refusal;

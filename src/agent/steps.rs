@@ -1,0 +1,126 @@
+//! The small steps by which a small model investigates: what it is asked in each, and the form of its reply.
+
+use serde_json::{Value, json};
+
+use super::json_reply;
+use super::listing::Listed;
+
+const MAX_WHY_CHARS: usize = 300;
+const MAX_SHOWN_SITES: usize = 3;
+const MAX_QUOTABLE_LINES: usize = 80;
+/// The most lines that one fix replaces.
+const MAX_RUN: u32 = 3;
+
+pub(super) struct Step {
+    pub request: String,
+    pub schema: Value,
+}
+
+/// What to do next. The numbers are places in the listing.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Action {
+    Fix(usize),
+    /// Shows a function that a suspect calls.
+    Read {
+        name: String,
+        path: String,
+        line: u32,
+    },
+    /// Follows a value of the failing line back.
+    Trace(String),
+    /// Changes each instruction of a function in turn, to see whether the failure goes.
+    Mutate(usize),
+}
+
+impl Action {
+    /// What the model says to choose it.
+    pub fn label(&self, functions: &[Listed]) -> String {
+        let name = |at: usize| {
+            let Listed { name, lines, .. } = &functions[at];
+            let is_overloaded = functions.iter().filter(|it| it.name == *name).count() > 1;
+            if is_overloaded { format!("{name} at line {}", lines.start()) } else { name.clone() }
+        };
+        match self {
+            Self::Fix(at) => format!("fix {}", name(*at)),
+            Self::Read { name, .. } => format!("read {name}"),
+            Self::Trace(expression) => format!("trace {expression}"),
+            Self::Mutate(at) => format!("mutate {}", name(*at)),
+        }
+    }
+
+    fn meaning(&self) -> &'static str {
+        match self {
+            Self::Fix(_) => "change the function that has the bug",
+            Self::Read { .. } => "see a function that you were not shown",
+            Self::Trace(_) => "find the line that wrote a value",
+            Self::Mutate(_) => "try many small changes of a function, to see if one mends it",
+        }
+    }
+}
+
+/// Its reply has `why` and `next`, which is the label of an action.
+pub(super) fn choice(actions: &[Action], functions: &[Listed]) -> Step {
+    let mut request = "Choose the next step.\n".to_owned();
+    for kind in actions.chunk_by(|a, b| a.meaning() == b.meaning()) {
+        let labels: Vec<_> = kind.iter().map(|it| format!("\"{}\"", it.label(functions))).collect();
+        request += &format!("To {}: {}\n", kind[0].meaning(), labels.join(", "));
+    }
+    request += "Reply with one JSON object: \"why\", which function does not do what it is meant to do, in one sentence; \
+                \"next\", one of those steps.";
+    let labels: Vec<_> = actions.iter().map(|it| it.label(functions)).collect();
+    let next = json!({"type": "string", "enum": labels});
+    Step {
+        request,
+        schema: json_reply::schema(json!({"why": json_reply::text(MAX_WHY_CHARS), "next": next})),
+    }
+}
+
+/// Its reply has `why`, `wrong_code` and `corrected_code`. With plainer names, a small model writes the same code twice.
+pub(super) fn fix(function: &Listed) -> Step {
+    let mut request = format!("Write the smallest change to {} that removes the bug.", function.name);
+    let mut lines: Vec<_> =
+        function.sites.iter().filter_map(|site| site.line).take(MAX_SHOWN_SITES).collect();
+    lines.dedup();
+    if !lines.is_empty() {
+        request += " Look first at:";
+        request.extend(
+            lines.iter().filter_map(|&line| Some(format!("\n{line} {}", function.file.syntax.code(line)?))),
+        );
+    }
+    request += "\nDo not remove or weaken a check, and do not end the program early.\nReply with one JSON object: \"why\", \
+                the mistake and what has to be different, in one sentence; \"wrong_code\", the lines to replace, copied \
+                exactly; \"corrected_code\", the lines that replace them, which must differ.";
+    let (wrong, corrected) = (json!({"type": "string", "enum": quotes(function)}), json!({"type": "string"}));
+    let fields =
+        json!({"why": json_reply::text(MAX_WHY_CHARS), "wrong_code": wrong, "corrected_code": corrected});
+    Step { request, schema: json_reply::schema(fields) }
+}
+
+/// The lines nearest to the suspect, each by itself and with those that follow it. Left free, a small model misquotes.
+fn quotes(function: &Listed) -> Vec<String> {
+    let code = |line| function.file.line(line).map(str::trim).filter(|it| !it.is_empty());
+    let mut starts: Vec<_> = function.lines.clone().collect();
+    starts.retain(|&line| code(line).is_some_and(|it| it.contains(char::is_alphanumeric)));
+    starts
+        .sort_by_key(|line| function.sites.iter().filter_map(|site| Some(site.line?.abs_diff(*line))).min());
+    let mut quotes = Vec::new();
+    for first in starts.into_iter().take(MAX_QUOTABLE_LINES) {
+        for last in first..(first + MAX_RUN).min(function.lines.end() + 1) {
+            let quote = (first..=last).filter_map(code).collect::<Vec<_>>().join("\n");
+            quotes.extend(Some(quote).filter(|it| !quotes.contains(it)));
+        }
+    }
+    quotes
+}
+
+/// Asks for the words of the answer, once the experiments are over.
+pub(super) fn answer(question: &str, has_fix: bool) -> String {
+    let about_fix = match has_fix {
+        true => "I have seen the fix that passed, so say why it helps",
+        false => "Claim nothing that a test refuted, and propose no fix",
+    };
+    format!(
+        "Now answer my question in its language, in two or three sentences: what goes wrong, and where. {about_fix}. \
+         Write no code and no JSON.\nQuestion: {question}"
+    )
+}
