@@ -11,14 +11,18 @@ use crate::bus::{Cancelled, Scope};
 use crate::exec::{Command, Executor, quote};
 use crate::overwrite::FileKind;
 
-/// What `perf archive` writes, without its need for bash, bzip2 and room on the target.
+/// What `perf archive` writes, without its need for bash, bzip2 and room on the target. Any `perf record` meanwhile
+/// rewrites `probes` and links to the binaries, for which GNU tar ends with status 1 although the archive is whole.
 const ARCHIVE: &str = r#"cd -P "$HOME/.debug" || exit
 perf buildid-list -f --with-hits -i "$1" | while read -r id _; do
   link=.build-id/${id%"${id#??}"}/${id#??}
   [ -e "$link" ] || continue
   real=$(readlink -f "$link")
-  printf '%s\n%s\n' "$link" "${real#"$PWD"/}"
-done | tar -cf - -T -"#;
+  printf '%s\n' "$link"
+  for file in "${real#"$PWD"/}"/*; do
+    [ "${file##*/}" = probes ] || printf '%s\n' "$file"
+  done
+done | tar -cf - -T - || { [ $? = 1 ] && tar --version | grep -q GNU; }"#;
 
 /// Hotspot outlives backtrail. If it is gone after a second, what it said is the error.
 const LAUNCH: &str = r#"log=$1; shift

@@ -270,7 +270,7 @@ fn hotspot_gets_the_recording_and_its_binaries_or_the_user_is_told_where_they_ar
             ("DISPLAY", ":none"),
             ("DEBUGINFOD_URLS", "file:///none"),
         ]);
-        assert_eq!(Ran::of(&mut command).expect(0).json()["launched"], true);
+        assert_eq!(Ran::of(&mut command).expect(0).says(&["Its binaries are in"]).json()["launched"], true);
         let args = || std::fs::read_to_string(format!("{stand_in}.args")).ok();
         parts::eventually("Hotspot's start", || args().filter(|args| args.starts_with(start)));
     }
