@@ -32,6 +32,7 @@ mod secrets;
 mod state;
 mod text;
 mod tools;
+mod travel;
 mod triage;
 mod ui;
 mod viewer;

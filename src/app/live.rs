@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::App;
 use crate::bus::{Cancelled, Scope};
 use crate::protocol::command::{Command, Completion, Interrupt};
-use crate::protocol::debug::{CodeLocation, DebugCommand};
+use crate::protocol::debug::{CodeLocation, DebugCommand, Motion};
 use crate::protocol::event::Actor;
 use crate::protocol::inspect::PaneCommand;
 use crate::protocol::payload::BlobId;
@@ -34,6 +34,7 @@ impl LiveHost {
     pub fn start(app: Arc<App>) -> Result<Arc<Self>> {
         let player = Player::beside(app.bus.recording(), app.bus.state(), app.library.clone())?;
         app.services().inspector.remember_programs();
+        app.services().traveller.watch_runs();
         let (debug, debug_commands) = unbounded_channel();
         let (terminal, terminal_commands) = unbounded_channel();
         tokio::spawn(side_by_side(app.clone(), debug_commands));
@@ -70,9 +71,17 @@ async fn one_by_one(app: Arc<App>, mut commands: UnboundedReceiver<DebugCommand>
     }
 }
 
+/// Such a command can be interrupted.
+fn is_slow(command: &DebugCommand) -> bool {
+    match command {
+        DebugCommand::Move(Motion::Fine(motion)) => motion.is_reverse(),
+        _ => matches!(command, DebugCommand::Pane(PaneCommand::Rebuild { .. }) | DebugCommand::Travel(_)),
+    }
+}
+
 async fn debug(app: &App, command: DebugCommand) {
     let scope = app.scope(Actor::User);
-    report(app.services().inspector.command(command, &scope).await, &scope);
+    report(app.services().traveller.command(command, &scope).await, &scope);
 }
 
 /// Shows a failure to the user.
@@ -107,10 +116,10 @@ impl Host for LiveHost {
             Command::Debug(command @ (DebugCommand::Type { .. } | DebugCommand::Resize { .. })) => {
                 let _ = self.terminal.send(command);
             }
-            Command::Debug(command @ DebugCommand::Pane(PaneCommand::Rebuild { .. })) => {
+            Command::Debug(command) if is_slow(&command) => {
                 let (app, scope) = (self.app.clone(), self.user_scope());
                 tokio::spawn(async move {
-                    report(app.services().inspector.command(command, &scope).await, &scope)
+                    report(app.services().traveller.command(command, &scope).await, &scope)
                 });
             }
             Command::Debug(command) => drop(self.debug.send(command)),
@@ -128,7 +137,14 @@ impl Host for LiveHost {
             }
             Interrupt::Program => {
                 let (app, scope) = (self.app.clone(), self.app.scope(Actor::User));
-                tokio::spawn(async move { report(app.services().debuggers.interrupt(&scope).await, &scope) });
+                tokio::spawn(async move {
+                    let debuggers = &app.services().debuggers;
+                    let paused = match debuggers.visited() {
+                        Some(gdb) => gdb.interrupt(&scope).await.map(drop),
+                        None => debuggers.interrupt(&scope).await,
+                    };
+                    report(paused, &scope)
+                });
             }
         }
     }

@@ -63,7 +63,7 @@ pub async fn run(args: Args, settings: Settings) -> Result<Exit> {
     );
     let reads_ours =
         matches!(&subject, Some(Subject::Program(run)) if run.stdin.is_none()) && !args.last_crash;
-    let app = App::start(settings, Launch::plain("triage", subject))?;
+    let app = App::start(settings, Launch { layout: "trail", ..Launch::plain("triage", subject) })?;
     let printer = app.print_progress(Default::default());
     let call = Triage {
         origin: args.origin.then_some(true),

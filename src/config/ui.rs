@@ -72,6 +72,7 @@ pane_ids! {
     Memory "memory",
     Trace "trace",
     Snapshots "snapshots",
+    Trail "trail",
 }
 
 #[derive(Clone, Debug, Deserialize)]

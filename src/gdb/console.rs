@@ -1,6 +1,7 @@
 //! The mirror of gdb's console. Commands that go through MI leave no trace there, so they are added above the
 //! line that the person is typing.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use regex::bytes::Regex;
@@ -46,12 +47,14 @@ struct State {
 impl Console {
     /// No pane shows a private debugger's console, so it is left out of the recording.
     pub fn new(scope: &Scope, is_recorded: bool) -> Self {
-        let scope = &scope.child();
-        if !is_recorded {
-            scope.cancel.cancel();
-        }
         let state = State { prompt: Some(Vec::new()), cols: 80, ..State::default() };
-        Self { recorder: Recorder::new(Terminal::Console, scope), state: Mutex::new(state) }
+        let console = Self { recorder: Recorder::new(Terminal::Console, scope), state: Mutex::new(state) };
+        console.record(is_recorded);
+        console
+    }
+
+    pub fn record(&self, is_on: bool) {
+        self.recorder.is_on.store(is_on, Ordering::Relaxed);
     }
 
     /// Bytes from gdb's terminal.

@@ -42,7 +42,7 @@ impl Debugger {
         self.show_source(&context.frame, scope).await;
         // The check and the events must not be parted by the next stop.
         let status = self.status.borrow();
-        if self.is_shared && status.moves == moves {
+        if (self.is_shared || status.is_visited) && status.moves == moves {
             let shown = cached.as_ref().filter(|_| !is_new_stop);
             let shown_frame = shown.map_or(&innermost, |context| &context.frame);
             if (context.frame.level, context.frame.address) != (shown_frame.level, shown_frame.address) {
@@ -59,7 +59,7 @@ impl Debugger {
     }
 
     async fn show_source(&self, frame: &Frame, scope: &Scope) {
-        if let Some(file) = frame.file.as_ref().filter(|_| self.is_shared) {
+        if let Some(file) = frame.file.as_ref().filter(|_| self.is_followed()) {
             // The event tells the pane of a failure.
             let _ = self.source(file, scope).await;
         }

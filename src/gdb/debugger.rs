@@ -103,6 +103,11 @@ impl Debugger {
         self.is_shared
     }
 
+    /// Whether the panes show it.
+    pub fn is_followed(&self) -> bool {
+        self.is_shared || self.status.borrow().is_visited
+    }
+
     pub fn has_sudo(&self) -> bool {
         self.placement.sudo
     }
@@ -186,7 +191,7 @@ impl Debugger {
     }
 
     pub fn notice(&self, level: Level, text: impl Into<String>) {
-        if self.is_shared && !self.scope.cancel.is_cancelled() {
+        if self.is_followed() && !self.scope.cancel.is_cancelled() {
             self.scope.notice(level, text);
         }
     }

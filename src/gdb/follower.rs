@@ -36,7 +36,7 @@ impl Debugger {
         }
         self.reconcile(scope).await?;
         self.attend_to_stop(scope).await?;
-        if !self.is_shared || self.status.borrow().is_hushed {
+        if !self.is_followed() || self.status.borrow().is_hushed {
             return Ok(());
         }
         let is_running = self.phase().is_running();

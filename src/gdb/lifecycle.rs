@@ -102,7 +102,7 @@ impl Debugger {
             moving: Arc::default(),
             reconciling: tokio::sync::Mutex::default(),
             console: Console::new(&scope, is_shared),
-            plain_console: (is_shared && !has_console).then(|| PlainConsole::new(typed)),
+            plain_console: (!has_console).then(|| PlainConsole::new(typed)),
             terminal: ProgramTerminal::new(tty, &scope),
             program: Mutex::new(program),
             connection: Mutex::default(),

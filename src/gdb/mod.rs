@@ -45,6 +45,7 @@ mod tests;
 mod threads;
 mod tracker;
 pub mod transport;
+mod visit;
 
 pub use crate::text::shorten;
 pub use architecture::Architecture;

@@ -1,5 +1,6 @@
 //! Puts a terminal's output on the bus, at a bounded rate.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ pub(super) struct Recorder {
     /// Nothing is recorded once it is cancelled.
     scope: Scope,
     terminal: Terminal,
+    pub is_on: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -35,10 +37,13 @@ struct State {
 impl Recorder {
     pub fn new(terminal: Terminal, scope: &Scope) -> Arc<Self> {
         let state = State { allowance: BURST_BYTES, counted_at: Instant::now(), held: None, skipped: 0 };
-        Arc::new(Self { scope: scope.clone(), terminal, state: Mutex::new(state) })
+        Arc::new(Self { scope: scope.clone(), terminal, is_on: true.into(), state: Mutex::new(state) })
     }
 
     pub fn write(self: &Arc<Self>, bytes: &[u8]) {
+        if !self.is_on.load(Ordering::Relaxed) {
+            return;
+        }
         let mut guard = lock(&self.state);
         let state = &mut *guard;
         if let Some(held) = &mut state.held {

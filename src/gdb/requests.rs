@@ -50,7 +50,7 @@ impl Debugger {
         let lists_breakpoints = commands.iter().any(|command| changes_breakpoints(&command.line()));
         commands.extend(lists_breakpoints.then(|| ListBreakpoints.command()));
         self.await_link(limit, scope).await?;
-        let (lines, is_asked) = self.gdb_settings.around(&commands, self.is_shared);
+        let (lines, is_asked) = self.gdb_settings.around(&commands, self.is_followed());
         let answers = self.send_within(&lines, limit, scope).await;
         if may_have_called {
             // The other threads run during a call, and gdb does not announce that it stops them again.

@@ -90,7 +90,9 @@ impl Sources {
         };
         // A rerun's file is stored too, so that the links of its report open in a replay.
         let is_missed = source.is_ok() && !self.scope.bus.state().read().debug.sources.contains_key(path);
-        if (self.is_shared || is_missed) && !self.scope.cancel.is_cancelled() {
+        if (self.is_shared || is_missed || self.status.borrow().is_visited)
+            && !self.scope.cancel.is_cancelled()
+        {
             let stored = source.clone().and_then(|source| {
                 self.scope.bus.blobs().store_lines(&source.lines).map_err(|error| format!("{error:#}"))
             });

@@ -62,6 +62,8 @@ pub struct Status {
     pub is_recording: bool,
     /// The process is paused for a live read, which nobody else is to notice.
     pub is_hushed: bool,
+    /// It is a private gdb, and the panes show it for now.
+    pub is_visited: bool,
     /// backtrail has asked gdb to end, while it still lived.
     pub is_closing: bool,
     pub has_ended_with_process: bool,

@@ -19,7 +19,9 @@ impl Debugger {
             Notice::Resumed => self.resumed(),
             Notice::Aborted(why) => self.aborted(why),
             // With tmux the console has printed the same.
-            Notice::Text(text) if self.plain_console.is_some() && !self.status.borrow().is_hushed => {
+            Notice::Text(text)
+                if self.plain_console.is_some() && self.is_followed() && !self.status.borrow().is_hushed =>
+            {
                 self.console.print(&text)
             }
             Notice::Text(_) => {}
@@ -221,9 +223,9 @@ impl Debugger {
 
     /// Gives whether the table had changed.
     pub(super) fn publish_breakpoints(&self) -> bool {
-        let mut table = lock(&self.breakpoints);
+        let (is_followed, mut table) = (self.is_followed(), lock(&self.breakpoints));
         let breakpoints = table.all();
-        let has_changed = self.is_shared && table.published != breakpoints;
+        let has_changed = is_followed && table.published != breakpoints;
         if has_changed {
             table.published.clone_from(&breakpoints);
             self.breakpoint_listener.get().inspect(|listener| listener(self, &breakpoints));

@@ -68,6 +68,7 @@ impl Fetcher {
         }
         if let Phase::Stopped(halt) = &status.phase
             && !status.is_hushed
+            && gdb.is_followed()
             && std::mem::replace(&mut self.stop, status.moves) != status.moves
         {
             if status.is_recording {
@@ -75,7 +76,7 @@ impl Fetcher {
             }
             gdb.let_paint().await;
         }
-        let is_usable = !status.is_loading && !status.is_link_down && !status.is_hushed;
+        let is_usable = gdb.is_followed() && !status.is_loading && !status.is_link_down && !status.is_hushed;
         let watches = wants.iter().find(|want| matches!(want, Want::Watches(_)));
         let live = watches
             .filter(|_| is_usable && status.phase.is_running() && !Remembered::of(gdb).watches().is_empty());

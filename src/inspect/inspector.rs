@@ -1,7 +1,7 @@
 //! The shared debugger as the IDE uses it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use tokio::sync::watch;
@@ -30,11 +30,21 @@ struct Wishes {
     remembers: AtomicBool,
 }
 
+/// Set once a gdb has its fetcher.
+#[derive(Default)]
+struct Fetching(OnceLock<()>);
+
+impl Wishes {
+    fn fetch_for(&self, gdb: &Arc<Debugger>) {
+        tokio::spawn(fetcher::run(Arc::downgrade(gdb), gdb.status(), self.wants.subscribe()));
+    }
+}
+
 #[async_trait::async_trait]
 impl Observer for Wishes {
     fn shared(&self, gdb: &Arc<Debugger>) {
         gdb.breakpoint_listener.get_or_init(|| |gdb, table| Remembered::of(gdb).note_breakpoints(gdb, table));
-        tokio::spawn(fetcher::run(Arc::downgrade(gdb), gdb.status(), self.wants.subscribe()));
+        self.fetch_for(gdb);
     }
 
     async fn loaded(&self, gdb: &Arc<Debugger>, scope: &Scope) -> Result<()> {
@@ -62,9 +72,20 @@ impl Inspector {
         self.wishes.remembers.store(true, Ordering::Relaxed);
     }
 
+    /// Readies a gdb that the panes are about to show in place of the shared one: it gets that one's breakpoints and watches.
+    pub async fn welcome(&self, gdb: &Arc<Debugger>, scope: &Scope) {
+        gdb.extension::<Fetching>().0.get_or_init(|| self.wishes.fetch_for(gdb));
+        let program = |gdb: &Debugger| gdb.invocation().map(|run| run.program);
+        if let Some(own) = self.debuggers.current().filter(|own| program(own) == program(gdb)) {
+            recall::inherit(&own, gdb, scope).await;
+            let watches = Remembered::of(&own).watches();
+            Remembered::of(gdb).change(gdb, |program| program.watches = watches);
+        }
+    }
+
     /// Returns once gdb has taken the command, not at the stop.
     pub async fn command(&self, command: DebugCommand, scope: &Scope) -> Result<()> {
-        let shared = async || self.debuggers.shared(scope).await;
+        let shared = async || self.debuggers.followed(scope).await;
         match command {
             DebugCommand::Move(motion) => Mover::of(&*shared().await?).by_key(motion, scope).await?,
             DebugCommand::Pane(PaneCommand::Show(wants)) => drop(self.wishes.wants.send_replace(wants)),
@@ -84,6 +105,8 @@ impl Inspector {
                     });
                 }
             }
+            // The traveller has seen to it.
+            DebugCommand::Travel(_) => {}
             DebugCommand::Type { terminal, bytes } => shared().await?.type_keys(terminal, bytes),
             DebugCommand::Resize { terminal, rows, cols } => {
                 let clamp = |side: u16| side.clamp(*SIDE.start(), *SIDE.end());

@@ -86,7 +86,7 @@ impl<'a> Mover<'a> {
             }
             Some(RefusalKind::CannotReverse) => {
                 anyhow!(
-                    "Nothing is recorded, so gdb cannot go back. Start recording, then run past the place."
+                    "backtrail cannot run this process again, and nothing is recorded. Start recording, then run past the place."
                 )
             }
             _ => error,

@@ -84,6 +84,10 @@ impl Code {
         self.lines.get(position)?.as_ref()
     }
 
+    pub fn predecessors(&self, position: usize) -> &[usize] {
+        &self.predecessors[position]
+    }
+
     pub fn entry_address(&self) -> Option<u64> {
         Some(self.instructions[self.entry?].address)
     }

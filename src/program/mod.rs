@@ -7,6 +7,7 @@ pub mod elf;
 pub mod kernel;
 pub mod last_words;
 pub mod libc;
+pub mod line_starts;
 pub mod maps;
 pub mod names;
 pub mod own;

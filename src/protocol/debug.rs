@@ -7,6 +7,7 @@ use super::inspect::{Inspected, PaneCommand};
 use super::payload::{BlobId, Payload};
 use super::subject::Subject;
 use super::tagged::tagged;
+use super::triage::Destination;
 
 tagged!(
     #[serde(tag = "type")]
@@ -46,6 +47,15 @@ tagged!(
         Cut { terminal: Terminal, skipped: u64 },
         #[serde(rename = "gdb.resized")]
         Resized { terminal: Terminal, rows: u16, cols: u16 },
+        /// The person is being taken to another moment. The panes stay as they are meanwhile.
+        #[serde(rename = "gdb.seeking")]
+        Seeking,
+        /// The panes follow this gdb, which stands in the past, in place of the shared one.
+        #[serde(rename = "gdb.arrived")]
+        Arrived { destination: Option<Destination> },
+        /// They follow the shared one again.
+        #[serde(rename = "gdb.returned")]
+        Returned,
         #[serde(rename = "gdb.closed")]
         Closed { reason: String },
     }
@@ -136,6 +146,7 @@ impl SourceText {
 pub enum DebugCommand {
     Move(Motion),
     Pane(PaneCommand),
+    Travel(TravelCommand),
     ToggleBreakpoint {
         file: String,
         line: u32,
@@ -153,6 +164,15 @@ pub enum DebugCommand {
         rows: u16,
         cols: u16,
     },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TravelCommand {
+    Visit(Destination),
+    /// To the person's own stop.
+    Return,
+    /// Follows the value of this expression back from the present moment.
+    Trace(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,4 +194,10 @@ pub enum FineMotion {
     ReverseStep,
     ReverseFinish,
     ReverseContinue,
+}
+
+impl FineMotion {
+    pub fn is_reverse(self) -> bool {
+        !matches!(self, Self::StepInstruction | Self::NextInstruction)
+    }
 }

@@ -10,6 +10,7 @@ use crate::protocol::debug::DebugEvent;
 use crate::protocol::event::{Body, Event, Seq};
 use crate::protocol::finding::{Citation, Finding, FindingEvent, Step};
 use crate::protocol::tool::ToolEvent;
+use crate::protocol::triage::TriageEvent;
 use crate::protocol::wire::WireEvent;
 
 pub const TOOL: &str = "finding_record";
@@ -128,7 +129,7 @@ fn cite(events: impl Iterator<Item = Event>, references: &[Reference]) -> Result
 fn tells_outcome(event: &Event) -> bool {
     match &event.body {
         Body::Debug(DebugEvent::Stopped(stop)) => stop.signal.is_some(),
-        Body::Debug(DebugEvent::Exited { .. }) | Body::Triage(_) => true,
+        Body::Debug(DebugEvent::Exited { .. }) | Body::Triage(TriageEvent::Reported { .. }) => true,
         _ => false,
     }
 }

@@ -1,4 +1,4 @@
-//! The shared debugger as the panes show it.
+//! The debugger that the panes show: the shared one, or one that stands in the past.
 
 use std::collections::BTreeMap;
 
@@ -9,10 +9,11 @@ use super::screen::Screen;
 use crate::protocol::debug::{Breakpoint, DebugEvent, Frame, SourceText, Stop, Terminal};
 use crate::protocol::event::{DebuggerId, Event, Seq};
 use crate::protocol::subject::Subject;
+use crate::protocol::triage::Destination;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct DebugState {
-    shared: Option<DebuggerId>,
+    followed: Option<DebuggerId>,
     pub subject: Option<Subject>,
 
     pub program: Program,
@@ -26,6 +27,19 @@ pub struct DebugState {
     pub inspection: Inspection,
     pub console: Screen,
     pub program_terminal: Screen,
+    /// While all of the above is of the past.
+    pub visit: Option<Box<Visit>>,
+    pub is_seeking: bool,
+    /// The person has been in the past, and is back.
+    pub has_returned: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Visit {
+    /// Until the program moves on from there.
+    pub destination: Option<Destination>,
+    /// The person's own stop, which goes on following its gdb.
+    own: DebugState,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -45,17 +59,27 @@ impl DebugState {
         match body {
             DebugEvent::Opened { shared: true } => {
                 let sources = std::mem::take(&mut self.sources);
-                *self = Self { shared: event.origin.debugger, sources, ..Self::default() };
+                *self = Self { followed: event.origin.debugger, sources, ..Self::default() };
             }
             DebugEvent::Source { path, text } => drop(self.sources.insert(path.clone(), text.clone())),
-            _ if event.origin.debugger != self.shared => {}
+            DebugEvent::Seeking => self.is_seeking = true,
+            DebugEvent::Arrived { destination } => self.arrive(event.origin.debugger, destination.clone()),
+            DebugEvent::Returned => self.come_back(event.seq),
+            _ if event.origin.debugger != self.followed => {
+                self.visit.iter_mut().for_each(|visit| visit.own.apply(event, body));
+            }
+            _ if self.is_seeking && self.visit.is_some() => {}
+            DebugEvent::Closed { .. } if self.visit.is_some() => self.come_back(event.seq),
             DebugEvent::Opened { shared: false } => {}
             DebugEvent::Rejoinable { .. } => {}
             DebugEvent::Loaded { subject } => {
                 self.subject = Some(subject.clone());
                 self.leave_stop(Program::Ready);
             }
-            DebugEvent::Running => self.program = Program::Running,
+            DebugEvent::Running => {
+                self.program = Program::Running;
+                self.visit.iter_mut().for_each(|visit| visit.destination = None);
+            }
             DebugEvent::Stopped(stop) => {
                 (self.frame, self.frame_seq) = (stop.frame.clone(), event.seq);
                 self.program = Program::Stopped(stop.clone());
@@ -84,6 +108,28 @@ impl DebugState {
                 self.leave_stop(Program::None);
             }
         }
+    }
+
+    fn arrive(&mut self, debugger: Option<DebuggerId>, destination: Option<Destination>) {
+        if self.visit.is_none() || self.followed != debugger {
+            let (sources, subject) = (std::mem::take(&mut self.sources), self.subject.clone());
+            let mut own =
+                std::mem::replace(self, Self { followed: debugger, sources, subject, ..Self::default() });
+            own = own.visit.take().map_or(own, |visit| visit.own);
+            own.is_seeking = false;
+            self.inspection.build = own.inspection.build.clone();
+            self.visit = Some(Box::new(Visit { destination: None, own }));
+        }
+        self.visit.iter_mut().for_each(|visit| visit.destination.clone_from(&destination));
+        self.is_seeking = false;
+    }
+
+    fn come_back(&mut self, seq: Seq) {
+        if let Some(visit) = self.visit.take() {
+            let sources = std::mem::take(&mut self.sources);
+            *self = Self { sources, frame_seq: seq, has_returned: true, ..visit.own };
+        }
+        self.is_seeking = false;
     }
 
     fn leave_stop(&mut self, program: Program) {

@@ -12,6 +12,7 @@ pub mod perf;
 pub mod run;
 pub mod screen;
 mod shared;
+pub mod trail;
 pub mod transcript;
 pub mod wire;
 
@@ -34,6 +35,7 @@ pub struct State {
     pub wire: wire::WireState,
     pub debug: debug::DebugState,
     pub lab: lab::LabState,
+    pub trail: trail::TrailState,
 }
 
 impl State {
@@ -48,12 +50,8 @@ impl State {
             Body::Wire(body) => self.wire.apply(event, body),
             Body::Debug(body) => self.debug.apply(event, body),
             Body::Lab(body) => self.lab.apply(event.seq, body),
-            Body::Plugin(_)
-            | Body::Chat(_)
-            | Body::Tool(_)
-            | Body::Finding(_)
-            | Body::Triage(_)
-            | Body::Unknown { .. } => {}
+            Body::Triage(body) => self.trail.apply(event.seq, body),
+            Body::Plugin(_) | Body::Chat(_) | Body::Tool(_) | Body::Finding(_) | Body::Unknown { .. } => {}
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::protocol::chat::{ChatEvent, Outcome, Usage};
 use crate::protocol::event::{Actor, Body, Event, Seq};
-use crate::protocol::finding::{Finding, FindingEvent};
+use crate::protocol::finding::{Citation, Finding, FindingEvent};
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::{CallId, ToolEvent, ToolResult};
 use crate::protocol::triage::{Report, TriageEvent};
@@ -65,6 +65,8 @@ pub struct Call {
     pub arguments: Value,
     pub started: u64,
     pub end: Option<CallEnd>,
+    /// Its result is a report, which has an entry of its own.
+    pub has_report: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -135,11 +137,9 @@ impl Transcript {
             Body::Run(RunEvent::Notice { level, text }) => {
                 self.push(event.seq, Content::Notice(*level, text.clone()));
             }
-            Body::Triage(TriageEvent::Reported { report, revised }) => {
-                self.report(event.seq, report, *revised)
-            }
+            Body::Triage(TriageEvent::Reported { report, revised }) => self.report(event, report, *revised),
             Body::Finding(FindingEvent::Recorded(finding)) => {
-                self.push(event.seq, Content::Finding(finding.clone()));
+                self.push(event.seq, Content::Finding(self.without_repetition(finding)));
             }
             _ => {}
         }
@@ -178,7 +178,8 @@ impl Transcript {
         match tool {
             ToolEvent::Called { name, arguments } => {
                 let (actor, name, arguments) = (event.origin.actor, name.clone(), arguments.clone());
-                let call = Call { id, actor, name, arguments, started: event.t, end: None };
+                let call =
+                    Call { id, actor, name, arguments, started: event.t, end: None, has_report: false };
                 self.push(event.seq, Content::Call(call));
             }
             ToolEvent::Finished(result) => {
@@ -211,14 +212,30 @@ impl Transcript {
         }
     }
 
-    pub fn newest_report(&self) -> Option<&Report> {
-        self.entries.iter().rev().find_map(|entry| match &entry.content {
-            Content::Triage(report) => Some(&**report),
-            _ => None,
-        })
+    /// A finding that only restates the report above it keeps no claim, and cites only the failure itself.
+    fn without_repetition(&self, finding: &Finding) -> Finding {
+        let mut before =
+            self.entries.iter().rev().filter(|entry| !matches!(entry.content, Content::Notice(..)));
+        match before.next().map(|entry| &entry.content) {
+            Some(Content::Triage(report)) if finding.claim.starts_with(&format!("{}: ", report.kind)) => {
+                let is_new = |it: &&Citation| !it.label.contains(&format!("{}: ", report.kind));
+                let evidence = finding.evidence.iter().filter(is_new).take(1).cloned().collect();
+                Finding { claim: String::new(), evidence, check: Vec::new() }
+            }
+            _ => finding.clone(),
+        }
     }
 
-    fn report(&mut self, seq: Seq, report: &Arc<Report>, revised: bool) {
+    fn report(&mut self, event: &Event, report: &Arc<Report>, revised: bool) {
+        let seq = event.seq;
+        for entry in self.entries.iter_mut().rev() {
+            if let Content::Call(call) = &mut entry.content
+                && Some(call.id) == event.origin.call
+            {
+                (call.has_report, entry.changed) = (true, seq);
+                break;
+            }
+        }
         let content = Content::Triage(report.clone());
         let earlier = self.entries.iter_mut().rev().find(|entry| matches!(entry.content, Content::Triage(_)));
         match earlier.filter(|_| revised) {

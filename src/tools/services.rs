@@ -14,6 +14,8 @@ use crate::protocol::subject::Subject;
 use crate::protocol::tool::ToolSpec;
 use crate::rag::Knowledge;
 use crate::run::Runner;
+use crate::travel::Traveller;
+use crate::triage::Landmarks;
 
 pub struct Services {
     pub settings: Arc<Settings>,
@@ -24,7 +26,9 @@ pub struct Services {
     pub profiler: Profiler,
     pub debuggers: Arc<Debuggers>,
     pub runner: Arc<Runner>,
-    pub inspector: Inspector,
+    pub inspector: Arc<Inspector>,
+    pub landmarks: Arc<Landmarks>,
+    pub traveller: Traveller,
     pub knowledge: Arc<Knowledge>,
     pub lab: Lab,
     pub intent: Intent,
@@ -45,12 +49,17 @@ impl Services {
         let debuggers = Arc::new(Debuggers::new(bus, targets.clone(), settings.clone()));
         let runner = Arc::new(Runner::new(debuggers.clone(), targets.clone(), settings.clone()));
         let knowledge = Arc::new(Knowledge::new(settings.clone(), targets.clone(), prompter.clone()));
-        let inspector = Inspector::new(debuggers.clone());
+        let (inspector, landmarks) =
+            (Arc::new(Inspector::new(debuggers.clone())), Arc::<Landmarks>::default());
+        let traveller =
+            Traveller::new(debuggers.clone(), runner.clone(), inspector.clone(), landmarks.clone());
         let lab = Lab::new(settings.clone(), debuggers.clone());
         Ok(Self {
             tools: OnceLock::new(),
             lab,
             inspector,
+            landmarks,
+            traveller,
             settings,
             subject,
             prompter,

@@ -207,6 +207,7 @@ impl Triage {
         };
         let job = Job {
             runner: &context.services.runner,
+            landmarks: &context.services.landmarks,
             target: &target,
             scope,
             timeout: self.timeout.map(Duration::from_secs_f64),
@@ -266,7 +267,9 @@ impl Tool for ValueOrigin {
         if let crate::gdb::Phase::Ready = debugger.phase() {
             debugger.go(crate::gdb::Move::Run, services.settings.gdb.timeouts.run_seconds.0, scope).await?;
         }
-        let trail = triage::value_origin(&services.runner, debugger, self.expr.trim(), scope).await?;
+        let trail =
+            triage::value_origin(&services.runner, &services.landmarks, debugger, self.expr.trim(), scope)
+                .await?;
         Output::new(trail.text(), trail)
     }
 }

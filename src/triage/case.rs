@@ -1,5 +1,6 @@
 //! All that is known of one failure so far.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::evidence::{Evidence, Mutant, Number, Part, Thing};
@@ -10,9 +11,9 @@ use super::scene::Spot;
 use crate::program::arch::Register;
 use crate::protocol::footprint::Obstacle;
 use crate::protocol::invocation::Invocation;
-use crate::protocol::triage::{Check, Commit, Frequency, Kind, Site, SmallerInput};
+use crate::protocol::triage::{Check, Commit, Frequency, Kind, Parting, Site, SmallerInput};
 use crate::run::suite::Suite;
-use crate::run::timeline::Unreachable;
+use crate::run::timeline::{Course, Unreachable};
 
 pub struct Case {
     pub failure: Failure,
@@ -38,6 +39,9 @@ pub struct Case {
     /// With this, the failure is that of a test's check.
     pub check: Option<Check>,
     pub results: Results,
+    /// How a person can visit its run, and the moment at which that run fails, or else ends.
+    pub course: Option<Arc<Course>>,
+    pub end: Option<Mark>,
 }
 
 /// What the experiments have shown, apart from evidence about places.
@@ -51,6 +55,10 @@ pub struct Results {
     pub has_near_inputs: bool,
     /// Each line that the failing run executes, with its score by Ochiai's formula. The highest comes first.
     pub spectrum: Vec<(Site, f32)>,
+    /// By file, those of the lines that no run which passes executes.
+    pub only_failing: Arc<BTreeMap<String, Vec<u32>>>,
+    /// With the first line of each way, the failing one first.
+    pub parting: Option<(Parting, [Option<Evidence>; 2])>,
     pub commit: Option<Commit>,
     /// How many mutants were tried, and how many there are.
     pub mutants: Option<(usize, usize)>,
@@ -168,6 +176,8 @@ impl Case {
             suite: None,
             check: None,
             results: Results::default(),
+            course: None,
+            end: None,
         }
     }
 

@@ -9,6 +9,8 @@ use super::case::Case;
 use super::experiments::Bench;
 use super::failure::{self, Debuggee, Failure, Note, Patience, Purpose, Verdict, post_mortem};
 use super::hints::Hints;
+use super::landmarks::Landmarks;
+use super::past::Mark;
 use super::plan::Plan;
 use super::source::{Cost, Means};
 use super::{report, sources};
@@ -22,6 +24,7 @@ use crate::protocol::invocation::Invocation;
 use crate::protocol::run::Level;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Kind, Report, TriageEvent};
+use crate::run::timeline::{Moment, Route, Trigger};
 use crate::run::{Runner, Startup, suite};
 
 pub const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
@@ -34,6 +37,7 @@ const TRAIL_SHARE: f32 = 0.2;
 
 pub struct Job<'a> {
     pub runner: &'a Runner,
+    pub landmarks: &'a Landmarks,
     pub target: &'a Executor,
     pub scope: &'a Scope,
     /// After this the program counts as hung, and is ended.
@@ -84,16 +88,32 @@ impl Job<'_> {
         let is_new = shown.as_deref().is_none_or(|last| match is_last {
             true => *last != report,
             false => {
-                (&last.summary, &last.suspects, &last.cause)
-                    != (&report.summary, &report.suspects, &report.cause)
+                (
+                    &last.summary,
+                    &last.suspects,
+                    &last.cause,
+                    &last.origin.as_ref().map(|it| &it.steps),
+                    &last.parting,
+                ) != (
+                    &report.summary,
+                    &report.suspects,
+                    &report.cause,
+                    &report.origin.as_ref().map(|it| &it.steps),
+                    &report.parting,
+                )
             }
         });
+        self.landmarks.note_case(case);
         if is_new {
             let report = Arc::new(report.clone());
             self.scope.emit(TriageEvent::Reported {
                 report: report.clone(),
                 revised: shown.replace(report).is_some(),
             });
+        }
+        let only_failing = case.results.only_failing.clone();
+        if !only_failing.is_empty() && only_failing != self.scope.bus.state().read().trail.only_failing {
+            self.scope.emit(TriageEvent::Contrasted { only_failing });
         }
         report
     }
@@ -247,6 +267,20 @@ impl Job<'_> {
     /// Gives the sources their turns, and then leaves the program as it should be left.
     pub(super) async fn conclude(&self, seen: Seen, startup: Option<Startup>) -> Result<Case> {
         let Seen { debuggee, mut case, is_stuck, purpose, took, patience, was_running } = seen;
+        if let Some(startup) = &startup {
+            case.course = Some(sources::reproduction::course(&debuggee, startup, &case.failure).await?);
+        }
+        let ending = match debuggee.gdb.phase() {
+            Phase::Exited(_) => Some(Trigger::Call { function: "_exit", argument: None }),
+            phase => (failure::is_at_fault(&phase) || case.failure.kind() == Kind::Panic)
+                .then_some(Trigger::Fault { address: None }),
+        };
+        let end = |it| Mark {
+            moment: Moment::Reached(Route::default().then(&[it], 1)),
+            store: None,
+            course: case.course.clone(),
+        };
+        case.end = ending.map(end);
         let mut means = Means {
             debuggee: &debuggee,
             runner: self.runner,
@@ -257,6 +291,7 @@ impl Job<'_> {
             deadline: Instant::now() + self.budget,
             trail_share: if case.is_wrong_result() { TRAIL_SHARE } else { 1.0 },
             bench: Bench::new(self.runner, self.scope),
+            landmarks: self.landmarks,
             publish: &|case| drop(self.publish(case, false)),
         };
         let ceiling = if self.origin { Cost::Search(u32::MAX) } else { Cost::Check(u32::MAX) };

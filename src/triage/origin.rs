@@ -10,7 +10,8 @@ use super::evidence::{Claim, Number, Thing};
 use super::experiments::Bench;
 use super::failure::{Debuggee, Failure, Lead, Symptom, is_at_fault};
 use super::job::DEFAULT_BUDGET;
-use super::past::{Mark, Past};
+use super::landmarks::Landmarks;
+use super::past::Past;
 use super::plan::Plan;
 use super::probe::Datum;
 use super::report::{self, NEVER_AGAIN};
@@ -28,7 +29,11 @@ use crate::run::{Runner, Startup};
 
 const COMPARED_FRAMES: usize = 6;
 
-async fn means<'a>(runner: &'a Runner, debuggee: &'a Debuggee) -> Result<Means<'a>> {
+async fn means<'a>(
+    runner: &'a Runner,
+    landmarks: &'a Landmarks,
+    debuggee: &'a Debuggee,
+) -> Result<Means<'a>> {
     let (startup, deadline) =
         (Startup::of(&debuggee.gdb, &debuggee.scope).await?, Instant::now() + DEFAULT_BUDGET);
     let (run_time, bench) = (Duration::ZERO, Bench::new(runner, &debuggee.scope));
@@ -42,6 +47,7 @@ async fn means<'a>(runner: &'a Runner, debuggee: &'a Debuggee) -> Result<Means<'
         deadline,
         trail_share: 1.0,
         bench,
+        landmarks,
         publish: &|_| {},
     })
 }
@@ -54,8 +60,8 @@ pub async fn output_origin(
     output: &str,
     scope: &Scope,
 ) -> Result<Option<(Site, Option<Trail>)>> {
-    let debuggee = Debuggee::new(gdb, scope);
-    let mut means = means(runner, &debuggee).await?;
+    let (debuggee, landmarks) = (Debuggee::new(gdb, scope), Landmarks::default());
+    let mut means = means(runner, &landmarks, &debuggee).await?;
     let mut case =
         Case::new(Failure { output: output.into(), ..Failure::new(Symptom::Printed(printed.into())) });
     let searched =
@@ -69,7 +75,13 @@ pub async fn output_origin(
 }
 
 /// Traces `expr`, as the selected frame of `gdb` sees it. That gdb is where it was afterwards.
-pub async fn value_origin(runner: &Runner, gdb: Arc<Debugger>, expr: &str, scope: &Scope) -> Result<Trail> {
+pub async fn value_origin(
+    runner: &Runner,
+    landmarks: &Landmarks,
+    gdb: Arc<Debugger>,
+    expr: &str,
+    scope: &Scope,
+) -> Result<Trail> {
     ensure!(
         matches!(gdb.phase(), Phase::Stopped(_)),
         "The program is not stopped. Run it to a fault or a breakpoint first: triage or gdb_run does."
@@ -78,7 +90,7 @@ pub async fn value_origin(runner: &Runner, gdb: Arc<Debugger>, expr: &str, scope
     let frame = gdb.context(scope).await?.frame.level as usize;
     let debuggee = Debuggee::new(gdb, scope);
     let scene = debuggee.scene(debuggee.ask(ListThreadIds).await??.selected).await?;
-    let (mut means, runs_before) = (means(runner, &debuggee).await?, runner.counts());
+    let (mut means, runs_before) = (means(runner, landmarks, &debuggee).await?, runner.counts());
     means.past = reproduction::recorded_past(&means, &scene).await?;
     let _progress = scope.progress(format!("Tracing {expr}"));
     let trail = Box::pin(trace(&mut means, &scene, frame, expr)).await;
@@ -98,12 +110,7 @@ async fn trace(means: &mut Means<'_>, scene: &Scene, frame: usize, expr: &str) -
         );
         bail!(NEVER_AGAIN);
     }
-    let mut datum = traceable(means.debuggee, scene, frame, expr).await?;
-    let start = |it: &Datum| {
-        it.bits.map(|bits| {
-            (Thing::Expression(expr.into()), Number { bits, size: it.size, is_pointer: it.is_pointer() })
-        })
-    };
+    let datum = traceable(gdb, scene, frame, expr, &means.debuggee.scope).await?;
     if means.past.is_none() {
         let (is_fault, wanted) = (is_at_fault(&gdb.phase()), Likeness::of(scene, frame, expr).await?);
         let past =
@@ -111,24 +118,52 @@ async fn trace(means: &mut Means<'_>, scene: &Scene, frame: usize, expr: &str) -
                 .await?;
         let past = means.past.insert(past);
         if !find_same_stop(past, scene, &wanted, is_fault).await? {
-            return Ok(case::Trail { start: start(&datum), end: End::NoSuchStop, steps: Vec::new() });
+            return Ok(case::Trail { start: start_of(&datum), end: End::NoSuchStop, steps: Vec::new() });
         }
-        datum =
-            naming::datum(&past.scene, frame, expr).await?.context("The second run has no such value.")?;
     }
-    let mut tracer = Tracer::new(means.past.as_mut().context("There is no past.")?, 0);
-    tracer.trail.start = start(&datum);
+    let past = means.past.as_mut().context("There is no past.")?;
+    trace_from(past, frame, expr, means.landmarks, &means.debuggee.scope).await
+}
+
+fn start_of(datum: &Datum) -> Option<(Thing, Number)> {
+    let number = Number { bits: datum.bits?, size: datum.size, is_pointer: datum.is_pointer() };
+    Some((Thing::Expression(datum.expr.clone()), number))
+}
+
+/// Traces `expr` as `frame` sees it at the present moment of `past`, and shows the trail as it grows.
+pub async fn trace_from(
+    past: &mut Past,
+    frame: usize,
+    expr: &str,
+    landmarks: &Landmarks,
+    scope: &Scope,
+) -> Result<case::Trail> {
+    let datum =
+        naming::datum(&past.scene, frame, expr).await?.context("The second run has no such value.")?;
+    let (number, start) = (Some(scope.bus.next_id()), past.mark());
+    let show = |trail: &case::Trail| landmarks.publish(number, trail, &start, false, scope);
+    let mut tracer = Tracer::new(past, 0);
+    (tracer.trail.start, tracer.watcher) = (start_of(&datum), &show);
     follow_lead(&mut tracer, &Lead::Variable { frame, datum }).await?;
+    landmarks.publish(number, &tracer.trail, &start, true, scope);
     Ok(tracer.trail)
 }
 
-async fn traceable(debuggee: &Debuggee, scene: &Scene, frame: usize, expr: &str) -> Result<Datum> {
+/// Tells what is wrong with `expr`, unless the selected frame of `gdb` has such a value and it can be traced.
+pub async fn check_traceable(gdb: &Arc<Debugger>, expr: &str, scope: &Scope) -> Result<()> {
+    let frame = gdb.context(scope).await?.frame.level as usize;
+    let debuggee = Debuggee::new(gdb.clone(), scope);
+    let scene = debuggee.scene(debuggee.ask(ListThreadIds).await??.selected).await?;
+    traceable(gdb, &scene, frame, expr, scope).await.map(drop)
+}
+
+async fn traceable(gdb: &Debugger, scene: &Scene, frame: usize, expr: &str, scope: &Scope) -> Result<Datum> {
     ensure!(
         classify::is_pure(expr),
         "`expr` must name a variable, a member or an element, such as `node->next`, and change nothing."
     );
     let Some(datum) = naming::datum(scene, frame, expr).await? else {
-        let refusal = debuggee.gdb.evaluate(expr, Calls::Forbidden, &debuggee.scope).await.err();
+        let refusal = gdb.evaluate(expr, Calls::Forbidden, scope).await.err();
         bail!(
             "Cannot read `{expr}` in the selected frame. {}",
             refusal.map(|it| it.to_string()).unwrap_or_default()
@@ -213,5 +248,5 @@ async fn find_same_stop(
     }
     let Some((_, count)) = nearest else { return Ok(false) };
     let moment = Moment::Reached(Route::default().then(&[Trigger::instruction(address)], count));
-    past.go_to(&Mark { moment, store: None }).await.map(|()| true)
+    past.go_to(&past.mark_at(moment)).await.map(|()| true)
 }

@@ -1,6 +1,7 @@
 //! A timeline, seen as scenes.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -9,8 +10,9 @@ use super::scene::Scene;
 use crate::bus::Scope;
 use crate::gdb::mi::{EvaluateNumber, Request};
 use crate::program::arch::Instruction;
+use crate::program::shift::Shift;
 use crate::protocol::footprint::Obstacle;
-use crate::run::timeline::{Moment, Timeline, Trigger, Written, word_at};
+use crate::run::timeline::{Course, Moment, Route, Runs, Stops, Timeline, Trigger, Written, word_at};
 
 /// A moment that can be gone back to.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +20,8 @@ pub struct Mark {
     pub moment: Moment,
     /// At a write, the mark stands for the time just before it.
     pub store: Option<Store>,
+    /// `None` in gdb's recording.
+    pub course: Option<Arc<Course>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +29,12 @@ pub struct Store {
     pub address: u64,
     pub size: u64,
     pub old: Option<u64>,
+}
+
+impl Mark {
+    pub fn is_at_fault(&self) -> bool {
+        self.moment.route().is_ok_and(Route::ends_in_fault)
+    }
 }
 
 pub struct Past {
@@ -35,23 +45,78 @@ pub struct Past {
     pub fault: Mark,
     pub failing_instruction: u64,
     store: Option<Store>,
+    /// Where the program stood before the write was taken back.
+    after_write: Option<u64>,
     cache: Arc<Cache>,
     scope: Scope,
 }
 
-pub async fn scene_of(timeline: &Timeline, cache: &Arc<Cache>, scope: &Scope) -> Result<Scene> {
+async fn scene_of(timeline: &Timeline, cache: &Arc<Cache>, scope: &Scope) -> Result<Scene> {
     let (gdb, thread, shift) = timeline.position();
     Scene::take(&GdbProbe::shared(&gdb, cache, shift, scope), thread).await
 }
 
 impl Past {
     pub fn new(timeline: Timeline, scene: Scene, cache: Arc<Cache>, scope: &Scope) -> Self {
-        let fault = Mark { moment: timeline.now(), store: None };
-        Self { timeline, scene, fault, failing_instruction: 0, store: None, cache, scope: scope.clone() }
+        let fault = Mark { moment: timeline.now(), store: None, course: timeline.course() };
+        let (store, after_write, scope) = (None, None, scope.clone());
+        Self { timeline, scene, fault, failing_instruction: 0, store, after_write, cache, scope }
+    }
+
+    /// It closes the runs if it fails.
+    pub async fn of_runs(runs: Runs, cache: Arc<Cache>, scope: &Scope) -> Result<Self> {
+        let timeline = Timeline::Rerun(Box::new(runs));
+        match scene_of(&timeline, &cache, scope).await {
+            Ok(scene) => Ok(Self::new(timeline, scene, cache, scope)),
+            Err(error) => timeline.close().await.and(Err(error)),
+        }
+    }
+
+    /// What follows is another piece of work.
+    pub fn renew(&mut self, deadline: Instant, scope: &Scope) {
+        let (gdb, _, shift) = self.timeline.position();
+        (self.scene.probe, self.scope) = (GdbProbe::shared(&gdb, &self.cache, shift, scope), scope.clone());
+        self.timeline.runs().into_iter().for_each(|runs| runs.renew(deadline, scope));
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { moment: self.timeline.now(), store: self.store }
+        Mark { store: self.store, ..self.mark_at(self.timeline.now()) }
+    }
+
+    pub fn mark_at(&self, moment: Moment) -> Mark {
+        Mark { moment, store: None, course: self.timeline.course() }
+    }
+
+    /// The instruction that the present moment is named by, if a write before it has been taken back.
+    pub fn after_write(&self) -> Option<u64> {
+        self.after_write
+    }
+
+    /// See `Runs::settle`.
+    pub async fn settle(&mut self) -> Result<()> {
+        match self.timeline.runs() {
+            Some(runs) => runs.settle().await,
+            None => Ok(()),
+        }
+    }
+
+    /// For a program that has been moved by other means. The moment then has no name.
+    pub fn lose_track(&mut self) {
+        self.timeline.runs().into_iter().for_each(Runs::lose_track);
+    }
+
+    /// The same, and the scene is of where it stands.
+    pub async fn look_again(&mut self) -> Result<()> {
+        self.lose_track();
+        self.arrive(None).await
+    }
+
+    /// See `Runs::follow`.
+    pub async fn follow(&mut self, from: &Route, stops: &Stops, shift: Shift) -> Result<()> {
+        if let Some(runs) = self.timeline.runs() {
+            Box::pin(runs.follow(from, stops, shift)).await?;
+        }
+        self.arrive(None).await
     }
 
     /// In the first run, goes on to the next fault. Gives its signal, which a panic has not, or `None` at the end.
@@ -166,7 +231,7 @@ impl Past {
 
     async fn arrive(&mut self, store: Option<Store>) -> Result<()> {
         self.scene = scene_of(&self.timeline, &self.cache, &self.scope).await?;
-        self.store = store;
+        (self.store, self.after_write) = (store, store.map(|_| self.scene.pc()));
         if let Some(store) = store {
             self.take_back(store).await?;
             self.scene = scene_of(&self.timeline, &self.cache, &self.scope).await?;

@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::case::{Case, Setback};
+use super::past::Mark;
 use super::source::{Cost, Means, Source};
 use crate::bus::Cancelled;
 
@@ -47,6 +48,9 @@ impl<'a> Plan<'a> {
                 Err(error) => case.setbacks.push(Setback::Failed { activity: source.activity(), error }),
                 Ok(()) => {}
             }
+            let has_come_to = |mark: &Mark| mark.moment.route().is_ok_and(|route| !route.stages.is_empty());
+            let fault = means.past.as_ref().map(|past| past.fault.clone()).filter(has_come_to);
+            case.end = fault.filter(|_| case.is_reproduced != Some(false)).or(case.end.take());
         }
         if means.startup.is_some() && self.sources.iter().any(|source| source.cost(case).is_some()) {
             case.setbacks.push(Setback::NotAsked);

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::case::Case;
 use super::experiments::Bench;
 use super::failure::Debuggee;
+use super::landmarks::Landmarks;
 use super::past::Past;
 use crate::run::{Runner, Startup};
 
@@ -55,6 +56,7 @@ pub struct Means<'a> {
     /// How much of the time that is left a past may use.
     pub trail_share: f32,
     pub bench: Bench<'a>,
+    pub landmarks: &'a Landmarks,
     /// Shows the case as it stands.
     pub publish: &'a (dyn Fn(&Case) + Sync),
 }

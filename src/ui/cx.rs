@@ -13,7 +13,7 @@ use super::look::key::Key;
 use super::look::theme::Theme;
 use crate::config::ui::PaneId;
 use crate::protocol::command::{Command, Interrupt};
-use crate::protocol::debug::{DebugCommand, FineMotion, Motion};
+use crate::protocol::debug::{DebugCommand, Motion};
 use crate::protocol::inspect::{PaneCommand, Want};
 use crate::protocol::playback::{Direction, MarkKind, Playback, PlaybackCommand};
 use crate::protocol::run::Level;
@@ -32,6 +32,8 @@ pub trait Workspace: Any {
     /// The pane of that type: the focused one, if there are several.
     fn pane_of(&mut self, kind: TypeId) -> Option<&mut dyn Any>;
     fn focus(&mut self, id: PaneId);
+    /// Whether the layout has the pane, in sight or not.
+    fn has_place_for(&mut self, id: PaneId) -> bool;
     /// Brings a pane into sight without taking the focus, unless that would cover the focused one.
     fn offer(&mut self, id: PaneId);
     /// Returns a stream to its end.
@@ -176,9 +178,8 @@ impl<'a> Cx<'a> {
         if self.is_live() || matches!(command, Command::Playback(_)) {
             self.request(Request::Send(command));
         } else if let Command::Debug(DebugCommand::Move(motion)) = command {
-            use FineMotion::{ReverseContinue, ReverseFinish, ReverseNext, ReverseStep};
             let direction = match motion {
-                Motion::Fine(ReverseNext | ReverseStep | ReverseFinish | ReverseContinue) => Direction::Back,
+                Motion::Fine(motion) if motion.is_reverse() => Direction::Back,
                 _ => Direction::Forward,
             };
             self.play(PlaybackCommand::Step(direction, Some(MarkKind::Stop)));

@@ -75,6 +75,10 @@ impl Arrangement {
         self.raise(self.focus);
     }
 
+    pub fn has(&mut self, pane: PaneId) -> bool {
+        self.root().panes().contains(&pane)
+    }
+
     pub fn slot_of(&self, pane: PaneId) -> Option<&Slot> {
         self.slots.iter().find(|slot| slot.front == pane)
     }
@@ -82,7 +86,7 @@ impl Arrangement {
     /// Brings a pane into sight. One that the layout lacks becomes a tab of its first slot.
     pub fn raise(&mut self, pane: PaneId) {
         if pane != PaneId::Input {
-            if !self.root().panes().contains(&pane) {
+            if !self.has(pane) {
                 add_tab(self.root(), pane);
             }
             self.hidden.retain(|hidden| *hidden != pane);

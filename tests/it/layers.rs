@@ -12,6 +12,7 @@ const ROWS: &[&[&str]] = &[
     &["app"],
     &["agent", "mcp", "bridge", "viewer", "ui"],
     &["tools"],
+    &["travel"],
     &["triage", "reports"],
     &["lab", "inspect"],
     &["run"],

@@ -4,6 +4,7 @@ mod loading;
 mod person;
 mod pool;
 mod shared;
+mod visits;
 
 pub use pool::{Debuggers, Observer};
 pub use shared::Rejoined;

@@ -68,6 +68,7 @@ impl Debuggers {
         let mut state = lock(&self.state);
         state.sizes.retain(|(other, ..)| *other != terminal);
         state.sizes.push((terminal, rows, cols));
+        state.visited.iter().for_each(|debugger| debugger.resize(terminal, rows, cols));
         match &state.shared {
             Some(debugger) if !matches!(debugger.phase(), Phase::Ended(_)) => {
                 debugger.resize(terminal, rows, cols)

@@ -51,6 +51,8 @@ pub trait Observer: Send + Sync {
 pub(super) struct State {
     /// It stays here after it has ended, until another takes its place.
     pub shared: Option<Arc<Debugger>>,
+    /// The one that the panes show in its place.
+    pub visited: Option<Arc<Debugger>>,
     all: Vec<Weak<Debugger>>,
     /// What was last found out about a target.
     placement: Option<Placement>,
@@ -147,6 +149,7 @@ impl Debuggers {
         };
         all.iter().for_each(|debugger| debugger.mute());
         join_all(all.iter().map(|debugger| debugger.close())).await;
-        lock(&self.state).shared = None;
+        let mut state = lock(&self.state);
+        (state.shared, state.visited) = (None, None);
     }
 }

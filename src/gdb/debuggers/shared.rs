@@ -50,6 +50,7 @@ impl Debuggers {
 
     fn share(&self, debugger: Arc<Debugger>) -> Arc<Debugger> {
         let mut state = lock(&self.state);
+        state.visited.take().inspect(|gdb| gdb.hide());
         state.observers.iter().for_each(|observer| observer.shared(&debugger));
         state.sizes.iter().for_each(|&(terminal, rows, cols)| debugger.resize(terminal, rows, cols));
         state.shared.insert(debugger).clone()

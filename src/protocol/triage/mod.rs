@@ -3,11 +3,14 @@
 mod experiments;
 mod rows;
 mod site;
+mod walk;
 
 pub use experiments::*;
 pub use rows::Tone;
 pub use site::Site;
+pub use walk::{Destination, Parting, Way};
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -22,6 +25,12 @@ tagged!(
         /// A `revised` report replaces the one before: the origin takes longer than the symptom.
         #[serde(rename = "triage.report")]
         Reported { report: Arc<Report>, revised: bool },
+        /// A trail as far as it has been followed. Without a `number` it is that of the newest report's failure.
+        #[serde(rename = "triage.trail")]
+        Traced { number: Option<u64>, trail: Arc<Trail> },
+        /// By file, the lines that the newest report's run executes, and none of the runs that pass.
+        #[serde(rename = "triage.lines")]
+        Contrasted { only_failing: Arc<BTreeMap<String, Vec<u32>>> },
     }
 );
 
@@ -103,6 +112,8 @@ pub struct Report {
     pub commit: Option<Commit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frequency: Option<Frequency>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parting: Option<Parting>,
 }
 
 impl Report {
@@ -171,6 +182,8 @@ pub struct Hop {
     pub site: Site,
     /// What the line did, as a clause: "wrote `p`: 0x4052a0 -> 0x0".
     pub action: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
     pub old: Option<String>,
     pub new: Option<String>,
     /// The other values on the line at that time, as `name = value`.

@@ -6,7 +6,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::moment::Milestone;
-use super::stopped::Stopped;
+use super::stopped::{STEP_TIMEOUT, Stopped};
 use crate::gdb::code::CodeReader;
 use crate::gdb::mi::{Exec, InsertBreakpoint, Location, ReadMemory, Request, WriteMemory};
 use crate::program::maps::Maps;
@@ -15,19 +15,20 @@ use crate::program::maps::Maps;
 /// that it keeps writing next to.
 const SLOT_BYTES: u64 = 128;
 const AREA_BYTES: u64 = 128 << 10;
-const STEP_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
+#[derive(Clone)]
 struct Installed {
     milestone: Milestone,
-    /// Where the milestone, its copy and its count are in this run.
+    /// Where the milestone, the countdown, the milestone's copy and its count are in this run.
     address: u64,
+    start: u64,
     copy: u64,
     count: u64,
     /// The pass at which the count reaches zero.
     stops_at: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Counters(Vec<Installed>);
 
 /// The milestone that the program passes as often as `address`. `None` where the CPU or the code allows none.
@@ -59,7 +60,7 @@ pub(super) async fn milestone_at(
 }
 
 impl Counters {
-    /// Call it before the milestone is first passed.
+    /// A pass that is under way is not counted. The process is left to be settled.
     pub async fn install(&mut self, stopped: Stopped<'_>, milestone: &Milestone) -> Result<()> {
         if self.0.iter().any(|installed| installed.milestone.address == milestone.address) {
             return Ok(());
@@ -76,13 +77,22 @@ impl Counters {
         let (copy, length) = (start + code.len() as u64, milestone.bytes.len() as u64);
         code.extend(&milestone.bytes);
         code.extend((counter.jump)(copy + length, address + length));
-        let jump = (counter.jump)(address, start);
-        let writes =
-            [(start, &code), (address, &jump)].map(|(address, bytes)| WriteMemory { address, bytes });
-        let alarm = InsertBreakpoint::new(Location::Address(copy - counter.nop_bytes));
-        let (written, alarm) = stopped.ask((writes, alarm)).await?;
-        written.into_iter().collect::<Result<(), _>>().and(alarm)?;
-        self.0.push(Installed { milestone: milestone.clone(), address, copy, count, stops_at: 0 });
+        stopped.ask(WriteMemory { address: start, bytes: &code }).await??;
+        let offset = format!("(unsigned long)$pc - {address:#x}");
+        stopped.number(format!("{offset} < {length:#x} && ($pc = {offset} + {copy:#x})")).await?;
+        self.0.push(Installed { milestone: milestone.clone(), address, start, copy, count, stops_at: 0 });
+        Ok(())
+    }
+
+    /// Leads the program through the countdowns, and has it stop when one runs out.
+    pub async fn connect(&self, stopped: Stopped<'_>) -> Result<()> {
+        for &Installed { address, start, copy, .. } in &self.0 {
+            let counter = stopped.cpu.counter.as_ref().context("This CPU has no counter.")?;
+            let jump = WriteMemory { address, bytes: &(counter.jump)(address, start) };
+            let alarm = InsertBreakpoint::new(Location::Address(copy - counter.nop_bytes));
+            let (jump, alarm) = stopped.ask((jump, alarm)).await?;
+            jump.and(alarm)?;
+        }
         Ok(())
     }
 

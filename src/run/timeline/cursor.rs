@@ -4,27 +4,35 @@
 use anyhow::{Context, Result, ensure};
 
 use super::counters::Counters;
-use super::moment::{Milestone, Route, Stage, Trigger, Unreachable};
+use super::moment::{Route, Stage, Trigger, Unreachable};
 use super::stopped::Stopped;
 use crate::gdb::mi::{
     Catch, Console, DeleteBreakpoint, EvaluateNumber, InsertBreakpoint, Location, Request, SetCondition,
 };
+use crate::protocol::payload::hex;
 
 /// Set once the goal's last stage has fired. What fires at the same stop does not lie before the goal.
 pub(super) const ARRIVED: &str = "$backtrail_arrived";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Job {
-    /// The run ends where the route does.
-    Goal,
-    /// The last stage is only counted. The program stops when gdb has been asked more than `cap` times.
-    Count { cap: u64, counts_arrival: bool },
+    /// The run ends where the route does. With `pauses`, it also stops on the way, ever more often towards the end
+    /// of each stage.
+    Goal { pauses: bool },
+    /// The last stage is only counted. The program stops when gdb has been asked more than `cap` times. With
+    /// `takes_sights`, gdb notes what each firing looks like.
+    Count { cap: u64, counts_arrival: bool, takes_sights: bool },
 }
 
 pub(super) struct Cursor<'a> {
     job: Job,
-    skip: Option<&'a (Milestone, u64)>,
     stages: &'a [Stage],
+    /// The count at which the present stage is to stop next.
+    until: u64,
+    /// In the present stage.
+    faults: u64,
+    /// Through the present stage's milestone, before that stage.
+    passes: u64,
     points: Vec<u32>,
     /// The watched memory did not exist yet.
     is_provisional: bool,
@@ -38,6 +46,17 @@ pub(super) struct Tally {
     /// The watched value before and after the last time.
     pub old: Option<u64>,
     pub new: Option<u64>,
+}
+
+/// What a stop means to a cursor.
+pub(super) enum Progress {
+    None,
+    /// It has set new breakpoints for the same stage.
+    Rearmed,
+    /// It has come this far in its stage.
+    Pause(Tally),
+    /// It has ended a stage with this tally, and set the breakpoints of the next.
+    Stage(Tally),
 }
 
 /// A C expression for an unsigned number in memory.
@@ -55,7 +74,11 @@ pub(super) enum Point {
 pub(super) fn point_of(trigger: &Trigger, stopped: Stopped) -> Option<(Point, String)> {
     let (here, cpu) = (|address| stopped.shift.forth(address), stopped.cpu);
     Some(match trigger {
-        Trigger::Write { .. } => return None,
+        Trigger::Write { .. } | Trigger::Fault { .. } | Trigger::Pass(_) => return None,
+        Trigger::Conditional { address, condition } => (
+            Point::Code(Location::Address(here(*address))),
+            format!("$_backtrail_holds(\"{}\")", hex(condition.as_bytes())),
+        ),
         Trigger::Instruction { address, stack } => {
             let width = stack.end() - stack.start();
             let test = format!("(unsigned long)$sp - {:#x} <= {width:#x}", here(*stack.start()));
@@ -79,27 +102,38 @@ pub(super) fn point_of(trigger: &Trigger, stopped: Stopped) -> Option<(Point, St
     })
 }
 
+/// The next count after `count` at which to pause on the way to `goal`. What is left falls to a quarter each time.
+fn next_pause(count: u64, goal: u64) -> u64 {
+    let left = goal.saturating_sub(count);
+    if left <= 1 { goal } else { goal - (1 << ((left - 1).ilog2() & !1)) }
+}
+
 impl<'a> Cursor<'a> {
     pub fn new(route: &'a Route, job: Job) -> Self {
-        Self {
-            job,
-            skip: route.skip.as_ref(),
-            stages: &route.stages,
-            points: Vec::new(),
-            is_provisional: false,
-        }
+        let (stages, points) = (&route.stages, Vec::new());
+        Self { job, stages, until: 0, faults: 0, passes: 0, points, is_provisional: false }
     }
 
     pub fn stages_left(&self) -> usize {
-        self.stages.len() + usize::from(self.skip.is_some())
+        self.stages.len()
     }
 
     /// The start of the names of its convenience variables.
     fn name(&self) -> &'static str {
-        if self.job == Job::Goal { "$backtrail_goal" } else { "$backtrail_seen" }
+        if matches!(self.job, Job::Goal { .. }) { "$backtrail_goal" } else { "$backtrail_seen" }
     }
 
-    pub async fn tally(&self, stopped: Stopped<'_>) -> Result<Tally> {
+    /// Of the present stage, or after the last one of that.
+    pub async fn tally(&self, stopped: Stopped<'_>, counters: &Counters) -> Result<Tally> {
+        let count = match self.stages.first().map(|stage| &*stage.triggers) {
+            Some([Trigger::Pass(milestone)]) => counters.passes(stopped, milestone).await? - self.passes,
+            Some([Trigger::Fault { .. }]) => self.faults,
+            _ => return self.tally_in_gdb(stopped).await,
+        };
+        Ok(Tally { count, ..Tally::default() })
+    }
+
+    async fn tally_in_gdb(&self, stopped: Stopped<'_>) -> Result<Tally> {
         let variables = ["count", "asked", "old", "new", "has_old"].map(|it| format!("{}_{it}", self.name()));
         let [count, asked, old, new, has_old] = stopped.numbers(variables).await?;
         let back = |bits: Option<u64>| bits.map(|bits| stopped.shift.back(bits));
@@ -108,72 +142,93 @@ impl<'a> Cursor<'a> {
     }
 
     pub async fn begin(&mut self, stopped: Stopped<'_>, counters: &mut Counters) -> Result<()> {
-        let name = self.name();
+        let (name, Some(stage)) = (self.name(), self.stages.first()) else { return Ok(()) };
         let mut resets =
             ["count", "asked", "old", "new", "has_old"].map(|it| format!("{name}_{it} = 0")).join(", ");
-        if let Some([Trigger::Write { address, size }]) = self.stages.first().map(|stage| &stage.triggers[..])
-        {
-            resets += &format!(
-                ", {name}_new = {}, {name}_has_old = 1",
-                word_at(stopped.shift.forth(*address), *size)
-            );
+        match &*stage.triggers {
+            [Trigger::Write { address, size }] => {
+                let word = word_at(stopped.shift.forth(*address), *size);
+                resets += &format!(", {name}_new = {word}, {name}_has_old = 1");
+            }
+            [Trigger::Pass(milestone)] => self.passes = counters.passes(stopped, milestone).await?,
+            _ => self.faults = 0,
         }
-        stopped.number(resets).await?;
-        match self.skip {
-            Some((milestone, passes)) => counters.stop_at(stopped, milestone, *passes).await,
-            None => self.arm(stopped, counters).await,
+        self.until = self.stop_after(0, stage);
+        stopped.number(format!("{name}_until = {:#x}, {resets}", self.until)).await?;
+        self.count_down(stopped, counters).await?;
+        self.arm(stopped, counters).await
+    }
+
+    fn stop_after(&self, count: u64, stage: &Stage) -> u64 {
+        if self.job == (Job::Goal { pauses: true }) { next_pause(count, stage.count) } else { stage.count }
+    }
+
+    async fn count_down(&self, stopped: Stopped<'_>, counters: &mut Counters) -> Result<()> {
+        match self.stages.first().and_then(Stage::milestone).filter(|_| self.until > 0) {
+            Some(milestone) => counters.stop_at(stopped, milestone, self.passes + self.until).await,
+            None => Ok(()),
         }
     }
 
-    /// To be called at every stop. Gives whether it has set new breakpoints.
-    pub async fn advance(&mut self, stopped: Stopped<'_>, counters: &mut Counters) -> Result<bool> {
-        if let Some((milestone, passes)) = self.skip {
-            self.skip = if counters.passes(stopped, milestone).await? < *passes { self.skip } else { None };
-            return self.begin(stopped, counters).await.map(|()| self.skip.is_none());
+    /// To be called at every stop, with the address of the fault if it is one.
+    pub async fn advance(
+        &mut self,
+        stopped: Stopped<'_>,
+        counters: &mut Counters,
+        fault: Option<u64>,
+    ) -> Result<Progress> {
+        let Some(stage) = self.stages.first() else { return Ok(Progress::None) };
+        if let ([Trigger::Fault { address }], Some(fault)) = (&*stage.triggers, fault) {
+            self.faults += u64::from(address.is_none_or(|address| address == fault));
         }
-        let Some(stage) = self.stages.first() else { return Ok(false) };
-        let count = self.tally(stopped).await?.count;
-        if count > 0 && count == stage.count {
+        let tally = self.tally(stopped, counters).await?;
+        let is_due = tally.count > 0 && tally.count == self.until;
+        if is_due && tally.count == stage.count {
             self.stages = &self.stages[1..];
-            // The last stage's tally is still wanted.
-            if !self.stages.is_empty() {
-                self.begin(stopped, counters).await?;
-            }
-            return Ok(true);
+            self.begin(stopped, counters).await?;
+            return Ok(Progress::Stage(tally));
         }
-        let has_memory_now = count > 0 && self.is_provisional;
+        if is_due {
+            self.until = self.stop_after(tally.count, stage);
+            stopped.number(format!("{}_until = {:#x}", self.name(), self.until)).await?;
+        }
+        // The other cursor's countdown may have come first.
+        self.count_down(stopped, counters).await?;
+        let has_memory_now = tally.count > 0 && self.is_provisional;
         if has_memory_now {
             self.arm(stopped, counters).await?;
         }
-        Ok(has_memory_now)
+        Ok(match (is_due, has_memory_now) {
+            (true, _) => Progress::Pause(tally),
+            (false, true) => Progress::Rearmed,
+            (false, false) => Progress::None,
+        })
     }
 
     /// gdb tests conditions in the order of the breakpoints' numbers, so arming again puts this cursor last.
     pub async fn arm(&mut self, stopped: Stopped<'_>, counters: &Counters) -> Result<()> {
         stopped.ask(self.points.drain(..).map(DeleteBreakpoint).collect::<Vec<_>>()).await?;
         self.is_provisional = false;
-        let Some(stage) = self.stages.first().filter(|_| self.skip.is_none()) else { return Ok(()) };
+        let Some(stage) = self.stages.first() else { return Ok(()) };
         let mut breakpoints = Vec::new();
-        for trigger in &stage.triggers {
+        for trigger in stage.triggers.iter() {
             match (trigger, point_of(trigger, stopped)) {
                 (Trigger::Write { address, size }, _) => {
-                    self.watch(stopped, word_at(stopped.shift.forth(*address), *size), stage).await?;
+                    self.watch(stopped, word_at(stopped.shift.forth(*address), *size)).await?;
                 }
                 (_, Some((Point::Code(location), test))) => {
                     let location = match location {
                         Location::Address(address) => Location::Address(counters.running_address(address)),
                         other => other,
                     };
-                    let condition = Some(self.condition(&test, "", stage));
+                    let condition = Some(self.condition(&test, ""));
                     breakpoints.push(InsertBreakpoint { condition, ..InsertBreakpoint::new(location) });
                 }
                 (_, Some((Point::SystemCall(call), test))) => {
                     let catch =
                         Catch(format!("syscall {}", call.map(|it| it.to_string()).unwrap_or_default()));
                     let number = stopped.ask(catch).await?.context("gdb cannot catch system calls here")?;
-                    stopped
-                        .ask(SetCondition { number, condition: self.condition(&test, "", stage) })
-                        .await??;
+                    stopped.ask(SetCondition { number, condition: self.condition(&test, "") }).await??;
                     self.points.push(number);
                 }
                 (_, None) => {}
@@ -184,13 +239,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// `note` is evaluated whenever the trigger fires, and ends in a comma.
-    fn condition(&self, test: &str, note: &str, stage: &Stage) -> String {
-        let (name, count) = (self.name(), stage.count);
-        let fires = format!("({test}) && ({note} ++{name}_count == {count:#x})");
+    fn condition(&self, test: &str, note: &str) -> String {
+        let takes_sight = matches!(self.job, Job::Count { takes_sights: true, .. }) && self.stages.len() == 1;
+        let (name, sight) = (self.name(), if takes_sight { "$_backtrail_sight()," } else { "" });
+        let fires = format!("({test}) && ({note}{sight} ++{name}_count == {name}_until)");
         match self.job {
             _ if self.stages.len() > 1 => fires,
-            Job::Goal => format!("{fires} && ({ARRIVED} = 1)"),
-            Job::Count { cap, counts_arrival } => {
+            Job::Goal { .. } => format!("{fires} && ({ARRIVED} = 1)"),
+            Job::Count { cap, counts_arrival, .. } => {
                 let gate = if counts_arrival { String::new() } else { format!("!{ARRIVED} && ") };
                 format!("{gate}({fires}, ++{name}_asked > {cap:#x})")
             }
@@ -200,10 +256,10 @@ impl<'a> Cursor<'a> {
     /// gdb passes over a write that leaves the value as it was, such as NULL over fresh memory. With the count in it,
     /// the watched expression differs at every write. That needs memory that can be read, so until there is some,
     /// the word alone is watched, and its first write stops the program.
-    async fn watch(&mut self, stopped: Stopped<'_>, word: String, stage: &Stage) -> Result<()> {
+    async fn watch(&mut self, stopped: Stopped<'_>, word: String) -> Result<()> {
         let name = self.name();
         self.is_provisional = stopped.number(word.clone()).await?.is_none();
-        let condition = self.condition("1", &format!("{name}_old = {name}_new, {name}_new = {word},"), stage);
+        let condition = self.condition("1", &format!("{name}_old = {name}_new, {name}_new = {word},"));
         let line = match self.is_provisional {
             true => format!("watch {word} if ({condition}, 1)"),
             false => format!("watch {word} + {name}_count * 0x9e3779b97f4a7c15 if ({condition})"),
@@ -216,5 +272,18 @@ impl<'a> Cursor<'a> {
         );
         ensure!(made.contains("Hardware watchpoint"), Unreachable::NoWatchpoints);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_come_ever_closer_and_end_at_the_goal() {
+        let pauses =
+            |goal| std::iter::successors(Some(0), move |&at| (at < goal).then(|| next_pause(at, goal)));
+        assert_eq!(pauses(300).collect::<Vec<_>>(), [0, 44, 236, 284, 296, 299, 300]);
+        assert_eq!(pauses(1).collect::<Vec<_>>(), [0, 1]);
     }
 }

@@ -1,18 +1,28 @@
 //! The moments of a run, and the way back to them. All addresses are those of the first run.
 
+mod checkpoints;
 mod counters;
+mod course;
 mod cursor;
+mod likeness;
 mod moment;
+mod passes;
+mod pins;
 mod reverse;
 mod runs;
 mod search;
 mod stopped;
+mod stops;
 
+pub use course::{Course, Descent};
 pub use cursor::word_at;
+pub use likeness::Unlike;
 pub use moment::{Moment, Route, Trigger, Unreachable, Written};
+pub use pins::{Readings, pin};
 pub use reverse::{Reverse, is_recording};
-pub use runs::{Course, Descent, KEEP_ORPHANS, Runs, is_fatal};
+pub use runs::{KEEP_ORPHANS, Purpose, Runs, is_fatal};
 pub use search::Aftermath;
+pub use stops::{Stops, note_stops};
 
 use std::sync::Arc;
 
@@ -22,7 +32,7 @@ use crate::gdb::Debugger;
 use crate::program::shift::Shift;
 
 pub enum Timeline {
-    /// Each move runs the program again from its start: a search twice, and a few times more in a hot loop.
+    /// Each move runs the program again, from its start or a checkpoint: a search twice, and a few times more in a hot loop.
     Rerun(Box<Runs>),
     /// Each move goes through gdb's recording, at some 100,000 instructions a second.
     Recorded(Box<Reverse>),
@@ -44,9 +54,13 @@ impl Timeline {
         }
     }
 
+    pub fn course(&self) -> Option<Arc<Course>> {
+        if let Self::Rerun(runs) = self { Some(runs.course.clone()) } else { None }
+    }
+
     pub async fn go_to(&mut self, moment: &Moment) -> Result<()> {
         match self {
-            Self::Rerun(runs) => runs.go_to(moment).await.map(drop),
+            Self::Rerun(runs) => runs.go_to(moment.route()?).await.map(drop),
             Self::Recorded(reverse) => reverse.go_to(moment).await,
         }
     }
@@ -54,7 +68,7 @@ impl Timeline {
     /// Goes to the last time before `before` that one of `triggers` fired. If none did, it goes to `before`.
     pub async fn back_to(&mut self, triggers: &[Trigger], before: &Moment) -> Result<bool> {
         match self {
-            Self::Rerun(runs) => runs.back_to(triggers, before).await,
+            Self::Rerun(runs) => runs.back_to(triggers, before.route()?).await,
             Self::Recorded(reverse) => reverse.back_to(triggers, before).await,
         }
     }

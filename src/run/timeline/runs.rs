@@ -1,74 +1,60 @@
-//! Runs the program again and again, each time up to a chosen moment.
+//! Starts the program again and again, and follows it into the process that matters.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
-use super::counters::{Counters, milestone_at};
-use super::cursor::{ARRIVED, Cursor, Job, Tally};
-use super::moment::{Milestone, Moment, Route, Trigger, Unreachable};
+use super::checkpoints::Checkpoints;
+use super::course::{Course, Descent};
+use super::likeness::{LIKENESS, Seen};
+use super::moment::{Moment, Route, Trigger, Unreachable};
+use super::pins;
 use super::stopped::Stopped;
 use crate::bus::Scope;
 use crate::exec::Command;
 use crate::gdb::code::ShowCpu;
 use crate::gdb::mi::{
-    Catch, Console, DeleteAllBreakpoints, EvaluateNumber, Exec, FrameId, InsertBreakpoint, ListThreadGroups,
-    Location, Request, SetSetting, StopReason,
+    Catch, Console, DeleteAllBreakpoints, DeleteBreakpoint, EvaluateNumber, Exec, FrameId, InsertBreakpoint,
+    ListThreadGroups, Location, Request, SetSetting, StopReason,
 };
 use crate::gdb::{Debugger, Halt, Move, Phase};
 use crate::program::arch::Cpu;
-use crate::program::maps::Maps;
 use crate::program::shift::{Layout, Shift};
-use crate::run::Run;
+use crate::run::{Run, Runner};
 use crate::text::first_hex;
 
 pub const FATAL_SIGNALS: [&str; 7] =
     ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS"];
 /// Under gdb the program leads a session, so its end hangs up on its children. Under a shell it would not.
 pub const KEEP_ORPHANS: &str = "handle SIGHUP nostop noprint nopass";
+const CHECKPOINTS_CPU: &str = "i386:x86-64";
 
-/// One step on the way from the program that is started to the process that matters.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Descent {
-    /// Into the child of this fork of the process, counted from 1.
-    Fork(u32),
-    Exec,
-}
-
-/// What all runs have in common.
-pub struct Course {
-    pub lineage: Vec<Descent>,
-    /// A function whose every call counts as a fault, although it raises no signal.
-    pub alarm: Option<&'static str>,
-    /// Without the debug info of installed libraries, a run starts several times as fast.
-    pub needs_library_info: bool,
-    pub deadline: Instant,
-}
-
-pub(super) enum Counted {
-    All(Tally),
-    /// The cap was reached, near this milestone if there is one.
-    TooMany(Option<Milestone>),
-}
-
-/// What to count on the way to a moment.
-pub(super) enum Census<'a> {
-    Nothing,
-    /// The firings of the route's last stage, up to a cap.
-    Firings(&'a Route, u64),
-    Passes(&'a Milestone),
+pub enum Purpose {
+    Search,
+    /// A person is to stand at its moments, so each arrival is checked, and checkpoints are saved. `written` are the
+    /// files that the run changes, if they are known.
+    Visit {
+        written: Option<Vec<String>>,
+    },
 }
 
 pub struct Runs {
     pub run: Run,
     pub count: u32,
-    pub(super) course: Course,
-    cpu: &'static Cpu,
+    pub course: Arc<Course>,
+    pub(super) deadline: Instant,
+    pub(super) cpu: &'static Cpu,
     pub(super) scope: Scope,
     pub(super) now: Moment,
     pub(super) thread: u32,
     pub(super) shift: Shift,
+    /// With it, each arrival is held against what was seen there before.
+    pub(super) seen: Option<Seen>,
+    pub(super) checkpoints: Option<Checkpoints>,
+    /// The process has its own code, with no counter left in it.
+    pub(super) is_intact: bool,
+    kept: Vec<u32>,
     /// Where each fault of the first run was.
     faults: Vec<u64>,
     alarm: Option<u32>,
@@ -83,37 +69,70 @@ pub fn is_fatal(reason: &StopReason) -> bool {
     reason.signal().is_some_and(|signal| FATAL_SIGNALS.contains(&signal))
 }
 
+async fn set_up(gdb: &Debugger, course: &Course, is_visit: bool, scope: &Scope) -> Result<&'static Cpu> {
+    let mut lines = vec![
+        "set backtrace past-main on".into(),
+        "handle all nostop noprint pass".into(),
+        "handle SIGINT nostop noprint pass".into(),
+        format!("handle {} stop print", FATAL_SIGNALS[..5].join(" ")),
+        "handle SIGSTOP stop print nopass".into(),
+    ];
+    lines.extend((!course.lineage.is_empty()).then(|| KEEP_ORPHANS.into()));
+    lines.extend((!course.needs_library_info).then(|| "set debug-file-directory".into()));
+    let (_, cpu) = gdb.batch((lines.into_iter().map(Console).collect::<Vec<_>>(), ShowCpu), scope).await?;
+    if is_visit {
+        gdb.install(&LIKENESS, scope).await?;
+    }
+    if is_visit || !course.readings.is_empty() {
+        pins::pin(gdb, Some(&course.readings), scope).await?;
+    }
+    cpu?.context("backtrail knows nothing of this CPU's instructions.")
+}
+
 impl Runs {
-    /// Stands at the start of the first run.
-    pub async fn start(run: Run, course: Course, scope: &Scope) -> Result<Self> {
-        let mut lines = vec![
-            "set backtrace past-main on".into(),
-            "handle all nostop noprint pass".into(),
-            "handle SIGINT nostop noprint pass".into(),
-            format!("handle {} stop print", FATAL_SIGNALS[..5].join(" ")),
-            "handle SIGSTOP stop print nopass".into(),
-        ];
-        lines.extend((!course.lineage.is_empty()).then(|| KEEP_ORPHANS.into()));
-        lines.extend((!course.needs_library_info).then(|| "set debug-file-directory".into()));
-        let (_, cpu) =
-            run.gdb.batch((lines.into_iter().map(Console).collect::<Vec<_>>(), ShowCpu), scope).await?;
-        let cpu = cpu?.context("backtrail knows nothing of this CPU's instructions.")?;
-        let (now, scope, shift) = (Moment::Fault(0), scope.clone(), Shift::default());
-        let (faults, parents) = (Vec::new(), Vec::new());
+    /// Stands at the start of a contained run.
+    pub async fn start(
+        runner: &Runner,
+        course: Arc<Course>,
+        purpose: Purpose,
+        deadline: Instant,
+        scope: &Scope,
+    ) -> Result<Self> {
+        let run = Box::pin(course.startup.debug_again(runner, scope)).await?;
+        let is_visit = matches!(purpose, Purpose::Visit { .. });
+        let cpu = match set_up(&run.gdb, &course, is_visit, scope).await {
+            Ok(cpu) => cpu,
+            Err(error) => {
+                run.close().await;
+                return Err(error);
+            }
+        };
+        // A child's parents have moved on, and only one CPU's registers can be put back.
+        let can_restore = run.gdb.is_native()
+            && cpu.gdb_name == CHECKPOINTS_CPU
+            && course.lineage.iter().all(|step| *step == Descent::Exec);
         let mut runs = Self {
             run,
             count: 0,
             course,
+            deadline,
             cpu,
-            scope,
-            now,
+            scope: scope.clone(),
+            now: Moment::Unnamed,
             thread: 1,
-            shift,
-            faults,
+            shift: Shift::default(),
+            seen: is_visit.then(Seen::default),
+            checkpoints: match purpose {
+                Purpose::Visit { written } if can_restore => Some(Checkpoints::new(written)),
+                _ => None,
+            },
+            is_intact: false,
+            kept: Vec::new(),
+            faults: Vec::new(),
             alarm: None,
             descended: 0,
             forks: 0,
-            parents,
+            parents: Vec::new(),
         };
         if let Err(error) = runs.restart().await {
             let failed = runs.run.explain(Err(error), &runs.scope).await;
@@ -121,6 +140,39 @@ impl Runs {
             return failed;
         }
         Ok(runs)
+    }
+
+    /// What follows is another piece of work.
+    pub fn renew(&mut self, deadline: Instant, scope: &Scope) {
+        (self.deadline, self.scope) = (deadline, scope.clone());
+    }
+
+    /// No move deletes these breakpoints. They must be disabled meanwhile.
+    pub fn keep(&mut self, breakpoints: Vec<u32>) {
+        self.kept = breakpoints;
+    }
+
+    /// To be called after the program was moved, or its registers were set, by anyone else.
+    pub fn lose_track(&mut self) {
+        self.now = Moment::Unnamed;
+    }
+
+    /// Has gdb stop anew where the program stands, so that it can be moved by hand. A fault keeps its signal.
+    pub async fn settle(&self) -> Result<()> {
+        match self.now.route().is_ok_and(Route::ends_in_fault) {
+            true => Ok(()),
+            false => self.stopped().settle().await,
+        }
+    }
+
+    pub(super) async fn delete_breakpoints(&self) -> Result<()> {
+        let ours = self.run.gdb.breakpoints().into_iter().filter(|it| !self.kept.contains(&it.number));
+        match self.kept.is_empty() {
+            true => Ok(self.stopped().ask(DeleteAllBreakpoints).await??),
+            false => {
+                self.stopped().ask(Vec::from_iter(ours.map(|it| DeleteBreakpoint(it.number)))).await.map(drop)
+            }
+        }
     }
 
     pub async fn close(mut self) {
@@ -140,7 +192,7 @@ impl Runs {
     }
 
     /// Starts the program, and stops it at the entry point of the one that matters, when its libraries are in place.
-    async fn restart(&mut self) -> Result<()> {
+    pub(super) async fn restart(&mut self) -> Result<()> {
         let (gdb, scope) = (self.run.gdb.clone(), self.scope.clone());
         self.end_parents().await;
         let execs_until =
@@ -162,7 +214,11 @@ impl Runs {
             [("language", "c"), ("follow-fork-mode", "parent")].map(|(it, to)| SetSetting(it, to.into()));
         let events = ["fork", "vfork", "exec"].into_iter().filter(|_| !self.course.lineage.is_empty());
         let catches: Vec<_> = events.map(|it| Catch(it.into())).collect();
-        let (_, _, catches) = gdb.batch((DeleteAllBreakpoints, settings, catches), &scope).await?;
+        let deletion = self.kept.is_empty().then_some(DeleteAllBreakpoints);
+        if deletion.is_none() {
+            self.delete_breakpoints().await?;
+        }
+        let (_, _, catches) = gdb.batch((deletion, settings, catches), &scope).await?;
         catches.into_iter().try_for_each(|caught| caught.map(drop))?;
         gdb.exec(Exec::StartAtFirstInstruction, &scope).await?;
         self.wait().await?;
@@ -170,7 +226,7 @@ impl Runs {
             self.go_on().await?.ok_or(Unreachable::Diverged)?;
         }
         self.run_to_entry(&gdb).await?;
-        self.now = Moment::Reached(Route::default());
+        (self.now, self.is_intact) = (Moment::Reached(Route::default()), true);
         self.arm_alarm().await
     }
 
@@ -193,7 +249,7 @@ impl Runs {
             let stat = gdb.target().run(read, &self.scope).await?;
             self.shift.later =
                 Layout::parse(&stat.stdout_text(), value("AT_BASE").unwrap_or(0)).unwrap_or_default();
-            self.shift.first = if self.count == 1 { self.shift.later } else { self.shift.first };
+            self.shift.first = *self.course.layout.get_or_init(|| self.shift.later);
         }
         if pc.ok() != Some(entry) {
             gdb.request(InsertBreakpoint::temporary(Location::Address(entry)), &self.scope).await?;
@@ -203,7 +259,7 @@ impl Runs {
     }
 
     async fn wait(&mut self) -> Result<Option<Arc<Halt>>> {
-        let left = self.course.deadline.saturating_duration_since(Instant::now());
+        let left = self.deadline.saturating_duration_since(Instant::now());
         match self.run.gdb.wait(left, &self.scope).await? {
             Phase::Stopped(halt) if !left.is_zero() => {
                 self.thread = halt.thread.unwrap_or(1);
@@ -236,6 +292,10 @@ impl Runs {
         Ok(halt)
     }
 
+    pub(super) fn address_of(&self, halt: &Halt) -> u64 {
+        self.shift.back(halt.frame.as_ref().map_or(0, |frame| frame.address))
+    }
+
     pub(super) fn is_fault(&self, halt: &Halt) -> bool {
         is_fatal(&halt.reason)
             || matches!(halt.reason, StopReason::Breakpoint { number, .. } if Some(number) == self.alarm)
@@ -245,8 +305,12 @@ impl Runs {
     pub async fn next_fault(&mut self) -> Result<Option<Arc<Halt>>> {
         while let Some(halt) = self.go_on().await? {
             if self.is_fault(&halt) {
-                self.faults.push(halt.frame.as_ref().map_or(0, |frame| frame.address));
-                self.now = Moment::Fault(self.faults.len() as u32);
+                let address = self.address_of(&halt);
+                self.faults.push(address);
+                let count = self.faults.iter().filter(|&&it| it == address).count() as u64;
+                self.now = Moment::Reached(
+                    Route::default().then(&[Trigger::Fault { address: Some(address) }], count),
+                );
                 self.stopped().ask(SetSetting("language", "auto".into())).await??;
                 return Ok(Some(halt));
             }
@@ -289,74 +353,5 @@ impl Runs {
             }
         }
         Ok(None)
-    }
-
-    /// Runs from the start to `goal`. With no census, the tally is that of the goal's own last stage.
-    pub(super) async fn run_to(&mut self, goal: &Moment, census: Census<'_>) -> Result<Counted> {
-        Box::pin(self.restart()).await?;
-        let nowhere = Route::default();
-        let route = if let Moment::Reached(route) = goal { route } else { &nowhere };
-        let (counted, cap) =
-            if let Census::Firings(route, cap) = census { (route, cap) } else { (&nowhere, 0) };
-        let counts_arrival = counted.ends_in_write() && !route.ends_in_write();
-        let (mut seeker, mut counter) =
-            (Cursor::new(route, Job::Goal), Cursor::new(counted, Job::Count { cap, counts_arrival }));
-        let mut counters = Counters::default();
-        let surveyed = if let Census::Passes(milestone) = census { Some(milestone) } else { None };
-        let skips = [&route.skip, &counted.skip].into_iter().flatten().map(|(milestone, _)| milestone);
-        for milestone in skips.chain(surveyed).collect::<Vec<_>>() {
-            counters.install(self.stopped(), milestone).await?;
-        }
-        self.stopped().number(format!("{ARRIVED} = 0")).await?;
-        seeker.begin(self.stopped(), &mut counters).await?;
-        counter.begin(self.stopped(), &mut counters).await?;
-        let mut faults = 0;
-        while if let Moment::Fault(number) = goal { faults < *number } else { seeker.stages_left() > 0 } {
-            let halt = self.go_on().await?.ok_or(Unreachable::Diverged)?;
-            faults += u32::from(self.is_fault(&halt));
-            let stopped = self.stopped();
-            if seeker.advance(stopped, &mut counters).await? && seeker.stages_left() > 0 {
-                counter.arm(stopped, &counters).await?;
-            }
-            counter.advance(stopped, &mut counters).await?;
-            if cap > 0 && counter.stages_left() == 1 && counter.tally(stopped).await?.asked > cap {
-                counters.remove(stopped).await?;
-                return self.milestone_here().await.map(Counted::TooMany);
-            }
-        }
-        let stopped = self.stopped();
-        let mut tally = match (surveyed, counter.stages_left()) {
-            (Some(milestone), _) => {
-                Tally { count: counters.passes(stopped, milestone).await?, ..Tally::default() }
-            }
-            (None, 0) => seeker.tally(stopped).await?,
-            (None, 1) => counter.tally(stopped).await?,
-            (None, _) => bail!(Unreachable::Diverged),
-        };
-        stopped.ask((SetSetting("language", "auto".into()), DeleteAllBreakpoints)).await?.1?;
-        counters.remove(stopped).await?;
-        if let Moment::Fault(number) = goal {
-            let [pc, sp] = stopped
-                .numbers(["$pc".into(), "$sp".into()])
-                .await?
-                .map(|it| self.shift.back(it.unwrap_or(0)));
-            if self.faults.get(*number as usize - 1) != Some(&pc) {
-                bail!(Unreachable::Diverged);
-            }
-            // The instruction that faults does not lie before its fault.
-            let is_this = |it: &Trigger| matches!(it, Trigger::Instruction { address, stack } if *address == pc && stack.contains(&sp));
-            let triggers = counted.stages.last().map_or(&[][..], |stage| &stage.triggers);
-            tally.count = tally.count.saturating_sub(triggers.iter().any(is_this).into());
-        }
-        self.now = goal.clone();
-        Ok(Counted::All(tally))
-    }
-
-    async fn milestone_here(&self) -> Result<Option<Milestone>> {
-        let stopped = self.stopped();
-        let (maps, pc) = stopped
-            .ask((Console("info proc mappings".into()), EvaluateNumber("$pc".into()).at(stopped.at)))
-            .await?;
-        milestone_at(stopped, &Maps::parse(&maps?), pc?).await
     }
 }

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::cursor::{Tally, word_at};
+use super::likeness::Unlike;
 use super::moment::{Milestone, Moment, Route, Trigger, Unreachable, Written};
-use super::runs::{Census, Counted, Runs};
+use super::passes::{Census, Counted};
+use super::runs::Runs;
 use crate::bus::Cancelled;
 use crate::gdb::Phase;
 use crate::gdb::mi::{InsertBreakpoint, Location, Refusal, RefusalKind, StopReason};
@@ -16,9 +18,12 @@ use crate::gdb::mi::{InsertBreakpoint, Location, Refusal, RefusalKind, StopReaso
 const MAX_HITS: u64 = 600;
 /// Behind gdbserver a hit takes a dozen round trips, and a new run only some hundred.
 const MAX_REMOTE_HITS: u64 = 40;
+/// A person's hit takes a sight too, and their next pass begins at a checkpoint.
+const MAX_VISITED_HITS: u64 = 150;
 /// How many different loops are skipped through in one search.
 const MAX_MILESTONES: usize = 3;
 const WIDENING: u64 = 16;
+const NO_CAP: u64 = u64::MAX >> 1;
 
 /// How a run ended after a change.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,20 +37,29 @@ pub enum Aftermath {
     StillRunning,
 }
 
+/// Whether another way of counting would fare no better.
+fn ends_search(error: &anyhow::Error) -> bool {
+    error.is::<Cancelled>() || error.is::<Unlike>() || error.downcast_ref() == Some(&Unreachable::OutOfTime)
+}
+
 impl Runs {
     fn max_hits(&self) -> u64 {
-        if self.run.gdb.is_native() { MAX_HITS } else { MAX_REMOTE_HITS }
+        match self.checkpoints {
+            Some(_) => MAX_VISITED_HITS,
+            None if self.run.gdb.is_native() => MAX_HITS,
+            None => MAX_REMOTE_HITS,
+        }
     }
 
-    async fn survey(&mut self, goal: &Moment, census: Census<'_>) -> Result<Counted> {
-        self.run_to(goal, census).await.map_err(|error| match Refusal::kind_of(&error) {
+    async fn survey(&mut self, goal: &Route, census: Option<Census<'_>>) -> Result<Counted> {
+        Box::pin(self.run_to(goal, census)).await.map_err(|error| match Refusal::kind_of(&error) {
             Some(RefusalKind::NoWatchpoints) => Unreachable::NoWatchpoints.into(),
             _ => error,
         })
     }
 
-    pub(super) async fn go_to(&mut self, moment: &Moment) -> Result<Tally> {
-        match self.survey(moment, Census::Nothing).await? {
+    pub(super) async fn go_to(&mut self, route: &Route) -> Result<Tally> {
+        match self.survey(route, None).await? {
             Counted::All(tally) => Ok(tally),
             Counted::TooMany(_) => bail!(Unreachable::Diverged),
         }
@@ -55,10 +69,10 @@ impl Runs {
         &mut self,
         from: &Route,
         triggers: &[Trigger],
-        before: &Moment,
+        before: &Route,
         cap: u64,
     ) -> Result<Counted> {
-        self.survey(before, Census::Firings(&from.then(triggers, 0), cap)).await
+        self.survey(before, Some(Census { route: &from.then(triggers, 0), cap })).await
     }
 
     /// A start from which the last firing before `before` can be counted, and that count.
@@ -66,7 +80,7 @@ impl Runs {
         &mut self,
         since: Route,
         triggers: &[Trigger],
-        before: &Moment,
+        before: &Route,
     ) -> Result<(Route, Tally)> {
         let (mut from, mut tried) = (since.clone(), Vec::new());
         let mut counted = self.count(&from, triggers, before, self.max_hits()).await?;
@@ -78,34 +92,45 @@ impl Runs {
                 }
             };
             let narrowed = match &milestone {
-                Some(milestone) => self.narrow(milestone, triggers, before).await,
+                Some(milestone) => self.narrow(&since, milestone, triggers, before).await,
                 None => Ok(None),
             };
             tried.extend(milestone);
             (from, counted) = match narrowed {
                 Ok(Some(narrowed)) => narrowed,
-                Err(error)
-                    if error.is::<Cancelled>() || error.downcast_ref() == Some(&Unreachable::OutOfTime) =>
-                {
-                    return Err(error);
-                }
+                Err(error) if ends_search(&error) => return Err(error),
                 // The milestone is of no use, as in a library that is loaded later, so all of it is counted.
-                _ => match self.count(&from, triggers, before, u64::MAX >> 1).await? {
+                _ => match self.count(&from, triggers, before, NO_CAP).await? {
                     Counted::All(tally) if tally.count > 0 || from == since => return Ok((from, tally)),
-                    _ => (since.clone(), self.count(&since, triggers, before, u64::MAX >> 1).await?),
+                    _ => (since.clone(), self.count(&since, triggers, before, NO_CAP).await?),
                 },
             };
         }
     }
 
+    /// The same from the checkpoints before `before`, each twice as far back as the last, and then from the start.
+    async fn last_firing_ever(&mut self, triggers: &[Trigger], before: &Route) -> Result<(Route, Tally)> {
+        let checkpoints = self.checkpoints.iter().flat_map(|it| it.on(&[before])).map(|it| it.route);
+        let earlier = checkpoints.filter(|route| route != before && !route.stages.is_empty()).zip(1_u32..);
+        for (since, _) in earlier.filter(|(_, place)| place.is_power_of_two()).collect::<Vec<_>>() {
+            let (from, tally) = self.last_firing(since, triggers, before).await?;
+            if tally.count > 0 {
+                return Ok((from, tally));
+            }
+        }
+        self.last_firing(Route::default(), triggers, before).await
+    }
+
     /// Looks for the shortest stretch before `before`, in passes through `milestone`, in which a trigger fires.
     async fn narrow(
         &mut self,
+        since: &Route,
         milestone: &Milestone,
         triggers: &[Trigger],
-        before: &Moment,
+        before: &Route,
     ) -> Result<Option<(Route, Counted)>> {
-        let Counted::All(passes) = self.survey(before, Census::Passes(milestone)).await? else {
+        let passing = [Trigger::Pass(milestone.clone())];
+        let Counted::All(passes) = self.count(since, &passing, before, NO_CAP).await? else {
             return Ok(None);
         };
         // Nothing fires after pass `empty`, and too much happens after the pass in `crowded`.
@@ -117,7 +142,7 @@ impl Runs {
             }
             let pass = if floor == 0 && step < empty { empty - step } else { floor.midpoint(empty) };
             step = step.saturating_mul(WIDENING);
-            let route = Route { skip: Some((milestone.clone(), pass)), stages: Vec::new() };
+            let route = since.then(&passing, pass);
             match self.count(&route, triggers, before, self.max_hits()).await? {
                 Counted::All(Tally { count: 0, .. }) => empty = pass,
                 // Bisecting helps only where every hit is a firing, and another loop is better skipped on its own.
@@ -132,25 +157,25 @@ impl Runs {
     }
 
     /// The last time before `before` that one of `triggers` fired.
-    async fn last(&mut self, triggers: &[Trigger], before: &Moment) -> Result<Option<Route>> {
-        if let Moment::Reached(route) = before {
-            // What was the last firing before a later moment is the last before this one too.
-            let mut known = route.clone();
-            if let Some(position) = known.stages.iter().rposition(|stage| stage.triggers == triggers) {
-                known.stages[position].count -= u64::from(position + 1 == route.stages.len());
-                known.stages.truncate(position + 1);
-                if known.stages[position].count > 0 {
-                    return Ok(Some(known));
-                }
-            }
+    async fn last(&mut self, triggers: &[Trigger], before: &Route) -> Result<Option<Route>> {
+        // In a search, what was the last firing before a later moment is the last before this one too. A person may
+        // have gone forwards since.
+        let same = before.stages.iter().rposition(|stage| *stage.triggers == *triggers);
+        let known = match same {
+            Some(position) if position + 1 == before.stages.len() => before.one_less(),
+            Some(position) if self.seen.is_none() => Some(before.until(position + 1, 0)),
+            _ => None,
+        };
+        if known.is_some() {
+            return Ok(known);
         }
-        let (from, tally) = self.last_firing(Route::default(), triggers, before).await?;
+        let (from, tally) = self.last_firing_ever(triggers, before).await?;
         Ok((tally.count > 0).then(|| from.then(triggers, tally.count)))
     }
 
-    pub(super) async fn back_to(&mut self, triggers: &[Trigger], before: &Moment) -> Result<bool> {
+    pub(super) async fn back_to(&mut self, triggers: &[Trigger], before: &Route) -> Result<bool> {
         let Some(route) = self.last(triggers, before).await? else { return Ok(false) };
-        self.go_to(&Moment::Reached(route)).await.map(|_| true)
+        self.go_to(&route).await.map(|_| true)
     }
 
     pub(super) async fn back_to_write(
@@ -159,26 +184,28 @@ impl Runs {
         size: u64,
         entry: Option<Trigger>,
     ) -> Result<Written> {
-        let (before, write) = (self.now.clone(), [Trigger::Write { address, size }]);
+        let (before, write) = (self.now.route()?.clone(), [Trigger::Write { address, size }]);
         // Every function uses the same stack, so only the owner's present call is searched.
         let since = match entry {
             Some(entry) => self.last(&[entry], &before).await?,
             None => None,
         };
         let since_entry = since.is_some();
-        let (from, tally) = self.last_firing(since.unwrap_or_default(), &write, &before).await?;
+        let (from, tally) = match since {
+            Some(since) => self.last_firing(since, &write, &before).await?,
+            None => self.last_firing_ever(&write, &before).await?,
+        };
         let route = if tally.count > 0 { from.then(&write, tally.count) } else { from };
         let found = self
             .stopped()
             .number(word_at(self.shift.forth(address), size))
             .await?
             .map(|it| self.shift.back(it));
-        let is_after_write = matches!(&before, Moment::Reached(route) if route.ends_in_write());
-        match found.filter(|_| found != tally.new && !is_after_write) {
+        match found.filter(|_| found != tally.new && !before.ends_in_write()) {
             // The debug registers do not see what the kernel writes.
             Some(bits) => {
                 let filled = route.then(&[Trigger::KernelWrite { address, size, bits }], 1);
-                self.go_to(&Moment::Reached(filled)).await.map(|_| Written::ByKernel)
+                self.go_to(&filled).await.map(|_| Written::ByKernel)
             }
             None if tally.count == 0 => Ok(Written::Never { since_entry }),
             None => self.go_to_write(route, tally.new).await,
@@ -193,12 +220,12 @@ impl Runs {
         entry: Trigger,
         count: u64,
     ) -> Result<Option<Written>> {
-        let Some(since) = self.last(&[entry], &self.now.clone()).await? else { return Ok(None) };
+        let Some(since) = self.last(&[entry], &self.now.route()?.clone()).await? else { return Ok(None) };
         self.go_to_write(since.then(&[Trigger::Write { address, size }], count), None).await.map(Some)
     }
 
     async fn go_to_write(&mut self, route: Route, expected: Option<u64>) -> Result<Written> {
-        let Tally { old, new: Some(new), .. } = self.go_to(&Moment::Reached(route)).await? else {
+        let Tally { old, new: Some(new), .. } = self.go_to(&route).await? else {
             bail!(Unreachable::Diverged);
         };
         // A stack canary, a cache key and a pointer that is mangled with either are new in every run.
@@ -218,15 +245,15 @@ impl Runs {
         limit: Duration,
     ) -> Result<Aftermath> {
         let (address, size, bits) = change;
-        self.go_to(moment).await?;
+        self.go_to(moment.route()?).await?;
         let (stopped, shift) = (self.stopped(), self.shift);
         stopped.number(format!("{} = {:#x}", word_at(shift.forth(address), size), shift.forth(bits))).await?;
         let marker =
             stopped.ask(InsertBreakpoint::temporary(Location::Address(shift.forth(by)))).await??.number;
         self.arm_alarm().await?;
-        let deadline = self.course.deadline;
-        self.course.deadline = deadline.min(Instant::now() + limit);
-        self.now = Moment::Fault(0);
+        let deadline = self.deadline;
+        self.deadline = deadline.min(Instant::now() + limit);
+        self.now = Moment::Unnamed;
         let mut has_passed = false;
         let aftermath = loop {
             match self.go_on().await {
@@ -246,7 +273,7 @@ impl Runs {
                 Err(error) => break Err(error),
             }
         };
-        self.course.deadline = deadline;
+        self.deadline = deadline;
         aftermath
     }
 }

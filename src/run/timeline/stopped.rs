@@ -1,12 +1,16 @@
 //! A stopped process of a gdb that is ours to change.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 
 use crate::bus::Scope;
 use crate::gdb::Debugger;
-use crate::gdb::mi::{Batch, EvaluateNumber, FrameId, Request};
+use crate::gdb::mi::{Batch, Console, EvaluateNumber, FrameId, InsertBreakpoint, Location, Request};
 use crate::program::arch::Cpu;
 use crate::program::shift::Shift;
+
+pub(super) const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub(super) struct Stopped<'a> {
@@ -30,5 +34,14 @@ impl Stopped<'_> {
 
     pub async fn number(&self, expression: String) -> Result<Option<u64>> {
         Ok(self.numbers([expression]).await?[0])
+    }
+
+    /// Has gdb stop anew where the program counter was put. Otherwise a breakpoint there would be hit once more.
+    pub async fn settle(&self) -> Result<()> {
+        let address = self.number("$pc".into()).await?.context("The program has no registers.")?;
+        self.ask(InsertBreakpoint::temporary(Location::Address(address))).await??;
+        let jump = Console(format!("jump *{address:#x} &")).with_users_styles();
+        self.gdb.resume_with(jump, "jump", self.scope).await?;
+        self.gdb.wait(STEP_TIMEOUT, self.scope).await.map(drop)
     }
 }

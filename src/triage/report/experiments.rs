@@ -35,6 +35,7 @@ pub fn fields(case: &Case) -> Report {
         smaller_input: results.smaller_input.clone(),
         commit: results.commit.clone(),
         frequency: results.frequency,
+        parting: results.parting.as_ref().map(|(parting, _)| parting.clone()),
         ..Report::default()
     }
 }

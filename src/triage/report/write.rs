@@ -46,6 +46,7 @@ pub fn trail(trail: &case::Trail) -> Trail {
             role: claims::role(step).into(),
             site: step.site.clone(),
             action: claims::action(step),
+            basis: Some(step.basis),
             old,
             new,
             values,

@@ -1,6 +1,6 @@
 //! Compares the code that the failing run executes with that of the runs that pass.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -84,6 +84,7 @@ impl Source for Contrast {
         let mut order: Vec<_> = survey.order.iter().copied().filter(|&block| !is_test[block]).collect();
         order.sort_by(|&one, &other| scores[other].total_cmp(&scores[one]));
         let top = order.first().map_or(1.0, |&block| scores[block]);
+        case.results.only_failing = only_failing(&survey, &counts, !passing.is_empty()).into();
         let (mut lines, mut functions) = (HashSet::new(), HashMap::new());
         for block in order {
             let (site, score, (failed, passed)) = (&survey.blocks[block].site, scores[block], counts[block]);
@@ -113,6 +114,21 @@ impl Source for Contrast {
         lab.spectrum = Some(Spectrum { survey, passing, failing, scores, is_test });
         Ok(())
     }
+}
+
+/// By file, the lines of which no passing run executes any part. `counts` has the failing and passing runs of each block.
+fn only_failing(survey: &Survey, counts: &[(usize, usize)], has_passing: bool) -> BTreeMap<String, Vec<u32>> {
+    let mut is_shared = BTreeMap::new();
+    for (block, (_, passed)) in survey.blocks.iter().zip(counts).filter(|_| has_passing) {
+        if let (Some(file), Some(line)) = (&block.site.file, block.site.line) {
+            *is_shared.entry((file, line)).or_insert(false) |= *passed > 0;
+        }
+    }
+    let mut lines = BTreeMap::<String, Vec<u32>>::new();
+    for ((file, line), _) in is_shared.into_iter().filter(|(_, is_shared)| !is_shared) {
+        lines.entry(file.clone()).or_default().push(line);
+    }
+    lines
 }
 
 fn ochiai(failed: usize, passed: usize, all_failing: usize) -> f32 {

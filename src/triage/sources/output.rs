@@ -12,7 +12,6 @@ use crate::run::timeline::{Moment, Route, Trigger};
 use crate::triage::case::Case;
 use crate::triage::evidence::{Claim, Evidence};
 use crate::triage::failure::{Ending, Failure, Lead, Symptom};
-use crate::triage::past::Mark;
 use crate::triage::probe::Probe;
 use crate::triage::scene::naming;
 use crate::triage::source::{Cost, Means, Source};
@@ -66,7 +65,7 @@ impl Source for Output {
         let lines: Vec<_> = case.failure.output.lines().collect();
         let until = lines.iter().rposition(|line| *line == printed).unwrap_or(0);
         let count = lines[..until].iter().filter(|line| format.fit(line).is_some()).count() as u64 + 1;
-        past.fault = Mark { moment: Moment::Reached(Route::default().then(&triggers, count)), store: None };
+        past.fault = past.mark_at(Moment::Reached(Route::default().then(&triggers, count)));
         past.go_to(&past.fault.clone()).await?;
         case.is_reproduced = Some(true);
         let frame = past.scene.own().unwrap_or(0);

@@ -5,11 +5,10 @@ use async_trait::async_trait;
 
 use super::reproduction;
 use crate::protocol::invocation::Invocation;
-use crate::protocol::triage::Site;
+use crate::protocol::triage::{self, Site, Way};
 use crate::run::Startup;
 use crate::triage::case::Case;
 use crate::triage::evidence::{Claim, Evidence};
-use crate::triage::probe::Datum;
 use crate::triage::scene::naming;
 use crate::triage::source::{Cost, Means, Source};
 
@@ -49,24 +48,33 @@ impl Source for Parting {
         let only_ours = spectrum.survey.order.iter().filter(|&&block| !nearest.covers[block]);
         let Some((branch, ours, theirs)) = only_ours.into_iter().find_map(branch_to) else { return Ok(()) };
         let site = means.debuggee.probe().quoted(Site::clone(&branch.site)).await?;
-        let values_in = async |run: &Invocation, address| -> Result<Vec<Datum>> {
+        let way_of = async |run: &Invocation, address| -> Result<Option<Evidence>> {
             let mut past =
                 Box::pin(reproduction::open_run(means, &Startup::new(run.clone()), &case.failure)).await?;
-            let values = async {
-                let has_arrived = past.first_arrival_in(&branch.module, address).await?;
-                Ok(if has_arrived {
-                    naming::telling(&naming::on_line(&past.scene, 0, &site).await?)
-                } else {
-                    Vec::new()
-                })
+            let way = async {
+                if !past.first_arrival_in(&branch.module, address).await? {
+                    return Ok(None);
+                }
+                let values = naming::telling(&naming::on_line(&past.scene, 0, &site).await?);
+                let seen = Evidence::observed(Claim::Decided, past.scene.site(0).await?);
+                Ok(Some(Evidence { values, mark: Some(past.mark()), ..seen }))
             };
-            let values = Box::pin(values).await;
-            past.timeline.close().await.and(values)
+            let way = Box::pin(way).await;
+            past.timeline.close().await.and(way)
         };
-        let (values, theirs) =
-            tokio::join!(Box::pin(values_in(failing, ours)), Box::pin(values_in(passing, theirs)));
-        let claim = Claim::Parted { passing: nearest.name.clone(), theirs: theirs? };
-        case.evidence.push(Evidence { values: values?, ..Evidence::observed(claim, site) });
+        let (ours, theirs) = tokio::join!(Box::pin(way_of(failing, ours)), Box::pin(way_of(passing, theirs)));
+        let ways = [ours?, theirs?];
+        let [values, theirs] = ways.clone().map(|way| way.map(|it| it.values).unwrap_or_default());
+        let [failing, passing] = ways.clone().map(|way| way.map(told).unwrap_or_default());
+        let name = nearest.name.clone();
+        case.results.parting =
+            Some((triage::Parting { site: site.clone(), name: name.clone(), failing, passing }, ways));
+        case.evidence
+            .push(Evidence { values, ..Evidence::observed(Claim::Parted { passing: name, theirs }, site) });
         Ok(())
     }
+}
+
+fn told(way: Evidence) -> Way {
+    Way { next: way.site, values: way.values.iter().map(ToString::to_string).collect() }
 }

@@ -1,5 +1,7 @@
 //! Opens the failure's past: in gdb's recording if there is one, and else by bringing the failure about again.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
@@ -8,10 +10,10 @@ use crate::program::last_words;
 use crate::program::own::Ownership;
 use crate::protocol::triage::Kind;
 use crate::run::Startup;
-use crate::run::timeline::{Course, Reverse, Runs, Timeline, is_recording};
+use crate::run::timeline::{Course, Purpose, Readings, Reverse, Runs, Timeline, is_recording};
 use crate::triage::case::{Case, End, Setback, Trail};
-use crate::triage::failure::{self, Failure, Lead, PANIC_FUNCTION};
-use crate::triage::past::{Past, scene_of};
+use crate::triage::failure::{self, Debuggee, Failure, Lead, PANIC_FUNCTION};
+use crate::triage::past::Past;
 use crate::triage::scene::Scene;
 use crate::triage::source::{Cost, Means, Source};
 
@@ -60,7 +62,7 @@ impl Source for Reproduction {
 
 /// `None` unless gdb has been recording.
 pub async fn recorded_past(means: &Means<'_>, scene: &Scene) -> Result<Option<Past>> {
-    let failure::Debuggee { gdb, scope, cache, .. } = means.debuggee;
+    let Debuggee { gdb, scope, cache, .. } = means.debuggee;
     let Some(cpu) = scene.cpu.filter(|_| gdb.is_shared()) else { return Ok(None) };
     if !is_recording(gdb, scope).await {
         return Ok(None);
@@ -76,25 +78,25 @@ pub async fn open(means: &Means<'_>, failure: &Failure) -> Result<Past> {
 
 /// The same for another run of that program.
 pub async fn open_run(means: &Means<'_>, startup: &Startup, failure: &Failure) -> Result<Past> {
-    let debuggee = means.debuggee;
+    let (Debuggee { scope, cache, .. }, deadline) = (means.debuggee, means.after_share(means.trail_share));
+    let course = course(means.debuggee, startup, failure).await?;
+    let runs = Box::pin(Runs::start(means.runner, course, Purpose::Search, deadline, scope)).await?;
+    Past::of_runs(runs, cache.fork().await, scope).await
+}
+
+pub async fn course(debuggee: &Debuggee, startup: &Startup, failure: &Failure) -> Result<Arc<Course>> {
     let is_installed = |scene: &Scene| {
         scene
             .own()
             .is_some_and(|own| scene.ownership(&scene.frames[own]) == Ownership::InstalledLibraryWithSource)
     };
-    let course = Course {
+    Ok(Arc::new(Course {
+        readings: Readings::of(&debuggee.gdb, &debuggee.scope).await?,
         lineage: failure.lineage.clone(),
         alarm: (failure.kind() == Kind::Panic).then_some(PANIC_FUNCTION),
         needs_library_info: failure.scene.as_ref().is_some_and(is_installed),
-        deadline: means.after_share(means.trail_share),
-    };
-    let run = Box::pin(startup.debug_again(means.runner, &debuggee.scope)).await?;
-    let timeline = Timeline::Rerun(Box::new(Box::pin(Runs::start(run, course, &debuggee.scope)).await?));
-    let cache = debuggee.cache.fork().await;
-    match scene_of(&timeline, &cache, &debuggee.scope).await {
-        Ok(scene) => Ok(Past::new(timeline, scene, cache, &debuggee.scope)),
-        Err(error) => timeline.close().await.and(Err(error)),
-    }
+        ..Course::new(startup.clone())
+    }))
 }
 
 /// Runs on to the fault that is like `first`, or tells what happened instead.

@@ -21,6 +21,17 @@ pub fn draw(area: Rect, buf: &mut Buffer, cx: &Cx) {
     buf.set_style(area, cx.theme.status);
     let left = text::paint_right(buf, area, &connections(usize::from(area.width) / 5, cx));
     let (badge, style, detail) = program(cx);
+    let debug = &cx.state.debug;
+    let (badge, style, detail) = match (&debug.visit, &debug.program) {
+        _ if debug.is_seeking => {
+            ("SEEKING", cx.theme.badge_running, "in a contained run · your stop is kept".into())
+        }
+        (Some(_), Program::Stopped(_)) => ("PAST", cx.theme.badge_replay, detail),
+        (Some(_), Program::Running) => ("PAST", cx.theme.badge_replay, "running on from there".into()),
+        (Some(_), _) => ("PAST", cx.theme.badge_replay, format!("that run has ended: {detail}")),
+        (None, Program::Stopped(_)) if debug.has_returned => (badge, style, format!("your stop · {detail}")),
+        (None, _) => (badge, style, detail),
+    };
     let badge = format!(" {badge} ");
     let detail = text::fit(&text::one_line(&detail), usize::from(left.width).saturating_sub(badge.len() + 3));
     text::paint(buf, left, &Line::from(vec![Span::styled(badge, style), " ".into(), detail.into()]));

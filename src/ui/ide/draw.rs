@@ -104,6 +104,11 @@ impl Ide {
             }
             None => {}
         }
+        if cx.state.debug.visit.is_some() {
+            hints.push(("trail.return", "your stop"));
+        } else if self.layout.slot_of(PaneId::Trail).is_none() && self.pane(PaneId::Trail).has_news(cx) {
+            hints.push(("trail.open", "trail"));
+        }
         let pane = self.focused();
         let is_terminal = pane.mode(cx) == Mode::Terminal;
         hints.extend(is_terminal.then_some(("focus.next", "next pane")));
@@ -112,7 +117,7 @@ impl Ide {
         hints.extend((pane.mode(cx) == Mode::View).then_some(("focus.next", "next pane")));
         hints.extend([("app.palette", "commands"), ("app.quit", "quit")]);
         let runs = |name: &str| {
-            ["debug.", "agent.", "source.toggle", "break.", "value."]
+            ["debug.", "agent.", "source.toggle", "break.", "value.", "trail.return"]
                 .iter()
                 .any(|group| name.starts_with(group))
         };

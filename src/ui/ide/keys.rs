@@ -29,7 +29,8 @@ impl Ide {
     /// The tables of the keymap that hold for the focused pane, the first one foremost.
     pub(super) fn contexts(&mut self, cx: &Cx) -> Vec<Context> {
         let own = self.layout.focus.name();
-        let is_debuggers = crate::ui::panes::debug::PANES.contains(&self.layout.focus);
+        let is_debuggers =
+            crate::ui::panes::debug::PANES.contains(&self.layout.focus) || self.layout.focus == PaneId::Trail;
         match self.focused().mode(cx) {
             Mode::View if !cx.is_live() => vec![REPLAY, own, VIEW, GLOBAL],
             Mode::View if is_debuggers => vec![own, DEBUG, VIEW, GLOBAL],

@@ -192,6 +192,10 @@ impl Workspace for Ide {
         self.layout.raise(id);
     }
 
+    fn has_place_for(&mut self, id: PaneId) -> bool {
+        self.layout.has(id)
+    }
+
     fn offer(&mut self, id: PaneId) {
         self.layout.offer(id);
     }

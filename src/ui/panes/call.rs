@@ -15,9 +15,9 @@ use crate::ui::widgets::text;
 const ERROR_ROWS: usize = 2;
 const MAX_ARGUMENT_BYTES: usize = 8 * 1024;
 
-/// Whoever makes a call by hand wants its result.
+/// Whoever makes a call by hand wants its result, though not twice.
 pub fn starts_open(call: &Call) -> bool {
-    call.actor == Actor::User
+    call.actor == Actor::User && !call.has_report
 }
 
 /// The name and the arguments, as they would be typed.

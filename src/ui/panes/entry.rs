@@ -39,7 +39,10 @@ fn aside(lines: impl Iterator<Item = Line<'static>>, bar: Style, width: usize) -
 fn finding_lines(finding: &Finding, width: usize, theme: &Theme) -> impl Iterator<Item = Line<'static>> {
     let claim = Line::from(vec![
         Span::styled("Finding: ", theme.success.bold()),
-        text::one_line(&finding.claim).into(),
+        match finding.claim.is_empty() {
+            true => Span::styled("the report above is recorded as one.", theme.dim),
+            false => text::one_line(&finding.claim).into(),
+        },
     ]);
     let citations = finding.evidence.iter().map(move |citation| {
         let link = format!("#{}", citation.seq);

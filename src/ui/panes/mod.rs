@@ -14,6 +14,7 @@ mod reasoning;
 mod snapshots;
 mod store;
 mod terminal;
+mod trail;
 mod wire;
 
 pub use debug::source;
@@ -45,6 +46,7 @@ pub fn kind(id: PaneId) -> Kind {
         PaneId::Disassembly => debug::disassembly::KIND,
         PaneId::Registers => debug::registers::KIND,
         PaneId::Memory => debug::memory::KIND,
+        PaneId::Trail => trail::KIND,
         PaneId::Trace => experiment::KIND,
         PaneId::Snapshots => snapshots::KIND,
     }

@@ -9,7 +9,7 @@ use super::{calls, registers, starts, text};
 use crate::program::arch::Register;
 use crate::program::code::Definition;
 use crate::run::timeline::Trigger;
-use crate::triage::case::{About, Case, End, Holder, Role, Sought};
+use crate::triage::case::{About, Case, End, Holder, Role, Sought, Trail};
 use crate::triage::evidence::{Birth, Claim, Number, Release, Thing};
 use crate::triage::failure::{Lead, NULL_REACH};
 use crate::triage::probe::as_text;
@@ -45,7 +45,10 @@ impl Source for ValueTrail {
 
     async fn gather(&self, case: &mut Case, means: &mut Means<'_>) -> Result<()> {
         let (Some(past), Some(lead)) = (&mut means.past, case.failure.lead.clone()) else { return Ok(()) };
+        let start = past.fault.clone();
+        let show = |trail: &Trail| means.landmarks.publish(None, trail, &start, false, &means.debuggee.scope);
         let mut tracer = Tracer::new(past, 0);
+        tracer.watcher = &show;
         tracer.trail.start = case.failure.symptom.culprit().and_then(|datum| {
             Some((
                 Thing::Expression(datum.expr.clone()),
@@ -76,7 +79,11 @@ pub async fn follow_lead(tracer: &mut Tracer<'_>, lead: &Lead) -> Result<()> {
 }
 
 pub async fn follow(tracer: &mut Tracer<'_>, mut sought: Sought, max_steps: usize) -> Result<End> {
+    let mut shown = 0;
     for _ in 0..max_steps * MOVES_PER_STEP {
+        if std::mem::replace(&mut shown, tracer.trail.steps.len()) != tracer.trail.steps.len() {
+            (tracer.watcher)(&tracer.trail);
+        }
         let next = match &sought.holder {
             // A step is not over until it is known whether the value began there.
             Holder::Memory { .. } if tracer.trail.steps.len() >= max_steps => break,

@@ -29,6 +29,8 @@ pub struct Tracer<'a> {
     pub open: Vec<Question>,
     /// How many removes this trail is from the failure's own.
     pub depth: u32,
+    /// It is shown the trail whenever that has grown.
+    pub watcher: &'a (dyn Fn(&Trail) + Sync),
     /// The value has come out of a call, and no step in the callee is known yet.
     pub(super) is_returning: bool,
     /// The instructions that have computed it, each from the one after.
@@ -57,7 +59,7 @@ pub async fn owner(scene: &Scene, address: u64) -> Result<Option<(usize, Trigger
 impl<'a> Tracer<'a> {
     pub fn new(past: &'a mut Past, depth: u32) -> Self {
         let (trail, context, open, computations) = Default::default();
-        Self { past, trail, context, open, depth, is_returning: false, computations }
+        Self { past, trail, context, open, depth, watcher: &|_| {}, is_returning: false, computations }
     }
 
     pub fn scene(&self) -> &Scene {

@@ -6,7 +6,7 @@ use super::source::Source;
 use super::values::Values;
 use crate::config::ui::PaneId;
 use crate::protocol::command::Interrupt;
-use crate::protocol::debug::{DebugCommand, FineMotion, Motion};
+use crate::protocol::debug::{DebugCommand, FineMotion, Motion, TravelCommand};
 use crate::protocol::inspect::{FrameChoice, Node, PaneCommand, Spot};
 use crate::ui::actions::{Action, action};
 use crate::ui::cx::{Cx, Request, Workspace};
@@ -42,6 +42,7 @@ pub const ACTIONS: &[Action] = &[
     action("debug.reverse_finish", "Back to the call", |_, cx| fine(FineMotion::ReverseFinish, cx)),
     action("value.watch", "Watch an expression…", watch),
     action("value.set", "Set a variable…", set),
+    action("value.origin", "Who wrote it?", origin),
     action("value.examine", "Show the memory at…", examine),
 ];
 
@@ -86,6 +87,19 @@ fn watch(ide: &mut dyn Workspace, cx: &mut Cx) {
         cx.pane_command(PaneCommand::Watch { old: None, new: Some(expression) });
         ide.offer(PaneId::Watch);
     });
+}
+
+fn origin(ide: &mut dyn Workspace, cx: &mut Cx) {
+    let trace = |ide: &mut dyn Workspace, cx: &mut Cx, expression: String| {
+        cx.debug(DebugCommand::Travel(TravelCommand::Trace(expression)));
+        if cx.is_live() {
+            ide.run("trail.show", cx);
+        }
+    };
+    match value(ide, cx) {
+        Some(node) => trace(ide, cx, node.expression),
+        None => ask_for("Find who wrote this variable, member or element", "", cx, trace),
+    }
 }
 
 fn set(ide: &mut dyn Workspace, cx: &mut Cx) {

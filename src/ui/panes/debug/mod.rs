@@ -87,9 +87,11 @@ fn follow_page(view: &mut View, followed: &mut Range<usize>, page: Range<usize>,
     }
 }
 
-fn move_hints(cx: &Cx) -> &'static [Hint] {
+pub(super) fn move_hints(cx: &Cx) -> &'static [Hint] {
     match cx.state.debug.program {
-        Program::Stopped(_) if cx.state.debug.inspection.process.is_recording => {
+        Program::Stopped(_)
+            if cx.state.debug.inspection.process.is_recording || cx.state.debug.visit.is_some() =>
+        {
             &[("debug.next", "next"), ("debug.reverse_next", "back"), ("debug.reverse_continue", "run back")]
         }
         Program::Stopped(_) => &[

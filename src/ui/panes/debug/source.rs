@@ -72,7 +72,7 @@ fn point_of_interest(state: &State) -> Option<Location> {
         return location_of(frame);
     }
     let is_stored = |file: &String| matches!(debug.sources.get(file), Some(SourceText::Stored(_)));
-    let named = state.transcript.newest_report().into_iter().flat_map(|report| {
+    let named = state.trail.report.iter().flat_map(|report| {
         report.location.iter().chain(report.suspects.first().map(|suspect| &suspect.site))
     });
     let breakpoints = debug.breakpoints.iter().flat_map(|breakpoint| &breakpoint.places);
@@ -81,6 +81,19 @@ fn point_of_interest(state: &State) -> Option<Location> {
         .chain(breakpoints.map(|place| (&place.file, place.line)))
         .chain(debug.sources.keys().map(|file| (file, 1)));
     places.find(|(file, _)| is_stored(file)).map(|(file, line)| Location { file: file.clone(), line })
+}
+
+/// A suspect, or else a line that only the failing run executes.
+fn trail_mark(path: &String, line: u32, cx: &Cx) -> Span<'static> {
+    let trail = &cx.state.trail;
+    let mut suspects = trail.report.iter().flat_map(|report| &report.suspects);
+    if suspects.any(|it| it.site.line == Some(line) && it.site.file.as_ref() == Some(path)) {
+        Span::styled("▲", cx.theme.error)
+    } else if trail.only_failing.get(path).is_some_and(|lines| lines.binary_search(&line).is_ok()) {
+        Span::styled("┃", cx.theme.warning)
+    } else {
+        " ".into()
+    }
 }
 
 /// Writes up to `max_rows` at the top of `area`, and returns the rest.
@@ -199,14 +212,15 @@ impl Pane for Source {
             let is_selected_further_out = debug.frame.as_ref().is_some_and(|frame| frame.level > 0);
             let mut others = debug.stack.iter().skip(usize::from(!is_selected_further_out));
             let (marker, number, emphasis) = match is_current {
-                true => ("▶ ", theme.marker, theme.current_line),
-                false if others.any(|frame| is_at(frame, line)) => ("▷ ", theme.line_number, Style::new()),
-                false => ("  ", theme.line_number, Style::new()),
+                true => ("▶", theme.marker, theme.current_line),
+                false if others.any(|frame| is_at(frame, line)) => ("▷", theme.line_number, Style::new()),
+                false => (" ", theme.line_number, Style::new()),
             };
             let gutter = Line::from(vec![
                 breakpoints::mark(&Spot::Line { file: path.clone(), line }, cx),
                 Span::styled(format!("{line:>digits$}"), number),
                 Span::styled(marker, theme.marker),
+                trail_mark(path, line, cx),
             ]);
             Row { gutter, line: code.line(index, theme), emphasis }
         });

@@ -255,6 +255,7 @@ impl Pane for Values {
         [
             own,
             &[
+                ("value.origin", "who wrote it"),
                 ("value.set", "set"),
                 ("agent.ask_about", "ask"),
                 ("break.watchpoint", "watchpoint"),
