@@ -21,14 +21,13 @@ impl Debugger {
         let Phase::Stopped(halt) = self.phase() else { bail!("The other run has ended.") };
         let innermost = FrameInfo.at(FrameId { thread: halt.thread.unwrap_or(1), level: 0 });
         let (frame, _, selected) = self.batch((innermost, SelectFrame(level), FrameInfo), scope).await?;
-        let frame = frame?;
-        self.emit(DebugEvent::Arrived { destination });
+        let (frame, selected) = (Some(frame?), selected?);
+        let line = format!("[past] {}: {summary}", frames::label(&selected));
+        let stop = Stop { summary, frame: Some(selected), ..halt.stop.clone() };
+        self.emit(DebugEvent::Arrived { destination, stop: stop.clone() });
         self.status.send_modify(|status| status.is_visited = true);
         self.console.record(true);
-        self.console
-            .add(&format!("[past] {}: {summary}", frames::label(selected.as_ref().unwrap_or(&frame))));
-        let frame = Some(frame);
-        let stop = Stop { summary, frame: frame.clone(), ..halt.stop.clone() };
+        self.console.add(&line);
         self.draw_plain_prompt();
         lock(&self.breakpoints).published.clear();
         if !self.publish_breakpoints() {

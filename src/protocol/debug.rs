@@ -52,7 +52,7 @@ tagged!(
         Seeking,
         /// The panes follow this gdb, which stands in the past, in place of the shared one.
         #[serde(rename = "gdb.arrived")]
-        Arrived { destination: Option<Destination> },
+        Arrived { destination: Option<Destination>, stop: Stop },
         /// They follow the shared one again.
         #[serde(rename = "gdb.returned")]
         Returned,

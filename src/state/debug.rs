@@ -30,6 +30,8 @@ pub struct DebugState {
     /// While all of the above is of the past.
     pub visit: Option<Box<Visit>>,
     pub is_seeking: bool,
+    /// The event that last began a seek.
+    pub seek_seq: Seq,
     /// The person has been in the past, and is back.
     pub has_returned: bool,
 }
@@ -62,8 +64,11 @@ impl DebugState {
                 *self = Self { followed: event.origin.debugger, sources, ..Self::default() };
             }
             DebugEvent::Source { path, text } => drop(self.sources.insert(path.clone(), text.clone())),
-            DebugEvent::Seeking => self.is_seeking = true,
-            DebugEvent::Arrived { destination } => self.arrive(event.origin.debugger, destination.clone()),
+            DebugEvent::Seeking => (self.is_seeking, self.seek_seq) = (true, event.seq),
+            DebugEvent::Arrived { destination, stop } => {
+                self.arrive(event.origin.debugger, destination.clone());
+                self.apply(event, &DebugEvent::Stopped(stop.clone()));
+            }
             DebugEvent::Returned => self.come_back(event.seq),
             _ if event.origin.debugger != self.followed => {
                 self.visit.iter_mut().for_each(|visit| visit.own.apply(event, body));
@@ -112,9 +117,12 @@ impl DebugState {
 
     fn arrive(&mut self, debugger: Option<DebuggerId>, destination: Option<Destination>) {
         if self.visit.is_none() || self.followed != debugger {
-            let (sources, subject) = (std::mem::take(&mut self.sources), self.subject.clone());
-            let mut own =
-                std::mem::replace(self, Self { followed: debugger, sources, subject, ..Self::default() });
+            let (sources, subject, seek_seq) =
+                (std::mem::take(&mut self.sources), self.subject.clone(), self.seek_seq);
+            let mut own = std::mem::replace(
+                self,
+                Self { followed: debugger, sources, subject, seek_seq, ..Self::default() },
+            );
             own = own.visit.take().map_or(own, |visit| visit.own);
             own.is_seeking = false;
             self.inspection.build = own.inspection.build.clone();
@@ -127,7 +135,8 @@ impl DebugState {
     fn come_back(&mut self, seq: Seq) {
         if let Some(visit) = self.visit.take() {
             let sources = std::mem::take(&mut self.sources);
-            *self = Self { sources, frame_seq: seq, has_returned: true, ..visit.own };
+            *self =
+                Self { sources, frame_seq: seq, has_returned: true, seek_seq: self.seek_seq, ..visit.own };
         }
         self.is_seeking = false;
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::bus::Scope;
 use crate::gdb::mi::{
-    DeleteBreakpoint, Evaluate, Exec, InsertBreakpoint, Language, Location, Request, StopReason, read_integer,
+    DeleteBreakpoint, Evaluate, Exec, InsertBreakpoint, Location, SetSetting, StopReason, read_integer,
 };
 use crate::gdb::{Debugger, Phase};
 use crate::program::own::is_own_code;
@@ -123,12 +123,14 @@ pub async fn line(past: &mut Past, selected: usize) -> Result<Option<bool>> {
     }
 }
 
-/// For a program that has returned from `main`.
+/// For a program that has returned from `main`, or has not come to it.
 async fn last_line_of_main(past: &mut Past) -> Result<Option<bool>> {
     let end = past.mark();
     let main = past.scene.probe.locate(Location::Spec("main".into())).await?;
     let starts = Vec::from_iter(main.into_iter().flat_map(|it| it.addresses).map(Trigger::instruction));
-    ensure!(past.back_to(&starts).await?, "No code with lines runs before this. Build the program with -g.");
+    if !past.back_to(&starts).await? {
+        return Ok(None);
+    }
     let top = past.scene.stack_pointer(1).await?.unwrap_or(u64::MAX);
     let lines = Lines::of(&past.scene, 0, Some(top)).await?;
     Ok(past.back_from(&end, &lines.all).await?.then_some(false))
@@ -174,7 +176,7 @@ async fn last_callee(
         condition: Some(is_in_this_call),
         ..InsertBreakpoint::new(Location::Address(shift.forth(end.0)))
     };
-    let limit = gdb.request(limit.language(Language::C), scope).await?.number;
+    let limit = gdb.batch((SetSetting("language", "c".into()), limit), scope).await?.1?.number;
     let (depth, mut found) = (past.scene.frames.len(), None);
     let mut motion = Exec::Step;
     for _ in 0..2 * MAX_CALLS {

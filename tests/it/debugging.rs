@@ -205,11 +205,11 @@ fn breakpoints_of_each_kind_stop_where_they_should_and_are_remembered() {
 }
 
 #[test]
-fn going_back_needs_a_recording_and_says_so() {
+fn the_reverse_keys_go_through_gdbs_recording_while_there_is_one() {
     require!("tmux", "gdb", "gcc");
     let sandbox = Sandbox::new();
     let ide = open(&sandbox, &[], &[&sandbox.compile("panes/orchard.c", &[])]);
-    ide.keys("r n").wait_for("Nothing is recorded").keys("r r").wait_for("· recording");
+    ide.keys("r r").wait_for("· recording");
     ide.cursor_to(46).keys("t").at(46).wait_for("total = 75");
     ide.keys("r n").at(44).keys("r n").at(45).wait_for("total = 50");
     ide.keys("r c").at(41).wait_for("goes no further");

@@ -24,6 +24,7 @@ mod recordings;
 mod secrets;
 mod support;
 mod system;
+mod travel;
 mod triage;
 
 use support::parts;

@@ -77,7 +77,7 @@ pub(super) fn point_of(trigger: &Trigger, stopped: Stopped) -> Option<(Point, St
         Trigger::Write { .. } | Trigger::Fault { .. } | Trigger::Pass(_) => return None,
         Trigger::Conditional { address, condition } => (
             Point::Code(Location::Address(here(*address))),
-            format!("$_backtrail_holds(\"{}\")", hex(condition.as_bytes())),
+            format!("$_backtrail_holds({:#x}, \"{}\")", here(*address), hex(condition.as_bytes())),
         ),
         Trigger::Instruction { address, stack } => {
             let width = stack.end() - stack.start();
@@ -217,18 +217,18 @@ impl<'a> Cursor<'a> {
                     self.watch(stopped, word_at(stopped.shift.forth(*address), *size)).await?;
                 }
                 (_, Some((Point::Code(location), test))) => {
-                    let location = match location {
-                        Location::Address(address) => Location::Address(counters.running_address(address)),
-                        other => other,
+                    let (location, address) = match location {
+                        Location::Address(address) => (Location::Address(counters.running_address(address)), address),
+                        other => (other, 0),
                     };
-                    let condition = Some(self.condition(&test, ""));
+                    let condition = Some(self.condition(&test, "", address));
                     breakpoints.push(InsertBreakpoint { condition, ..InsertBreakpoint::new(location) });
                 }
                 (_, Some((Point::SystemCall(call), test))) => {
                     let catch =
                         Catch(format!("syscall {}", call.map(|it| it.to_string()).unwrap_or_default()));
                     let number = stopped.ask(catch).await?.context("gdb cannot catch system calls here")?;
-                    stopped.ask(SetCondition { number, condition: self.condition(&test, "") }).await??;
+                    stopped.ask(SetCondition { number, condition: self.condition(&test, "", 0) }).await??;
                     self.points.push(number);
                 }
                 (_, None) => {}
@@ -238,10 +238,10 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// `note` is evaluated whenever the trigger fires, and ends in a comma.
-    fn condition(&self, test: &str, note: &str) -> String {
+    /// `note` is evaluated whenever the trigger fires, and ends in a comma. `address` is that of its instruction, or 0.
+    fn condition(&self, test: &str, note: &str, address: u64) -> String {
         let takes_sight = matches!(self.job, Job::Count { takes_sights: true, .. }) && self.stages.len() == 1;
-        let (name, sight) = (self.name(), if takes_sight { "$_backtrail_sight()," } else { "" });
+        let (name, sight) = (self.name(), if takes_sight { format!("$_backtrail_sight({address:#x}),") } else { String::new() });
         let fires = format!("({test}) && ({note}{sight} ++{name}_count == {name}_until)");
         match self.job {
             _ if self.stages.len() > 1 => fires,
@@ -259,7 +259,7 @@ impl<'a> Cursor<'a> {
     async fn watch(&mut self, stopped: Stopped<'_>, word: String) -> Result<()> {
         let name = self.name();
         self.is_provisional = stopped.number(word.clone()).await?.is_none();
-        let condition = self.condition("1", &format!("{name}_old = {name}_new, {name}_new = {word},"));
+        let condition = self.condition("1", &format!("{name}_old = {name}_new, {name}_new = {word},"), 0);
         let line = match self.is_provisional {
             true => format!("watch {word} if ({condition}, 1)"),
             false => format!("watch {word} + {name}_count * 0x9e3779b97f4a7c15 if ({condition})"),

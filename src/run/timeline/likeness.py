@@ -10,8 +10,10 @@ import gdb
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+    from typing import Any, TypeVar
 
+    Result = TypeVar("Result")
     Likeness = dict[str, Any]
 
 MAX_FRAMES, MAX_UNWOUND, MAX_GLOBALS, MAX_SIGHTS = 8, 40, 100, 64
@@ -97,13 +99,37 @@ def seek(wanted: Likeness) -> None:
     sought = wanted
 
 
-class Sight(gdb.Function):  # type: ignore[misc]
-    """backtrail's own: it notes what this moment looks like."""
+def as_at(address: int, look: Callable[[], Result]) -> Result:
+    """An instruction of a milestone runs from a copy, of which gdb knows nothing."""
+    real = gdb.newest_frame().pc()
+    if address in (0, real):
+        return look()
+    gdb.parse_and_eval(f"$pc = {address:#x}")
+    try:
+        return look()
+    finally:
+        gdb.parse_and_eval(f"$pc = {real:#x}")
 
-    def invoke(self) -> int:
+
+def is_true(condition: str) -> bool:
+    try:
+        # backtrail's own conditions have gdb read C, in which a name may mean something else.
+        gdb.execute("set language auto", to_string=True)
+        return bool(gdb.parse_and_eval(condition))
+    except gdb.error:
+        # gdb stops for a condition that it cannot test.
+        return True
+    finally:
+        gdb.execute("set language c", to_string=True)
+
+
+class Sight(gdb.Function):  # type: ignore[misc]
+    """backtrail's own: it notes what this moment looks like. `address` is the instruction's, or 0."""
+
+    def invoke(self, address: gdb.Value) -> int:
         del sights[:-MAX_SIGHTS]
         try:
-            sights.append(likeness(1))
+            sights.append(as_at(int(address), lambda: likeness(1)))
         except (gdb.error, RuntimeError):
             sights.append(None)
         return 0
@@ -124,20 +150,9 @@ class Alike(gdb.Function):  # type: ignore[misc]
 class Holds(gdb.Function):  # type: ignore[misc]
     """backtrail's own: the truth of a condition of the person's, which is given in hex."""
 
-    def invoke(self, text: gdb.Value) -> bool:
+    def invoke(self, address: gdb.Value, text: gdb.Value) -> bool:
         condition = bytes.fromhex(text.string()).decode()
-        try:
-            return bool(gdb.parse_and_eval(condition))
-        except gdb.error:
-            # backtrail's own conditions have gdb read C.
-            gdb.execute("set language auto", to_string=True)
-        try:
-            return bool(gdb.parse_and_eval(condition))
-        except gdb.error:
-            # gdb stops for a condition that it cannot test.
-            return True
-        finally:
-            gdb.execute("set language c", to_string=True)
+        return as_at(int(address), lambda: is_true(condition))
 
 
 Sight("_backtrail_sight")

@@ -1,4 +1,4 @@
-//! Pins the clock and the random bytes of a run to those of an earlier one.
+//! Pins the clock, the random bytes and the libraries' addresses of a run to those of an earlier one.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,13 @@ use crate::gdb::code::ShowCpu;
 use crate::gdb::python::{self, Module};
 
 pub(super) static PINS: Module = python::module!("pins", []);
+
+static LIBRARIES: Module = python::module!("pin_libraries", [PINS]);
+
+python::functions! {
+    in LIBRARIES;
+    fn place_libraries(registers: [&str; 2]) -> ();
+}
 
 python::functions! {
     in PINS;
@@ -39,6 +46,8 @@ impl Readings {
 pub async fn pin(gdb: &Debugger, known: Option<&Readings>, scope: &Scope) -> Result<()> {
     if let Some(cpu) = gdb.request(ShowCpu, scope).await?.filter(|cpu| cpu.word == 8 && gdb.is_native()) {
         gdb.python(begin([cpu.arguments[0], cpu.arguments[1], cpu.results[0]], known), scope).await?;
+        let [address, .., file, _] = cpu.system_calls.arguments;
+        gdb.python(place_libraries([address, file]), scope).await?;
     }
     Ok(())
 }

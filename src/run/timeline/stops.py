@@ -29,7 +29,9 @@ def on_stop(event: gdb.StopEvent) -> None:
             stop["cause"] = {"signal": event.stop_signal}
         elif points and points[0].type in (gdb.BP_BREAKPOINT, getattr(gdb, "BP_HARDWARE_BREAKPOINT", None)):
             count = max(1, points[0].hit_count - hits.get(points[0].number, 0))
-            stop["cause"] = {"breakpoint": {"hits": count, "condition": points[0].condition}}
+            # `start` gives its breakpoint a condition on the number of the inferior.
+            condition = None if "$_inferior" in (points[0].condition or "") else points[0].condition
+            stop["cause"] = {"breakpoint": {"hits": count, "condition": condition}}
         elif points:
             stop["cause"] = "other"
         # Every run is taken up at the program's entry point, which comes after the loader.

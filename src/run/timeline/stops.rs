@@ -111,6 +111,8 @@ impl Stop {
             Cause::Breakpoint { .. } | Cause::Step => {
                 (Trigger::Instruction { address, stack: stack..=stack }, 1)
             }
+            // It comes from the C library, which behind gdbserver may lie elsewhere.
+            Cause::Signal(name) if name == "SIGABRT" => (Trigger::Fault { address: None }, 1),
             Cause::Signal(name) if FATAL_SIGNALS.contains(&&**name) => {
                 (Trigger::Fault { address: Some(address) }, 1)
             }

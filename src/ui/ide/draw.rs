@@ -87,7 +87,9 @@ impl Ide {
         let is_in_sight = self.layout.slot_of(PaneId::Answer).is_some_and(|slot| slot.body().height > 1);
         if is_in_sight && self.pane(PaneId::Answer).view().is_some_and(|view| view.unread() == 0) {
             self.seen = cx.state.seq;
-        } else if let Some((level, text)) = cx.state.transcript.trouble_after(self.seen) {
+        } else if let Some((level, text)) =
+            cx.state.transcript.trouble_after(self.seen.max(cx.state.debug.seek_seq))
+        {
             let effect = if cx.is_live() && cx.state.transcript.is_busy() { "interrupts" } else { "closes" };
             let footer = format!("{} {effect}", self.key_for("agent.interrupt", cx));
             banner::draw(area, level, text, &footer, buf, cx);

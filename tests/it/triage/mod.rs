@@ -6,7 +6,7 @@ mod field;
 mod honesty;
 mod memory;
 mod origin;
-mod results;
+pub mod results;
 mod subjects;
 mod suites;
 

@@ -6,7 +6,7 @@ use super::{first_suspect, report, says, shell, verdict};
 use crate::parts::require;
 use crate::support::run::Sandbox;
 
-fn totals() -> (Sandbox, String) {
+pub fn totals() -> (Sandbox, String) {
     let sandbox = Sandbox::new();
     sandbox.write("small", "a 1\nb 99\n");
     sandbox.write("large", "a 1\nb 150\nc 2\n");

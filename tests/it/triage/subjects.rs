@@ -159,6 +159,7 @@ fn a_replay_opens_the_source_at_the_fault_and_cites_no_rerun() {
     let sandbox = Sandbox::new();
     report(&sandbox, &["--origin", "--", &sandbox.compile("faults/null_field.c", &[])]);
     let screen = sandbox.run(&["replay", "last", "--at", "end", "--screen", "160x30"]).expect(0).stdout;
-    assert!(screen.contains(" 17      return peer->port;"), "{screen}");
-    assert!(screen.contains("Finding:") && !screen.contains("killed"), "{screen}");
+    assert!(screen.contains(" 17 ▲    return peer->port;") && screen.contains("newest first"), "{screen}");
+    let story = sandbox.run(&["analyze", "last"]).expect(0).stdout;
+    assert!(story.contains("null-dereference") && !story.contains("killed"), "{story}");
 }

@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 
 use crate::protocol::triage::{Basis, Destination, Hop, Kind, Parting, Report, Site, Trail, Way};
 use crate::state::trail::TrailState;
+use crate::text::capitalized;
 use crate::ui::look::theme::Theme;
 use crate::ui::widgets::text;
 
@@ -62,9 +63,7 @@ impl Writer<'_> {
     }
 
     fn heading(&mut self, words: &str) {
-        self.sheet
-            .lines
-            .push(Line::styled(text::fit(&text::one_line(words), self.width), self.theme.heading));
+        self.say(words, self.theme.heading, "");
     }
 
     /// The rows from `first` on are one place.
@@ -89,7 +88,7 @@ impl Writer<'_> {
     }
 
     fn finding(&mut self, report: &Report) {
-        self.say(&report.summary, self.theme.title, "");
+        self.say(&capitalized(&report.summary), self.theme.title, "");
         if let Some(site) = report.location.as_ref().filter(|_| report.kind != Kind::None) {
             self.end_item(0, Destination::Failure, site, "is where it fails");
         }
@@ -104,9 +103,10 @@ impl Writer<'_> {
     }
 
     fn trail(&mut self, trail: &Trail, trace: Option<u64>) {
-        self.heading(&match trail.expr.is_empty() {
-            true => "The way there, newest first".into(),
-            false => format!("The way of `{}` = {}, newest first", trail.expr, trail.value),
+        self.heading(&match &*trail.expr {
+            "" => "The way there, newest first".into(),
+            words if words.contains('`') => format!("The way of {words}, newest first"),
+            name => format!("The way of `{name}` = {}, newest first", trail.value),
         });
         for (index, Hop { site, action, values, .. }) in trail.steps.iter().enumerate() {
             let first = self.sheet.lines.len();

@@ -93,6 +93,10 @@ impl Trail {
             }
         } else if !self.is_reading {
             self.place_cursor();
+            // The source follows the first suspect, until the person goes anywhere.
+            if self.chosen.is_none() && cx.focused && cx.is_live() && cx.state.debug.visit.is_none() {
+                self.choose(None, cx);
+            }
         }
     }
 
