@@ -187,6 +187,10 @@ async fn last_callee(
             break;
         }
         past.look_again().await?;
+        // A call may return to that very instruction.
+        if past.scene.pc() == end.0 && past.scene.stack_pointer(0).await? >= end.1 {
+            break;
+        }
         let is_called = past.scene.stack_pointer(0).await?.is_some_and(|now| now < stack)
             || past.scene.frames.len() > depth;
         motion = if is_called { Exec::Finish } else { Exec::Step };

@@ -1,7 +1,7 @@
 //! The trail and the reverse keys: the real binary in a terminal, on a real gdb, here and over SSH.
 
 use crate::parts::require;
-use crate::support::run::Sandbox;
+use crate::support::run::{Sandbox, events};
 use crate::support::sshd::Sshd;
 use crate::support::terminal::Terminal;
 
@@ -78,7 +78,7 @@ fn walk_a_trail_and_step_back(flags: &[String]) {
     ide.wait_for("= 2999990").keys("C-g W").wait_for("your stop · orders.c:58 · SIGSEGV");
 
     ide.keys("C-g i").enter("/triage origin=true").wait_for("Finding:");
-    assert_eq!(ide.screen().matches("is NULL: SIGSEGV").count(), 1, "{}", ide.screen());
+    assert_eq!(ide.screen().matches("in cancel wrote").count(), 1, "{}", ide.screen());
     ide.keys("C-g w").wait_for("1 orders.c:35 in cancel (proven)").wait_for("35 ▲");
     ide.keys("Enter").in_past(35, "just before the write").wait_for("next = 0x5555");
     ide.keys("n").in_past(36, "stepped").wait_for("next = 0x0").back("r n", 35).back("r n", 55);
@@ -92,6 +92,11 @@ fn walk_a_trail_and_step_back(flags: &[String]) {
         .enter("p total")
         .wait_for("= 17999994");
     ide.quit();
+
+    let recording =
+        glob::glob(&sandbox.path(".local/share/backtrail/sessions/*-*")).unwrap().next().unwrap().unwrap();
+    let is_told = |event: &serde_json::Value| event.to_string().contains("orders getrandom");
+    assert!(!events(recording.to_str().unwrap()).iter().any(is_told), "the random bytes are recorded");
 
     let replay = Terminal::start(&sandbox, &["replay", "last", "--at", "end"], (80, 24));
     replay.wait_for("orders.c").keys("C-g w").wait_for("1 orders.c:35 in cancel (proven)");
@@ -121,7 +126,7 @@ fn another_moment_is_never_shown_and_no_step_back_touches_a_file() {
     // Each of these lies before another write to the file, so a checkpoint from after it would be wrong.
     ide.back("r n", 17).back("r n", 19).back("r n", 18).wait_for("size = 2");
     ide.keys("n").in_past(19, "stepped").keys("n").in_past(17, "stepped").wait_for("size = 3");
-    ide.keys("BSpace").wait_for("your stop");
+    ide.keys("BSpace").wait_for("your stop · lottery.c:21");
     assert_eq!(std::fs::read_to_string(sandbox.path("tickets")).unwrap(), "+++");
 
     ide.cursor_to(24).keys("t").wait_for(" 24▶").keys("r n").wait_for("`draw`");

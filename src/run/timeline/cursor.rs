@@ -218,7 +218,9 @@ impl<'a> Cursor<'a> {
                 }
                 (_, Some((Point::Code(location), test))) => {
                     let (location, address) = match location {
-                        Location::Address(address) => (Location::Address(counters.running_address(address)), address),
+                        Location::Address(address) => {
+                            (Location::Address(counters.running_address(address)), address)
+                        }
                         other => (other, 0),
                     };
                     let condition = Some(self.condition(&test, "", address));
@@ -241,7 +243,10 @@ impl<'a> Cursor<'a> {
     /// `note` is evaluated whenever the trigger fires, and ends in a comma. `address` is that of its instruction, or 0.
     fn condition(&self, test: &str, note: &str, address: u64) -> String {
         let takes_sight = matches!(self.job, Job::Count { takes_sights: true, .. }) && self.stages.len() == 1;
-        let (name, sight) = (self.name(), if takes_sight { format!("$_backtrail_sight({address:#x}),") } else { String::new() });
+        let (name, sight) = (
+            self.name(),
+            if takes_sight { format!("$_backtrail_sight({address:#x}),") } else { String::new() },
+        );
         let fires = format!("({test}) && ({note}{sight} ++{name}_count == {name}_until)");
         match self.job {
             _ if self.stages.len() > 1 => fires,
