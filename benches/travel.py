@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from statistics import median
@@ -16,7 +15,7 @@ from terminal import Terminal
 sys.path.insert(0, str(Path(__file__).parent / "diagnosis"))
 from packages import PACKAGES
 
-STEPS, VISITS, RECORDED = 40, 12, 100_000
+STEPS, VISITS, RECORDED_CALLS = 40, 12, 600
 # It packs a text until `finish`, where the check fails.
 DRIVER = """#include <assert.h>
 #include <stdlib.h>
@@ -107,7 +106,7 @@ def step_back(bench: Bench) -> None:
 
 
 def far(bench: Bench) -> None:
-    """valgrind counts the instructions up to the failed check, and gdb records some from the first `deflate` on."""
+    """valgrind counts the instructions up to the failed check, and gdb records some of them."""
     command, _ = build(bench)
 
     def instructions(rounds: int) -> int:
@@ -118,15 +117,16 @@ def far(bench: Bench) -> None:
     rounds = -(-100_000_000 * bench.scale // (instructions(2) - instructions(1)))
     command, count = [command[0], str(rounds)], instructions(rounds)
 
-    def in_gdb(*lines: str) -> Callable[[], object]:
-        words = [word for line in ("break deflate_slow", "run", *lines) for word in ("-ex", line)]
-        return lambda: subprocess.run(["gdb", "-batch", *words, "--args", *command], capture_output=True, check=True)
+    def in_gdb(*lines: str) -> str:
+        words = [word for line in ("break longest_match", "run", *lines) for word in ("-ex", line)]
+        gdb = ["gdb", "-batch", *words, "--args", *command]
+        return subprocess.run(gdb, capture_output=True, text=True, check=True).stdout
 
-    # It stops at the limit of its log.
-    recording = in_gdb(f"set record full insn-number-max {RECORDED}", "set confirm on", "delete", "record full", f"stepi {RECORDED - 1}")
-    continuing = in_gdb(f"set record full insn-number-max {RECORDED}", "delete", "record full", "continue", "info record")
-    del recording
-    per_instruction = (milliseconds(continuing) - milliseconds(in_gdb())) / RECORDED
+    last_stop = ["break longest_match", f"ignore $bpnum {RECORDED_CALLS}"]
+    recording = ["delete", "set record full insn-number-max unlimited", "record full", *last_stop, "continue"]
+    logged = re.findall(r"Log contains (\d+) instructions", in_gdb(*recording, "info record"))
+    taken = milliseconds(lambda: in_gdb(*recording)) - milliseconds(in_gdb)
+    per_instruction = taken / int(logged[0])
     with closing(open_ide(bench, command)) as ide:
         ide.press("c", "SIGABRT")
         ide.settle(1)

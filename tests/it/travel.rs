@@ -49,8 +49,12 @@ impl Travelling for Terminal {
 
     fn value(&self, name: &str) -> String {
         let label = format!(" {name} = ");
-        let screen = self.wait_until(&label, |screen| screen.contains(&label));
-        screen.split(&label).nth(1).unwrap().split(' ').next().unwrap().into()
+        // The source assigns to it too.
+        let shown = |screen: &str| {
+            let mut values = screen.split(&label).skip(1).filter_map(|rest| rest.split_whitespace().next());
+            values.find(|value| !value.ends_with(';')).map(String::from)
+        };
+        shown(&self.wait_until(&label, |screen| shown(screen).is_some())).unwrap()
     }
 }
 

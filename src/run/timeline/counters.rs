@@ -55,7 +55,10 @@ pub(super) async fn milestone_at(
         stopped.ask(ReadMemory { address: start, length: end - start }.at(at)).await??.starting_at(start);
     // It lies far enough below its neighbours that no later mapping is put elsewhere because of it.
     let spare = start.saturating_sub((counter.reach / 2).min(start / 2)) & !(AREA_BYTES - 1);
-    let is_free = !maps.0.iter().any(|mapping| mapping.start < spare + AREA_BYTES && spare < mapping.end);
+    // An earlier counter may have mapped it.
+    let mut others =
+        maps.0.iter().filter(|mapping| (mapping.start, mapping.end) != (spare, spare + AREA_BYTES));
+    let is_free = others.all(|mapping| spare + AREA_BYTES <= mapping.start || mapping.end <= spare);
     Ok(is_free.then(|| Milestone { address: shift.back(start), bytes, spare: spare.wrapping_sub(start) }))
 }
 
