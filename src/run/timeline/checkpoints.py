@@ -64,8 +64,10 @@ class Checkpoint:
 
 
 saved: dict[int, Checkpoint] = {}
-# In a sandbox, at the start of a run.
-first_free_files: list[int] | None = None
+# When the program was last set running.
+free_files = 0
+# The processes that have changed a file, as far as a sandbox shows it.
+writers: set[int] = set()
 
 
 class Process:
@@ -98,10 +100,6 @@ class Process:
             found[int(number)] = Descriptor(os.readlink(link), int(flags, 8), int(position) if has_place else None)
         return found
 
-    def free_files(self, is_contained: bool) -> list[int]:
-        """The first change to a file in a sandbox takes an inode of the file system that holds all changes."""
-        return [os.statvfs(self.folder / it).f_ffree for it in ("cwd", "root") if is_contained]
-
     def surroundings(self, written: list[str] | None, is_contained: bool) -> list[object]:
         def version(path: str) -> object:
             try:
@@ -113,7 +111,7 @@ class Process:
         lines = (self.folder / "status").read_bytes().splitlines()
         signals = [line for line in lines if line.startswith((b"SigBlk", b"SigIgn", b"SigCgt"))]
         code = {it for it in self.mappings() if "x" in it.access and it.name}
-        files = self.free_files(is_contained), [version(path) for path in written or ()]
+        files = is_contained and self.pid in writers, [version(path) for path in written or ()]
         return [signals, code, os.readlink(self.folder / "cwd"), files]
 
     def ptrace(self, request: int, address: int = 0, data: int = 0) -> None:
@@ -184,11 +182,9 @@ def save(number: int, written: list[str] | None, is_contained: bool) -> int | No
 
     `written` are the files that the run changes. Where they are not known, nothing is saved after the first change.
     """
-    global first_free_files
     process = Process()
     try:
-        first_free_files = first_free_files or process.free_files(is_contained)
-        if written is None and not (is_contained and process.free_files(True) == first_free_files):
+        if written is None and (not is_contained or process.pid in writers):
             return None
         mappings, descriptors = process.mappings(), process.descriptors()
         writable = [it for it in mappings if "w" in it.access]
@@ -237,3 +233,33 @@ def restore(number: int, written: list[str] | None, is_contained: bool) -> bool:
 
 def forget(number: int) -> None:
     del saved[number]
+
+
+def count_free_files() -> int:
+    """The first change to a file in a sandbox takes an inode of the one file system that holds all changes."""
+    try:
+        return os.statvfs(f"/proc/{gdb.selected_inferior().pid}/root").f_ffree
+    except OSError:
+        return -1
+
+
+def on_resume(_: object) -> None:
+    global free_files
+    free_files = count_free_files()
+
+
+def on_stop(_: object) -> None:
+    """backtrail's own commands make files in the sandbox too, so only the time in which the program runs counts."""
+    if count_free_files() != free_files:
+        writers.add(gdb.selected_inferior().pid)
+
+
+def on_file(event: gdb.NewObjFileEvent) -> None:
+    """Each start resets the files. gdb reads the kernel's own library before the first instruction."""
+    if (event.new_objfile.filename or "").startswith("system-supplied"):
+        on_resume(event)
+
+
+gdb.events.cont.connect(on_resume)
+gdb.events.stop.connect(on_stop)
+gdb.events.new_objfile.connect(on_file)
