@@ -64,8 +64,8 @@ class Checkpoint:
 
 
 saved: dict[int, Checkpoint] = {}
-# When the program was last set running.
-free_files = 0
+# When the program was set running. `None` while it stands.
+free_files: int | None = None
 # The processes that have changed a file, as far as a sandbox shows it.
 writers: set[int] = set()
 
@@ -245,19 +245,23 @@ def count_free_files() -> int:
 
 def on_resume(_: object) -> None:
     global free_files
-    free_files = count_free_files()
+    if free_files is None:
+        free_files = count_free_files()
 
 
 def on_stop(_: object) -> None:
     """backtrail's own commands make files in the sandbox too, so only the time in which the program runs counts."""
-    if count_free_files() != free_files:
+    global free_files
+    if free_files not in (None, count_free_files()):
         writers.add(gdb.selected_inferior().pid)
+    free_files = None
 
 
 def on_file(event: gdb.NewObjFileEvent) -> None:
     """Each start resets the files. gdb reads the kernel's own library before the first instruction."""
+    global free_files
     if (event.new_objfile.filename or "").startswith("system-supplied"):
-        on_resume(event)
+        free_files = None
 
 
 gdb.events.cont.connect(on_resume)

@@ -14,7 +14,7 @@ use crate::gdb::mi::{Console, Error, StopReason};
 use crate::gdb::python::{self, Module};
 
 /// A stretch that is run in less time gets no checkpoint at its end.
-const MIN_GAP: Duration = Duration::from_millis(25);
+const MIN_GAP: Duration = Duration::from_millis(40);
 /// Nor does one that takes less than this many times as long as the last checkpoint took to save.
 const GAP_PER_COST: u32 = 3;
 const MAX_COUNT: usize = 100;
@@ -48,9 +48,10 @@ pub(super) struct Checkpoints {
     /// The files that the run changes, if they are known. No checkpoint is restored across a change to one.
     written: Option<Vec<String>>,
     made: u64,
-    /// Of the last saving, and when the run last stood at a checkpoint.
+    /// Of the last saving.
     cost: Duration,
-    since: Instant,
+    /// How long the program has run since it last stood at a checkpoint.
+    pub ran: Duration,
 }
 
 pub(super) enum Restored {
@@ -63,7 +64,7 @@ pub(super) enum Restored {
 
 impl Checkpoints {
     pub fn new(written: Option<Vec<String>>) -> Self {
-        Self { saved: Vec::new(), written, made: 0, cost: Duration::ZERO, since: Instant::now() }
+        Self { saved: Vec::new(), written, made: 0, cost: Duration::ZERO, ran: Duration::ZERO }
     }
 
     /// Those that all of `routes` lead through, the latest first. A run cannot go on from a fault as it first did.
@@ -85,7 +86,7 @@ impl Checkpoints {
         counters: &Counters,
         tally: Tally,
     ) -> Result<()> {
-        let is_due = self.since.elapsed() >= MIN_GAP.max(GAP_PER_COST * self.cost) || route.stages.is_empty();
+        let is_due = self.ran >= MIN_GAP.max(GAP_PER_COST * self.cost) || route.stages.is_empty();
         let Phase::Stopped(halt) = stopped.gdb.phase() else { return Ok(()) };
         let is_known = self.saved.iter().any(|it| it.route == route);
         if !is_due || is_known || matches!(halt.reason, StopReason::Syscall { .. }) {
@@ -97,7 +98,7 @@ impl Checkpoints {
             .gdb
             .python(save(self.made, &self.written, stopped.gdb.is_contained()), stopped.scope)
             .await?;
-        (self.cost, self.since) = (began.elapsed(), Instant::now());
+        (self.cost, self.ran) = (began.elapsed(), Duration::ZERO);
         let Some(bytes) = bytes else { return Ok(()) };
         self.saved.push(Checkpoint { number: self.made, route, counters: counters.clone(), tally, signal });
         // Two go for each that comes, so that the bytes fall even where checkpoints share most of them.
@@ -115,7 +116,7 @@ impl Checkpoints {
             .python(restore(checkpoint.number, &self.written, stopped.gdb.is_contained()), stopped.scope)
             .await;
         let used = self.saved.extract_if(.., |it| it.number == checkpoint.number).next();
-        self.since = Instant::now();
+        self.ran = Duration::ZERO;
         Ok(match outcome {
             Err(Error::Refused(_)) => Restored::Broken,
             outcome => {

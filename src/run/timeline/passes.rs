@@ -1,5 +1,7 @@
 //! One pass through the program: from its start or a checkpoint to a moment, counting something on the way.
 
+use std::time::Instant;
+
 use anyhow::{Result, bail};
 
 use super::checkpoints::{Checkpoint, Restored};
@@ -43,7 +45,9 @@ impl Runs {
         seeker.begin(self.stopped(), &mut counters).await?;
         counter.begin(self.stopped(), &mut counters).await?;
         while seeker.stages_left() > 0 {
+            let began = Instant::now();
             let halt = self.go_on().await?.ok_or(Unreachable::Diverged)?;
+            self.checkpoints.iter_mut().for_each(|it| it.ran += began.elapsed());
             let (fault, stopped) = (self.is_fault(&halt).then(|| self.address_of(&halt)), self.stopped());
             let progress = seeker.advance(stopped, &mut counters, fault).await?;
             let (left, done) = (seeker.stages_left(), goal.stages.len() - seeker.stages_left());
