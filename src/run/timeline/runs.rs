@@ -160,7 +160,8 @@ impl Runs {
     /// Has gdb stop anew if the program counter was set, so that the program can be moved by hand. A fault keeps its signal.
     pub async fn settle(&self) -> Result<()> {
         let Phase::Stopped(halt) = self.run.gdb.phase() else { return Ok(()) };
-        let is_as_stopped = self.stopped().number("$pc".into()).await? == halt.frame.as_ref().map(|it| it.address);
+        let is_as_stopped =
+            self.stopped().number("$pc".into()).await? == halt.frame.as_ref().map(|it| it.address);
         match is_as_stopped || self.now.route().is_ok_and(Route::ends_in_fault) {
             true => Ok(()),
             false => self.stopped().settle().await,
