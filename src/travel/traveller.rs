@@ -144,11 +144,10 @@ impl Traveller {
     async fn come_back(&self, forgets: bool, scope: &Scope) -> Result<()> {
         lock(&self.seeking).cancel();
         let mut journey = scope.cancellable(self.journey.lock()).await?;
-        if let Some(gdb) = self.debuggers.visited() {
-            self.debuggers.end_visit(scope);
-            if gdb.phase().is_running() {
-                gdb.interrupt(scope).await?;
-            }
+        let visited = self.debuggers.visited();
+        self.debuggers.end_visit(scope);
+        if let Some(gdb) = visited.filter(|gdb| gdb.phase().is_running()) {
+            gdb.interrupt(scope).await?;
         }
         if forgets {
             self.landmarks.forget();

@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::moment::Milestone;
+use super::moment::{Milestone, Unreachable};
 use super::stopped::{STEP_TIMEOUT, Stopped};
 use crate::gdb::code::CodeReader;
 use crate::gdb::mi::{Exec, InsertBreakpoint, Location, ReadMemory, Request, WriteMemory};
@@ -116,8 +116,10 @@ impl Counters {
         let (passes, index) = (self.passes(stopped, milestone).await?, self.find(milestone)?);
         let installed = &mut self.0[index];
         if installed.stops_at <= passes || pass < installed.stops_at {
+            // Another thread may have passed meanwhile.
+            let left = pass.checked_sub(passes).ok_or(Unreachable::Diverged)?;
             installed.stops_at = pass;
-            stopped.number(format!("*(long long*){:#x} = {:#x}", installed.count, pass - passes)).await?;
+            stopped.number(format!("*(long long*){:#x} = {:#x}", installed.count, left)).await?;
         }
         Ok(())
     }

@@ -126,7 +126,9 @@ impl<'a> Cursor<'a> {
     /// Of the present stage, or after the last one of that.
     pub async fn tally(&self, stopped: Stopped<'_>, counters: &Counters) -> Result<Tally> {
         let count = match self.stages.first().map(|stage| &*stage.triggers) {
-            Some([Trigger::Pass(milestone)]) => counters.passes(stopped, milestone).await? - self.passes,
+            Some([Trigger::Pass(milestone)]) => {
+                counters.passes(stopped, milestone).await?.saturating_sub(self.passes)
+            }
             Some([Trigger::Fault { .. }]) => self.faults,
             _ => return self.tally_in_gdb(stopped).await,
         };

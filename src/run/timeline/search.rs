@@ -20,6 +20,8 @@ const MAX_HITS: u64 = 600;
 const MAX_REMOTE_HITS: u64 = 40;
 /// A person's hit takes a sight too, and their next pass begins at a checkpoint.
 const MAX_VISITED_HITS: u64 = 150;
+/// Threads share a milestone's counter, in an order that differs from run to run, so it is the last resort.
+const MAX_THREAD_HITS: u64 = 20_000;
 /// How many different loops are skipped through in one search.
 const MAX_MILESTONES: usize = 3;
 const WIDENING: u64 = 16;
@@ -45,6 +47,7 @@ fn ends_search(error: &anyhow::Error) -> bool {
 impl Runs {
     fn max_hits(&self) -> u64 {
         match self.checkpoints {
+            _ if self.seen.is_some() && self.thread != 1 => MAX_THREAD_HITS,
             Some(_) => MAX_VISITED_HITS,
             None if self.run.gdb.is_native() => MAX_HITS,
             None => MAX_REMOTE_HITS,

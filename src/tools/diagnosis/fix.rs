@@ -52,7 +52,7 @@ pub struct FixCheck {
 }
 
 fn newest_report(context: &Context) -> Option<Report> {
-    context.scope.bus.state().read().transcript.newest_report().filter(|it| it.kind != Kind::None).cloned()
+    context.scope.bus.state().read().trail.report.as_deref().filter(|it| it.kind != Kind::None).cloned()
 }
 
 /// The loaded run, with what the options and triage say of its right result and its tests.
