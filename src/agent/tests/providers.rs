@@ -125,16 +125,15 @@ async fn a_gateway_that_refuses_its_own_reasoning_and_a_template_that_refuses_a_
     rig.model.refuse(groq);
     assert_eq!((rig.ask("?").await.answer.as_str(), rig.model.refusals()), ("Done.", 1));
 
-    let template =
-        "After the optional system message, conversation roles must alternate user and assistant roles";
-    let by_template = move |body: &Value| {
+    let by_template = |body: &Value| {
+        let template =
+            "After the optional system message, conversation roles must alternate user and assistant roles";
         let mut pairs = body["messages"].as_array().unwrap().windows(2);
         let is_refused = pairs.any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user");
         is_refused.then(|| Step::status(500, json!({"error": {"message": template}})))
     };
     let call = || Step::Deltas(vec![json!({"tool_calls": [{"function": {"name": "list_tools"}}]})]);
-    let rules: [Box<dyn Fn(&Value) -> Option<Step> + Send>; 2] = [Box::new(mistral), Box::new(by_template)];
-    for rule in rules {
+    for rule in [mistral, by_template] {
         // The last step of the budget asks for words, straight after a result.
         let rig = Rig::with(vec![call(), Step::say("So far.")], |settings, _| settings.model.max_steps = 2);
         rig.model.refuse(rule);

@@ -12,7 +12,7 @@ use crate::run::Runner;
 use crate::run::suite::{self, Ran, Suite};
 
 /// For a suite's first run. With the patch it may take a few times as long as that did.
-const SUITE_LIMIT: Duration = Duration::from_secs(3600);
+const SUITE_LIMIT: Duration = Duration::from_secs(600);
 const SLOWDOWN: u32 = 5;
 /// For the tests that are run one by one.
 const SINGLE_TESTS_LIMIT: Duration = Duration::from_secs(300);
