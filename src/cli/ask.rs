@@ -5,6 +5,7 @@ use std::io::IsTerminal;
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
+use super::redirected::{self, Redirected};
 use super::subject::SubjectArgs;
 use super::{Exit, output};
 use crate::agent::TurnReport;
@@ -35,14 +36,20 @@ pub async fn run(args: AskArgs, settings: Settings) -> Result<Exit> {
 
 pub async fn answer(
     question: &str,
-    subject: Option<Subject>,
+    mut subject: Option<Subject>,
     json: bool,
     settings: Settings,
 ) -> Result<Exit> {
     ensure!(!question.trim().is_empty(), "The question is empty. Try \"why does it crash?\".");
+    let has_input = redirected::is_for(subject.as_ref()) && redirected::is_file();
+    let redirected = if has_input { Redirected::take(&mut subject, &settings)? } else { None };
     let app = App::start(settings, Launch::plain("ask", subject))?;
     let scope = app.scope(Actor::System);
+    let input = &mut None;
     let ask = async {
+        if let Some(redirected) = redirected {
+            *input = Some(redirected.store(&app, &scope).await?);
+        }
         app.load_subject(&scope).await?;
         app.agent.ask(question);
         Ok(())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::redirected::{self, Redirected};
 use super::subject::SubjectArgs;
 use super::{Exit, ask, mcp, output};
 use crate::app::live::{LiveHost, report};
@@ -45,19 +46,28 @@ pub fn has_terminal() -> bool {
 }
 
 pub async fn run(args: IdeArgs, settings: Settings, cli: &clap::Command) -> Result<Exit> {
-    let subject = args.subject.subject();
+    let mut subject = args.subject.subject();
     if let Some(question) = &args.question {
         refuse_a_slip(question, subject.is_some(), cli)?;
         if args.single || !has_terminal() {
             return ask::answer(question, subject, false, settings).await;
         }
     }
+    let mut redirected = None;
+    if redirected::is_for(subject.as_ref()) && std::io::stdout().is_terminal() {
+        redirected = Redirected::take(&mut subject, &settings)?;
+        redirected::read_the_terminal()?;
+    }
+    let input = &mut None;
     let layout = if subject.is_some() && args.question.is_none() { "debug" } else { "agent" };
     open(settings, Launch { layout, ..Launch::plain("ide", subject) }, async move |app, scope| {
         if let Some(address) = &args.mcp {
             report(serve_mcp(&app, address, &args.access, &scope).await, &scope);
         }
         app.services().knowledge.announce(&scope).await;
+        if let Some(redirected) = redirected {
+            *input = Some(redirected.store(&app, &scope).await?);
+        }
         app.load_subject(&scope).await?;
         match (args.question, &app.services().subject) {
             (Some(question), _) => app.agent.ask(question),

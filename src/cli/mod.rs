@@ -23,6 +23,7 @@ mod profile;
 mod prune;
 mod rag;
 mod recordings;
+mod redirected;
 mod repeat;
 mod repl;
 mod replay;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GdbSettings {
     pub path: Option<String>,
@@ -15,11 +15,67 @@ pub struct GdbSettings {
     pub sysroot: Option<PathBuf>,
     /// From a folder in the debug info to the folder that has the source now.
     pub source_map: BTreeMap<String, String>,
+    pub stop_signals: StopSignals,
+    /// Whether gdb debugs the children that a program forks, too.
+    pub follow_forks: bool,
     pub timeouts: Timeouts,
     pub output: Output,
     /// Nobody will type in gdb's console.
     #[serde(skip)]
     pub is_unattended: bool,
+}
+
+impl Default for GdbSettings {
+    fn default() -> Self {
+        Self {
+            path: None,
+            transport: Transport::default(),
+            sysroot: None,
+            source_map: BTreeMap::new(),
+            stop_signals: StopSignals::default(),
+            follow_forks: true,
+            timeouts: Timeouts::default(),
+            output: Output::default(),
+            is_unattended: false,
+        }
+    }
+}
+
+/// The signals that stop the program even if it handles or ignores them, by gdb's names.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct StopSignals(Vec<String>);
+
+impl StopSignals {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+}
+
+impl Default for StopSignals {
+    fn default() -> Self {
+        Self(
+            ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGINT"].map(String::from).into(),
+        )
+    }
+}
+
+impl TryFrom<Vec<String>> for StopSignals {
+    type Error = String;
+
+    fn try_from(names: Vec<String>) -> Result<Self, String> {
+        let is_known = |name: &str| {
+            let is_real_time = (32..=64).any(|number| name == format!("SIG{number}"));
+            // gdb has no name for that one.
+            is_real_time || name.parse::<nix::sys::signal::Signal>().is_ok() && name != "SIGSTKFLT"
+        };
+        match names.iter().find(|name| !is_known(name)) {
+            Some(name) => Err(format!(
+                "`{name}` is no signal. Write names such as SIGUSR1, and SIG34 to SIG64 for the real-time ones"
+            )),
+            None => Ok(Self(names)),
+        }
+    }
 }
 
 /// Of `evaluate`, `map_get` and `enumerate`.

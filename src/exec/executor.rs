@@ -1,7 +1,7 @@
 //! One target: its link, its resident shells and its environment.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -58,6 +58,8 @@ pub(super) struct Inner {
     pub report: Arc<LinkReport>,
     pub ssh: Option<Arc<dyn Connection>>,
     env: Mutex<BTreeMap<String, String>>,
+    /// The copy of backtrail's own standard input.
+    pub own_input: OnceLock<String>,
     start: Start,
     account: OnceCell<Account>,
     /// Each yields its shell once the last command there has left nothing behind.
@@ -97,6 +99,7 @@ impl Executor {
                 report,
                 ssh,
                 env: Mutex::default(),
+                own_input: OnceLock::new(),
                 start,
                 account: OnceCell::new(),
                 idle: Mutex::default(),

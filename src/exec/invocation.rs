@@ -1,13 +1,18 @@
 //! Finds what an `Invocation` names on the target, and runs it without gdb.
 
-use anyhow::{Error, Result};
+use anyhow::{Context, Error, Result};
 use nix::unistd::{AccessFlags, access};
 
 use super::{Command, Executor, quote};
 use crate::bus::Scope;
-use crate::protocol::invocation::{Invocation, check_variable};
+use crate::protocol::invocation::{Invocation, OWN_INPUT, check_variable};
 
 impl Executor {
+    /// Names the file that `OWN_INPUT` stands for on this target.
+    pub fn set_own_input(&self, path: String) {
+        self.0.own_input.get_or_init(|| path);
+    }
+
     /// The same run with absolute paths, and with its folder filled in. An error says which part is not there.
     pub async fn resolve(&self, invocation: &Invocation, sudo: bool, scope: &Scope) -> Result<Invocation> {
         let Invocation { program, args, cwd, env, stdin } = invocation;
@@ -15,6 +20,9 @@ impl Executor {
         env.iter().try_for_each(|(name, value)| check_variable(name, value)).map_err(Error::msg)?;
         let folder = self.absolute(cwd.as_deref().unwrap_or("."), scope).await?;
         let stdin = match stdin {
+            Some(file) if file == OWN_INPUT => Some(self.0.own_input.get().cloned().context(
+                "The program's input was backtrail's own standard input, which is not at hand. Give --stdin FILE.",
+            )?),
             Some(file) => Some(self.absolute(file, scope).await?),
             None => None,
         };

@@ -31,10 +31,19 @@ pub fn line_location(file: &str, line: u32) -> String {
     format!("{quote}{file}{quote}:{line}")
 }
 
+pub fn why_pending(breakpoint: &Breakpoint) -> String {
+    format!(
+        "Breakpoint {} is pending: no code that is loaded has {}. It is set when a library brings that. If you expect \
+         none to, check the name.",
+        breakpoint.number, breakpoint.location
+    )
+}
+
 /// `Breakpoint 2 in parse at parse.c:12 if n == 3, hits: 4`.
 pub fn describe(breakpoint: &Breakpoint) -> String {
     let mut text = format!("Breakpoint {} ", breakpoint.number);
     text += &match &breakpoint.places[..] {
+        [] if breakpoint.is_pending() => format!("at {} (pending)", breakpoint.location),
         [] => format!("at {}", breakpoint.location),
         [first, more @ ..] => {
             let file = file_name(&first.file);

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::classify::{self, Shape};
-use super::mi::{Console, Done, InsertBreakpoint, Location, Refusal, Request};
+use super::mi::{Console, Done, InsertBreakpoint, Location, Refusal, RefusalKind, Request};
 use super::motion::CORE_CANNOT_RUN;
 use super::transport::{Input, Outgoing};
 use super::{Calls, Debugger, Hold, breakpoints};
@@ -99,17 +99,41 @@ impl Debugger {
         Ok(Done { output: format!("{}{}{status}", ran.stdout_text(), ran.stderr_text()), ..Done::default() })
     }
 
-    /// `location` is as `break` takes it, with or without `if CONDITION`. A `pending` one may name code that is not
-    /// loaded yet.
+    /// `location` is as `break` takes it, with or without `if CONDITION`. A `pending` one may name a function or a
+    /// file that is not loaded yet.
     pub async fn set_breakpoint(&self, location: &str, pending: bool, scope: &Scope) -> Result<Breakpoint> {
         self.echo(&format!("break {location}"), scope);
         let (place, condition) = location.split_once(" if ").unzip();
         let place = Location::Spec(place.unwrap_or(location).trim().into());
-        let condition = condition.map(Into::into);
-        let insert = InsertBreakpoint { condition, may_be_pending: pending, ..InsertBreakpoint::new(place) };
-        let made = self.request(insert.with_users_styles(), scope).await.map_err(anyhow::Error::from);
+        let insert =
+            InsertBreakpoint { condition: condition.map(Into::into), ..InsertBreakpoint::new(place) };
+        let insert =
+            |may_be_pending| InsertBreakpoint { may_be_pending, ..insert.clone() }.with_users_styles();
+        let made = self.insert_point(insert, pending, scope).await;
         self.show(made.as_ref().map(breakpoints::describe).as_deref().map_err(|error| *error));
         made
+    }
+
+    /// `insert` is told whether to ask for a pending one. gdb would make one even for a line past the end of a file
+    /// that it has, so that is asked for only once it has refused a name.
+    pub async fn insert_point<R: Request<Reply = Breakpoint>>(
+        &self,
+        insert: impl Fn(bool) -> R,
+        pending: bool,
+        scope: &Scope,
+    ) -> Result<Breakpoint> {
+        use RefusalKind::{NoSuchFile, NoSuchFunction, NoSymbolTable};
+        match self.batch(insert(false), scope).await? {
+            Err(Refusal { kind: NoSuchFile | NoSuchFunction | NoSymbolTable, .. }) if pending => {
+                Ok(self.request(insert(true), scope).await?)
+            }
+            made => Ok(made?),
+        }
+    }
+
+    /// Whether more code may come, as a library does. It does not to a core or to firmware.
+    pub fn may_load_code(&self) -> bool {
+        !matches!(self.subject(), None | Some(Subject::Core { .. } | Subject::Kernel { .. }))
     }
 
     /// Never waits.

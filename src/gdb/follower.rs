@@ -10,6 +10,7 @@ use super::mi::{
     Console, Error, Evaluate, Exit, Halt, ListBreakpoints, ListThreadGroups, ListThreads, Request,
     StopReason, Thread, ThreadGroup, Threads, read_integer,
 };
+use super::signals::WAKE_EVERY;
 use super::status::{Hold, Phase};
 use crate::bus::Scope;
 use crate::protocol::event::Actor;
@@ -19,11 +20,20 @@ const PAINT_FIRST: std::time::Duration = std::time::Duration::from_millis(3);
 const MAX_ATTEMPTS: usize = 3;
 
 pub(super) async fn run(debugger: Weak<Debugger>, wake: Arc<Notify>) {
+    let mut may_oversleep = false;
     loop {
-        wake.notified().await;
+        let has_news = tokio::select! {
+            () = wake.notified() => true,
+            () = tokio::time::sleep(WAKE_EVERY), if may_oversleep => false,
+        };
         let Some(debugger) = debugger.upgrade() else { return };
-        // A failure leaves the panes as they were, and the next change tries again.
-        let _ = debugger.follow().await;
+        if has_news {
+            // A failure leaves the panes as they were, and the next change tries again.
+            let _ = debugger.follow().await;
+        } else {
+            debugger.wake(&debugger.scope).await;
+        }
+        may_oversleep = debugger.may_oversleep();
     }
 }
 
@@ -31,6 +41,7 @@ impl Debugger {
     async fn follow(&self) -> Result<()> {
         // Muting must not abandon a command, since that would interrupt gdb.
         let scope = &self.scope.lasting();
+        self.judge_stop(scope).await;
         if self.scope.cancel.is_cancelled() {
             return Ok(());
         }
@@ -43,7 +54,8 @@ impl Debugger {
         if self.publish_breakpoints() && is_running {
             // A breakpoint with an ignore count is announced at every hit.
             let mut status = self.status.subscribe();
-            let stopped = status.wait_for(|status| !status.phase.is_running());
+            let stopped =
+                status.wait_for(|status| !status.phase.is_running() || status.passing.stop.is_some());
             let _ = tokio::time::timeout(std::time::Duration::from_millis(200), stopped).await;
         }
         if let Phase::Stopped(_) = self.phase() {
@@ -68,7 +80,8 @@ impl Debugger {
             let (is_due, epoch) = {
                 let status = self.status.borrow();
                 let is_hold_unknown = status.hold.is_none() && matches!(status.phase, Phase::Stopped(_));
-                ((status.is_uncertain || is_hold_unknown) && !status.is_loading, status.epoch)
+                let is_settled = !status.is_loading && status.passing.stop.is_none();
+                ((status.is_uncertain || is_hold_unknown) && is_settled, status.epoch)
             };
             if !is_due {
                 break;
@@ -106,7 +119,9 @@ impl Debugger {
 
     fn adopt_processes(&self, groups: &[ThreadGroup], account: &str) {
         self.status.send_modify(|status| {
+            let preferred = status.processes.last().map(|(group, _)| *group).filter(|_| status.passing.is_on);
             status.processes = groups.iter().filter_map(|group| Some((group.id, group.pid?))).collect();
+            preferred.into_iter().for_each(|group| status.prefer(group));
             if status.hold.is_none() && status.pid().is_some() && !status.phase.is_running() {
                 status.hold = Some(match account {
                     _ if account.contains("image of attached") => Hold::Attached,

@@ -122,6 +122,9 @@ impl Debugger {
         // The load needs a shell and the account's folder, which are got ready while gdb starts.
         let (set_up, _) = tokio::join!(debugger.set_up(limit, caller), debugger.target().account(caller));
         set_up?;
+        if is_shared && debugger.placement.route != Route::Stub {
+            debugger.begin_passing(caller).await?;
+        }
         Ok(debugger)
     }
 
@@ -156,6 +159,10 @@ impl Debugger {
                 sysroot.display()
             );
             lines.push(format!("set sysroot {}", std::path::absolute(sysroot)?.display()));
+        }
+        if self.is_shared {
+            // The pane emulates an xterm, whatever terminal backtrail itself is in.
+            lines.extend(["set breakpoint pending on", "set environment TERM=xterm"].map(String::from));
         }
         // Nobody types at such a gdb, so its radix is set once and not for each request.
         lines.extend((!self.is_shared).then(|| "set radix 0xa".into()));

@@ -162,6 +162,7 @@ impl Debugger {
         if self.phase().is_running() {
             self.halt(scope).await?;
         }
+        self.terminal.restore(self.target(), self.has_sudo(), scope).await;
         self.connect_gdbserver(scope).await?;
         self.pass_variables(scope).await?;
         self.sources.forget();
@@ -183,6 +184,7 @@ impl Debugger {
 
     /// Lets go of the process or the core.
     async fn release(&self, scope: &Scope) -> Result<()> {
+        self.end_children(scope).await?;
         let line = match self.hold() {
             _ if self.pid().is_none() => return Ok(()),
             Some(Hold::Started) => "kill",

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use nix::sys::signal::SIGSTOP;
 use tokio::time::timeout;
 
 use super::mi::{Error, Evaluate, Exec, Interrupt, Language, Motion, Refusal, RefusalKind, Request};
@@ -19,7 +18,7 @@ pub const CORE_CANNOT_RUN: &str = "A core file cannot run. Load the program itse
 pub enum Move {
     /// From the start. A process that gdb did not start is continued instead, since it would have to be killed.
     Run,
-    /// From the start to `main`, or to the first instruction when there is no such symbol.
+    /// From the start to `main`, or to the entry point when there is no such symbol.
     Start,
     Continue,
     Next,
@@ -50,7 +49,9 @@ impl Debugger {
             self.prepare_run(scope).await?;
         }
         let exec = match motion {
-            Move::Start if !self.has_main(scope).await => Exec::StartAtFirstInstruction,
+            Move::Start if !self.has_main(scope).await => {
+                return Box::pin(self.start_without_main(scope)).await;
+            }
             Move::Start => Exec::Start,
             Move::Run => Exec::Run,
             Move::Continue => Exec::Continue,
@@ -201,7 +202,7 @@ impl Debugger {
             self.status.send_if_modified(|status| !std::mem::replace(&mut status.is_interrupting, true));
         let pid = self.pid().filter(|_| self.hold() != Some(Hold::Stub));
         let is_signalled = match pid {
-            Some(pid) => !is_first || self.signal(pid, SIGSTOP, scope).await.is_ok(),
+            Some(pid) => !is_first || self.send_stop(pid, scope).await.is_ok(),
             None => false,
         };
         if !is_signalled && self.phase().is_running() {

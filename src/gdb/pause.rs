@@ -89,7 +89,7 @@ impl Debugger {
         let mut status = self.status.subscribe();
         let moves = status.borrow().moves;
         let pid = self.pid().context("The process is gone.")?;
-        self.status.send_modify(|status| status.is_interrupting = true);
+        self.status.send_modify(|status| (status.is_interrupting, status.signalled) = (true, None));
         if self.python(begin(call.json(), format!("with language c -- {RESTART}")), lasting).await.is_ok() {
             let is_over = |status: &Status| match &status.phase {
                 _ if status.is_link_down => true,

@@ -17,6 +17,10 @@ use crate::text;
 /// Written to the terminal behind the program's output, to learn when all of that has arrived. Terminals ignore it.
 const MARK: &str = "\x1b]7777;backtrail\x07";
 const MARK_TIMEOUT: Duration = Duration::from_secs(3);
+/// With `h` after it, it enters the alternate screen, and with `l` it leaves that.
+const ALTERNATE_SCREEN: &[u8] = b"\x1b[?1049";
+/// Back to the usual margins, screen, characters, colours, cursor and cursor keys.
+const RESTORE: &str = "\x1b[r\x1b[?1049l\x1b(B\x1b[m\x1b[?25h\x1b[?1l";
 
 pub struct ProgramTerminal {
     /// The path and the input of the present terminal.
@@ -37,6 +41,7 @@ struct Text {
     of_this_run: usize,
     /// Of all runs, with what the tail no longer has.
     total: u64,
+    is_full_screen: bool,
 }
 
 impl ProgramTerminal {
@@ -88,6 +93,16 @@ impl ProgramTerminal {
         let _ = tokio::time::timeout(MARK_TIMEOUT, round_trip).await;
     }
 
+    /// A full-screen program that was killed has left the terminal raw, and on its other screen.
+    pub async fn restore(&self, machine: &Executor, sudo: bool, scope: &Scope) {
+        if std::mem::take(&mut lock(&self.output.text).is_full_screen) {
+            let restore =
+                Command::script(r#"stty sane <"$1"; printf %s "$2" >"$1""#, &[&self.path(), RESTORE]);
+            // The next run merely looks untidy.
+            let _ = machine.run(restore.sudo(sudo).timeout(MARK_TIMEOUT).quiet(), scope).await;
+        }
+    }
+
     /// The last 128 KiB that the program has printed since it was started, free of escape codes.
     pub fn output(&self) -> String {
         let text = lock(&self.output.text);
@@ -132,6 +147,9 @@ impl Output {
         let mut text = lock(&self.text);
         let seam = [text.tail.last(MARK.len() - 1), &bytes[..bytes.len().min(MARK.len() - 1)]].concat();
         text.tail.push(&bytes);
+        if let Some(at) = memmem::rfind(&bytes, ALTERNATE_SCREEN) {
+            text.is_full_screen = bytes.get(at + ALTERNATE_SCREEN.len()) == Some(&b'h');
+        }
         text.unreported = text.unreported.saturating_add(bytes.len());
         text.of_this_run = text.of_this_run.saturating_add(bytes.len());
         text.total += bytes.len() as u64;

@@ -8,12 +8,19 @@ use nix::sys::signal::{SIGCHLD, SIGINT, SIGSTOP, Signal};
 
 use super::mi::{Exit, StopReason, Value};
 use super::placement::Route;
+use super::python::{self, PAUSE};
 use super::system_calls::restart;
 use super::{Debugger, Hold};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, lock};
 
-const WAKE_EVERY: Duration = Duration::from_millis(50);
+pub(super) const WAKE_EVERY: Duration = Duration::from_millis(50);
+const STOP_LIMIT: Duration = Duration::from_secs(10);
+
+python::functions! {
+    in PAUSE;
+    fn stop(pid: u32) -> ();
+}
 
 impl Debugger {
     /// Never waits. gdb takes commands in order, so it is done before whatever resumes the program next.
@@ -39,6 +46,29 @@ impl Debugger {
         send_signal(&self.placement.target, self.placement.sudo, pid, signal, scope).await
     }
 
+    /// Sends the SIGSTOP of an interrupt. A process with several threads gets it in one of them, where gdb can see
+    /// to that.
+    pub(super) async fn send_stop(&self, pid: u32, scope: &Scope) -> Result<()> {
+        self.status.send_modify(|status| status.signalled = Some(pid));
+        let is_threaded = self.is_native() && lock(&self.threads).may_be_several();
+        if is_threaded && self.is_idle() && self.python(stop(pid).within(STOP_LIMIT), scope).await.is_ok() {
+            return Ok(());
+        }
+        self.signal(pid, SIGSTOP, scope).await
+    }
+
+    /// An interrupt is lost with a process that ends or is let go before it has stopped.
+    pub(super) async fn renew_interrupt(&self, scope: &Scope) {
+        let heir = {
+            let status = self.status.borrow();
+            let is_there = status.processes.iter().any(|(_, pid)| Some(*pid) == status.signalled);
+            status.pid().filter(|_| status.is_interrupting && status.signalled.is_some() && !is_there)
+        };
+        if let Some(pid) = heir {
+            let _ = self.send_stop(pid, scope).await;
+        }
+    }
+
     pub(super) async fn interrupt_gdb(&self, scope: &Scope) -> Result<()> {
         self.signal_gdb(SIGINT, scope).await
     }
@@ -48,10 +78,20 @@ impl Debugger {
     pub async fn keep_awake(&self, scope: &Scope) -> Infallible {
         loop {
             tokio::time::sleep(WAKE_EVERY).await;
-            if self.phase().is_running() && self.lists_a_process_without_threads() {
-                let _ = self.signal_gdb(SIGCHLD, scope).await;
-            }
+            self.wake(scope).await;
         }
+    }
+
+    pub(super) async fn wake(&self, scope: &Scope) {
+        if self.phase().is_running() && self.lists_a_process_without_threads() {
+            let _ = self.signal_gdb(SIGCHLD, scope).await;
+        }
+    }
+
+    /// Whether `wake` is to be called now and then, with nobody else seeing to it.
+    pub(super) fn may_oversleep(&self) -> bool {
+        let status = self.status.borrow();
+        status.passing.is_on && status.phase.is_running() && status.processes.len() > 1
     }
 
     /// gdb misses a process's end if it comes while gdb stops all the others.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::mi::{Exit, Halt, Language};
+use super::mi::{Exit, Halt, Language, Value};
 use crate::protocol::debug::{Frame, Variable};
 use crate::protocol::event::Origin;
 use crate::protocol::invocation::Invocation;
@@ -39,8 +39,17 @@ pub struct Status {
     /// Counts the times that the program was set running, or replaced.
     pub moves: u64,
     pub subject: Option<Subject>,
-    /// Each of gdb's inferiors that has a process, newest last.
+    /// Each of gdb's inferiors that has a process, with that process. The one that `pid` gives is last.
     pub processes: Vec<(u32, u32)>,
+    /// The inferior of the run's first process.
+    pub first_group: u32,
+    /// How that process ended, if its children ran on.
+    pub first_exit: Option<Exit>,
+    /// The first child to fail after that.
+    pub late_exit: Option<Exit>,
+    /// The run has had more than one process.
+    pub has_forked: bool,
+    pub passing: Passing,
     /// `None` when the person made the process in the console, until gdb has been asked.
     pub hold: Option<Hold>,
     /// Of the process that is about to come.
@@ -53,6 +62,8 @@ pub struct Status {
     /// The stop to go back to then.
     pub last_halt: Option<Arc<Halt>>,
     pub is_interrupting: bool,
+    /// The process that was sent SIGSTOP for that.
+    pub signalled: Option<u32>,
     /// A load is under way, and sets the phase itself.
     pub is_loading: bool,
     /// MI does not announce every change, so gdb has to be asked.
@@ -67,6 +78,16 @@ pub struct Status {
     /// backtrail has asked gdb to end, while it still lived.
     pub is_closing: bool,
     pub has_ended_with_process: bool,
+}
+
+/// Of the stops that are nobody's business.
+#[derive(Clone, Debug, Default)]
+pub struct Passing {
+    pub is_on: bool,
+    /// The record of one that waits to be judged.
+    pub stop: Option<Value>,
+    /// The program is on its way back to the frame of a step that such a stop has cut short.
+    pub is_returning: bool,
 }
 
 /// What was learned of the program when it was loaded.
@@ -116,6 +137,20 @@ pub struct StopContext {
 impl Status {
     pub fn pid(&self) -> Option<u32> {
         self.processes.last().map(|(_, pid)| *pid)
+    }
+
+    /// Takes the end of the last process. The status is the one that a shell would have seen.
+    pub(super) fn exit_of_run(&self, last: Exit) -> Exit {
+        let Some(first) = self.first_exit.clone() else { return last };
+        match self.late_exit.as_ref().unwrap_or(&last) {
+            Exit { code: Some(0), .. } => first,
+            late => Exit { summary: format!("{}; its child later {}", first.summary, late.summary), ..first },
+        }
+    }
+
+    /// Makes this inferior's process the one that `pid` gives.
+    pub(super) fn prefer(&mut self, group: u32) {
+        self.processes.sort_by_key(|(other, _)| *other == group);
     }
 }
 

@@ -124,7 +124,18 @@ impl Debugger {
     }
 
     fn stopped(&self, record: Value) {
-        self.restart_system_calls_after(&record);
+        if self.may_pass(&record) {
+            // The epoch voids an answer about the state that is on its way.
+            self.status
+                .send_modify(|status| (status.passing.stop, status.epoch) = (Some(record), status.epoch + 1));
+            return self.follower.notify_one();
+        }
+        self.show_stop(&record);
+    }
+
+    /// Takes the fields of a `*stopped`.
+    pub(super) fn show_stop(&self, record: &Value) {
+        self.restart_system_calls_after(record);
         let is_our_signal = matches!(record["signal-name"].str(), "SIGSTOP" | "SIGINT" | "0");
         let mut was_interrupted = false;
         if is_our_signal {
@@ -138,15 +149,30 @@ impl Debugger {
         if previous.is_some() && !self.phase().is_running() && record["reason"].str() == "signal-received" {
             return self.invalidate();
         }
-        if let Some(exit) = Exit::read(&record) {
+        if let Some(exit) = Exit::read(record) {
+            let exit = self.status.borrow().exit_of_run(exit);
             return self.enter(Phase::Exited(exit));
         }
-        let reason = match StopReason::read(&record) {
+        let reason = match StopReason::read(record) {
             StopReason::Signal(_) | StopReason::Paused { .. } if was_interrupted => StopReason::Interrupted,
             StopReason::Paused { .. } if is_attaching => StopReason::Attached,
             reason => reason,
         };
-        let halt = Halt::at(reason, &record);
+        self.show_halt(Halt::at(reason, record));
+    }
+
+    pub(super) fn show_halt(&self, mut halt: Halt) {
+        let group = halt.thread.and_then(|thread| lock(&self.threads).announced.get(&thread).copied());
+        self.status.send_modify(|status| {
+            status.passing.is_returning = false;
+            if let Some(group) = group.filter(|_| status.passing.is_on) {
+                status.prefer(group);
+                if let Some(pid) = status.pid().filter(|_| status.has_forked && group != status.first_group) {
+                    halt.stop.summary += &format!(" in child process {pid}");
+                }
+            }
+        });
+        let previous = self.status.borrow().last_halt.clone();
         self.mirror_step(&halt, previous.as_deref());
         self.enter(Phase::Stopped(Arc::new(halt)));
     }
@@ -175,14 +201,21 @@ impl Debugger {
         let mut is_first = false;
         self.status.send_modify(|status| {
             is_first = status.processes.is_empty();
-            status.processes.push((read_group_id(&fields["id"]), fields["pid"].number().unwrap_or(0)));
+            let group = read_group_id(&fields["id"]);
+            // A person stays with the process of the last stop.
+            let at = if status.passing.is_on { 0 } else { status.processes.len() };
+            status.processes.insert(at, (group, fields["pid"].number().unwrap_or(0)));
+            status.has_forked = !is_first;
             if is_first {
+                (status.first_group, status.first_exit, status.late_exit) = (group, None, None);
                 (status.hold, status.last_halt) = (status.expected_hold.take(), None);
             }
         });
         if is_first {
             self.terminal.begin_run();
             self.count_start();
+        } else {
+            self.follower.notify_one();
         }
         // A core that is opened in the console announces no stop.
         if self.status.borrow().hold.is_none() {

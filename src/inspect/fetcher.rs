@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::changes::Changes;
 use super::machine::{self, Registers};
 use super::remembered::Remembered;
-use super::{moves, stack, symbols, values};
+use super::{moves, stack, symbols, threads, values};
 use crate::bus::Scope;
 use crate::gdb::{Debugger, Phase, Status};
 use crate::protocol::inspect::{Inspected, ListingRow, Node, Want};
@@ -155,7 +155,9 @@ impl Fetcher {
                 Inspected::Variables { rows }
             }
             (Want::Frames(levels), _) => Inspected::Frames(stack::frame_page(gdb, levels, scope).await?),
-            (Want::Threads(places), _) => Inspected::Threads(stack::thread_page(gdb, places, scope).await?),
+            (Want::Threads { places, unfolded }, _) => {
+                Inspected::Threads(threads::thread_page(gdb, places, unfolded, scope).await?)
+            }
             (Want::Registers { all }, _) => {
                 Inspected::Registers { registers: self.registers.fetch(gdb, *all, self.stop, scope).await? }
             }

@@ -12,6 +12,7 @@ mod recall;
 mod remembered;
 mod stack;
 mod symbols;
+mod threads;
 mod values;
 
 pub use inspector::Inspector;

@@ -5,15 +5,16 @@ use anyhow::{Result, ensure};
 use super::remembered::Remembered;
 use super::values::ROWS;
 use crate::bus::Scope;
-use crate::gdb::breakpoints::line_location;
+use crate::gdb::breakpoints::{line_location, why_pending};
 use crate::gdb::classify::is_pure;
 use crate::gdb::mi::{DeleteBreakpoint, IgnoreBreakpoint, InsertDprintf, Language};
 use crate::gdb::{Calls, Debugger, python};
 use crate::protocol::debug::{Access, Breakpoint};
 use crate::protocol::inspect::{BreakCommand, Spot};
+use crate::protocol::run::Level;
 
 const LOG_FUNCTION: &str = "$_backtrail_log";
-const RUST_PANIC: &str = "rust_panic";
+const RUST_PANIC: &str = "std::panicking::rust_panic";
 
 python::functions! {
     in ROWS;
@@ -41,11 +42,16 @@ pub(super) async fn command(gdb: &Debugger, command: BreakCommand, scope: &Scope
     let line = match command {
         BreakCommand::Add { spot, condition, skip: hits } => {
             let condition = condition.map(|condition| format!(" if {condition}")).unwrap_or_default();
-            let made = gdb.set_breakpoint(&format!("{}{condition}", location(&spot)), false, scope).await?;
+            let made = gdb
+                .set_breakpoint(&format!("{}{condition}", location(&spot)), gdb.may_load_code(), scope)
+                .await?;
+            if made.is_pending() {
+                scope.notice(Level::Info, why_pending(&made));
+            }
             return if hits > 0 { skip(gdb, made.number, hits, scope).await } else { Ok(()) };
         }
         BreakCommand::Log { spot, message, replaces } => {
-            add_log_point(gdb, &location(&spot), &message, false, scope).await?;
+            add_log_point(gdb, &location(&spot), &message, gdb.may_load_code(), scope).await?;
             let Some(old) = replaces else { return Ok(()) };
             format!("delete {old}")
         }
@@ -54,7 +60,7 @@ pub(super) async fn command(gdb: &Debugger, command: BreakCommand, scope: &Scope
         }
         BreakCommand::ToggleCatch => {
             let is_it = |it: &Breakpoint| {
-                it.location.ends_with("exception throw") || it.location.ends_with(RUST_PANIC)
+                it.location.ends_with("exception throw") || it.location.ends_with("rust_panic")
             };
             match gdb.breakpoints().into_iter().find(is_it) {
                 Some(catch) => format!("delete {}", catch.number),
@@ -98,9 +104,13 @@ pub(super) async fn add_log_point(
     Remembered::of(gdb).note_log_message(message);
     gdb.echo(&format!("dprintf {location},\"{message}\""), scope);
     // `%.0d` prints nothing for the 0 that the function gives.
-    let insert =
-        InsertDprintf { spec: location.into(), format: "%.0d".into(), argument, may_be_pending: pending };
-    Ok(gdb.request(insert, scope).await?.number)
+    let insert = |may_be_pending| InsertDprintf {
+        spec: location.into(),
+        format: "%.0d".into(),
+        argument: argument.clone(),
+        may_be_pending,
+    };
+    Ok(gdb.insert_point(insert, pending, scope).await?.number)
 }
 
 /// Removes the breakpoints at that line, or else sets one.
@@ -112,7 +122,7 @@ pub(super) async fn toggle(gdb: &Debugger, file: &str, line: u32, scope: &Scope)
     };
     let here: Vec<_> = gdb.breakpoints().into_iter().filter(is_here).collect();
     if here.is_empty() {
-        return gdb.set_breakpoint(&location, false, scope).await.map(drop);
+        return gdb.set_breakpoint(&location, gdb.may_load_code(), scope).await.map(drop);
     }
     for Breakpoint { number, .. } in here {
         gdb.echo(&format!("delete {number}"), scope);

@@ -107,6 +107,15 @@ pub struct Breakpoint {
     pub is_temporary: bool,
 }
 
+impl Breakpoint {
+    /// It waits for a library to bring its code.
+    pub fn is_pending(&self) -> bool {
+        matches!(self.kind, BreakpointKind::Break | BreakpointKind::Log)
+            && self.addresses.is_empty()
+            && self.places.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BreakpointKind {

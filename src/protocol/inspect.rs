@@ -18,8 +18,12 @@ pub enum Want {
     Variables(Vec<String>),
     Watches(Vec<String>),
     Frames(Range<u32>),
-    /// By their place in the list.
-    Threads(Range<u32>),
+    Threads {
+        /// In the list.
+        places: Range<u32>,
+        /// The first thread of each group whose members are listed.
+        unfolded: Vec<u32>,
+    },
     Registers {
         all: bool,
     },
@@ -120,7 +124,11 @@ pub struct FramePage {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ThreadPage {
+    /// Of the rows.
     pub total: u32,
+    /// Of the threads.
+    #[serde(default)]
+    pub count: u32,
     /// The selected one's place in the whole list.
     pub selected: u32,
     pub first: u32,
@@ -135,6 +143,20 @@ pub struct Thread {
     pub frame: Frame,
     /// The function that this frame has called.
     pub inside: Option<String>,
+    #[serde(default)]
+    pub role: ThreadRole,
+}
+
+/// What a row of the list of threads stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadRole {
+    #[default]
+    Alone,
+    /// All the threads that have the same stack as this one, which is the first of them.
+    Group { size: u32, is_unfolded: bool },
+    /// One of the group above.
+    Member,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// As the input of a run, it stands for what backtrail itself was given on its standard input.
+pub const OWN_INPUT: &str = "/dev/stdin";
+
 /// Every path is on the target. A relative one starts in the folder where the target's commands start, and not in
 /// `cwd`. Only a program that is not there is looked for in `cwd` as well.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

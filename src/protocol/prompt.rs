@@ -10,6 +10,9 @@ pub struct Prompt {
     /// What exactly is at stake: the command, the diff, the fingerprint.
     pub detail: String,
     pub input: Input,
+    /// It comes unasked, so it must not cover what the person is looking at.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_offer: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +46,12 @@ impl Prompt {
     /// An escape code is shown, where elsewhere it is dropped, so that it cannot hide part of a command.
     pub fn new(title: impl Into<String>, detail: impl Into<String>, input: Input) -> Self {
         let [title, detail]: [String; 2] = [title.into(), detail.into()];
-        Self { title: title.replace('\x1b', "␛"), detail: detail.replace('\x1b', "␛"), input }
+        Self {
+            title: title.replace('\x1b', "␛"),
+            detail: detail.replace('\x1b', "␛"),
+            input,
+            is_offer: false,
+        }
     }
 
     pub fn choose(title: impl Into<String>, detail: impl Into<String>, choices: &[(char, &str)]) -> Self {

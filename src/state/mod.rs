@@ -15,6 +15,7 @@ mod shared;
 pub mod trail;
 pub mod transcript;
 pub mod wire;
+mod xterm;
 
 pub use host::Host;
 pub use shared::SharedState;

@@ -10,6 +10,8 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::xterm::Translator;
+
 const SCROLLBACK_LINES: usize = 2000;
 /// A recording is untrusted, so its sizes are clamped. The emulator needs two cells for a wide character.
 const SIDE: std::ops::RangeInclusive<u16> = 2..=500;
@@ -27,6 +29,8 @@ pub struct Screen {
     log: VecDeque<ByteBuf>,
     log_bytes: usize,
     sequence: Sequence,
+    #[serde(default)]
+    translator: Translator,
     /// Counts the writes, so that a pane can tell that nothing has changed.
     pub writes: u64,
 
@@ -42,6 +46,7 @@ impl Default for Screen {
             log: VecDeque::new(),
             log_bytes: 0,
             sequence: Sequence::Outside,
+            translator: Translator::default(),
             writes: 0,
             emulator: OnceLock::new(),
         }
@@ -59,7 +64,7 @@ impl Screen {
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) {
-        let bytes = self.sequence.clamp_counts(bytes);
+        let bytes = self.sequence.clamp_counts(&self.translator.translate(bytes));
         if let Some(emulator) = self.emulator.get_mut() {
             emulator.process(&bytes);
         }

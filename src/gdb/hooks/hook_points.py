@@ -12,7 +12,7 @@ import gdb
 
 import hook_riscv
 import hook_values as values
-from gdb_runtime import Refused
+from gdb_runtime import Refused, printed
 from hook_values import Json
 
 # A function without debug info is recorded with this many registers.
@@ -144,7 +144,7 @@ class RegisterHook(gdb.Breakpoint):  # type: ignore[misc]
         # gdb's own assignment would fetch all registers again after each.
         for number, word in ((first.result, value), (hook_riscv.PC, self.start + first.length)):
             stub.send_packet(f"P{number:x}={(word % 256**self.word).to_bytes(self.word, 'little').hex()}")
-        gdb.execute("maint flush register-cache", to_string=True)
+        printed("maint flush register-cache")
 
     def remove(self) -> None:
         for site in self.returns.values():

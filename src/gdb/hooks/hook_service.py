@@ -15,7 +15,7 @@ import gdb
 import hook_points as points
 import hook_riscv
 import hook_values as values
-from gdb_runtime import Refused
+from gdb_runtime import Refused, printed
 from hook_points import log
 from hook_values import Json
 from value_memory import is_little_endian
@@ -92,7 +92,7 @@ def register_hooks() -> list[points.RegisterHook]:
 
 def plan_skips() -> None:
     """Not where another breakpoint is, at the instruction or after it: gdb would misplace or miss its stop."""
-    table = gdb.execute("maint info breakpoints", to_string=True)
+    table = printed("maint info breakpoints")
     # gdb 13 lists a breakpoint's only location a second time, as `N.1`.
     places = set(re.findall(r"(?m)^(-?\d+)\b.*? y +(0x[0-9a-f]+)", table))
     uses = Counter(int(address, 16) for _, address in places)
@@ -132,7 +132,7 @@ def take() -> Json:
 
 def describe() -> Json:
     try:
-        is_qemu = "ENABLE" in gdb.execute("maint packet qqemu.sstepbits", to_string=True)
+        is_qemu = "ENABLE" in printed("maint packet qqemu.sstepbits")
     except gdb.error:
         is_qemu = False
     return {
@@ -145,7 +145,7 @@ def describe() -> Json:
 
 def entry_point() -> int | None:
     """None when the process is there already."""
-    found = re.search(r"Entry point: (0x[0-9a-f]+)", gdb.execute("info files", to_string=True))
+    found = re.search(r"Entry point: (0x[0-9a-f]+)", printed("info files"))
     return int(found[1], 16) if found and int(found[1], 16) != gdb.newest_frame().pc() else None
 
 
@@ -204,7 +204,7 @@ class Alarm:
 
 
 def note_write(write: Any) -> None:
-    told = gdb.execute(f"info symbol {write.address:#x}", to_string=True)
+    told = printed(f"info symbol {write.address:#x}")
     patched_sections.update(re.findall(r" in section (\.text|\.s?rodata)", told))
     for point in armed.values():
         if isinstance(point, points.Watch):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import gdb
 
-from gdb_runtime import Refused
+from gdb_runtime import Refused, printed
 from value_memory import is_character, is_little_endian, is_signed, pointer_size
 from value_preview import Preview
 
@@ -42,7 +42,7 @@ def read(address: int, size: int) -> bytes:
 @functools.lru_cache(maxsize=4096)
 def symbol_at(address: int) -> tuple[str, int] | None:
     """The name and the offset."""
-    told = gdb.execute(f"info symbol {address:#x}", to_string=True)
+    told = printed(f"info symbol {address:#x}")
     found = re.match(r"(.+?)(?: \+ (\d+))? in section ", told)
     return (found[1], int(found[2] or 0)) if found else None
 

@@ -1,5 +1,7 @@
 //! Requests about breakpoints, watchpoints and catchpoints, which share one series of numbers.
 
+use std::collections::HashSet;
+
 use super::error::Refusal;
 use super::record::Value;
 use super::request::{Command, Console, request};
@@ -162,8 +164,8 @@ pub(super) fn read_watchpoint(fields: &Value) -> &Value {
 }
 
 pub fn read_breakpoint(record: &Value) -> Option<Breakpoint> {
-    // This catchpoint only takes notes of what a real run changes, and is nobody's business.
-    if record["cond"].str().starts_with("$_backtrail_note(") {
+    // These catchpoints only take notes, and are nobody's business.
+    if record["cond"].str().starts_with("$_backtrail_note") {
         return None;
     }
     let place = |at: &Value| {
@@ -183,19 +185,23 @@ pub fn read_breakpoint(record: &Value) -> Option<Breakpoint> {
         "watchpoint" | "hw watchpoint" => BreakpointKind::Watch(Access::Write),
         _ => BreakpointKind::Break,
     };
-    let locations = || std::iter::once(record).chain(record["locations"].items());
     let command = record["script"].items().first().and_then(Value::text);
+    // Each process of a program that has forked has the same locations.
+    let mut seen = HashSet::new();
+    let is_new = |at: &&Value| seen.insert(at["addr"].str().to_owned());
+    let locations: Vec<_> =
+        std::iter::once(record).chain(record["locations"].items()).filter(is_new).collect();
     Some(Breakpoint {
         kind,
         skip: record["ignore"].number().unwrap_or(0),
         message: command.filter(|_| kind == BreakpointKind::Log).map(Into::into),
         is_temporary: record["disp"].str() == "del",
-        addresses: locations().filter_map(|at| at["addr"].address()).collect(),
+        addresses: locations.iter().filter_map(|at| at["addr"].address()).collect(),
         number: record["number"].number()?,
         location,
         enabled: record["enabled"].str() == "y",
         hits: record["times"].number().unwrap_or(0),
         condition: record["cond"].owned(),
-        places: locations().filter_map(place).collect(),
+        places: locations.into_iter().filter_map(place).collect(),
     })
 }

@@ -12,7 +12,39 @@ from typing import Any
 
 import gdb
 
-from gdb_runtime import Refused, attempt
+from gdb_runtime import Refused, attempt, printed
+
+
+def stop(pid: int) -> None:
+    """Sends SIGSTOP to one thread of the process.
+
+    For a signal to the whole process, the kernel wakes one thread, and another may take the signal first. The one that
+    was woken then returns from its system call with EINTR, and never stops where that could be mended.
+    """
+    threads = [it for process in gdb.inferiors() if process.pid == pid for it in process.threads()]
+    try:
+        import ctypes
+
+        tgkill = ctypes.CDLL(None).tgkill if len(threads) > 1 else None
+    except (ImportError, AttributeError):
+        # musl lacks the function, and a small Python the module.
+        tgkill = None
+    for thread in sorted(threads, key=lambda it: it.num):
+        if tgkill and is_alive(pid, thread.ptid[1]) and tgkill(pid, thread.ptid[1], signal.SIGSTOP) == 0:
+            return
+    try:
+        os.kill(pid, signal.SIGSTOP)
+    except OSError as error:
+        raise Refused(f"Cannot stop process {pid}: {error.strerror}.") from error
+
+
+def is_alive(pid: int, thread: int) -> bool:
+    """A first thread that has ended stays as a zombie, and takes no signal."""
+    try:
+        with open(f"/proc/{pid}/task/{thread}/stat", "rb") as stat:
+            return stat.read().rpartition(b") ")[2][:1] not in b"ZX"
+    except OSError:
+        return False
 
 
 class Pause:
@@ -28,7 +60,7 @@ class Pause:
             raise Refused("The process has just stopped.")
         gdb.events.stop.connect(self.stopped)
         self.is_wanted, self.began = True, time.monotonic()
-        os.kill(inferior.pid, signal.SIGSTOP)
+        stop(inferior.pid)
 
     def stopped(self, event: Any) -> None:
         # After a breakpoint or a crash that came first, the process stays where it is.
@@ -40,10 +72,10 @@ class Pause:
         if not self.is_wanted:
             return
         try:
-            gdb.execute(self.restart, to_string=True)
+            printed(self.restart)
             self.result = attempt(self.call)
         finally:
-            gdb.execute("continue &", to_string=True)
+            gdb.execute("continue &")
             self.seconds = time.monotonic() - self.began
 
     def end(self) -> None:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 RADIXES = ("input-radix", "output-radix")
+CAPTURES_MI = any(word.isdigit() and int(word) >= 18 for word in gdb.VERSION.partition(".")[0].split()[-1:])
 
 
 class Refused(Exception):
@@ -26,6 +27,22 @@ class Answer(gdb.Parameter):  # type: ignore[misc]
 
 
 answer = Answer("backtrail-answer", gdb.COMMAND_NONE, gdb.PARAM_STRING_NOESCAPE)
+
+
+def printed(command: str) -> str:
+    """Runs a console command, and gives what it prints in place of showing that.
+
+    gdb 18 captures the MI records themselves, also those that tell of a change. So this is not for a command that
+    moves, ends or selects a process.
+    """
+    if not CAPTURES_MI:
+        return str(gdb.execute(command, to_string=True))
+    # An `echo` flushes the last line.
+    text = str(gdb.execute(f"{command}\necho", to_string=True))
+    if not text.startswith(('~"', '&"', "=", "*")):
+        return text
+    quoted = "".join(line[2:-1] for line in text.split("\n") if line.startswith('~"'))
+    return quoted.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def attempt(call: dict[str, Any]) -> dict[str, Any]:

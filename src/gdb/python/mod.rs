@@ -44,6 +44,7 @@ macro_rules! functions {
 pub(crate) use functions;
 
 static RUNTIME: Module = module!("gdb_runtime", []);
+pub static HIDDEN: Module = module!("gdb_hidden", []);
 pub(super) static PAUSE: Module = module!("gdb_pause", []);
 pub static VALUE_MEMORY: Module = module!("value_memory", []);
 static VALUE_HASHES: Module = module!("value_hashes", []);

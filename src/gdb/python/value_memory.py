@@ -7,7 +7,7 @@ import time
 
 import gdb
 
-from gdb_runtime import Refused
+from gdb_runtime import Refused, printed
 
 
 class Memory:
@@ -17,7 +17,7 @@ class Memory:
         self.inferior = gdb.selected_inferior()
         self.word = pointer_size()
         self.is_little = is_little_endian()
-        self.is_rust = "rust" in gdb.execute("show language", to_string=True)
+        self.is_rust = "rust" in printed("show language")
         self.order = "<" if self.is_little else ">"
         self.word_code = "Q" if self.word == 8 else "I"
         self.when_overdue = when_overdue
@@ -72,7 +72,7 @@ def pointer_size() -> int:
 
 
 def is_little_endian() -> bool:
-    return "little" in gdb.execute("show endian", to_string=True)
+    return "little" in printed("show endian")
 
 
 def plain(kind: gdb.Type) -> gdb.Type:

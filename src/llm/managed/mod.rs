@@ -55,6 +55,7 @@ impl<'a> Managed<'a> {
         };
         let title = format!("No {kind} server was found. Set one up on this machine?");
         let offer = Prompt::choose(title, self.plan()?, &[('y', "set it up"), ('n', "not now")]);
+        let offer = Prompt { is_offer: true, ..offer };
         let size = self.candidates()?.first().map(|it| format!(" ({}, {})", it.name, it.size()));
         match prompter.ask(offer, &scope.cancel).await {
             Reply::Chose('y') => Ok(()),
@@ -159,14 +160,18 @@ impl<'a> Managed<'a> {
 
     fn plan(&self) -> Result<String> {
         let mut lines = Vec::new();
-        if install::find(self.settings)?.map_or(Ok(true), |program| self.is_too_slow(&program))? {
-            lines.push(format!("Installs llama-server {}.", install::plan(self.needs_speed()?)));
-        }
         if self.model_on_disk()?.is_none() {
             for (rank, weights) in self.candidates()?.into_iter().enumerate() {
                 let lead = if rank == 0 { "Downloads" } else { "If that cannot be had, downloads" };
                 lines.push(format!("{lead} {} ({}).", weights.name, weights.size()));
             }
+        }
+        if install::find(self.settings)?.map_or(Ok(true), |program| self.is_too_slow(&program))? {
+            // A small screen shows only the first lines at once, which must have both sizes.
+            lines.insert(
+                lines.len().min(1),
+                format!("Installs llama-server {}.", install::plan(self.needs_speed()?)),
+            );
         }
         lines.push(format!("Files go in {}.", self.settings.dirs.cache.display()));
         lines.push("The server listens on 127.0.0.1 only, and ends with backtrail.".into());

@@ -7,6 +7,8 @@ from typing import Any
 
 import gdb
 
+from gdb_runtime import printed
+
 SYMBOL = re.compile(
     r"^\[ *\d+\] [Tt] (0x[0-9a-f]+) \S+ section \.text *[<&]*(\w*)(?:\[\w+\])?(::)?", re.MULTILINE
 )
@@ -15,7 +17,7 @@ MAX_FUNCTION_BYTES = 1 << 20
 
 def entries(foreign: list[str]) -> list[tuple[int, bool]]:
     """Each function's address, and whether its name lies outside these namespaces."""
-    symbols = SYMBOL.findall(gdb.execute("maint print msymbols", to_string=True))
+    symbols = SYMBOL.findall(printed("maint print msymbols"))
     return sorted({int(it, 16): not (colons and first in foreign) for it, first, colons in symbols}.items())
 
 

@@ -9,11 +9,11 @@ use anyhow::Result;
 use crate::bus::Scope;
 use crate::gdb::Debugger;
 use crate::gdb::code::ShowCpu;
-use crate::gdb::python::{self, Module};
+use crate::gdb::python::{self, HIDDEN, Module};
 
 static RECORD: Module = python::module!("watch_record", []);
 static CALLS: Module = python::module!("watch_calls", [RECORD]);
-static WATCH: Module = python::module!("watch", [CALLS]);
+static WATCH: Module = python::module!("watch", [CALLS, HIDDEN]);
 static TERMINAL: Module = python::module!("watch_terminal", []);
 
 python::functions! {

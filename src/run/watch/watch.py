@@ -15,6 +15,7 @@ import time
 import gdb
 
 import watch_calls
+from gdb_hidden import catch, lifters
 from watch_record import Record
 
 CONDITION = "$_backtrail_note()"
@@ -30,15 +31,6 @@ cpu: tuple[str, list[tuple[int, str]]] | None = None
 run: Run | None = None
 # By the number of the inferior. They outlive a run, so that a restart takes no new breakpoint number.
 catchpoints: dict[int, gdb.Breakpoint] = {}
-
-
-def catch(what: str, condition: str) -> gdb.Breakpoint:
-    persons_last = gdb.convenience_variable("bpnum")
-    gdb.execute(f"catch {what}", to_string=True)
-    gdb.set_convenience_variable("bpnum", persons_last)
-    point = gdb.breakpoints()[-1]
-    gdb.execute(f"with language c -- condition {point.number} {condition}", to_string=True)
-    return point
 
 
 def lift(number: int) -> None:
@@ -209,12 +201,6 @@ def on_delete(point: gdb.Breakpoint) -> None:
         admit("obscured")
 
 
-def hide() -> None:
-    """Keeps the catchpoints out of a listing. They are back before the program moves."""
-    if not any(thread.is_running() for inferior in gdb.inferiors() for thread in inferior.threads()):
-        lift_all()
-
-
 def watch(folder: str | None, known_cpu: tuple[str, list[tuple[int, str]]] | None) -> None:
     """From the next start on, keeps the record in `folder`. `None` ends the watch."""
     global root, cpu, run
@@ -223,7 +209,6 @@ def watch(folder: str | None, known_cpu: tuple[str, list[tuple[int, str]]] | Non
 
 
 Note("_backtrail_note")
-for command in ("info", "save"):
-    gdb.execute(f"define {command} hook-breakpoints\npython __import__('watch').hide()\nend")
+lifters.append(lift_all)
 gdb.events.cont.connect(on_resume)
 gdb.events.breakpoint_deleted.connect(on_delete)

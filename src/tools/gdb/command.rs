@@ -1,6 +1,6 @@
 //! Tools that take text in gdb's own language.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -8,7 +8,6 @@ use serde_json::json;
 use super::common::{debugger_to_look, report_stop, with_remedy};
 use super::restart::{effect_of_real_move, effect_of_start, place_start, remember_set_up, with_containment};
 use crate::gdb::classify::{self, Shape};
-use crate::gdb::mi::{Refusal, RefusalKind};
 use crate::gdb::{Calls, breakpoints};
 use crate::protocol::tool::Class;
 use crate::text;
@@ -35,14 +34,14 @@ impl Tool for Break {
     async fn run(self, context: &Context) -> Result<Output> {
         ensure!(!self.location.trim().is_empty(), "`location` is empty. Give a function, or FILE:LINE.");
         let debugger = debugger_to_look(context).await?;
-        let made = debugger.set_breakpoint(&self.location, self.pending == Some(true), &context.scope).await;
-        let breakpoint = made.map_err(|error| match Refusal::kind_of(&error) {
-            Some(RefusalKind::NoSuchFunction | RefusalKind::NoSuchFile) => {
-                anyhow!("{error} Check the name. If it is in a library that is not loaded yet, pass pending: true.")
-            }
-            _ => with_remedy(error),
-        })?;
-        Output::new(format!("{}.", breakpoints::describe(&breakpoint)), breakpoint)
+        let pending = self.pending.unwrap_or(debugger.may_load_code());
+        let made =
+            debugger.set_breakpoint(&self.location, pending, &context.scope).await.map_err(with_remedy)?;
+        let text = match made.is_pending() {
+            true => breakpoints::why_pending(&made),
+            false => format!("{}.", breakpoints::describe(&made)),
+        };
+        Output::new(text, made)
     }
 }
 

@@ -16,6 +16,8 @@ use crate::tools::{Context, Effect, Output, Tool};
 const DEFAULT_DEPTH: usize = 16;
 const MAX_DEPTH: usize = 10_000;
 const SHOWN_ARGUMENT_BYTES: usize = 48;
+/// Threads count as being in the same place if this many of their innermost frames are.
+const COMPARED_FRAMES: u32 = 32;
 const DEFAULT_LINES: usize = 30;
 
 /// Print an expression in the selected frame.
@@ -142,9 +144,10 @@ impl Tool for InfoThreads {
         let all = &info.all;
         ensure!(!all.is_empty(), "There are no threads, since the program is not running. Call gdb_run.");
         // A waiting thread's innermost frame is in the C library, which tells little.
-        let stacks: Vec<_> = all.iter().map(|thread| ListFrames(0..16).in_thread(thread.id)).collect();
+        let stacks: Vec<_> =
+            all.iter().map(|thread| ListFrames(0..COMPARED_FRAMES).in_thread(thread.id)).collect();
         let stacks = debugger.batch(stacks, scope).await?;
-        let (mut threads, mut groups) = (Vec::new(), Vec::<(String, Vec<String>)>::new());
+        let (mut threads, mut groups) = (Vec::new(), Vec::<ThreadGroup>::new());
         for (thread, stack) in all.iter().zip(stacks) {
             let (stack, state) =
                 (stack.unwrap_or_default(), if thread.is_running { "running" } else { "stopped" });
@@ -158,11 +161,12 @@ impl Tool for InfoThreads {
             };
             let is_current = Some(thread.id) == info.selected;
             let id = format!("{}{}", if is_current { "*" } else { "" }, thread.id);
-            let place = thread.name.as_ref().map_or(place.clone(), |name| format!("\"{name}\" {place}"));
-            match groups.iter_mut().find(|(other, _)| *other == place) {
-                Some((_, ids)) => ids.push(id),
-                None => groups.push((place, vec![id])),
-            }
+            let addresses: Vec<_> = stack.iter().map(|frame| frame.address).collect();
+            let group = groups.iter().position(|it| it.addresses == addresses).unwrap_or_else(|| {
+                groups.push(ThreadGroup { addresses, place, ids: Vec::new(), names: Vec::new() });
+                groups.len() - 1
+            });
+            groups[group].add(id, thread.name.as_ref());
             threads.push(json!({
                 "id": thread.id,
                 "name": thread.name,
@@ -171,14 +175,41 @@ impl Tool for InfoThreads {
                 "current": is_current,
                 "frame": frame,
                 "own_frame": own,
+                "group": group,
             }));
         }
-        let line = |(place, ids): &(String, Vec<String>)| match ids.len() {
-            ..=8 => format!("{} {place}", ids.join(",")),
-            count => format!("{},… ({count} threads) {place}", ids[..8].join(",")),
-        };
-        let text = groups.iter().map(line).collect::<Vec<_>>().join("\n");
+        let text = groups.iter().map(ThreadGroup::line).collect::<Vec<_>>().join("\n");
         shown(&debugger, "info threads", &text, json!({ "threads": threads }), context)
+    }
+}
+
+/// Threads that have the same stack.
+struct ThreadGroup {
+    addresses: Vec<u64>,
+    place: String,
+    ids: Vec<String>,
+    /// The first two that differ.
+    names: Vec<String>,
+}
+
+impl ThreadGroup {
+    /// The selected thread, which has a star, comes first so that it is always shown.
+    fn add(&mut self, id: String, name: Option<&String>) {
+        self.ids.insert(if id.starts_with('*') { 0 } else { self.ids.len() }, id);
+        self.names.extend(name.filter(|name| self.names.len() < 2 && !self.names.contains(name)).cloned());
+    }
+
+    fn line(&self) -> String {
+        let ids = match self.ids.len() {
+            ..=8 => self.ids.join(","),
+            count => format!("{},… ({count} threads)", self.ids[..8].join(",")),
+        };
+        let name = match &self.names[..] {
+            [] => String::new(),
+            [name] => format!(" \"{name}\""),
+            [first, ..] => format!(" \"{first}\",…"),
+        };
+        format!("{ids}{name} {}", self.place)
     }
 }
 

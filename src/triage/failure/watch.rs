@@ -15,7 +15,7 @@ use crate::gdb::mi::{
     Catch, Command, Console, DeleteBreakpoint, EnableBreakpoint, Exit, InsertBreakpoint, ListThreadGroups,
     Location, Request, SetSetting, ShowSetting, StopReason, ThreadInfo,
 };
-use crate::gdb::{Halt, Hold, Move, Phase};
+use crate::gdb::{Halt, Hold, Move, PASSING_SETTING, Phase};
 use crate::run::timeline::{KEEP_ORPHANS, is_fatal};
 use crate::text::hex;
 use crate::triage::scene::Scene;
@@ -104,7 +104,8 @@ pub async fn until_verdict(
         failure = Box::pin(watch.find_failure()) => failure,
         never = gdb.keep_awake(scope) => match never {},
     };
-    let _ = gdb.batch(watch.undo, &scope.lasting()).await;
+    let passing = gdb.is_shared().then(|| SetSetting(PASSING_SETTING, "on".into()));
+    let _ = gdb.batch((watch.undo, passing), &scope.lasting()).await;
     let mut failure = gaps::explain(&watch.debuggee, failure).await?;
     failure.output = watch.debuggee.output().await?;
     let may_leak = watch.has_leak_checker && matches!(failure.symptom, Symptom::Healthy(_));
@@ -153,6 +154,7 @@ impl Watch<'_> {
         if gdb.phase().is_running() {
             gdb.interrupt(&scope).await?;
         }
+        self.debuggee.ask(gdb.is_shared().then(|| SetSetting(PASSING_SETTING, "off".into()))).await?;
         let mut points = vec![(NotePoint::Panic, PANIC_FUNCTION)];
         // A process that was only attached to is disturbed as little as can be.
         if matches!(gdb.hold(), None | Some(Hold::Started)) {

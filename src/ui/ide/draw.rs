@@ -35,6 +35,9 @@ impl Ide {
             rest.height -= height;
             Rect { y: rest.bottom(), height, ..screen }
         });
+        let offer_rows = self.prompt.offer_rows(screen, cx).min(rest.height.saturating_sub(1));
+        rest.height -= offer_rows;
+        let offer = Rect { y: rest.bottom(), height: offer_rows, ..screen };
         self.layout.fit(rest, screen);
         self.draw_panes(buf, cx);
         let wants = std::mem::take(&mut cx.wants);
@@ -58,6 +61,11 @@ impl Ide {
         }
         self.draw_hints(hints, buf, cx);
         self.draw_floating(Rect { height: screen.height - 2, ..screen }, buf, cx);
+        let has_draft = self.has_draft();
+        match offer.is_empty() {
+            true => self.prompt.draw(Rect { height: screen.height - 2, ..screen }, has_draft, buf, cx),
+            false => self.prompt.draw_in(offer, has_draft, buf, cx),
+        }
         self.settle(cx);
     }
 
@@ -149,7 +157,5 @@ impl Ide {
             cx.cursor = None;
             layer.draw(area, buf, cx);
         }
-        let has_draft = self.has_draft();
-        self.prompt.draw(area, has_draft, buf, cx);
     }
 }

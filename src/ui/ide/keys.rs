@@ -92,6 +92,10 @@ impl Ide {
             Match::Action(action) => self.perform(action, cx),
             Match::Prefix => self.pending = keys,
             Match::None if keys.len() == 1 => self.focused().key(key, cx),
+            // The IDE keeps the function keys for itself, so a program gets one after the leader.
+            Match::None if key.is_function_key() && self.focused().mode(cx) == Mode::Terminal => {
+                self.focused().key(key, cx)
+            }
             Match::None if key.code == KeyCode::Esc => {}
             Match::None => cx.warn(format!("{} does nothing here.", spell(&keys))),
         }

@@ -24,6 +24,11 @@ use crate::ui::widgets::view::View;
 const REACTION: Duration = Duration::from_millis(400);
 /// Keys closer together than this are one run of typing.
 const PAUSE: Duration = Duration::from_secs(1);
+/// The border, the title, a line of the detail and the choices.
+const LEAST_OFFER_ROWS: u16 = 5;
+
+/// A choice: its place among the others, its label and its key.
+type Button = (Position, Line<'static>, char);
 
 #[derive(Default)]
 pub struct PromptBox {
@@ -51,6 +56,26 @@ impl Open {
     fn reply(&mut self, reply: Reply, cx: &mut Cx) {
         if !std::mem::replace(&mut self.is_answered, true) {
             cx.send(Command::Reply { id: self.id, reply });
+        }
+    }
+
+    /// Wraps the text to a box of `width`, and gives the rows that the box needs.
+    fn height(&mut self, width: u16, cx: &Cx) -> u16 {
+        if self.lines.0 != width {
+            self.lines = (width, body(&self.prompt, usize::from(width) - 4, cx));
+        }
+        self.lines.1.len().min(999) as u16 + self.gap() + answer_rows(&self.choices(width, cx)) + 2
+    }
+
+    /// The empty rows above the answer.
+    fn gap(&self) -> u16 {
+        u16::from(!self.prompt.is_offer)
+    }
+
+    fn choices(&self, width: u16, cx: &Cx) -> Vec<Button> {
+        match &self.prompt.input {
+            Input::Choices(choices) => choice_rows(choices, width - 4, cx),
+            Input::Text | Input::Secret => Vec::new(),
         }
     }
 
@@ -164,25 +189,30 @@ impl PromptBox {
         }
     }
 
+    /// The rows that an offer takes from the panes: a quarter of the screen at most, where that is enough to read it.
+    pub fn offer_rows(&mut self, screen: Rect, cx: &Cx) -> u16 {
+        let Some(open) = self.open.as_mut().filter(|open| open.prompt.is_offer) else { return 0 };
+        open.height(screen.width, cx).min((screen.height / 4).max(LEAST_OFFER_ROWS))
+    }
+
+    /// Over the panes in `area`.
     pub fn draw(&mut self, area: Rect, has_draft: bool, buf: &mut Buffer, cx: &mut Cx) {
         let Some(open) = &mut self.open else { return };
-        cx.cursor = None;
         let width = (area.width * 2 / 3).clamp(76, 120).min(area.width);
-        if open.lines.0 != width {
-            open.lines = (width, body(&open.prompt, usize::from(width) - 4, cx));
-        }
-        let choices = match &open.prompt.input {
-            Input::Choices(choices) => choice_rows(choices, width - 4, cx),
-            Input::Text | Input::Secret => Vec::new(),
-        };
-        let answer_rows = choices.last().map_or(1, |(at, ..)| at.y + 1);
         // Two rows stay clear, so that a draft in the input is still in sight.
         let area = Rect { height: area.height - 2, ..area };
-        let middle = frame::centered(area, width, open.lines.1.len().min(999) as u16 + answer_rows + 3);
+        let middle = frame::centered(area, width, open.height(width, cx));
         // At the top, since what led to the question is at the bottom of the panes.
-        let area = Rect { y: area.y, ..middle };
-        let text_area =
-            Rect::new(area.x + 2, area.y + 1, width - 4, area.height.saturating_sub(answer_rows + 3));
+        self.draw_in(Rect { y: area.y, ..middle }, has_draft, buf, cx);
+    }
+
+    pub fn draw_in(&mut self, area: Rect, has_draft: bool, buf: &mut Buffer, cx: &mut Cx) {
+        let Some(open) = &mut self.open else { return };
+        cx.cursor = None;
+        let (choices, gap) = (open.choices(area.width, cx), open.gap());
+        let answer_rows = answer_rows(&choices);
+        let text_rows = area.height.saturating_sub(answer_rows + gap + 2);
+        let text_area = Rect::new(area.x + 2, area.y + 1, area.width - 4, text_rows);
         let lines = &open.lines.1;
         open.view.place(text_area, lines.len());
         let inside = frame::popup(
@@ -196,7 +226,7 @@ impl PromptBox {
         cx.focused = false;
         open.view.draw(text_area, buf, cx, lines.len(), |row| lines[row].clone().into());
 
-        let below = Rect { y: text_area.bottom() + 1, height: answer_rows, ..inside }.intersection(inside);
+        let below = Rect { y: text_area.bottom() + gap, height: answer_rows, ..inside }.intersection(inside);
         if open.takes_text() {
             cx.focused = cx.is_live();
             field_row(below, &mut open.field, buf, cx);
@@ -224,14 +254,18 @@ fn body(prompt: &Prompt, width: usize, cx: &Cx) -> Vec<Line<'static>> {
             Some(b'@') => cx.theme.accent,
             _ => Style::new(),
         };
-        lines.extend((at == 0).then(Line::default));
+        lines.extend((at == 0 && !prompt.is_offer).then(Line::default));
         lines.extend(text::wrap(&Span::styled(line, style).into(), width, &Line::default(), &"  ".into()));
     }
     lines
 }
 
+fn answer_rows(choices: &[Button]) -> u16 {
+    choices.last().map_or(1, |(at, ..)| at.y + 1)
+}
+
 /// The choices, flowed into rows of `width`.
-fn choice_rows(choices: &[Choice], width: u16, cx: &Cx) -> Vec<(Position, Line<'static>, char)> {
+fn choice_rows(choices: &[Choice], width: u16, cx: &Cx) -> Vec<Button> {
     let mut next = Position::ORIGIN;
     let place = |choice: &Choice| {
         let label = text::fit(&text::one_line(&choice.label), usize::from(width) - 5);

@@ -135,6 +135,9 @@ impl Key {
             KeyCode::Delete => tilde(3),
             KeyCode::PageUp => tilde(5),
             KeyCode::PageDown => tilde(6),
+            KeyCode::F(number @ 1..=4) if parameter == 1 => format!("\x1bO{}", char::from(b'O' + number)),
+            KeyCode::F(number @ 1..=4) => cursor(char::from(b'O' + number)),
+            KeyCode::F(number @ 5..=12) => tilde([15, 17, 18, 19, 20, 21, 23, 24][usize::from(number) - 5]),
             _ => String::new(),
         };
         text.into_bytes()

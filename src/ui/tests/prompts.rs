@@ -35,6 +35,26 @@ fn one_key_answers_once_it_could_have_been_read() {
 }
 
 #[test]
+fn an_offer_takes_rows_of_its_own() {
+    for (cols, rows) in [(40, 10), (80, 24), (160, 50)] {
+        let mut rig = Rig::new("debug", cols, rows);
+        let offer =
+            Prompt::choose("Set one up?", "A step.\n".repeat(20), &[('y', "set it up"), ('n', "not now")]);
+        rig.emit(RunEvent::PromptOpened { id: 1, prompt: Prompt { is_offer: true, ..offer } });
+        let screen = rig.screen();
+        let (panes, offer) = screen.split_once('╭').unwrap();
+        assert!(offer.contains("Set one up?") && offer.contains("[n] not now"), "{screen}");
+        if rows >= 24 {
+            assert!(
+                ["Source", "Variables", "Console", "Answer"].iter().all(|it| panes.contains(it)),
+                "{screen}"
+            );
+        }
+        assert!(replies(rig.pass(WHILE).keys("n")) == [Reply::Chose('n')]);
+    }
+}
+
+#[test]
 fn typing_never_answers_and_is_not_lost() {
     let mut rig = Rig::new("agent", 80, 24);
     approve(&mut rig, "");

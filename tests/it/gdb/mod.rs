@@ -4,6 +4,7 @@ pub mod attached;
 mod boards;
 mod links;
 mod live;
+mod ordinary;
 mod tools;
 
 use std::io::{BufRead, BufReader, Write};

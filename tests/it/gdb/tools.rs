@@ -13,7 +13,7 @@ pub fn every_tool(mut gdb: Session, program: &str, core: &str) {
     gdb.fails("gdb_run", json!({}), "gdb_start_session_run");
     gdb.call("gdb_start_session_run", json!({"binary": program, "args": "crash"})).says("not started");
     gdb.fails("gdb_backtrace", json!({}), "gdb_run");
-    gdb.fails("gdb_break", json!({"location": "nowhere"}), "not defined");
+    gdb.fails("gdb_break", json!({"location": "nowhere", "pending": false}), "not defined");
     gdb.call("gdb_break", json!({"location": "main"})).says("Breakpoint 1 in main at walk.c:40");
     gdb.call("gdb_break", json!({"location": "walk.c:44 if total == 10"}));
     assert_eq!(gdb.go("gdb_run"), at("main", 40));

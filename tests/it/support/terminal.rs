@@ -24,12 +24,28 @@ impl Terminal {
         args: &[&str],
         size: (u16, u16),
     ) -> Self {
+        Self::launch(sandbox, variables, "", args, size)
+    }
+
+    /// `redirection` is for bash, such as `<input`.
+    pub fn start_redirected(sandbox: &Sandbox, redirection: &str, args: &[&str], size: (u16, u16)) -> Self {
+        Self::launch(sandbox, &[], redirection, args, size)
+    }
+
+    fn launch(
+        sandbox: &Sandbox,
+        variables: &[(&str, &str)],
+        redirection: &str,
+        args: &[&str],
+        size: (u16, u16),
+    ) -> Self {
         let terminal = Self { dir: tempfile::tempdir().unwrap() };
         // The shell has job control, and brings a suspended job back when it reads a line.
         let script = r#"set -m; d=$1; shift; stty -g >"$d/before"
-            sh -c 'echo $$ >"$0/pid"; exec "$@"' "$d" "$@"; status=$?
+            sh -c 'echo $$ >"$0/pid"; exec "$@"' "$d" "$@" REDIRECTION; status=$?
             if [ $status = 148 ]; then echo suspended; read -r _; fg; status=$?; fi
             stty -g >"$d/after"; echo $status >"$d/status"; read -r _"#;
+        let script = &script.replace("REDIRECTION", redirection);
         let mut tmux = terminal.command();
         tmux.env_clear().envs(sandbox.variables()).envs(variables.iter().copied()).current_dir(sandbox.dir());
         tmux.args(["-f", "/dev/null", "set", "-g", "default-terminal", "tmux-256color", ";"]);

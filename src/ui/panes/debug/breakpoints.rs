@@ -45,7 +45,7 @@ fn line(breakpoint: &Breakpoint, cx: &Cx) -> Line<'static> {
         (BreakpointKind::Watch(Access::Any), _) => format!("{what} is used"),
         (BreakpointKind::Catch, _) => what.into(),
         (_, Some(place)) => format!("{}:{}", file_name(&place.file), place.line),
-        (_, None) if breakpoint.addresses.is_empty() => {
+        (_, None) if breakpoint.is_pending() => {
             format!("{} (pending)", file_name(&breakpoint.location))
         }
         (_, None) => breakpoint.location.clone(),
@@ -136,6 +136,12 @@ pub(super) fn send(command: BreakCommand, cx: &mut Cx) {
 
 pub(super) fn is_at(breakpoint: &Breakpoint, spot: &Spot) -> bool {
     match spot {
+        Spot::Line { file, line } if breakpoint.is_pending() => {
+            let asked =
+                breakpoint.location.rsplit_once(':').filter(|(_, number)| number.parse() == Ok(*line));
+            let before = asked.and_then(|(name, _)| file.strip_suffix(name.trim_matches('"')));
+            before.is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
+        }
         Spot::Line { file, line } => breakpoint.places.iter().any(|at| at.line == *line && at.file == *file),
         Spot::Address(address) => breakpoint.addresses.contains(address),
         Spot::Typed(_) => false,

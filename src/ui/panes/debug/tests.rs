@@ -70,6 +70,7 @@ fn fetched() -> Vec<Inspected> {
         name: "orchard".into(),
         frame,
         inside: inside.map(Into::into),
+        ..Thread::default()
     };
     let watches = [0, 5, 15, 30, 20, 75].map(|value| {
         let unknown = Node { is_unset: true, ..node("total", "total", Fold::Leaf, "<needs a stop>", "") };

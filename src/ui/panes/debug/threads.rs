@@ -1,4 +1,5 @@
-//! The threads, each where it is in the program's own code. Only those in sight are fetched.
+//! The threads, each where it is in the program's own code. Those with the same stack share a row. Only
+//! those in sight are fetched.
 
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use ratatui::text::{Line, Span};
 
 use super::stack::frame_line;
 use super::{MAX_ROWS, follow_page, location_of, page_around};
-use crate::protocol::inspect::{PaneCommand, Thread, Want};
+use crate::protocol::inspect::{PaneCommand, Thread, ThreadRole, Want};
 use crate::ui::cx::{Cx, Location};
 use crate::ui::pane::{Hint, Kind, Pane};
 use crate::ui::widgets::text;
@@ -24,6 +25,8 @@ struct Threads {
     view: View,
     followed: u32,
     page: Range<usize>,
+    /// The first thread of each group whose members are listed.
+    unfolded: Vec<u32>,
 }
 
 fn thread_at<'a>(row: usize, cx: &Cx<'a>) -> Option<&'a Thread> {
@@ -32,9 +35,16 @@ fn thread_at<'a>(row: usize, cx: &Cx<'a>) -> Option<&'a Thread> {
 }
 
 fn line(thread: &Thread, width: usize, cx: &Cx) -> Line<'static> {
-    let mut line = frame_line(&thread.frame, width, cx);
+    let name = Span::styled(format!(" \"{}\"", text::one_line(&thread.name)), cx.theme.string);
+    let (size, name) = match thread.role {
+        ThreadRole::Alone => (String::new(), Some(name)),
+        ThreadRole::Group { size, .. } => (format!("{size}× "), None),
+        ThreadRole::Member => return name.into(),
+    };
+    let mut line = frame_line(&thread.frame, width.saturating_sub(text::width(&size)), cx);
+    line.spans.insert(0, Span::styled(size, cx.theme.number));
     line.extend(thread.inside.iter().map(|inside| Span::raw(format!(" in {}", text::one_line(inside)))));
-    line.push_span(Span::styled(format!(" \"{}\"", text::one_line(&thread.name)), cx.theme.string));
+    line.extend(name);
     line
 }
 
@@ -50,11 +60,14 @@ impl Pane for Threads {
         if std::mem::replace(&mut self.followed, page.selected) != page.selected {
             self.view.reveal(page.selected as usize);
         }
-        let digits = page.threads.last().map_or(0, |last| last.id).max(page.total).to_string().len().max(2);
+        let digits = page.threads.iter().map(|it| it.id).fold(page.total, u32::max).to_string().len().max(2);
         self.view.draw(area, buf, cx, MAX_ROWS.min(page.total as usize), |row| {
             let thread = thread_at(row, cx);
             let marker = Span::styled(if row == page.selected as usize { "▶" } else { " " }, cx.theme.marker);
-            let id = thread.map(|thread| thread.id.to_string()).unwrap_or_default();
+            let id = thread.map_or(String::new(), |thread| match thread.role {
+                ThreadRole::Group { is_unfolded, .. } => if is_unfolded { "▾" } else { "▸" }.into(),
+                ThreadRole::Alone | ThreadRole::Member => thread.id.to_string(),
+            });
             let width = usize::from(area.width).saturating_sub(digits + 2);
             Row {
                 gutter: vec![marker, Span::styled(format!("{id:>digits$} "), cx.theme.line_number)].into(),
@@ -66,11 +79,15 @@ impl Pane for Threads {
             text::placeholder(buf, area, "The threads show here when the program stops.", cx.theme.dim);
         }
         let wanted = page_around(&self.view, PAGE_STEP);
-        cx.want(Want::Threads(wanted.start as u32..wanted.end as u32));
+        cx.want(Want::Threads {
+            places: wanted.start as u32..wanted.end as u32,
+            unfolded: self.unfolded.clone(),
+        });
     }
 
     fn detail(&self, cx: &Cx) -> String {
-        Some(cx.state.debug.inspection.process.threads.total)
+        let page = &cx.state.debug.inspection.process.threads;
+        Some(if page.count == 0 { page.total } else { page.count })
             .filter(|total| *total > 1)
             .map(|it| it.to_string())
             .unwrap_or_default()
@@ -85,9 +102,16 @@ impl Pane for Threads {
     }
 
     fn activate(&mut self, cx: &mut Cx) {
-        if let Some(thread) = thread_at(self.view.cursor(), cx) {
-            cx.pane_command(PaneCommand::SelectThread(thread.id));
+        let Some(thread) = thread_at(self.view.cursor(), cx) else { return };
+        match (thread.role, self.unfolded.iter().position(|id| *id == thread.id)) {
+            (ThreadRole::Group { .. }, Some(at)) => {
+                self.unfolded.remove(at);
+                return;
+            }
+            (ThreadRole::Group { .. }, None) => self.unfolded.push(thread.id),
+            _ => {}
         }
+        cx.pane_command(PaneCommand::SelectThread(thread.id));
     }
 
     fn click(&mut self, _: Hit, cx: &mut Cx) {

@@ -1,0 +1,70 @@
+//! backtrail's own standard input, when that is meant for the program: `backtrail -- ./app < input`.
+
+use std::fs::File;
+use std::io::{IsTerminal, Read, Seek};
+use std::os::fd::AsFd;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::app::App;
+use crate::bus::Scope;
+use crate::config::Settings;
+use crate::protocol::invocation::OWN_INPUT;
+use crate::protocol::subject::Subject;
+use crate::triage::Input;
+
+const MAX_BYTES: u64 = 256 << 20;
+
+/// Input that has to be copied to the target, since every run reads it from its start.
+pub struct Redirected(File);
+
+/// Whether there is a program that could have the input, and the input is not a terminal.
+pub fn is_for(subject: Option<&Subject>) -> bool {
+    matches!(subject, Some(Subject::Program(run)) if run.stdin.is_none()) && !std::io::stdin().is_terminal()
+}
+
+/// Unlike a pipe that a script has left open, a file is sure to end.
+pub fn is_file() -> bool {
+    std::fs::metadata(OWN_INPUT).is_ok_and(|about| about.is_file())
+}
+
+impl Redirected {
+    /// Makes the input that of `subject`. It gives `None` if the program can open the same file by its name.
+    pub fn take(subject: &mut Option<Subject>, settings: &Settings) -> Result<Option<Self>> {
+        let Some(Subject::Program(run)) = subject else { return Ok(None) };
+        let input = std::io::stdin().as_fd().try_clone_to_owned();
+        let mut input = File::from(input.context("Cannot read standard input")?);
+        let is_whole_and_here =
+            is_file() && settings.target.host == "local" && input.stream_position().ok() == Some(0);
+        let path = std::fs::canonicalize(OWN_INPUT).ok().and_then(|path| path.to_str().map(String::from));
+        let path = path.filter(|path| is_whole_and_here || path == "/dev/null");
+        let copied = path.is_none().then_some(Self(input));
+        run.stdin = Some(path.unwrap_or(OWN_INPUT.into()));
+        Ok(copied)
+    }
+
+    /// The copy lasts as long as what this gives.
+    pub async fn store(self, app: &App, scope: &Scope) -> Result<Input> {
+        let _progress = scope.progress("Reading standard input to its end");
+        let (sender, read) = tokio::sync::oneshot::channel();
+        // Nobody joins the thread, so a pipe that stays open cannot keep backtrail from ending.
+        std::thread::spawn(move || {
+            let mut bytes = Vec::new();
+            sender.send(self.0.take(MAX_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)).is_ok()
+        });
+        let bytes = scope.cancellable(read).await??.context("Cannot read standard input")?;
+        ensure!(bytes.len() as u64 <= MAX_BYTES, "The input is over the limit of 256 MiB. Use --stdin FILE.");
+        let target = app.services().targets.current();
+        target.connect(scope).await?;
+        let input = Input::of_bytes(&target, bytes, scope).await?;
+        target.set_own_input(input.path());
+        Ok(input)
+    }
+}
+
+/// Has the keys, and the person's editor, come from the terminal from now on.
+pub fn read_the_terminal() -> Result<()> {
+    let terminal = File::options().read(true).write(true).open("/dev/tty");
+    nix::unistd::dup2_stdin(terminal.context("The IDE needs a terminal, and cannot open /dev/tty")?)?;
+    Ok(())
+}
