@@ -16,4 +16,5 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD" && rustup component add clippy rustfmt
+      - uses: mamba-org/setup-micromamba@v2
       - run: scripts/test

@@ -13,6 +13,7 @@ use crate::protocol::event::Actor;
 use crate::run::CannotContain;
 use crate::ui;
 
+const OLDEST_TESTED_GDB: u32 = 12;
 const PROBE_LIMIT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
@@ -132,7 +133,16 @@ impl Checkup {
                 }
             };
         };
-        self.tell(Health::Good, "gdb", &version);
+        let major =
+            version.rsplit(' ').next().and_then(|number| number.split('.').next()?.parse::<u32>().ok());
+        if major.is_some_and(|major| major < OLDEST_TESTED_GDB) {
+            let lack = format!(
+                "{version}. Before version {OLDEST_TESTED_GDB}, gdb loses programs that start others. Install a newer one."
+            );
+            self.tell(Health::Limited, "gdb", &lack);
+        } else {
+            self.tell(Health::Good, "gdb", &version);
+        }
         let python = self.probe(&[gdb, "-nx", "-batch", "-ex", "python print('available')"]).await;
         let lack = "this gdb has none, so C++ and Rust containers print raw, and a run's changes are not seen. \
                     Install the full gdb package.";

@@ -18,6 +18,8 @@ pub struct GdbSettings {
     pub stop_signals: StopSignals,
     /// Whether gdb debugs the children that a program forks, too.
     pub follow_forks: bool,
+    /// Whether to use the servers in `DEBUGINFOD_URLS`.
+    pub debuginfod: bool,
     pub timeouts: Timeouts,
     pub output: Output,
     /// Nobody will type in gdb's console.
@@ -34,6 +36,7 @@ impl Default for GdbSettings {
             source_map: BTreeMap::new(),
             stop_signals: StopSignals::default(),
             follow_forks: true,
+            debuginfod: true,
             timeouts: Timeouts::default(),
             output: Output::default(),
             is_unattended: false,
@@ -164,5 +167,11 @@ impl GdbSettings {
             Some(format!("{}{rest}", to.trim_end_matches('/')))
         });
         mapped.unwrap_or_else(|| path.into())
+    }
+
+    /// What the debug info calls the file that is now at `path`.
+    pub fn unmapped_source(&self, path: &str) -> String {
+        let source_map = self.source_map.iter().map(|(from, to)| (to.clone(), from.clone())).collect();
+        Self { source_map, ..Self::default() }.mapped_source(path)
     }
 }

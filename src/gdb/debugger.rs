@@ -133,7 +133,7 @@ impl Debugger {
 
     /// `path` is as the debug info has it.
     pub async fn source(&self, path: &str, scope: &Scope) -> Result<Arc<Source>> {
-        self.sources.get(path, scope).await
+        self.sources.get(path, Box::pin(self.download_source(path, scope)), scope).await
     }
 
     /// Waits until all that the program has printed so far has arrived.

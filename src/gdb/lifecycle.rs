@@ -122,6 +122,7 @@ impl Debugger {
         // The load needs a shell and the account's folder, which are got ready while gdb starts.
         let (set_up, _) = tokio::join!(debugger.set_up(limit, caller), debugger.target().account(caller));
         set_up?;
+        debugger.begin_debuginfod(caller).await?;
         if is_shared && debugger.placement.route != Route::Stub {
             debugger.begin_passing(caller).await?;
         }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 
 use super::architecture::Architecture;
+use super::debuginfod::FETCHED;
 use super::follower::unannounced_stop;
 use super::mi::{
     Console, DeleteAllBreakpoints, FrameInfo, Language, ListThreadGroups, ListThreads, Refusal, RefusalKind,
@@ -228,7 +229,7 @@ impl Debugger {
         {
             let mut program = lock(&self.program);
             (program.lacks_debug_info, program.complaint) =
-                (output.contains("No debugging symbols found"), complaint);
+                (output.contains("No debugging symbols found") && !output.contains(FETCHED), complaint);
         }
         self.look_for_source_beside(file, scope).await?;
         self.learn_program(scope).await

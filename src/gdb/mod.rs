@@ -10,6 +10,7 @@ mod console;
 mod context;
 mod debugger;
 mod debuggers;
+mod debuginfod;
 mod execute;
 mod follower;
 pub mod frames;

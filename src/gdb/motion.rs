@@ -52,7 +52,7 @@ impl Debugger {
             Move::Start if !self.has_main(scope).await => {
                 return Box::pin(self.start_without_main(scope)).await;
             }
-            Move::Start => Exec::Start,
+            Move::Start => self.ready_to_start(scope).await?,
             Move::Run => Exec::Run,
             Move::Continue => Exec::Continue,
             Move::Next => Exec::Next,
@@ -69,7 +69,10 @@ impl Debugger {
     /// Whether a move can begin at once.
     pub fn can_move(&self) -> bool {
         let status = self.status.borrow();
-        !status.phase.is_running() && !status.is_link_down && self.moving.try_lock().is_ok()
+        !status.phase.is_running()
+            && !status.is_link_down
+            && !status.is_hushed
+            && self.moving.try_lock().is_ok()
     }
 
     /// Like `resume`, with exactly this motion.

@@ -79,12 +79,24 @@ impl Sources {
         lock(&self.known).clear();
     }
 
-    /// `path` is as the debug info has it.
-    pub async fn get(&self, path: &str, scope: &Scope) -> Result<Arc<Source>> {
+    /// `path` is as the debug info has it. If no machine has that file, `download` may give another where gdb runs.
+    pub(super) async fn get(
+        &self,
+        path: &str,
+        download: impl Future<Output = Option<String>>,
+        scope: &Scope,
+    ) -> Result<Arc<Source>> {
         if let Some(known) = lock(&self.known).get(path) {
             return known.clone().map_err(anyhow::Error::msg);
         }
-        let source = match self.read_source(path, scope).await {
+        let mut found = self.read_source(path, scope).await;
+        if found.is_err()
+            && let Some(copy) = download.await
+        {
+            // Its age says nothing of the binary's.
+            found = self.read_source(&copy, scope).await.map(|source| Source { modified: None, ..source });
+        }
+        let source = match found {
             Err(error) if error.is::<Cancelled>() || self.status.borrow().is_link_down => return Err(error),
             read => read.map(Arc::new).map_err(|error| error.to_string()),
         };

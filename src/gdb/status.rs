@@ -71,7 +71,7 @@ pub struct Status {
     pub is_link_down: bool,
     /// gdb logs what the program does, to go back through it.
     pub is_recording: bool,
-    /// The process is paused for a live read, which nobody else is to notice.
+    /// The process is paused for a live read, or on its way to `main`, which nobody else is to notice.
     pub is_hushed: bool,
     /// It is a private gdb, and the panes show it for now.
     pub is_visited: bool,
@@ -144,7 +144,7 @@ impl Status {
         let Some(first) = self.first_exit.clone() else { return last };
         match self.late_exit.as_ref().unwrap_or(&last) {
             Exit { code: Some(0), .. } => first,
-            late => Exit { summary: format!("{}; its child later {}", first.summary, late.summary), ..first },
+            late => Exit { summary: format!("{}; its child later {}", first.summary, late.told()), ..first },
         }
     }
 

@@ -78,8 +78,8 @@ impl StopReport {
             Phase::Running => brief("running", "The program is running".into()),
             Phase::Exited(exit) => StopReport {
                 exit_code: exit.code,
-                signal: exit.signal,
-                ..brief("exited", format!("The program {}", was(&exit.summary)))
+                signal: exit.signal.clone(),
+                ..brief("exited", format!("The program {}", exit.told()))
             },
             Phase::Stopped(halt) => {
                 let stop = halt.stop.clone();
@@ -118,11 +118,6 @@ impl StopReport {
         }
         Ok(())
     }
-}
-
-/// "exited with status 1", but "was killed".
-pub(super) fn was(summary: &str) -> String {
-    if summary.starts_with("exited") { summary.into() } else { format!("was {summary}") }
 }
 
 impl StopReport {

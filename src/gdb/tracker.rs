@@ -25,6 +25,7 @@ impl Debugger {
                 self.console.print(&text)
             }
             Notice::Text(_) => {}
+            Notice::Download(news) => self.track_download(&news),
             Notice::Async { class, fields } => match class.as_str() {
                 "running" => self.seen_running(&fields),
                 "stopped" => self.stopped(fields),
@@ -130,11 +131,11 @@ impl Debugger {
                 .send_modify(|status| (status.passing.stop, status.epoch) = (Some(record), status.epoch + 1));
             return self.follower.notify_one();
         }
-        self.show_stop(&record);
+        self.announce_stop(&record);
     }
 
     /// Takes the fields of a `*stopped`.
-    pub(super) fn show_stop(&self, record: &Value) {
+    pub(super) fn announce_stop(&self, record: &Value) {
         self.restart_system_calls_after(record);
         let is_our_signal = matches!(record["signal-name"].str(), "SIGSTOP" | "SIGINT" | "0");
         let mut was_interrupted = false;

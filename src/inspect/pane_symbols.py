@@ -12,8 +12,17 @@ MAX_FUNCTIONS = 50000
 SECONDS = 2.0
 
 
-def first_line(file: str) -> str:
-    return f"{file}:1" if "'" in file else f'"{file}":1'
+def tables_of(file: str) -> list[gdb.Symtab]:
+    name = file if "'" in file else f'"{file}"'
+    try:
+        places = gdb.decode_line(f"{name}:1")[1]
+    except gdb.error:
+        if not hasattr(gdb, "execute_mi"):
+            raise
+        # Since version 16, gdb takes only a line that is inside a function.
+        lines = (int(row["line"]) for row in gdb.execute_mi("-symbol-list-lines", file)["lines"])
+        places = gdb.decode_line(f"{name}:{next(filter(None, lines), 1)}")[1]
+    return [place.symtab for place in places]
 
 
 def functions(files: list[str]) -> list[dict[str, Any]]:
@@ -24,7 +33,7 @@ def functions(files: list[str]) -> list[dict[str, Any]]:
         if time.monotonic() > deadline or len(found) > MAX_FUNCTIONS:
             break
         try:
-            tables = [place.symtab for place in gdb.decode_line(first_line(file))[1]]
+            tables = tables_of(file)
         except gdb.error:
             continue
         for table in tables:
@@ -35,4 +44,4 @@ def functions(files: list[str]) -> list[dict[str, Any]]:
 
 
 def binary_of(file: str) -> str:
-    return str(gdb.decode_line(first_line(file))[1][0].symtab.objfile.filename)
+    return str(tables_of(file)[0].objfile.filename)

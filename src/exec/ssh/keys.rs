@@ -19,7 +19,7 @@ pub(super) struct KeyFile {
 pub(super) enum Private {
     Ready(Arc<PrivateKey>),
     Encrypted,
-    /// The file is a public key. It picks one of the agent's.
+    /// The file is a public key, or only names a key on a hardware token. It picks one of the agent's.
     Elsewhere,
 }
 
@@ -37,16 +37,26 @@ impl KeyFile {
                 Err(_) => return Err(anyhow!("it is not a private key ({error})")),
             },
         };
-        Ok(Self { path: path.into(), public, private })
+        let is_on_token = public.as_ref().is_some_and(|key| key.algorithm().as_str().starts_with("sk-"));
+        Ok(Self {
+            path: path.into(),
+            public,
+            private: if is_on_token { Private::Elsewhere } else { private },
+        })
     }
 
     /// Those of `others`, and the one beside the key, that are for this key.
     pub fn certificates(&self, others: &[PathBuf]) -> Vec<Certificate> {
-        let files = others.iter().cloned().chain([with_suffix(&self.path, "-cert.pub")]);
-        let is_for_key =
-            |it: &Certificate| self.public.as_ref().is_some_and(|key| key.key_data() == it.public_key());
-        files.filter_map(|file| keys::load_openssh_certificate(file).ok()).filter(is_for_key).collect()
+        let is_public = self.path.extension().is_some_and(|extension| extension == "pub");
+        let stem = if is_public { self.path.with_extension("") } else { self.path.clone() };
+        let files = [others, &[with_suffix(&stem, "-cert.pub")]].concat();
+        self.public.as_ref().map_or(Vec::new(), |key| certificates_for(key, &files))
     }
+}
+
+pub(super) fn certificates_for(key: &PublicKey, files: &[PathBuf]) -> Vec<Certificate> {
+    let certificates = files.iter().filter_map(|file| keys::load_openssh_certificate(file).ok());
+    certificates.filter(|it| key.key_data() == it.public_key()).collect()
 }
 
 /// `None` if the passphrase is wrong.

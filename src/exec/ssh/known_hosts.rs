@@ -23,6 +23,8 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Host,
+    /// A line without a port, for a server that is not on port 22. Another key on it may be that of another server.
+    HostOnAnyPort,
     Authority,
     Revoked,
 }
@@ -66,13 +68,19 @@ impl KnownHost {
         self.entries.iter().filter(move |entry| entry.role == role)
     }
 
+    /// Like OpenSSH, falls back on the lines without a port.
+    fn host_keys(&self) -> impl Iterator<Item = &Entry> {
+        let has_own = self.with_role(Role::Host).next().is_some();
+        self.with_role(if has_own { Role::Host } else { Role::HostOnAnyPort })
+    }
+
     pub fn has_authority(&self) -> bool {
         self.with_role(Role::Authority).next().is_some()
     }
 
     /// A server with several keys must be asked for the one that is on file.
     pub fn has_key_for(&self, algorithm: &Algorithm) -> bool {
-        self.with_role(Role::Host).any(|entry| match algorithm {
+        self.host_keys().any(|entry| match algorithm {
             Algorithm::Rsa { .. } => entry.key.algorithm().is_rsa(),
             other => entry.key.algorithm() == *other,
         })
@@ -100,7 +108,7 @@ impl KnownHost {
                 file.display()
             );
         }
-        if self.with_role(Role::Host).any(is_it) || certificate.is_some_and(|it| self.accepts(it)) {
+        if self.host_keys().any(is_it) || certificate.is_some_and(|it| self.accepts(it)) {
             return Ok(Verdict::Trusted);
         }
         if let Some(Entry { file, line, .. }) = self.with_role(Role::Host).next() {
@@ -139,10 +147,13 @@ fn parse_line(text: &str, hop: &Hop) -> Option<(Role, PublicKey)> {
         "@cert-authority" => (Role::Authority, fields.next()?),
         hosts => (Role::Host, hosts),
     };
-    // A marker for a host holds on all of its ports.
-    if !names(hosts, &hop.key_name) && (role == Role::Host || !names(hosts, &hop.principal)) {
-        return None;
-    }
+    let role = match role {
+        _ if names(hosts, &hop.key_name) => role,
+        _ if !names(hosts, &hop.principal) => return None,
+        Role::Host => Role::HostOnAnyPort,
+        // A marker for a host holds on all of its ports.
+        marker => marker,
+    };
     Some((role, parse_public_key_base64(fields.nth(1)?).ok()?))
 }
 

@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use super::pool::Debuggers;
 use crate::bus::Scope;
 use crate::exec::lock;
-use crate::gdb::stop_report::{self, StopReport};
+use crate::gdb::stop_report::StopReport;
 use crate::gdb::{Move, Phase, frames};
 use crate::protocol::debug::{DebugEvent, Terminal};
 use crate::protocol::event::Actor;
@@ -52,7 +52,7 @@ impl Debuggers {
                 format!("The program is now stopped in {frame}.")
             }
             Phase::Running => "The program is now running.".into(),
-            Phase::Exited(exit) => format!("The program {}.", stop_report::was(&exit.summary)),
+            Phase::Exited(exit) => format!("The program {}.", exit.told()),
             Phase::Empty | Phase::Ready | Phase::Ended(_) => "The program is not running.".into(),
         };
         Some(format!("{}\n{now}", text::head_and_tail(&done, MAX_ACTIVITY_BYTES)))

@@ -29,6 +29,8 @@ pub enum Notice {
     /// `^error` after `^running`: the program did not move after all.
     Aborted(String),
     Text(String),
+    /// How a download is going, which cannot wait for the end of its command.
+    Download(String),
 }
 
 pub struct Engine {
@@ -133,6 +135,9 @@ impl Engine {
     }
 
     fn print(&self, kind: StreamKind, text: String, notify: &mut impl FnMut(Notice)) {
+        if let Some(news) = text.strip_prefix("debuginfod: ") {
+            return notify(Notice::Download(news.trim_end().into()));
+        }
         let mut state = lock(&self.state);
         if kind == StreamKind::Log && state.warnings.len() < 4096 {
             state.warnings += &text;
@@ -160,7 +165,8 @@ impl Engine {
             "Command aborted." if !warnings.is_empty() => {
                 warnings.trim().trim_start_matches("Warning:\n").into()
             }
-            message => message.trim().to_owned(),
+            // gdb 18 colours the names in it.
+            message => printable(message.trim()).into_owned(),
         };
         match (class, done.pop()) {
             ("error", Some(pending)) => drop(pending.answer.send(Err(Refusal::new(message()).into()))),

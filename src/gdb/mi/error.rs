@@ -123,7 +123,7 @@ const PARTS: &[(RefusalKind, &[&str])] = {
     &[
         (NotAnExecutable, &["not in executable format"]),
         (BadDebugInfo, &["Dwarf Error", "DWARF Error", "DWO CU", ".dwo"]),
-        (CallCrashed, &["signaled while in a function called"]),
+        (CallCrashed, &["while in a function called from GDB"]),
         (NoSuchProcess, &["No such process"]),
         (NotPermitted, &["not permitted", "ptrace", "Could not trace"]),
         (WrongArchitecture, &["'g' packet", "Truncated register", "Remote register", "architecture"]),

@@ -90,6 +90,11 @@ impl Exit {
         Self { code: Some(code), signal: None, summary: format!("exited with status {code}") }
     }
 
+    /// To follow a subject: "exited with status 1", but "was killed".
+    pub fn told(&self) -> String {
+        if self.code.is_some() { self.summary.clone() } else { format!("was {}", self.summary) }
+    }
+
     /// `None` for a `*stopped` record after which the process is still there.
     pub fn read(record: &Value) -> Option<Self> {
         match record["reason"].str() {

@@ -44,8 +44,9 @@ impl Debugger {
     /// A gdb without Python shows every stop, and follows no child.
     pub(super) async fn begin_passing(&self, scope: &Scope) -> Result<()> {
         let settings = &self.settings.gdb;
-        match self.python(begin(settings.stop_signals.names().collect(), settings.follow_forks), scope).await
-        {
+        // gdbserver 13 corrupts its own heap when one of several processes ends.
+        let follows_forks = settings.follow_forks && self.is_native();
+        match self.python(begin(settings.stop_signals.names().collect(), follows_forks), scope).await {
             Ok(()) => self.status.send_modify(|status| status.passing.is_on = true),
             Err(Error::Refused(_)) => {}
             Err(error) => return Err(error.into()),
@@ -64,9 +65,9 @@ impl Debugger {
         }
         match StopReason::read(record) {
             StopReason::Signal(signal) => {
-                !["SIGSTOP", "SIGTRAP"].contains(&&*signal.name)
-                    && !self.settings.gdb.stop_signals.names().any(|name| name == signal.name)
-                    && !(signal.name == "SIGINT" && status.is_interrupting)
+                let is_ours = ["SIGSTOP", "SIGTRAP"].contains(&&*signal.name)
+                    || signal.name == "SIGINT" && status.is_interrupting;
+                !is_ours && self.settings.gdb.stop_signals.names().all(|name| name != signal.name)
             }
             StopReason::Hook | StopReason::Paused { .. } => status.processes.len() > 1,
             reason => status.passing.is_returning && reason.is_step(),
@@ -91,7 +92,7 @@ impl Debugger {
             self.note_survivors(exit);
         }
         let motion = match verdict {
-            Verdict::Show => return self.show_stop(&record),
+            Verdict::Show => return self.announce_stop(&record),
             Verdict::Arrived => return self.show_arrival(scope).await,
             Verdict::Continue => Exec::Continue,
             Verdict::Next => Exec::Next,
@@ -117,7 +118,7 @@ impl Debugger {
 
     /// Keeps the end of the process that was started, and that of a child that fails after it.
     fn note_survivors(&self, exit: Exit) {
-        let text = format!("The program {}, and its child runs on.", super::stop_report::was(&exit.summary));
+        let text = format!("The program {}, and its child runs on.", exit.told());
         let is_news = self.status.send_if_modified(|status| {
             let is_there = status.processes.iter().any(|(group, _)| *group == status.first_group);
             let is_first = !is_there && status.first_exit.is_none();

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gdb
+
 from passing_forks import forks, processes
 from passing_signals import signals
 from passing_steps import steps
@@ -34,6 +35,8 @@ class Switch(gdb.Parameter):  # type: ignore[misc]
 
 
 switch = Switch()
+# The process of the latest stop, while gdb has it.
+last_stopped = 0
 
 
 def begin(stop_signals: list[str], follows_forks: bool) -> None:
@@ -43,13 +46,17 @@ def begin(stop_signals: list[str], follows_forks: bool) -> None:
         signals.begin(stop_signals)
         gdb.events.cont.connect(on_resume)
         gdb.events.stop.connect(on_stop)
+        gdb.events.exited.connect(on_exit)
 
 
 def on_resume(_: object) -> None:
     """gdb tells of a resume before it inserts the breakpoints, and also when a thread or a child is born."""
     steps.resumed()
     forks.note_children()
-    if not switch.value:
+    inferior = gdb.selected_inferior()
+    # In the middle of an attach through gdbserver, any command makes gdb abort.
+    is_attaching = inferior.was_attached and inferior.pid != last_stopped
+    if not switch.value or is_attaching:
         return
     try:
         signals.before_move(processes(), bool(forks.children))
@@ -60,7 +67,14 @@ def on_resume(_: object) -> None:
 
 
 def on_stop(_: object) -> None:
+    global last_stopped
+    last_stopped = gdb.selected_inferior().pid
     steps.stopped()
+
+
+def on_exit(_: object) -> None:
+    global last_stopped
+    last_stopped = 0
 
 
 def judge(signal: str | None, has_exited: bool, has_returned: bool) -> str:
@@ -73,7 +87,8 @@ def judge(signal: str | None, has_exited: bool, has_returned: bool) -> str:
         if not (forks.is_ours() and forks.children and select_survivor()):
             return "show"
     elif signal:
-        if not (signal == "SIGHUP" and forks.drop_hang_up() or signals.is_handled(signal)):
+        is_dropped = signal == "SIGHUP" and forks.drop_hang_up()
+        if not (is_dropped or signals.is_handled(signal) or signal in signals.armed and forks.is_dismissal(signal)):
             return "show"
     elif forks.let_leave():
         select_survivor()

@@ -14,6 +14,7 @@ MAX_PROCESSES = 16
 # gdb reads the symbols anew for each child. With no breakpoint to hit, only this many of a run are worth that.
 MAX_IDLE_FORKS = 8
 SI_KERNEL = 0x80
+DISMISSALS = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGPIPE", "SIGTERM", "SIGUSR1", "SIGUSR2")
 
 
 def processes() -> list[gdb.Inferior]:
@@ -108,6 +109,11 @@ class Forks:
             gdb.execute("queue-signal 0")
             return True
         return False
+
+    def is_dismissal(self, signal: str) -> bool:
+        """While the program lives, it is its own business how it ends a child."""
+        is_child = gdb.selected_inferior().num in self.children
+        return signal in DISMISSALS and is_child and any(it.num == self.root for it in processes())
 
     def end_children(self) -> None:
         """Leaves gdb with the inferior that it started."""

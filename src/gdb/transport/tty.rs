@@ -16,6 +16,10 @@ use crate::exec::{Command, Executor, Process};
 
 pub(super) const HOLD: &str = include_str!("hold_terminal.sh");
 
+/// stty sets the rows and the columns one by one, and curses can miss the second SIGWINCH. 0x5414 is TIOCSWINSZ.
+const RESIZE: &str = r#"perl -e 'ioctl STDIN, 0x5414, pack "S4", @ARGV or exit 1' "$2" "$3" <"$1" 2>/dev/null ||
+    stty rows "$2" cols "$3" <"$1""#;
+
 /// It closes when `input` is dropped.
 pub struct Tty {
     /// On the machine where the program runs.
@@ -115,8 +119,7 @@ async fn relay(master: &AsyncFd<OwnedFd>, output: &mpsc::Sender<Vec<u8>>) -> io:
 }
 
 async fn resize(target: &Executor, path: &str, rows: u16, cols: u16, scope: &Scope) {
-    let stty =
-        Command::script(r#"stty rows "$2" cols "$3" <"$1""#, &[path, &rows.to_string(), &cols.to_string()]);
+    let stty = Command::script(RESIZE, &[path, &rows.to_string(), &cols.to_string()]);
     // The program merely keeps its old size.
     let _ = target.run(stty.quiet(), scope).await;
 }

@@ -47,6 +47,23 @@ pub const RWLOCK_WRITER: u64 = 24;
 /// Where its readers and its writers wait.
 pub const RWLOCK_FUTEXES: [u64; 2] = [8, 12];
 
+/// How far behind its id musl has the word of a thread that a join waits on.
+pub const MUSL_JOIN_OFFSET: u64 = 8;
+/// How far behind its id glibc may have that word.
+pub const JOIN_REACH: u64 = 0x600;
+
+/// The ids in those of glibc's 64-bit records of threads that `bytes` has, which are from `start`, the last first. The
+/// id is known by what follows it: the empty list of robust mutexes, which points to itself.
+pub fn thread_ids(start: u64, bytes: &[u8]) -> impl Iterator<Item = u32> {
+    let word = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    let is_id = move |at: &usize| word(at + 16) == Some(start + *at as u64 + 16);
+    (0..bytes.len() / 8)
+        .rev()
+        .map(|index| index * 8)
+        .filter(is_id)
+        .filter_map(move |at| Some(word(at)? as u32))
+}
+
 /// Which argument of a function says how many bytes it touches.
 pub fn length_argument(function: &str) -> Option<usize> {
     let takes_length = ["mem", "strn", "stpn", "bcopy"].iter().any(|start| function.starts_with(start));

@@ -7,7 +7,9 @@ use anyhow::Result;
 use super::debuggee::Debuggee;
 use super::symptom::{Failure, Holder, Symptom, Wait, Waiter};
 use super::threads::{self, Thread};
-use crate::program::libc::{MUTEX_OWNER, RWLOCK_FUTEXES, RWLOCK_WRITER};
+use crate::program::libc::{
+    JOIN_REACH, MUSL_JOIN_OFFSET, MUTEX_OWNER, RWLOCK_FUTEXES, RWLOCK_WRITER, thread_ids,
+};
 use crate::triage::evidence::Lock;
 use crate::triage::scene::{Scene, calls, naming};
 
@@ -136,7 +138,22 @@ async fn edge_of(thread: &Thread, threads: &[Thread]) -> Result<Option<Edge>> {
         return Ok(Some(Edge::Lock { address: futex, holder: guard_holder(threads, futex).await? }));
     }
     // The kernel clears a thread's id when it ends, and that word is what a join waits on.
-    Ok(tid_at(futex).await?.filter(|tid| is_known(tid) && *tid != thread.tid).map(Edge::Join))
+    let is_other = |tid: &u32| is_known(tid) && *tid != thread.tid;
+    if let Some(tid) = tid_at(futex).await?.filter(is_other) {
+        return Ok(Some(Edge::Join(tid)));
+    }
+    // musl, and glibc since 2.43, wait on another word of the thread's record.
+    if is_in("pthread_join")
+        && let Some(tid) = tid_at(futex.wrapping_sub(MUSL_JOIN_OFFSET)).await?.filter(is_other)
+    {
+        return Ok(Some(Edge::Join(tid)));
+    }
+    if is_in("sem_wait") {
+        return Ok(None);
+    }
+    let start = futex.saturating_sub(JOIN_REACH) & !7;
+    let record = scene.read(start, JOIN_REACH).await?;
+    Ok(thread_ids(start, &record).next().filter(is_other).map(Edge::Join))
 }
 
 /// Rust's locks do not record their holder, but its guard is a local variable that points to the lock.

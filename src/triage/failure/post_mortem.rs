@@ -30,6 +30,22 @@ for folder; do
 done
 printf %s "$newest""#;
 
+/// Prints the newest core that Ubuntu's apport has kept of the program `$1`. That of a packaged program is inside a
+/// report, which is unpacked. The second line is then the folder to remove.
+const FROM_APPORT: &str = r#"newest=
+for file in "${APPORT_COREDUMP_DIR:-/var/lib/apport/coredump}/core.$(printf %s "$1" | tr /. __)".* \
+    "${APPORT_REPORT_DIR:-/var/crash}/$(printf %s "$1" | tr / _)".*.crash; do
+    [ -s "$file" ] && [ -r "$file" ] || continue
+    case $file in *.crash) grep -qxF "ExecutablePath: $1" "$file" && grep -q '^CoreDump:' "$file" || continue ;; esac
+    if [ -z "$newest" ] || [ "$file" -nt "$newest" ]; then newest=$file; fi
+done
+case $newest in
+*.crash)
+    folder=$(mktemp -d "${TMPDIR:-/tmp}/backtrail-core.XXXXXX") || exit 0
+    if apport-unpack "$newest" "$folder" >/dev/null 2>&1; then printf '%s\n' "$folder/CoreDump" "$folder"; else rm -rf "$folder"; fi ;;
+*) printf '%s\n' "$newest" ;;
+esac"#;
+
 async fn ask(target: &Executor, what: &str, script: &str, args: &[&str], scope: &Scope) -> Result<String> {
     Ok(target.run(Command::script(script, args).shown_as(what), scope).await?.stdout_text().into_owned())
 }
@@ -49,7 +65,7 @@ pub async fn oom_kill(
 
 pub struct Core {
     pub subject: Subject,
-    /// A copy that was taken out of systemd's store.
+    /// The file or the folder of a copy that was taken out of a store.
     temporary: Option<String>,
 }
 
@@ -57,7 +73,7 @@ impl Core {
     pub async fn remove(self, target: &Executor, scope: &Scope) {
         if let Some(path) = self.temporary {
             let scope = scope.lasting();
-            let _ = target.run(Command::program(["rm", "-f", &path]).quiet(), &scope).await;
+            let _ = target.run(Command::program(["rm", "-rf", &path]).quiet(), &scope).await;
         }
     }
 }
@@ -77,7 +93,7 @@ pub async fn core_pattern(target: &Executor, scope: &Scope) -> Result<String> {
     Ok(target.run(read, scope).await?.stdout_text().trim_end().into())
 }
 
-/// The newest core of `program`, from systemd's store or from where `core_pattern` puts them.
+/// The newest core of `program`, from systemd's or apport's store, or from where `core_pattern` puts them.
 pub async fn newest_core(target: &Executor, program: &str, scope: &Scope) -> Result<Option<Core>> {
     let path = match target.which(program, scope).await? {
         Some(path) if !program.contains('/') => path,
@@ -88,14 +104,26 @@ pub async fn newest_core(target: &Executor, program: &str, scope: &Scope) -> Res
     if let Some(core) = stored_core(target, &path, scope).await? {
         return Ok(Some(core));
     }
-    let Some(glob) = kernel::core_glob(&core_pattern(target, scope).await?, &path) else { return Ok(None) };
+    let Some(glob) = kernel::core_glob(&core_pattern(target, scope).await?, &path) else {
+        return apports_core(target, path, scope).await;
+    };
     // A relative pattern is relative to where the program ran, which is a guess.
     let beside = path.rsplit_once('/').map_or("/", |(folder, _)| folder);
     let here = target.account(scope).await?.cwd.clone();
     let core =
         ask(target, &format!("ls -t {glob}"), FROM_PATTERN, &[&glob, &path, &here, beside, "/"], scope)
             .await?;
-    Ok((!core.is_empty()).then_some(Core { subject: Subject::Core { program: path, core }, temporary: None }))
+    if core.is_empty() {
+        return apports_core(target, path, scope).await;
+    }
+    Ok(Some(Core { subject: Subject::Core { program: path, core }, temporary: None }))
+}
+
+async fn apports_core(target: &Executor, program: String, scope: &Scope) -> Result<Option<Core>> {
+    let found =
+        ask(target, "ls -t /var/lib/apport/coredump /var/crash", FROM_APPORT, &[&program], scope).await?;
+    let mut lines = found.lines().filter(|line| !line.is_empty()).map(String::from);
+    Ok(lines.next().map(|core| Core { subject: Subject::Core { program, core }, temporary: lines.next() }))
 }
 
 /// What a process wrote to the journal.

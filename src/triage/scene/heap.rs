@@ -45,6 +45,15 @@ pub async fn find_damage(scene: &Scene) -> Result<Option<Damage>> {
     Ok(None)
 }
 
+/// The address of each head of the free lists of the threads' caches, and the block that it points to.
+pub async fn free_lists(scene: &Scene) -> Result<Vec<(u64, u64)>> {
+    let mut heads = Vec::new();
+    for heap in heaps(scene).await? {
+        heads.extend(heap::free_lists(heap.start, &read(scene, heap, heap.end).await?));
+    }
+    Ok(heads)
+}
+
 async fn heap_of(scene: &Scene, address: u64) -> Result<Option<&Mapping>> {
     let holds = |heap: &&Mapping| (heap.start..heap.end.min(heap.start + MAX_HEAP_BYTES)).contains(&address);
     Ok(heaps(scene).await?.into_iter().find(holds))

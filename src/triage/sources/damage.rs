@@ -161,11 +161,8 @@ async fn heap_header(tracer: &mut Tracer<'_>, damage: chunks::Damage) -> Result<
 /// malloc takes the next free block's address from the one that it gives out, so a bad head of a free list was
 /// written into the block that was the head before.
 async fn free_list(tracer: &mut Tracer<'_>) -> Result<End> {
-    const CACHE_BYTES: u64 = 8192;
-    let (scene, mut heads) = (tracer.scene().clone(), Vec::new());
-    for heap in heap::heaps(&scene).await? {
-        heads.extend(chunks::free_lists(heap.start, &scene.read(heap.start, CACHE_BYTES).await?));
-    }
+    let scene = tracer.scene().clone();
+    let heads = heap::free_lists(&scene).await?;
     let is_bad = |block: u64| !block.is_multiple_of(16) || !scene.maps.allows(block, 'w');
     let Some((head, _)) = heads.into_iter().find(|(_, block)| is_bad(*block)) else {
         return Ok(End::NoDamageSeen);

@@ -136,7 +136,8 @@ fn the_persons_own_pause_outlasts_the_agents_turn() {
 fn a_real_signal_still_arrives_as_eintr() {
     require!("gdb", "gcc");
     let sandbox = Sandbox::new();
-    let program = sandbox.compile("gdb/waits.c", &["-pthread"]);
+    // A thread that is often in the kernel would take a signal to the process, for which another was woken.
+    let program = sandbox.compile("gdb/waits.c", &["-pthread", "-DBEAT_MICROSECONDS=300"]);
     let mut gdb = Session::start(&sandbox, &[], &["--", &program]);
     gdb.call("gdb_run", json!({"timeout": 0.1}));
     eventually("its start", || gdb.call("gdb_read_output", json!({})).text.contains("ready").then_some(()));
@@ -144,8 +145,10 @@ fn a_real_signal_still_arrives_as_eintr() {
     let main = threads["threads"][0]["target_id"].as_str().unwrap();
     let pid = main.rsplit(' ').next().unwrap().trim_end_matches(')');
     expect_waiting(pid);
-    gdb.call("gdb_interrupt", json!({}));
-    assert_eq!(gdb.call("gdb_continue", json!({"timeout": 0.1})).data["state"], "running");
+    for _ in 0..20 {
+        gdb.call("gdb_interrupt", json!({}));
+        assert_eq!(gdb.call("gdb_continue", json!({"timeout": 0.03})).data["state"], "running");
+    }
     expect_waiting(pid);
 
     gdb.call("gdb_interrupt", json!({}));

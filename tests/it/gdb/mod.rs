@@ -2,6 +2,7 @@
 
 pub mod attached;
 mod boards;
+mod debuginfod;
 mod links;
 mod live;
 mod ordinary;

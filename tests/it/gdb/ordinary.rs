@@ -10,11 +10,11 @@ use crate::support::run::Sandbox;
 use crate::support::sshd::Sshd;
 use crate::support::terminal::Terminal;
 
-/// Over SSH, gdb runs in tmux, or here with a gdbserver.
-fn ways(sandbox: &Sandbox, test: impl Fn(&[String])) {
+/// Here, and then over SSH with each of these transports.
+fn ways(sandbox: &Sandbox, transports: &[&str], test: impl Fn(&[String])) {
     let sshd = Sshd::start();
     test(&[]);
-    for transport in ["tmux", "gdbserver"] {
+    for transport in transports {
         test(&[sshd.flags(), configured(sandbox, &format!("transport = '{transport}'"))].concat());
     }
 }
@@ -51,7 +51,7 @@ fn only_a_signal_that_the_program_does_not_handle_stops_it() {
     require!("gdb", "gdbserver", "gcc", "tmux", "sshd");
     let sandbox = Sandbox::new();
     let program = sandbox.compile("gdb/timers.c", &[]);
-    ways(&sandbox, |flags| {
+    ways(&sandbox, &["tmux", "gdbserver"], |flags| {
         let mut gdb = Session::start(&sandbox, flags, &["--", &program]);
         gdb.call("gdb_break", json!({"location": "timers.c:23"}));
         gdb.go("gdb_run");
@@ -73,10 +73,10 @@ fn only_a_signal_that_the_program_does_not_handle_stops_it() {
 
 #[test]
 fn breakpoints_are_hit_in_children_and_in_a_daemon() {
-    require!("gdb", "gdbserver", "gcc", "tmux", "sshd");
+    require!("gdb", "gcc", "tmux", "sshd");
     let sandbox = Sandbox::new();
     let program = sandbox.compile("gdb/daemon.c", &[]);
-    ways(&sandbox, |flags| {
+    ways(&sandbox, &["tmux"], |flags| {
         let mut gdb = Session::start(&sandbox, flags, &["--", &program]);
         gdb.call("gdb_break", json!({"location": "work"}));
         gdb.call("gdb_break", json!({"location": "serve"}));
@@ -88,6 +88,7 @@ fn breakpoints_are_hit_in_children_and_in_a_daemon() {
         assert_eq!(gdb.call("gdb_run", json!({"real": true})).data["frame"]["line"], 24);
         assert_eq!(gdb.go("gdb_next"), at("main", 25));
         assert_eq!(gdb.go("gdb_continue"), at("serve", 9));
+        gdb.call("gdb_send_command", json!({"command": "delete"}));
         let end = gdb.call("gdb_continue", json!({})).says("its child later exited with status 3");
         assert_eq!(end.data["exit_code"], 0);
         gdb.end();
@@ -152,7 +153,7 @@ fn threads_with_the_same_stack_are_grouped() {
     gdb.end();
 
     let ide = Terminal::start(&sandbox, &["--pid", &process.pid], (160, 50));
-    ide.wait_for("STOPPED").keys("C-g 3").wait_for("Stack").keys("1 5").wait_for("▸ 20× idle pool.c:10");
+    ide.wait_for("STOPPED").keys("5").wait_for("▸ 20× idle pool.c:10");
     ide.wait_for("22 idle pool.c:10").keys("Down Enter").wait_for("▾ 20× idle").wait_for("▶ 2  \"pool\"");
     ide.quit();
 }

@@ -111,7 +111,14 @@ fn check(cases: Vec<Case>, target: &[&str]) {
 #[test]
 fn every_fault_gets_its_kind_place_and_cause() {
     require!("gdb", "gcc", "g++", "rustc");
-    check(Case::all(), &[]);
+    let mut cases = Case::all();
+    // scripts/toolchains picks those that another toolchain is to be tried on.
+    if let Ok(picked) = std::env::var("BACKTRAIL_TEST_FAULTS") {
+        let picked = regex::Regex::new(&picked).unwrap();
+        cases.retain(|case| picked.is_match(&format!("{} {}", case.name, case.flags)));
+        assert!(!cases.is_empty(), "no program matches {picked}");
+    }
+    check(cases, &[]);
 }
 
 #[test]

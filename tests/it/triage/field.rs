@@ -29,6 +29,25 @@ fn the_newest_core_is_found_through_core_pattern() {
     sandbox.run(&["triage", "--last-crash", "--", &other]).expect(2).says(&["No core of"]);
 }
 
+#[test]
+fn the_newest_core_that_apport_has_kept_is_found() {
+    require!("gdb", "gcc");
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("faults/null_field.c", &[]);
+    let name = format!("kept/core.{}.0.boot", program.replace(['/', '.'], "_"));
+    let older = std::fs::File::open(sandbox.write(&format!("{name}.9.1"), "cut short")).unwrap();
+    older.set_modified(std::time::UNIX_EPOCH).unwrap();
+    let save = format!("gcore {name}.10.2");
+    Ran::of(
+        Command::new("gdb")
+            .args(["-batch", "-nx", "-ex", "run", "-ex", &save, &program])
+            .current_dir(sandbox.dir()),
+    );
+    let mut triage = sandbox.command(&["triage", "--json", "--last-crash", "--", &program]);
+    let report = Ran::of(triage.env("APPORT_COREDUMP_DIR", sandbox.path("kept"))).expect(1).json();
+    assert_eq!(verdict(&report), ("null-dereference", "port_of"));
+}
+
 /// A control group with little memory, inside the one that the tests run in.
 struct SmallGroup(PathBuf);
 

@@ -15,7 +15,7 @@ static void run_helpers(void) {
     if (fork() == 0) execlp("grep", "grep", "-q", "^TracerPid:.0$", "/proc/self/status", NULL);
     wait(&status);
     if (status != 0 || system("true") != 0) exit(1);
-    if (fork() == 0) raise(SIGKILL);
+    if (fork() == 0) raise(SIGTERM);
     wait(&status);
 }
 

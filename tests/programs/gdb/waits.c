@@ -10,6 +10,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#ifndef BEAT_MICROSECONDS
+#define BEAT_MICROSECONDS 20000
+#endif
+
 static volatile sig_atomic_t was_signalled;
 static const struct timeval patience = {.tv_sec = 600};
 volatile long beats;
@@ -53,7 +57,7 @@ static void *await_caller(void *unused) {
 static void *beat(void *unused) {
     for (;;) {
         beats++;
-        usleep(20000);
+        usleep(BEAT_MICROSECONDS);
     }
 }
 

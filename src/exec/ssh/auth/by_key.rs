@@ -48,10 +48,16 @@ impl Login<'_> {
         };
         let others = others.iter().filter(|_| !self.hop.identities_only);
         for held in named.iter().filter(|held| !is_tried(held)).chain(others).collect::<Vec<_>>() {
-            if let Some(agent) = &mut agent
-                && self.by_agent(agent, held).await?
-            {
-                return Ok(());
+            let Some(agent) = &mut agent else { break };
+            let certificates = match (held, files.iter().find(|file| is_same(file, held))) {
+                (AgentIdentity::Certificate { .. }, _) => Vec::new(),
+                (_, Some(file)) => file.certificates(&self.hop.certificates),
+                (_, None) => keys::certificates_for(&held.public_key(), &self.hop.certificates),
+            };
+            for offered in certificates.into_iter().map(AgentIdentity::from).chain([held.clone()]) {
+                if self.by_agent(agent, held, offered).await? {
+                    return Ok(());
+                }
             }
         }
         for file in locked.into_iter().filter(|file| !named.iter().any(|held| is_same(file, held))) {
@@ -95,13 +101,20 @@ impl Login<'_> {
         Ok(passed)
     }
 
-    async fn by_agent(&mut self, agent: &mut Agent, held: &AgentIdentity) -> Result<bool> {
+    /// `offered` is what the agent holds, or a certificate for that.
+    async fn by_agent(
+        &mut self,
+        agent: &mut Agent,
+        held: &AgentIdentity,
+        offered: AgentIdentity,
+    ) -> Result<bool> {
         let id = held.public_key().fingerprint(HashAlg::Sha256).to_string();
         if self.credentials.passed_over.contains_key(&id) || self.handle.is_closed() {
             return Ok(false);
         }
         let (user, hash) = (&self.hop.user, self.rsa_hash(&held.public_key()).await?);
-        let result = match held.clone() {
+        let agent = &mut AgentSigner { agent, held };
+        let result = match offered {
             AgentIdentity::PublicKey { key, .. } => {
                 reply(self.handle.authenticate_publickey_with(user, key, hash, agent)).await?
             }
@@ -126,7 +139,9 @@ impl Login<'_> {
     async fn by_locked_file(&mut self, file: &KeyFile) -> Result<bool> {
         let shown = file.path.display().to_string();
         if matches!(file.private, Private::Elsewhere) {
-            self.note(format!("{shown} is a public key, and ssh-agent does not hold its private one"));
+            self.note(format!(
+                "{shown} is a public key or a hardware key, and ssh-agent does not hold it: use ssh-add"
+            ));
             return Ok(false);
         }
         if self.credentials.passed_over.contains_key(&shown) || self.handle.is_closed() {
@@ -183,6 +198,25 @@ async fn open_agent(socket: Option<&Path>) -> Option<(Agent, Vec<AgentIdentity>)
         Some((agent, held))
     };
     tokio::time::timeout(AGENT_TIMEOUT, open).await.ok()?
+}
+
+/// Signs with a key of the agent's, which need not know the certificate that is offered for it.
+struct AgentSigner<'a> {
+    agent: &'a mut Agent,
+    held: &'a AgentIdentity,
+}
+
+impl russh::Signer for AgentSigner<'_> {
+    type Error = russh::SendError;
+
+    async fn auth_sign(
+        &mut self,
+        _: &AgentIdentity,
+        hash: Option<HashAlg>,
+        data: Vec<u8>,
+    ) -> Result<Vec<u8>, Self::Error> {
+        self.agent.sign_request(self.held, hash, data).await.map_err(|_| russh::SendError {})
+    }
 }
 
 /// Is asked to sign only if the server would take the key, and then declines.

@@ -36,6 +36,14 @@ async fn hashed_wildcard_changed_and_revoked_lines() {
     knowing(&server, &format!("\u{feff}damaged line\r\n  other,[127.0.?.*]:*\t{}\r\n", key.trim()))
         .sh("true")
         .await;
+    // A line without a port counts only where none has the port, and says nothing against another key.
+    knowing(&server, &format!("127.0.0.1 {key}")).sh("true").await;
+    let other = keygen(&server.dir().join("other"), &[]);
+    assert_says(&knowing(&server, &format!("127.0.0.1 {other}")).refusal().await, &["is unknown"]);
+    assert_says(
+        &knowing(&server, &format!("127.0.0.1 {key}{name} {other}")).refusal().await,
+        &["has changed"],
+    );
     assert_says(&knowing(&server, &format!("*,!{name} {key}")).refusal().await, &["is unknown"]);
     assert_says(
         &knowing(&server, &format!("{name} {key}@revoked * {key}")).refusal().await,

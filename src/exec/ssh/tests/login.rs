@@ -74,6 +74,37 @@ async fn the_agent_signs() {
 }
 
 #[tokio::test]
+async fn the_agent_signs_for_a_hardware_key_and_for_a_certificate_that_it_lacks() {
+    require!("sshd", "ssh-agent", "gcc");
+    let server = Sshd::with_config("TrustedUserCAKeys DIR/ca.pub");
+    let token = crate::parts::compile("security_key.c", server.dir(), &["-shared", "-fPIC", "-lcrypto"]);
+    let token = token.to_str().unwrap();
+    authorise(&server, "hardware", &["-t", "ed25519-sk", "-w", token]);
+    for name in ["ca", "signed"] {
+        keygen(&server.dir().join(name), &[]);
+    }
+    let with =
+        |config: &str| by_config(&server, &server.target(), &format!("IdentityAgent DIR/agent\n{config}"));
+    assert_says(&with("IdentityFile DIR/hardware").refusal().await, &["hardware key", "ssh-add"]);
+
+    let socket = server.dir().join("agent");
+    let mut agent = tokio::process::Command::new("ssh-agent");
+    agent.args(["-P", token, "-Da"]).arg(&socket);
+    let _agent = agent.stdout(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+    let mut add = Command::new("ssh-add");
+    add.env("SSH_AUTH_SOCK", &socket).current_dir(server.dir()).args(["-S", token, "hardware", "signed"]);
+    until("the agent", || add.output().unwrap().status.success().then_some(())).await;
+    ssh_keygen(server.dir(), &["-s", "ca", "-I", "test", "-n", &user(), "signed.pub"]);
+    std::fs::remove_file(server.dir().join("signed")).unwrap();
+    assert_eq!(with("IdentityFile DIR/hardware\nIdentitiesOnly yes").sh("echo in").await, "in\n");
+
+    std::fs::write(server.dir().join("authorized_keys"), "").unwrap();
+    for config in ["CertificateFile DIR/signed-cert.pub", "IdentityFile DIR/signed.pub\nIdentitiesOnly yes"] {
+        assert_eq!(with(config).sh("echo in").await, "in\n", "{config}");
+    }
+}
+
+#[tokio::test]
 async fn a_password_is_asked_for_once_and_serves_reconnects_and_sudo() {
     for config in [
         "PasswordAuthentication yes\nPubkeyAuthentication no",
