@@ -138,6 +138,22 @@ fn another_moment_is_never_shown_and_no_step_back_touches_a_file() {
 }
 
 #[test]
+fn steps_go_back_over_a_pinned_call_and_from_a_pause() {
+    require!("tmux", "gdb", "gcc");
+    let sandbox = Sandbox::new();
+    let ide = orders(&sandbox, &[], SIZE);
+    ide.cursor_to(45).keys("t").wait_for(" 45▶").back("r n", 44).back("r n", 43).back("r n", 41);
+    ide.wait_for("lot = 0 ").quit();
+
+    let ide = open(&sandbox, &[], &[&sandbox.compile("panes/ticker.c", &[])], SIZE);
+    // In a sandbox the process id is small, and the count passes it on the way.
+    ide.keys("c").wait_for("past 99").keys("p").wait_for("interrupted");
+    let ticks = ide.value("ticks");
+    assert_eq!(ide.back("r n", 11).value("ticks"), ticks);
+    ide.quit();
+}
+
+#[test]
 fn a_passing_run_is_shown_beside_the_failing_one_where_they_part() {
     require!("tmux", "gdb", "gcc");
     let (sandbox, program) = crate::triage::results::totals();

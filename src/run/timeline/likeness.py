@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import gdb
 
+import pins
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -46,10 +48,9 @@ def read(symbol: gdb.Symbol, frame: gdb.Frame) -> int | None:
     try:
         if symbol.type.strip_typedefs().code not in SCALARS:
             return None
-        number = int(symbol.value(frame)) & MASK
+        return int(symbol.value(frame)) & MASK
     except (gdb.error, OverflowError):
         return None
-    return None if number == gdb.selected_inferior().pid else number
 
 
 def values_of(frame: gdb.Frame, has_globals: bool) -> dict[str, int]:
@@ -84,7 +85,8 @@ def likeness(depth: int) -> Likeness | None:
         # Of a recursion's calls, the innermost is kept.
         values.update(values_of(frame, has_globals=depth > 1 and level == 0))
     # gdb hides an inlined call at its first instruction, unless a breakpoint on that call has stopped there.
-    return {"calls": [it.pc() for it in frames if it.type() == gdb.NORMAL_FRAME], "values": values}
+    calls = [it.pc() for it in frames if it.type() == gdb.NORMAL_FRAME]
+    return {"calls": calls, "values": values, "pid": gdb.selected_inferior().pid}
 
 
 def take_sights() -> list[Likeness | None]:
@@ -101,6 +103,7 @@ def seek(wanted: Likeness) -> None:
 
 def as_at(address: int, look: Callable[[], Result]) -> Result:
     """An instruction of a milestone runs from a copy, of which gdb knows nothing."""
+    pins.catch_up()
     real = gdb.newest_frame().pc()
     if address in (0, real):
         return look()
@@ -139,9 +142,11 @@ class Alike(gdb.Function):  # type: ignore[misc]
     """backtrail's own: whether this moment looks like the one that is sought."""
 
     def invoke(self) -> bool:
+        pins.catch_up()
         for depth in (1, MAX_FRAMES):
             seen = likeness(depth) or sought
-            differs = any(sought["values"].get(name, it) != it for name, it in seen["values"].items())
+            pairs = ((sought["values"].get(name, it), it) for name, it in seen["values"].items())
+            differs = any(was != it and (was, it) != (sought["pid"], seen["pid"]) for was, it in pairs)
             if differs or seen["calls"] != sought["calls"]:
                 return False
         return True

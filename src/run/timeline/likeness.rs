@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::moment::Route;
+use super::pins::PINS;
 use crate::bus::Scope;
 use crate::gdb::Debugger;
 use crate::gdb::python::{self, Module};
@@ -14,7 +15,7 @@ use crate::gdb::python::{self, Module};
 const DEPTH: u32 = 8;
 const MAX_SEEN: usize = 4000;
 
-pub(super) static LIKENESS: Module = python::module!("likeness", []);
+pub(super) static LIKENESS: Module = python::module!("likeness", [PINS]);
 
 python::functions! {
     in LIKENESS;
@@ -28,6 +29,8 @@ python::functions! {
 pub struct Likeness {
     calls: Vec<u64>,
     values: BTreeMap<String, u64>,
+    /// Each run has another.
+    pid: u64,
 }
 
 /// How a run is unlike the one before it.
@@ -43,7 +46,7 @@ impl Likeness {
 
     pub fn moved(&self, by: impl Fn(u64) -> u64) -> Self {
         let values = self.values.iter().map(|(name, &value)| (name.clone(), by(value))).collect();
-        Self { calls: self.calls.iter().map(|&call| by(call)).collect(), values }
+        Self { calls: self.calls.iter().map(|&call| by(call)).collect(), values, pid: self.pid }
     }
 
     /// Only the names that both have are compared.
@@ -56,7 +59,7 @@ impl Likeness {
             _ => format!("{value:#x}"),
         };
         let differing = self.values.iter().find_map(|(name, was)| {
-            let is = later.values.get(name).filter(|is| *is != was)?;
+            let is = later.values.get(name).filter(|is| *is != was && (*was, **is) != (self.pid, later.pid))?;
             Some(Unlike(format!("{name} is {} there, and was {}", shown(*is), shown(*was))))
         });
         differing.map_or(Ok(()), Err)
@@ -73,7 +76,9 @@ impl Seen {
         match self.0.iter_mut().rfind(|(known, _)| known == route) {
             Some((_, known)) => {
                 known.check(&likeness)?;
-                known.values.extend(likeness.values);
+                if likeness.values.len() > known.values.len() {
+                    *known = likeness;
+                }
             }
             None => self.0.push((route.clone(), likeness)),
         }
@@ -87,16 +92,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_moment_must_keep_its_calls_and_every_value_that_was_ever_seen_there() {
+    fn a_moment_must_keep_its_calls_and_its_values_but_for_the_process_id() {
         let likeness = |call, values: &[(&str, u64)]| Likeness {
             calls: vec![call],
+            pid: 7,
             values: values.iter().map(|&(name, value)| (name.into(), value)).collect(),
         };
         let (mut seen, route) = (Seen::default(), Route::default());
         assert_eq!(seen.note(&route, likeness(1, &[("a", 1)])), Ok(()));
-        assert_eq!(seen.note(&route, likeness(1, &[("b", u64::MAX)])), Ok(()));
-        let other = seen.note(&route, likeness(1, &[("a", 1), ("b", 7)]));
-        assert_eq!(other, Err(Unlike("b is 7 there, and was -1".into())));
+        assert_eq!(seen.note(&route, likeness(1, &[("a", 1), ("b", u64::MAX), ("id", 7)])), Ok(()));
+        assert_eq!(seen.note(&route, Likeness { pid: 9, ..likeness(1, &[("id", 9)]) }), Ok(()));
+        assert_eq!(seen.note(&route, likeness(1, &[("b", 7)])), Err(Unlike("b is 7 there, and was -1".into())));
         assert!(seen.note(&route, likeness(2, &[])).is_err());
     }
 }

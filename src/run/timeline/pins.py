@@ -55,6 +55,8 @@ class Return(gdb.FinishBreakpoint):  # type: ignore[misc]
     def __init__(self, function: str, address: int, length: int) -> None:
         super().__init__(gdb.newest_frame(), internal=True)
         self.written = function, address, length
+        caller = gdb.newest_frame().older()
+        self.lands_at = caller.pc(), int(caller.read_register("sp"))
         calls.append(self)
 
     def stop(self) -> bool:
@@ -97,6 +99,13 @@ class Entry(gdb.Breakpoint):  # type: ignore[misc]
     def rest(self) -> None:
         if self.is_valid() and used.get(key_of(self.function), 0) >= MAX_CALLS:
             self.enabled = False
+
+
+def catch_up() -> None:
+    """For a condition that gdb tests where a call returns to, before it gets to that call's own breakpoint."""
+    for call in list(calls):
+        if call.lands_at == (gdb.newest_frame().pc(), register("sp")):
+            call.stop()
 
 
 def watch(function: str, symbols: list[str]) -> None:
