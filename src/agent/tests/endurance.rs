@@ -78,6 +78,7 @@ async fn a_wait_for_a_log_line_or_a_jobs_end_is_one_call() {
         Step::call("wait_for", json!({"path": log, "pattern": "ready", "new": true, "timeout": 0.3})),
         Step::say("Up."),
     ]);
+    rig.model.reads_as("run", false);
     rig.agent.ask("wait until it is ready");
     rig.wait_for("the wait", |state| state.transcript.running_call().is_some());
     std::fs::write(&log, "starting\nready on 8080\n").unwrap();

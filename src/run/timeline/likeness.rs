@@ -59,7 +59,8 @@ impl Likeness {
             _ => format!("{value:#x}"),
         };
         let differing = self.values.iter().find_map(|(name, was)| {
-            let is = later.values.get(name).filter(|is| *is != was && (*was, **is) != (self.pid, later.pid))?;
+            let is =
+                later.values.get(name).filter(|is| *is != was && (*was, **is) != (self.pid, later.pid))?;
             Some(Unlike(format!("{name} is {} there, and was {}", shown(*is), shown(*was))))
         });
         differing.map_or(Ok(()), Err)
@@ -102,7 +103,10 @@ mod tests {
         assert_eq!(seen.note(&route, likeness(1, &[("a", 1)])), Ok(()));
         assert_eq!(seen.note(&route, likeness(1, &[("a", 1), ("b", u64::MAX), ("id", 7)])), Ok(()));
         assert_eq!(seen.note(&route, Likeness { pid: 9, ..likeness(1, &[("id", 9)]) }), Ok(()));
-        assert_eq!(seen.note(&route, likeness(1, &[("b", 7)])), Err(Unlike("b is 7 there, and was -1".into())));
+        assert_eq!(
+            seen.note(&route, likeness(1, &[("b", 7)])),
+            Err(Unlike("b is 7 there, and was -1".into()))
+        );
         assert!(seen.note(&route, likeness(2, &[])).is_err());
     }
 }

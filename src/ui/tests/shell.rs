@@ -27,10 +27,10 @@ fn stepping_keys_work_everywhere_and_letters_only_in_the_source() {
 }
 
 #[test]
-fn a_terminal_gets_every_key_but_the_leader_function_keys_and_quit() {
+fn a_terminal_gets_every_key_but_the_leader_the_bound_function_keys_and_quit() {
     let mut rig = Rig::new("debug", 80, 24);
-    rig.keys("ctrl-g g p tab esc ctrl-c ctrl-p ctrl-z alt-1 up pageup f12 ctrl-g ctrl-g enter");
-    assert_eq!(typed(&mut rig), b"p\t\x1b\x03\x10\x1a\x1b1\x1b[A\x1b[5~\x07\r");
+    rig.keys("ctrl-g g p tab esc ctrl-c ctrl-p ctrl-z alt-1 up pageup f12 ctrl-g f5 ctrl-g ctrl-g enter");
+    assert_eq!(typed(&mut rig), b"p\t\x1b\x03\x10\x1a\x1b1\x1b[A\x1b[5~\x1b[24~\x1b[15~\x07\r");
     assert!(quits(rig.keys("ctrl-q")));
 }
 

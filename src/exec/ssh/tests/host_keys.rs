@@ -44,7 +44,7 @@ async fn hashed_wildcard_changed_and_revoked_lines() {
         &knowing(&server, &format!("127.0.0.1 {key}{name} {other}")).refusal().await,
         &["has changed"],
     );
-    assert_says(&knowing(&server, &format!("*,!{name} {key}")).refusal().await, &["is unknown"]);
+    assert_says(&knowing(&server, &format!("*,!{name},!127.0.0.1 {key}")).refusal().await, &["is unknown"]);
     assert_says(
         &knowing(&server, &format!("{name} {key}@revoked * {key}")).refusal().await,
         &["is revoked", ":2"],

@@ -26,7 +26,7 @@ const ACTIONS: &[Action] = &[
     action("trail.open", "Walk the trail", |ide, cx| {
         open(ide, cx);
         ide.with(|trail: &mut Trail| {
-            trail.lay_out(trail.laid_out.map_or(UNDRAWN_WIDTH, |(_, width)| width), cx);
+            trail.lay_out(trail.laid_out.map_or(UNDRAWN_WIDTH, |(_, width, _)| width), cx);
             trail.choose(None, cx);
         });
     }),
@@ -54,8 +54,8 @@ const UNDRAWN_WIDTH: usize = 79;
 pub struct Trail {
     view: View,
     sheet: Sheet,
-    /// The state and the width that the sheet was laid out for.
-    laid_out: Option<(Seq, usize)>,
+    /// The state and the width that the sheet was laid out for, and the height in which the cursor was placed.
+    laid_out: Option<(Seq, usize, usize)>,
     /// What the cursor is to stay on while the search adds rows. `None` is the first suspect.
     chosen: Option<Destination>,
     /// Whether the cursor has left that for a row which is no place.
@@ -79,7 +79,8 @@ impl Trail {
 
     fn lay_out(&mut self, width: usize, cx: &mut Cx) {
         let state = &cx.state.trail;
-        if self.laid_out.replace((state.changed, width)) == Some((state.changed, width)) {
+        let wanted = (state.changed, width, self.view.height());
+        if self.laid_out.replace(wanted) == Some(wanted) {
             return;
         }
         self.sheet = Sheet::of(state, width.saturating_sub(GUTTER), cx.theme);
@@ -169,7 +170,7 @@ impl Pane for Trail {
     }
 
     fn has_news(&self, cx: &Cx) -> bool {
-        self.laid_out.map_or(0, |(changed, _)| changed) != cx.state.trail.changed
+        self.laid_out.map_or(0, |(changed, ..)| changed) != cx.state.trail.changed
     }
 
     fn view(&mut self) -> Option<&mut View> {
