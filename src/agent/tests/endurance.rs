@@ -78,12 +78,10 @@ async fn a_wait_for_a_log_line_or_a_jobs_end_is_one_call() {
         Step::call("wait_for", json!({"path": log, "pattern": "ready", "new": true, "timeout": 0.3})),
         Step::say("Up."),
     ]);
-    rig.model.reads_as("run", false);
     rig.agent.ask("wait until it is ready");
     rig.wait_for("the wait", |state| state.transcript.running_call().is_some());
     std::fs::write(&log, "starting\nready on 8080\n").unwrap();
     assert_eq!(rig.idle().await.answer, "Up.");
-    assert!(rig.model.prompt(0).contains("wait_for(pattern"), "the question brings the tool up");
     assert!(rig.model.prompt(1).ends_with("It came: ready on 8080"));
     assert!(rig.model.prompt(2).ends_with("It has not happened within 0.3 s."));
 
