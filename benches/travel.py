@@ -46,11 +46,15 @@ def build(bench: Bench) -> tuple[list[str], float]:
     """The command that runs for about a second a unit of scale, and its milliseconds."""
     zlib = PACKAGES["zlib"]
     zlib.unpack(bench.home / "zlib")
-    program = bench.build("pack.c", DRIVER, "-w", "-Izlib", *(f"zlib/{name}" for name in zlib.sources.split()))
+    program = bench.build(
+        "pack.c", DRIVER, "-w", "-Izlib", *(f"zlib/{name}" for name in zlib.sources.split())
+    )
 
     def taken(rounds: int) -> float:
         command = [program, str(rounds)]
-        return median(milliseconds(lambda: subprocess.run(command, capture_output=True, check=False)) for _ in range(3))
+        return median(
+            milliseconds(lambda: subprocess.run(command, capture_output=True, check=False)) for _ in range(3)
+        )
 
     rounds = round(20 * 1000 * bench.scale / taken(20))
     return [program, str(rounds)], taken(rounds)
@@ -81,7 +85,7 @@ def seek(ide: Terminal, keys: str) -> float:
 def visit(bench: Bench) -> None:
     command, whole = build(bench)
     with closing(open_ide(bench, command)) as ide:
-        ide.press("\x07i/triage origin=true\r", r"Runs: 1 real(?s:.*)Finding")
+        ide.press("\x07i/triage origin=true\r", "Finding:")
         ide.press("\x07w", "newest first")
         steps = len(re.findall("←", ide.screen.text()))
         assert steps >= 2, ide.screen.text()

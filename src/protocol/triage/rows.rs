@@ -3,6 +3,7 @@
 use super::{Basis, Hop, Report, Site, Suspect, Trail};
 
 const SHOWN_SUSPECTS: usize = 5;
+const BRIEF_SUSPECTS: usize = 2;
 const PROOF: &str = "    proven: without that write, a run does not fail";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,6 +132,22 @@ impl Report {
         if self.runs.contained > 0 || self.runs.real > 1 {
             rows.add(Tone::Dim, format!("Runs: {} real, {} contained.", self.runs.real, self.runs.contained));
         }
+        rows.0
+    }
+
+    /// For a pane, beside which the trail has a place of its own. A report with no search behind it is short as it is.
+    pub fn brief_rows(&self) -> Vec<Row> {
+        if self.runs.contained == 0 && self.origin.is_none() {
+            return self.rows();
+        }
+        let mut rows = Rows::default();
+        rows.add(Tone::Headline, format!("{}: {}", self.kind, self.summary));
+        match &self.cause {
+            Some(cause) => rows.add(Tone::Cause, format!("Cause: {cause}")),
+            None => rows.suspects(self, &self.suspects[..self.suspects.len().min(BRIEF_SUSPECTS)]),
+        }
+        self.advice.iter().for_each(|advice| rows.add(Tone::Plain, format!("Next: {advice}")));
+        rows.add(Tone::Dim, "Enter here, or the Trail pane, has more.");
         rows.0
     }
 

@@ -97,7 +97,9 @@ class Process:
             link = self.folder / "fd" / number
             _, position, _, flags = (self.folder / "fdinfo" / number).read_text().split()[:4]
             has_place = stat.S_ISREG(link.stat().st_mode) or link.is_dir()
-            found[int(number)] = Descriptor(os.readlink(link), int(flags, 8), int(position) if has_place else None)
+            found[int(number)] = Descriptor(
+                os.readlink(link), int(flags, 8), int(position) if has_place else None
+            )
         return found
 
     def surroundings(self, written: list[str] | None, is_contained: bool) -> list[object]:
@@ -174,7 +176,9 @@ class Process:
         for it in wanted.mappings - present:
             if not it.name:
                 protection = sum(1 << bit for bit, letter in enumerate(it.access[:3]) if letter != "-")
-                self.call(memory, MMAP, it.start, it.end - it.start, protection, FIXED_PRIVATE_ANONYMOUS, -1, 0)
+                self.call(
+                    memory, MMAP, it.start, it.end - it.start, protection, FIXED_PRIVATE_ANONYMOUS, -1, 0
+                )
 
 
 def save(number: int, written: list[str] | None, is_contained: bool) -> int | None:
@@ -203,7 +207,9 @@ def save(number: int, written: list[str] | None, is_contained: bool) -> int | No
         surroundings, heap_end = process.surroundings(written, is_contained), process.heap_end()
     except OSError:
         return None
-    saved[number] = Checkpoint(surroundings, mappings, heap_end, descriptors, memory, registers, dict(pins.used))
+    saved[number] = Checkpoint(
+        surroundings, mappings, heap_end, descriptors, memory, registers, dict(pins.used)
+    )
     return sum({id(chunk): len(chunk) for it in saved.values() for chunk in it.memory.values()}.values())
 
 
@@ -212,7 +218,11 @@ def restore(number: int, written: list[str] | None, is_contained: bool) -> bool:
     process, wanted = Process(), saved[number]
     try:
         is_lost = any(it.name.startswith("/") for it in wanted.mappings - process.mappings())
-        if is_lost or not process.is_alone() or process.surroundings(written, is_contained) != wanted.surroundings:
+        if (
+            is_lost
+            or not process.is_alone()
+            or process.surroundings(written, is_contained) != wanted.surroundings
+        ):
             return False
         with open(process.folder / "mem", "r+b", buffering=0) as file:
             memory = file.fileno()

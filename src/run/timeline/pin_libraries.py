@@ -28,7 +28,9 @@ def on_file(event: gdb.NewObjFileEvent) -> None:
     prefix = pins.key_of("library ")
     if name.startswith("system-supplied"):
         awaited.clear()
-        awaited.update({key[len(prefix) :]: it[0][0] for key, it in pins.results.items() if key.startswith(prefix)})
+        awaited.update(
+            {key[len(prefix) :]: it[0][0] for key, it in pins.results.items() if key.startswith(prefix)}
+        )
     elif pins.is_first_run and not event.new_objfile.owner and os.path.isfile(name):
         path = os.path.realpath(name)
         try:

@@ -103,9 +103,8 @@ class Entry(gdb.Breakpoint):  # type: ignore[misc]
 
 def catch_up() -> None:
     """For a condition that gdb tests where a call returns to, before it gets to that call's own breakpoint."""
-    for call in list(calls):
-        if call.lands_at == (gdb.newest_frame().pc(), register("sp")):
-            call.stop()
+    for call in [it for it in calls if it.lands_at == (gdb.newest_frame().pc(), register("sp"))]:
+        call.stop()
 
 
 def watch(function: str, symbols: list[str]) -> None:
@@ -141,7 +140,8 @@ def on_file(event: gdb.NewObjFileEvent) -> None:
 
 
 def lift(_: object = None) -> None:
-    for point in (*entries.values(), *calls):
+    points: list[gdb.Breakpoint] = [*entries.values(), *calls]
+    for point in points:
         if point.is_valid():
             point.delete()
     entries.clear()

@@ -42,7 +42,7 @@ const WELCOME: &str = "Ask about your program below, such as \"why does it crash
 pub struct Answer {
     document: Document,
     opens_all: bool,
-    /// The calls that the user turned the other way.
+    /// The calls and reports that the user turned the other way.
     toggled: BTreeSet<Seq>,
     /// The row of the link last walked to, and its place among that row's links.
     link: Option<(usize, usize)>,
@@ -59,6 +59,14 @@ impl Answer {
         let (seq, first_row) = self.document.block_at(row)?;
         let Content::Call(call) = &cx.state.transcript.entry(seq)?.content else { return None };
         Some((call, seq, first_row + usize::from(self.document.row_text(first_row).is_empty())))
+    }
+
+    /// The entry of the report that has `row`, and its first row.
+    fn report_at(&self, row: usize, cx: &Cx) -> Option<(Seq, usize)> {
+        let is_report = |(seq, _): &(Seq, usize)| {
+            cx.state.transcript.entry(*seq).is_some_and(|entry| matches!(entry.content, Content::Triage(_)))
+        };
+        self.document.block_at(row).filter(is_report)
     }
 
     /// The event that a finding cites on `row`.
@@ -117,12 +125,13 @@ impl Pane for Answer {
                 Content::Call(call) => {
                     (self.opens_all || call::starts_open(call)) == self.toggled.contains(&entry.seq)
                 }
+                Content::Triage(_) => self.opens_all == self.toggled.contains(&entry.seq),
                 _ => false,
             };
             // Folded calls in a row make one list.
             let is_call = matches!(entry.content, Content::Call(_));
             let has_gap =
-                previous_is_folded.replace(is_folded).is_some_and(|was_folded| !(was_folded && is_call));
+                previous_is_folded.replace(is_folded && is_call).is_some_and(|was_folded| !(was_folded && is_call));
             let variant = u8::from(is_folded) + 2 * u8::from(has_gap);
             (Stamp { id: entry.seq, changed: entry.changed, variant }, (entry, is_folded, has_gap))
         });
@@ -156,7 +165,7 @@ impl Pane for Answer {
                 self.toggle(seq, title_row)
             }
             (_, Some(location)) => follow(location, cx),
-            _ => {}
+            _ => self.report_at(row, cx).into_iter().for_each(|(seq, first_row)| self.toggle(seq, first_row)),
         }
     }
 
@@ -189,7 +198,8 @@ impl Pane for Answer {
             None if self.citation_at(self.document.view.cursor(), cx).is_some() => {
                 Some(("view.activate", "go to that moment"))
             }
-            None => self.location(cx).map(|_| ("view.activate", "open link")),
+            None => (self.location(cx).map(|_| ("view.activate", "open link")))
+                .or(self.report_at(self.document.view.cursor(), cx).map(|_| ("view.activate", "fold"))),
         };
         let more =
             [("answer.next_link", "link"), ("answer.fold_all", "all calls"), ("view.search", "search")];

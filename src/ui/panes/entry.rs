@@ -25,7 +25,7 @@ pub fn lay_out(content: &Content, is_open: bool, width: usize, theme: &Theme) ->
         Content::Notice(Level::Error, text) => marked("✗ ", text, theme.error),
         Content::Note(text) => aside(text::clean_lines(text).into_iter().map(Line::raw), theme.dim, width),
         Content::Finding(finding) => aside(finding_lines(finding, width, theme), theme.success, width),
-        Content::Triage(report) => aside(triage_lines(report, theme), theme.warning, width),
+        Content::Triage(report) => aside(triage_lines(report, is_open, theme), theme.warning, width),
     }
 }
 
@@ -40,7 +40,7 @@ fn finding_lines(finding: &Finding, width: usize, theme: &Theme) -> impl Iterato
     let claim = Line::from(vec![
         Span::styled("Finding: ", theme.success.bold()),
         match finding.claim.is_empty() {
-            true => Span::styled("the report above is recorded as one.", theme.dim),
+            true => Span::styled("as above.", theme.dim),
             false => text::one_line(&finding.claim).into(),
         },
     ]);
@@ -53,8 +53,8 @@ fn finding_lines(finding: &Finding, width: usize, theme: &Theme) -> impl Iterato
     std::iter::once(claim).chain(citations)
 }
 
-fn triage_lines(report: &Report, theme: &Theme) -> impl Iterator<Item = Line<'static>> {
-    let rows = report.rows().into_iter().flat_map(|row| {
+fn triage_lines(report: &Report, is_open: bool, theme: &Theme) -> impl Iterator<Item = Line<'static>> {
+    let rows = if is_open { report.rows() } else { report.brief_rows() }.into_iter().flat_map(|row| {
         let style = match row.tone {
             Tone::Headline => theme.title,
             Tone::Cause => theme.warning,
