@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gdb
 
+import gdb_hidden
 from passing_forks import forks, processes
 from passing_signals import signals
 from passing_steps import steps
@@ -94,6 +95,8 @@ def judge(signal: str | None, has_exited: bool, has_returned: bool) -> str:
         select_survivor()
     elif not has_returned:
         return "show"
+    for listener in gdb_hidden.passers:
+        listener()
     return steps.take_up() or "continue"
 
 

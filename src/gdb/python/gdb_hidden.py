@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # Each deletes some catchpoints, and has them back before the program moves.
 lifters: list[Callable[[], None]] = []
+# Each is told that the present stop is passed, and that the person never sees it.
+passers: list[Callable[[], None]] = []
 
 
 def catch(what: str, condition: str) -> gdb.Breakpoint:

@@ -10,6 +10,7 @@ import os
 
 import gdb
 
+import gdb_hidden
 import pins
 
 HUGE_PAGE = 2 << 20
@@ -46,9 +47,7 @@ def on_file(event: gdb.NewObjFileEvent) -> None:
 def on_resume(_: object) -> None:
     global catchpoint
     if awaited and not catchpoint:
-        gdb.execute("catch syscall mmap", to_string=True)
-        catchpoint = gdb.breakpoints()[-1]
-        gdb.execute(f"with language c -- condition {catchpoint.number} $_backtrail_place()", to_string=True)
+        catchpoint = gdb_hidden.catch("syscall mmap", "$_backtrail_note_library()")
 
 
 def on_stop(_: object) -> None:
@@ -77,7 +76,7 @@ class Place(gdb.Function):  # type: ignore[misc]
 
 def place_libraries(cpu_registers: list[str]) -> None:
     if not registers:
-        Place("_backtrail_place")
+        Place("_backtrail_note_library")
         gdb.events.new_objfile.connect(on_file)
         gdb.events.cont.connect(on_resume)
         gdb.events.stop.connect(on_stop)

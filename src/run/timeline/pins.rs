@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use crate::bus::Scope;
 use crate::gdb::Debugger;
 use crate::gdb::code::ShowCpu;
-use crate::gdb::python::{self, Module};
+use crate::gdb::python::{self, HIDDEN, Module};
 
 pub(super) static PINS: Module = python::module!("pins", []);
 
-static LIBRARIES: Module = python::module!("pin_libraries", [PINS]);
+static LIBRARIES: Module = python::module!("pin_libraries", [PINS, HIDDEN]);
 
 python::functions! {
     in LIBRARIES;

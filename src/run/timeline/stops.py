@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import gdb
 
+import gdb_hidden
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -17,10 +19,14 @@ pid, programs = 0, 0
 run = 0
 # By the breakpoint's number, at the last stop.
 hits: dict[int, int] = {}
+# How many stops there were before the present one, and the hits then.
+before: tuple[int, dict[int, int]] | None = None
 is_noting = False
 
 
 def on_stop(event: gdb.StopEvent) -> None:
+    global before
+    before = len(stops), dict(hits)
     try:
         frame = gdb.newest_frame()
         stop = {"address": frame.pc(), "stack": int(frame.read_register("sp")), "cause": "step"}
@@ -43,6 +49,13 @@ def on_stop(event: gdb.StopEvent) -> None:
     count_hits()
 
 
+def on_pass() -> None:
+    """The person does not see this stop, so their next one counts from the one before."""
+    if before:
+        del stops[before[0] :]
+        hits.update(before[1])
+
+
 def count_hits() -> None:
     hits.update({it.number: it.hit_count for it in gdb.breakpoints()})
 
@@ -58,7 +71,8 @@ def on_file(event: gdb.NewObjFileEvent) -> None:
 
 
 def on_resume(_: object) -> None:
-    global pid, programs, run
+    global pid, programs, run, before
+    before = None
     if gdb.selected_inferior().pid and not any(it.pid == pid != 0 for it in gdb.inferiors()):
         pid, programs, run = gdb.selected_inferior().pid, 0, run + 1
         stops.clear()
@@ -72,6 +86,7 @@ def begin() -> int:
         is_noting = True
         gdb.events.stop.connect(on_stop)
         gdb.events.cont.connect(on_resume)
+        gdb_hidden.passers.append(on_pass)
         gdb.events.new_objfile.connect(on_file)
     on_resume(None)
     stops.clear()

@@ -10,7 +10,7 @@ use super::moment::{Moment, Route, Trigger, Unreachable};
 use super::runs::{FATAL_SIGNALS, Runs};
 use crate::bus::Scope;
 use crate::gdb::mi::{InsertBreakpoint, Location, SetSetting, StopReason};
-use crate::gdb::python::{self, Module};
+use crate::gdb::python::{self, HIDDEN, Module};
 use crate::gdb::{Debugger, Phase};
 use crate::program::shift::Shift;
 
@@ -21,7 +21,7 @@ const MAX_UNCOUNTED_ARRIVALS: u64 = 50_000;
 const MIN_CERTAINTY: Duration = Duration::from_secs(1);
 const UNCOUNTED: &str = "A pause, a signal or a watchpoint leaves nothing to count by";
 
-static STOPS: Module = python::module!("stops", []);
+static STOPS: Module = python::module!("stops", [HIDDEN]);
 
 python::functions! {
     in STOPS;

@@ -130,8 +130,9 @@ impl Pane for Answer {
             };
             // Folded calls in a row make one list.
             let is_call = matches!(entry.content, Content::Call(_));
-            let has_gap =
-                previous_is_folded.replace(is_folded && is_call).is_some_and(|was_folded| !(was_folded && is_call));
+            let has_gap = previous_is_folded
+                .replace(is_folded && is_call)
+                .is_some_and(|was_folded| !(was_folded && is_call));
             let variant = u8::from(is_folded) + 2 * u8::from(has_gap);
             (Stamp { id: entry.seq, changed: entry.changed, variant }, (entry, is_folded, has_gap))
         });
