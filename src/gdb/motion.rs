@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::time::timeout;
 
-use super::mi::{Error, Evaluate, Exec, Interrupt, Language, Motion, Refusal, RefusalKind, Request};
+use super::mi::{Console, Error, Exec, Interrupt, Language, Motion, Refusal, RefusalKind, Request};
 use super::{Debugger, Hold, Phase};
 use crate::bus::{Cancelled, Scope};
 use crate::protocol::event::Actor;
@@ -62,8 +62,10 @@ impl Debugger {
         self.exec(exec, scope).await
     }
 
+    /// In Rust, the name may be that of the crate, which has no address.
     pub async fn has_main(&self, scope: &Scope) -> bool {
-        self.request(Evaluate("&main".into()).language(Language::C).with_users_styles(), scope).await.is_ok()
+        let question = Console("info address main".into()).language(Language::C).with_users_styles();
+        self.request(question, scope).await.is_ok()
     }
 
     /// Whether a move can begin at once.

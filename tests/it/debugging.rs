@@ -298,3 +298,11 @@ fn the_agent_is_asked_about_a_variable_and_told_what_was_done_by_key() {
         assert!(prompt.contains(part), "no {part:?} in:\n{prompt}");
     }
 }
+
+#[test]
+fn a_rust_crate_that_is_called_main_stops_at_its_main() {
+    require!("tmux", "gdb", "rustc");
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("faults/panic_index.rs", &["--crate-name", "main"]);
+    open(&sandbox, &[], &[&program]).wait_for("▶ 0 main::main").quit();
+}
