@@ -4,6 +4,7 @@ mod args;
 mod ask;
 mod cast;
 mod demo;
+mod descriptors;
 mod doctor;
 mod doubts;
 mod exit;
@@ -54,6 +55,7 @@ const STACK_BYTES: usize = 8 << 20;
 /// Runs backtrail with the process's arguments.
 pub fn main() -> ExitCode {
     let given: Vec<_> = std::env::args_os().collect();
+    descriptors::withhold(&given);
     let command = Cli::command();
     match plugins::hand_over(&given, &command).and_then(|()| run(command)) {
         Ok(_) if crate::app::stdout::is_lost() => ExitCode::from(2),

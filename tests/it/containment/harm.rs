@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Place, cause_in, everywhere};
 use crate::support::model::{ScriptedModel, Step};
+use crate::support::run::Ran;
 
 everywhere!(a_ledger_gains_one_line, a_payment_is_sent_once, one_job_is_consumed_and_its_cause_is_found);
 
@@ -43,6 +44,19 @@ fn what_a_child_consumed_is_back_for_the_reruns() {
     place.home.write("spool/only", "no host\n");
     place.run(&["triage", "--origin"], &[&program, "in-a-child"]).expect(1).says(&[&cause_in("consumes.c")]);
     assert!(!place.has("spool/only"));
+}
+
+#[test]
+fn no_run_writes_to_a_file_that_backtrail_inherited() {
+    let Some(place) = Place::new(false, 0) else { return };
+    let program = place.home.compile("harm/inherits.c", &[]);
+    let triage = place.home.command(&["triage", "--origin", "--", &program]);
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", r#"exec "$0" "$@" 7>>ledger.txt"#]).arg(triage.get_program()).args(triage.get_args());
+    shell.current_dir(place.home.dir()).env_clear();
+    shell.envs(triage.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    Ran::of(&mut shell).expect(1).says(&[&cause_in("inherits.c")]);
+    assert_eq!(place.read("ledger.txt"), "");
 }
 
 #[test]
