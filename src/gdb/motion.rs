@@ -182,6 +182,9 @@ impl Debugger {
         self.note_interrupt(scope);
         if !self.phase().is_running() {
             self.unblock(scope).await;
+        }
+        // The command that gdb was busy with may have been the one that resumes the program.
+        if !self.phase().is_running() {
             return Ok(self.phase());
         }
         self.console.add_command(scope.origin.actor, "interrupt");

@@ -147,7 +147,7 @@ fn steps_go_back_over_a_pinned_call_and_from_a_pause() {
 
     let ide = open(&sandbox, &[], &[&sandbox.compile("panes/ticker.c", &[])], SIZE);
     // In a sandbox the process id is small, and the count passes it on the way.
-    ide.keys("c").wait_for("past 99").keys("p").wait_for("interrupted");
+    ide.keys("c").wait_for("RUNNING").wait_for("count 100").keys("p").wait_for("interrupted");
     let ticks = ide.value("ticks");
     assert_eq!(ide.back("r n", 11).value("ticks"), ticks);
     ide.quit();

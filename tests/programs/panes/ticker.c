@@ -7,7 +7,7 @@ int main(void)
     for (long ticks = 1;; ticks++) {
         int is_time = ticks == 100;
         if (is_time)
-            puts("past 99");
+            printf("count %ld\n", ticks);
         usleep(ticks < 100 ? 100 : 50000);
     }
 }
