@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::protocol::chat::{ChatEvent, Outcome, Usage};
 use crate::protocol::event::{Actor, Body, Event, Seq};
-use crate::protocol::finding::{Citation, Finding, FindingEvent};
+use crate::protocol::finding::{Finding, FindingEvent};
 use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::tool::{CallId, ToolEvent, ToolResult};
 use crate::protocol::triage::{Report, TriageEvent};
@@ -53,7 +53,11 @@ pub enum Content {
     Call(Call),
     Notice(Level, String),
     Note(String),
-    Finding(Finding),
+    Finding {
+        finding: Finding,
+        /// It only says again what the report above it does.
+        is_restated: bool,
+    },
     Triage(Arc<Report>),
 }
 
@@ -139,7 +143,8 @@ impl Transcript {
             }
             Body::Triage(TriageEvent::Reported { report, revised }) => self.report(event, report, *revised),
             Body::Finding(FindingEvent::Recorded(finding)) => {
-                self.push(event.seq, Content::Finding(self.without_repetition(finding)));
+                let is_restated = self.restates(finding);
+                self.push(event.seq, Content::Finding { finding: finding.clone(), is_restated });
             }
             _ => {}
         }
@@ -212,18 +217,12 @@ impl Transcript {
         }
     }
 
-    /// A finding that only restates the report above it keeps no claim, and cites only the failure itself.
-    fn without_repetition(&self, finding: &Finding) -> Finding {
+    /// Whether the finding only says again what the report above it does.
+    fn restates(&self, finding: &Finding) -> bool {
         let mut before =
             self.entries.iter().rev().filter(|entry| !matches!(entry.content, Content::Notice(..)));
-        match before.next().map(|entry| &entry.content) {
-            Some(Content::Triage(report)) if finding.claim.starts_with(&format!("{}: ", report.kind)) => {
-                let is_new = |it: &&Citation| !it.label.contains(&format!("{}: ", report.kind));
-                let evidence = finding.evidence.iter().filter(is_new).take(1).cloned().collect();
-                Finding { claim: String::new(), evidence, check: Vec::new() }
-            }
-            _ => finding.clone(),
-        }
+        let is_its = |report: &Report| finding.claim.starts_with(&format!("{}: ", report.kind));
+        before.next().is_some_and(|entry| matches!(&entry.content, Content::Triage(report) if is_its(report)))
     }
 
     fn report(&mut self, event: &Event, report: &Arc<Report>, revised: bool) {

@@ -207,7 +207,7 @@ impl Turn<'_> {
         let state = self.scope.bus.state();
         let state = state.read();
         let findings = state.transcript.entries.iter().rev().filter_map(|entry| match &entry.content {
-            Content::Finding(finding) => Some(finding),
+            Content::Finding { finding, .. } => Some(finding),
             _ => None,
         });
         let mut claims = Vec::new();

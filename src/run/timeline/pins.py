@@ -6,7 +6,6 @@ written over. A breakpoint is slow, so only the first calls of each function are
 
 from __future__ import annotations
 
-import os
 import struct
 
 import gdb
@@ -45,9 +44,7 @@ def pin(function: str, address: int, length: int, result: int) -> int:
     if count >= len(known):
         known.append((result, bytes(memory.read_memory(address, length)).hex() if address and length else ""))
     elif address and len(known[count][1]) == 2 * length:
-        # gdb would announce a write of its own, as if the person had made it.
-        with open(f"/proc/{pid}/mem", "r+b", buffering=0) as file:
-            os.pwrite(file.fileno(), bytes.fromhex(known[count][1]), address)
+        memory.write_memory(address, bytes.fromhex(known[count][1]))
     return known[count][0]
 
 

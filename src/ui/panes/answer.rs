@@ -72,7 +72,7 @@ impl Answer {
     /// The event that a finding cites on `row`.
     fn citation_at(&self, row: usize, cx: &Cx) -> Option<Seq> {
         let (seq, _) = self.document.block_at(row)?;
-        let Content::Finding(finding) = &cx.state.transcript.entry(seq)?.content else { return None };
+        let Content::Finding { finding, .. } = &cx.state.transcript.entry(seq)?.content else { return None };
         let number = self.document.row_text(row).strip_prefix("▎ #")?.split(' ').next()?.parse().ok()?;
         finding.evidence.iter().any(|citation| citation.seq == number).then_some(number)
     }

@@ -24,7 +24,9 @@ pub fn lay_out(content: &Content, is_open: bool, width: usize, theme: &Theme) ->
         Content::Notice(Level::Warning, text) => marked("! ", text, theme.warning),
         Content::Notice(Level::Error, text) => marked("✗ ", text, theme.error),
         Content::Note(text) => aside(text::clean_lines(text).into_iter().map(Line::raw), theme.dim, width),
-        Content::Finding(finding) => aside(finding_lines(finding, width, theme), theme.success, width),
+        Content::Finding { finding, is_restated } => {
+            aside(finding_lines(finding, *is_restated, width, theme), theme.success, width)
+        }
         Content::Triage(report) => aside(triage_lines(report, is_open, theme), theme.warning, width),
     }
 }
@@ -36,15 +38,23 @@ fn aside(lines: impl Iterator<Item = Line<'static>>, bar: Style, width: usize) -
 }
 
 /// Each citation is a link, so one row of it is enough.
-fn finding_lines(finding: &Finding, width: usize, theme: &Theme) -> impl Iterator<Item = Line<'static>> {
+fn finding_lines(
+    finding: &Finding,
+    is_restated: bool,
+    width: usize,
+    theme: &Theme,
+) -> impl Iterator<Item = Line<'static>> {
     let claim = Line::from(vec![
         Span::styled("Finding: ", theme.success.bold()),
-        match finding.claim.is_empty() {
+        match is_restated {
             true => Span::styled("as above.", theme.dim),
             false => text::one_line(&finding.claim).into(),
         },
     ]);
-    let citations = finding.evidence.iter().map(move |citation| {
+    // Of a report's own citations, only the failure is news.
+    let kind = finding.claim.split_inclusive(": ").next().unwrap_or_default();
+    let news = finding.evidence.iter().filter(move |it| !is_restated || !it.label.contains(kind));
+    let citations = news.take(if is_restated { 1 } else { usize::MAX }).map(move |citation| {
         let link = format!("#{}", citation.seq);
         let label =
             text::fit(&format!(" {}", text::one_line(&citation.label)), width.saturating_sub(link.len() + 2));
