@@ -91,6 +91,8 @@ class Terminal:
         self.pid, self.fd = pty.fork()
         if self.pid == 0:
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("HHHH", rows, cols, 0, 0))
+            # As a terminal does. A pipe that the program inherits would rule out checkpoints.
+            os.closerange(3, os.sysconf("SC_OPEN_MAX"))
             os.chdir(home)
             os.execvpe(command[0], command, variables | {"BACKTRAIL_DISCOVER": ""})
         self.screen = Screen(cols, rows)

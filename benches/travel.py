@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent / "diagnosis"))
 from packages import PACKAGES
 
 STEPS, VISITS, RECORDED_CALLS = 40, 12, 600
+PLACE = re.compile(r" PAST +(\S+)")
 # It packs a text until `finish`, where the check fails.
 DRIVER = """#include <assert.h>
 #include <stdlib.h>
@@ -69,12 +70,12 @@ def open_ide(bench: Bench, command: list[str]) -> Terminal:
 
 def seek(ide: Terminal, keys: str) -> float:
     """Milliseconds from the keys to the painted arrival."""
-    has_left = False
+    has_left, before = False, PLACE.findall(ide.screen.text())
 
     def has_arrived(screen: str) -> bool:
         nonlocal has_left
-        has_left |= "SEEKING" in screen
-        assert not has_left or "SEEKING" in screen or " PAST " in screen, screen
+        # A quick move paints no SEEKING, only its new place.
+        has_left |= "SEEKING" in screen or PLACE.findall(screen) != before
         return has_left and " PAST " in screen
 
     taken = ide.press(keys, has_arrived)
