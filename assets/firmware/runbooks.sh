@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the named runbooks of docs/experiments.md, by default all, in the folder $1. Each leaves its recordings there.
+# Runs the named runbooks of docs/firmware.md, by default all, in the folder $1. Each leaves its recordings there.
 # The golden ones are made by this too.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)

@@ -1,4 +1,4 @@
-//! The runbooks of `docs/experiments.md`, each against its golden recordings.
+//! The runbooks of `docs/firmware.md`, each against its golden recordings.
 
 use std::process::Command;
 
