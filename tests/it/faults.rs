@@ -15,7 +15,16 @@ use crate::support::sshd::{Cable, Sshd};
 use crate::support::terminal::Terminal;
 
 const SIZE: (u16, u16) = (160, 50);
-const IMPATIENT: &str = "[gdb.timeouts]\neval_seconds = 4\ngrace_seconds = 3\nrun_seconds = 600\n";
+const TIMEOUTS: &str = "[gdb.timeouts]\ngrace_seconds = 3\nrun_seconds = 600\n";
+
+/// Where the process runs, and how long gdb may take to answer.
+#[derive(Clone, Copy, PartialEq)]
+enum Setting {
+    Local,
+    /// Only for a stall, since on a busy machine gdb may take this long for nothing.
+    Impatient,
+    Remote,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Moment {
@@ -57,12 +66,13 @@ fn expect_none_left(home: &str) {
 }
 
 impl Scene {
-    fn open(moment: Moment, is_remote: bool) -> Self {
+    fn open(moment: Moment, setting: Setting) -> Self {
         let sandbox = Sandbox::new();
         let process = Running::start(&sandbox.compile("gdb/walk.c", &[]), &["spin"]);
         let model = ScriptedModel::start(vec![Step::call("gdb_continue", json!({})), Step::say("It broke.")]);
-        let remote = is_remote.then(Sshd::start).map(|sshd| (sshd.cable(), sshd));
-        sandbox.write(".config/backtrail/config.toml", IMPATIENT);
+        let remote = (setting == Setting::Remote).then(Sshd::start).map(|sshd| (sshd.cable(), sshd));
+        let patience = if setting == Setting::Impatient { "eval_seconds = 4\n" } else { "" };
+        sandbox.write(".config/backtrail/config.toml", format!("{TIMEOUTS}{patience}"));
         sandbox.write(".ssh/config", "ServerAliveInterval 2\n");
         let mut args = remote.as_ref().map_or(Vec::new(), |(cable, sshd)| sshd.flags_for(&cable.target()));
         args.extend(
@@ -133,13 +143,13 @@ impl Scene {
 }
 
 /// Most of a run is waiting, so the moments share the time.
-fn at_each_moment(is_remote: bool, fault: impl Fn(&mut Scene) + Sync) {
+fn at_each_moment(setting: Setting, fault: impl Fn(&mut Scene) + Sync) {
     require!("gdb", "gcc", "tmux", "sshd");
     std::thread::scope(|threads| {
         for moment in [Moment::Stopped, Moment::Running, Moment::InACall] {
             let fault = &fault;
             let run = move || {
-                let mut scene = Scene::open(moment, is_remote);
+                let mut scene = Scene::open(moment, setting);
                 fault(&mut scene);
                 scene.finish();
             };
@@ -150,7 +160,7 @@ fn at_each_moment(is_remote: bool, fault: impl Fn(&mut Scene) + Sync) {
 
 #[test]
 fn gdb_is_killed() {
-    at_each_moment(false, |scene| {
+    at_each_moment(Setting::Local, |scene| {
         kill(scene.gdb(), Signal::SIGKILL).unwrap();
         scene.ide().wait_for("gdb has ended");
         scene.process.expect_free();
@@ -159,7 +169,7 @@ fn gdb_is_killed() {
 
 #[test]
 fn gdb_stalls() {
-    at_each_moment(false, |scene| {
+    at_each_moment(Setting::Impatient, |scene| {
         // tmux would continue a gdb that got SIGSTOP.
         let deaf =
             "import signal as s, time; s.pthread_sigmask(s.SIG_BLOCK, s.valid_signals()); time.sleep(600)";
@@ -169,7 +179,7 @@ fn gdb_stalls() {
 
 #[test]
 fn tmux_is_killed() {
-    at_each_moment(false, |scene| {
+    at_each_moment(Setting::Local, |scene| {
         kill(scene.tmux(), Signal::SIGKILL).unwrap();
         scene.ide().wait_for("tmux session is gone");
         scene.process.expect_free();
@@ -178,15 +188,19 @@ fn tmux_is_killed() {
 
 #[test]
 fn tmux_stalls() {
-    at_each_moment(false, |scene| {
+    at_each_moment(Setting::Impatient, |scene| {
         kill(scene.tmux(), Signal::SIGSTOP).unwrap();
-        scene.poke().wait_for("gdb has not answered");
+        // The watchdog may end the session before the last of a call's requests has timed out.
+        let is_told = |screen: &str| {
+            ["gdb has not answered", "tmux session is gone"].iter().any(|it| screen.contains(it))
+        };
+        scene.poke().wait_until("word of the stall", is_told);
     });
 }
 
 #[test]
 fn sshd_is_killed() {
-    at_each_moment(true, |scene| {
+    at_each_moment(Setting::Remote, |scene| {
         kill(scene.sshd(), Signal::SIGKILL).unwrap();
         scene.ide().wait_for("The link dropped").wait_for("Rejoined");
         scene.poke().wait_for("= 42042");
@@ -195,7 +209,7 @@ fn sshd_is_killed() {
 
 #[test]
 fn sshd_stalls_and_so_the_link_goes_silent() {
-    at_each_moment(true, |scene| {
+    at_each_moment(Setting::Remote, |scene| {
         let sshd = scene.sshd();
         kill(sshd, Signal::SIGSTOP).unwrap();
         scene.process.expect_free();
@@ -206,7 +220,7 @@ fn sshd_stalls_and_so_the_link_goes_silent() {
 
 #[test]
 fn the_link_drops_for_good() {
-    at_each_moment(true, |scene| {
+    at_each_moment(Setting::Remote, |scene| {
         scene.cable().unplug();
         scene.ide().wait_for("The link dropped").wait_for("gdb has ended");
     });
@@ -214,7 +228,7 @@ fn the_link_drops_for_good() {
 
 #[test]
 fn the_target_reboots() {
-    at_each_moment(true, |scene| {
+    at_each_moment(Setting::Remote, |scene| {
         scene.cable().unplug();
         // gdb goes first: if it saw the others go, it would begin to detach, for which a reboot leaves no time.
         let others = processes(&scene.target_home()).into_iter().map(|(pid, _)| pid);
@@ -227,12 +241,12 @@ fn the_target_reboots() {
 
 #[test]
 fn the_terminal_closes() {
-    at_each_moment(false, |scene| scene.ide = None);
+    at_each_moment(Setting::Local, |scene| scene.ide = None);
 }
 
 #[test]
 fn the_terminal_shrinks_to_10x3() {
-    at_each_moment(false, |scene| {
+    at_each_moment(Setting::Local, |scene| {
         scene.ide().resize((10, 3)).wait_for("small").resize(SIZE).wait_for("walk.c");
         scene.poke().wait_for("= 42042");
     });
@@ -242,7 +256,7 @@ fn the_terminal_shrinks_to_10x3() {
 fn the_disk_fills() {
     require!("gdb", "gcc", "tmux", "prlimit");
     for moment in [Moment::Stopped, Moment::InACall] {
-        let scene = Scene::open(moment, false);
+        let scene = Scene::open(moment, Setting::Local);
         Ran::of(Command::new("prlimit").args(["--fsize=1", "--pid", &scene.ide().pid()])).expect(0);
         scene.poke().wait_for("The recording has stopped").wait_for("= 42042").quit();
         scene.process.expect_free();
@@ -253,7 +267,7 @@ fn the_disk_fills() {
 #[test]
 fn a_second_backtrail_shares_the_target_but_not_the_process() {
     require!("gdb", "gcc", "tmux", "sshd");
-    let scene = Scene::open(Moment::Stopped, true);
+    let scene = Scene::open(Moment::Stopped, Setting::Remote);
     let flags = scene.remote.as_ref().unwrap().1.flags();
     let triage = |subject: &[&str]| {
         let args = ["triage"].into_iter().chain(flags.iter().map(String::as_str));

@@ -1,4 +1,4 @@
-// Draws a box as large as its terminal, with the size and the last key in it.
+// Draws a box as large as its terminal, with the size and the last key that was typed in it.
 #include <curses.h>
 #include <unistd.h>
 
@@ -8,10 +8,12 @@ int main(void) {
     cbreak();
     noecho();
     keypad(stdscr, TRUE);
-    for (int key = '-'; key != 'q'; key = getch()) {
+    for (int key = '-', typed = key; key != 'q'; key = getch()) {
+        if (key != KEY_RESIZE && key != ERR)
+            typed = key;
         erase();
         box(stdscr, 0, 0);
-        mvprintw(1, 1, "%dx%d %s", COLS, LINES, keyname(key));
+        mvprintw(1, 1, "%dx%d %s", COLS, LINES, keyname(typed));
     }
     endwin();
 }
