@@ -37,6 +37,10 @@ mod triage;
 mod ui;
 mod viewer;
 
+/// Boxes the future of an `async fn` that many others await. The compiler proves that a future is `Send` anew for each
+/// path to it, and a box ends those paths.
+use async_recursion::async_recursion as boxed;
+
 // Without it, the fuzzer's build leaves out all but the parsers.
 #[cfg(not(fuzzing))]
 pub use cli::main;

@@ -180,6 +180,7 @@ impl Executor {
     }
 
     /// Expands a leading `~`, and anchors a relative path, so that no program can take it for an option.
+    #[crate::boxed]
     pub async fn absolute(&self, path: &str, scope: &Scope) -> Result<String> {
         ensure!(!path.is_empty(), "The path is empty. Use . for the working folder.");
         if path.starts_with('/') {

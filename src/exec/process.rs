@@ -112,6 +112,7 @@ impl Handle {
 
 impl Executor {
     /// Only its start and its end show on the wire.
+    #[crate::boxed]
     pub async fn spawn(&self, command: Command, scope: &Scope) -> Result<Process> {
         let scope = self.scoped(scope);
         let launch = self.launch(&command, &scope).await?;

@@ -18,6 +18,7 @@ const MAX_VALUE_BYTES: usize = 1024;
 impl Debugger {
     /// Gathered once for each stop. After a crash or an interrupt inside a library, this selects the innermost
     /// frame of the program's own code.
+    #[crate::boxed]
     pub async fn context(&self, scope: &Scope) -> Result<Arc<StopContext>> {
         let mut cached = scope.cancellable(self.context.lock()).await?;
         let (epoch, moves, phase) = {

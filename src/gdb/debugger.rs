@@ -137,6 +137,7 @@ impl Debugger {
     }
 
     /// Waits until all that the program has printed so far has arrived.
+    #[crate::boxed]
     pub async fn await_output(&self, scope: &Scope) {
         let is_started = matches!(self.status.borrow().hold, None | Some(Hold::Started));
         if self.placement.route != Route::Stub && is_started

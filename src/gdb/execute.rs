@@ -20,6 +20,7 @@ pub struct Executed {
 
 impl Debugger {
     /// `text` is any number of lines. It returns once gdb has taken them, and does not wait for a stop.
+    #[crate::boxed]
     pub async fn execute(&self, text: &str, calls: Calls, scope: &Scope) -> Result<Executed> {
         let text = text.trim();
         ensure!(!text.is_empty(), "The command is empty. Give one, such as `info locals`.");

@@ -180,6 +180,7 @@ impl Debugger {
     }
 
     /// Ends gdb. A process that it started ends too, and one that it attached to runs on.
+    #[crate::boxed]
     pub async fn close(&self) {
         let scope = self.scope.bus.scope(Actor::System);
         self.status.send_modify(|status| status.is_closing |= !matches!(status.phase, Phase::Ended(_)));

@@ -19,6 +19,7 @@ use crate::protocol::subject::Subject;
 
 impl Debugger {
     /// Takes the place of whatever was loaded. A program is not run; a process is left stopped.
+    #[crate::boxed]
     pub async fn load(&self, subject: &Subject, scope: &Scope) -> Result<()> {
         let _moving = scope.cancellable(self.moving.lock()).await?;
         // Whatever can be checked is checked before the old process is given up.

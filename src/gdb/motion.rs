@@ -34,6 +34,7 @@ impl Debugger {
     }
 
     /// Returns once gdb has taken the move.
+    #[crate::boxed]
     pub async fn resume(&self, motion: Move, scope: &Scope) -> Result<()> {
         if matches!(motion, Move::Run | Move::Start) && self.is_simulated() {
             return Box::pin(self.run_from_reset(motion == Move::Start, scope)).await;
@@ -175,6 +176,7 @@ impl Debugger {
     }
 
     /// Stops the program if it runs, and waits until it has. Otherwise gets gdb out of a command that hangs.
+    #[crate::boxed]
     pub async fn interrupt(&self, scope: &Scope) -> Result<Phase> {
         // The process runs on after a live read, so that is waited out.
         let mut status = self.status.subscribe();

@@ -38,6 +38,7 @@ impl Debugger {
         Ok(batch.replies(&mut answers.into_iter()))
     }
 
+    #[crate::boxed]
     async fn exchange(
         &self,
         mut commands: Vec<mi::Command>,

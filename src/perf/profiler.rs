@@ -88,6 +88,7 @@ impl Profiler {
     }
 
     /// The profile in a file on the target, or else the newest. The panes then show it.
+    #[crate::boxed]
     pub async fn current(&self, path: Option<&str>, scope: &Scope) -> Result<Arc<Loaded>> {
         let loaded = self.named_or_newest(path, scope).await?;
         let is_shown = {

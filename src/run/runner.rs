@@ -106,6 +106,7 @@ impl Runner {
         RunCounts { real: self.real_runs.count(), contained: self.contained_starts.load(Ordering::Relaxed) }
     }
 
+    #[crate::boxed]
     async fn locate(&self, invocation: &Invocation, scope: &Scope) -> Result<Located> {
         let target = self.targets.current();
         let invocation = target.resolve(invocation, false, scope).await?;

@@ -33,6 +33,7 @@ impl Registry {
     }
 
     /// Every outcome, a bad call included, is a result and is recorded.
+    #[crate::boxed]
     pub async fn call(&self, name: &str, mut arguments: Value, scope: &Scope) -> ToolResult {
         let secrets = scope.bus.secrets();
         if let Some(password) = arguments.get_mut("password").filter(|password| !password.is_null()) {

@@ -168,6 +168,7 @@ impl Tool for Triage {
 
 impl Triage {
     /// `hints` gets what the arguments say, or else the options.
+    #[crate::boxed]
     pub async fn search(mut self, mut hints: Hints, context: &Context) -> Result<Diagnosis> {
         let (scope, target) = (&context.scope, context.services.targets.current());
         let given = context.services.settings.hints.clone();

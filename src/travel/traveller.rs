@@ -104,6 +104,7 @@ impl Traveller {
     }
 
     /// Carries out any command of the person's, at the moment that they are at.
+    #[crate::boxed]
     pub async fn command(&self, command: DebugCommand, scope: &Scope) -> Result<()> {
         use DebugCommand::{Move, OpenSource, Pane, Resize, Travel};
         match command {

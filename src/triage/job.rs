@@ -208,6 +208,7 @@ impl Job<'_> {
     }
 
     /// A subject that is not ours to start.
+    #[crate::boxed]
     pub(super) async fn examine(
         &self,
         subject: &Subject,

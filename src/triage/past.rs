@@ -112,6 +112,7 @@ impl Past {
     }
 
     /// See `Runs::follow`.
+    #[crate::boxed]
     pub async fn follow(&mut self, from: &Route, stops: &Stops, shift: Shift) -> Result<()> {
         if let Some(runs) = self.timeline.runs() {
             Box::pin(runs.follow(from, stops, shift)).await?;
@@ -175,6 +176,7 @@ impl Past {
         }
     }
 
+    #[crate::boxed]
     pub async fn go_to(&mut self, mark: &Mark) -> Result<()> {
         if *mark != self.mark() {
             self.timeline.go_to(&mark.moment).await?;
@@ -184,6 +186,7 @@ impl Past {
     }
 
     /// Goes to the last time before `before` that one of `triggers` fired. If none did, it goes to `before`.
+    #[crate::boxed]
     pub async fn back_from(&mut self, before: &Mark, triggers: &[Trigger]) -> Result<bool> {
         let has_fired = Box::pin(self.timeline.back_to(triggers, &before.moment)).await?;
         self.arrive(before.store.filter(|_| !has_fired)).await?;
@@ -195,6 +198,7 @@ impl Past {
     }
 
     /// Goes to just before the last write. `entry` is the call whose stack frame holds the memory.
+    #[crate::boxed]
     pub async fn back_to_write(
         &mut self,
         address: u64,
@@ -229,6 +233,7 @@ impl Past {
         self.arrive(store).await.map(|()| written)
     }
 
+    #[crate::boxed]
     async fn arrive(&mut self, store: Option<Store>) -> Result<()> {
         self.scene = scene_of(&self.timeline, &self.cache, &self.scope).await?;
         (self.store, self.after_write) = (store, store.map(|_| self.scene.pc()));

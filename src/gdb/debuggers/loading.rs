@@ -62,6 +62,7 @@ impl Debuggers {
     }
 
     /// Gives whether it has loaded `named`.
+    #[crate::boxed]
     async fn load_if_empty(&self, named: Option<&Subject>, scope: &Scope) -> Result<(Arc<Debugger>, bool)> {
         if let Some(debugger) = self.current().filter(|debugger| !matches!(debugger.phase(), Phase::Empty)) {
             return Ok((debugger, false));

@@ -37,6 +37,7 @@ pub async fn tell(gdb: &Debugger, call: Call<()>, scope: &Scope) -> Result<()> {
 }
 
 /// Starts the program afresh, and stops it once its libraries are loaded and before any code of its own.
+#[crate::boxed]
 pub async fn start_at_entry(gdb: &Debugger, scope: &Scope) -> Result<()> {
     let limit = gdb.settings.gdb.timeouts.attach_seconds.0;
     gdb.prepare_run(scope).await?;

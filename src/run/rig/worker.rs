@@ -54,6 +54,7 @@ pub(super) struct Worker {
 
 impl Worker {
     /// Its files are those that the real run of `run` found.
+    #[crate::boxed]
     pub async fn start(runner: &Runner, run: &Invocation, scope: &Scope) -> Result<Self> {
         let sandbox = runner.sandbox(run, scope).await?;
         let gdb = runner.debuggers().private_inside(sandbox.target(), scope).await?;

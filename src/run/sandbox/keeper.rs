@@ -39,6 +39,7 @@ impl Keeper {
     }
 
     /// Runs shell code that answers with one line.
+    #[crate::boxed]
     pub async fn ask(&self, code: &str, scope: &Scope) -> Result<String> {
         let (pipes, code) = (self.pipes.clone(), format!("{code}\n"));
         let exchange = async move {

@@ -91,6 +91,7 @@ impl Timeline {
         if let Self::Rerun(runs) = self { Some(runs) } else { None }
     }
 
+    #[crate::boxed]
     pub async fn close(self) -> Result<()> {
         match self {
             Self::Rerun(runs) => {

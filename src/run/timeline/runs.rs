@@ -91,6 +91,7 @@ async fn set_up(gdb: &Debugger, course: &Course, is_visit: bool, scope: &Scope) 
 
 impl Runs {
     /// Stands at the start of a contained run.
+    #[crate::boxed]
     pub async fn start(
         runner: &Runner,
         course: Arc<Course>,

@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use futures::FutureExt;
 
 use super::cursor::{Tally, word_at};
 use super::likeness::Unlike;
@@ -55,7 +56,7 @@ impl Runs {
     }
 
     async fn survey(&mut self, goal: &Route, census: Option<Census<'_>>) -> Result<Counted> {
-        Box::pin(self.run_to(goal, census)).await.map_err(|error| match Refusal::kind_of(&error) {
+        self.run_to(goal, census).boxed().await.map_err(|error| match Refusal::kind_of(&error) {
             Some(RefusalKind::NoWatchpoints) => Unreachable::NoWatchpoints.into(),
             _ => error,
         })

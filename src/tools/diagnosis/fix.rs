@@ -139,6 +139,7 @@ impl FixTry {
         Ok(Effect { needs_person, ..writes(action, Vec::new()) })
     }
 
+    #[crate::boxed]
     async fn make(&self, purpose: Purpose, context: &Context) -> Result<(Trial, Tried, serde_json::Value)> {
         let (runner, scope) = (&context.services.runner, &context.scope);
         let (trial, source) = self.plan(purpose, context).await?;

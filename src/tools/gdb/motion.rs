@@ -71,6 +71,7 @@ async fn effect(motion: Move, is_real: bool, context: &Context) -> Result<Option
     Ok(harm.or(effect_of_start(motion == Move::Run, is_real, context).await?))
 }
 
+#[crate::boxed]
 async fn make(motion: Move, seconds: Option<f64>, is_real: bool, context: &Context) -> Result<Output> {
     time_limit(seconds, context)?;
     let debugger = place_start(debugger(context).await?, motion == Move::Run, is_real, context).await?;

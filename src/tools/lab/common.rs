@@ -15,6 +15,7 @@ use crate::tools::{Context, Output};
 pub(super) const SHOWN_LINES: usize = 30;
 
 /// The target of `session`, which by default is the shared debugger's.
+#[crate::boxed]
 pub async fn bench(session: Option<&str>, context: &Context) -> Result<Arc<Bench>> {
     let Context { services, scope } = context;
     if let Some(session) = session.filter(|session| !["", MAIN_SESSION].contains(session)) {

@@ -79,6 +79,7 @@ pub async fn callee(scene: &Scene, frame: usize) -> Result<Option<String>> {
 
 /// When the frame called a function of the user's that has left the stack by jumping into a library: the line of
 /// that jump, and the library function.
+#[crate::boxed]
 pub async fn tail_call(scene: &Scene, frame: usize) -> Result<Option<(Site, String)>> {
     let (Some(cpu), true) = (scene.cpu, frame > 0 && scene.is_in_library(frame - 1)) else { return Ok(None) };
     let call = scene.spot(frame).await?;

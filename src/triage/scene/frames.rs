@@ -216,6 +216,7 @@ impl Scene {
         Ok(known.entry(at.level).or_insert(values)[index])
     }
 
+    #[crate::boxed]
     pub async fn stack_pointer(&self, frame: usize) -> Result<Option<u64>> {
         match self.cpu {
             Some(cpu) => self.register(frame, cpu.stack_pointer).await,

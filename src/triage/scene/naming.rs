@@ -30,6 +30,7 @@ pub async fn datum(scene: &Scene, frame: usize, expression: &str) -> Result<Opti
 }
 
 /// What the line at `site` names, as the frame sees it now. Where the source is absent, it is the frame's variables.
+#[crate::boxed]
 pub async fn on_line(scene: &Scene, frame: usize, site: &Site) -> Result<Vec<Named>> {
     let read = |text: String| Mention { text, usage: Usage::Read };
     let mentions = match scene.source_of(site).await? {

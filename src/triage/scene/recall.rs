@@ -63,6 +63,7 @@ fn value_within<'a>(
     })
 }
 
+#[crate::boxed]
 async fn address_within(scene: &Scene, spot: &Spot, memory: Memory, depth: u32) -> Result<Option<u64>> {
     let mut parts = [0; 2];
     for (part, name) in parts.iter_mut().zip([memory.base, memory.index.map(|index| index.register)]) {

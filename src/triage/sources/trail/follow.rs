@@ -61,6 +61,7 @@ impl Source for ValueTrail {
     }
 }
 
+#[crate::boxed]
 pub async fn follow_lead(tracer: &mut Tracer<'_>, lead: &Lead) -> Result<()> {
     let end = async {
         let first = match lead {
@@ -78,6 +79,7 @@ pub async fn follow_lead(tracer: &mut Tracer<'_>, lead: &Lead) -> Result<()> {
     tracer.end_with(end)
 }
 
+#[crate::boxed]
 pub async fn follow(tracer: &mut Tracer<'_>, mut sought: Sought, max_steps: usize) -> Result<End> {
     let mut shown = 0;
     for _ in 0..max_steps * MOVES_PER_STEP {

@@ -179,6 +179,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Goes back to the last of `positions` that ran before `spot`, in the same call.
+    #[crate::boxed]
     pub async fn back_to(&mut self, spot: &Spot, positions: &[usize]) -> Result<Option<Spot>> {
         let now = self.scene().spot(spot.frame).await?.map_or(spot.position, |now| now.position);
         let later = spot.code.between(spot.position, now);
