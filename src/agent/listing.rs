@@ -11,10 +11,13 @@ use crate::text::{file_name, printable, shorten};
 
 const MAX_LINE_BYTES: usize = 200;
 /// Of a function that does not fit, at least this many lines on each side of a suspect are shown.
-const LEAST_AROUND: u32 = 4;
+const LEAST_AROUND: u32 = 3;
+/// Each of the likeliest functions is left room for that much.
+const LIKELIEST: usize = 5;
+const LEAST_BYTES: usize = 400;
 const MAX_DEFINITION_LINES: u32 = 40;
 /// The definitions get one part in this many of the room.
-const DEFINITIONS_SHARE: usize = 4;
+const DEFINITIONS_SHARE: usize = 5;
 
 /// A function that the model has been shown, whole or in part.
 #[derive(Clone)]
@@ -25,6 +28,7 @@ pub(super) struct Listed {
     pub calls: Vec<String>,
     /// The places in it that the facts name, the likeliest first.
     pub sites: Vec<Site>,
+    pub shown: BTreeSet<u32>,
 }
 
 #[derive(Clone, Default)]
@@ -36,7 +40,7 @@ pub(super) struct Listing {
 
 impl Listed {
     fn new(file: &Arc<File>, Function { name, lines, calls }: Function) -> Self {
-        Self { file: file.clone(), name, lines, calls, sites: Vec::new() }
+        Self { file: file.clone(), name, lines, calls, sites: Vec::new(), shown: BTreeSet::new() }
     }
 
     /// Its likeliest line, or else its first.
@@ -95,6 +99,13 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 struct Page(Vec<(Arc<File>, BTreeSet<u32>)>);
 
 impl Page {
+    /// Gives the function back if some of it fits in `room`.
+    fn add_function(&mut self, function: Listed, room: usize) -> Option<Listed> {
+        let shown = function.excerpt(room)?;
+        self.add(&function.file, shown.clone());
+        Some(Listed { shown, ..function })
+    }
+
     fn add(&mut self, file: &Arc<File>, lines: BTreeSet<u32>) {
         match self.0.iter_mut().find(|(known, _)| known.path == file.path) {
             Some((_, known)) => known.extend(lines),
@@ -144,10 +155,9 @@ impl Listing {
         for (rank, function) in wanted.into_iter().enumerate() {
             let left = for_functions.saturating_sub(page.bytes());
             // One long function must not crowd out all the others.
-            if let Some(lines) = function.excerpt(if rank + 1 == count { left } else { left / 2 }) {
-                page.add(&function.file, lines);
-                functions.push(function);
-            }
+            let kept = LEAST_BYTES * count.min(LIKELIEST).saturating_sub(rank + 1);
+            let most = if rank + 1 == count { left } else { left.saturating_sub(kept).min(left / 2) };
+            functions.extend(page.add_function(function, most.max(LEAST_BYTES.min(left))));
         }
         Self::add_definitions(
             &functions,
@@ -157,10 +167,8 @@ impl Listing {
         )
         .await;
         for function in functions.first().map(neighbours).unwrap_or_default() {
-            let is_new = !functions.iter().any(|it| it.holds(&function.file.path, *function.lines.start()));
-            if let Some(lines) = function.excerpt(room.saturating_sub(page.bytes()) / 2).filter(|_| is_new) {
-                page.add(&function.file, lines);
-                functions.push(function);
+            if !functions.iter().any(|it| it.holds(&function.file.path, *function.lines.start())) {
+                functions.extend(page.add_function(function, room.saturating_sub(page.bytes()) / 2));
             }
         }
         Self { functions, text: page.text() }
@@ -179,7 +187,8 @@ impl Listing {
             let definitions = Vec::from_iter(
                 files.iter().flat_map(|file| file.definitions().iter().map(move |it| (file, it))),
             );
-            let mut code = function.file.text_of(&function.lines);
+            let mut code =
+                Vec::from_iter(function.shown.iter().filter_map(|&line| function.file.line(line))).join("\n");
             // The second round finds the types of the variables and the members that the first has found.
             for types_only in [false, true] {
                 let used: HashSet<String> = words(&code).map(String::from).collect();
@@ -214,8 +223,7 @@ impl Listing {
         let file = sources.file(path).await?;
         let function = Listed::new(&file, file.syntax.function_at(line)?);
         let mut page = Page::default();
-        page.add(&file, function.excerpt(room)?);
-        self.functions.push(function);
+        self.functions.push(page.add_function(function, room)?);
         Some(page.text())
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::json_reply;
 use super::listing::Listed;
 
-const MAX_WHY_CHARS: usize = 300;
+const MAX_WHY_CHARS: usize = 240;
 const MAX_SHOWN_SITES: usize = 3;
 const MAX_QUOTABLE_LINES: usize = 80;
 /// The most lines that one fix replaces.
@@ -13,6 +13,8 @@ const MAX_RUN: u32 = 3;
 
 pub(super) struct Step {
     pub request: String,
+    /// How to reply, which has to be said only once.
+    pub form: &'static str,
     pub schema: Value,
 }
 
@@ -65,19 +67,19 @@ pub(super) fn choice(actions: &[Action], functions: &[Listed]) -> Step {
         let labels: Vec<_> = kind.iter().map(|it| format!("\"{}\"", it.label(functions))).collect();
         request += &format!("To {}: {}\n", kind[0].meaning(), labels.join(", "));
     }
-    request += "Reply with one JSON object: \"why\", which function does not do what it is meant to do, in one sentence; \
-                \"next\", one of those steps.";
     let labels: Vec<_> = actions.iter().map(|it| it.label(functions)).collect();
     let next = json!({"type": "string", "enum": labels});
     Step {
-        request,
+        request: request.trim_end().into(),
+        form: "Reply with one JSON object: \"why\", which function does not do what it is meant to do, in one short \
+               sentence; \"next\", one of those steps.",
         schema: json_reply::schema(json!({"why": json_reply::text(MAX_WHY_CHARS), "next": next})),
     }
 }
 
 /// Its reply has `why`, `wrong_code` and `corrected_code`. With plainer names, a small model writes the same code twice.
 pub(super) fn fix(function: &Listed) -> Step {
-    let mut request = format!("Write the smallest change to {} that removes the bug.", function.name);
+    let mut request = format!("Write a small change to {} that removes the bug.", function.name);
     let mut lines: Vec<_> =
         function.sites.iter().filter_map(|site| site.line).take(MAX_SHOWN_SITES).collect();
     lines.dedup();
@@ -87,19 +89,20 @@ pub(super) fn fix(function: &Listed) -> Step {
             lines.iter().filter_map(|&line| Some(format!("\n{line} {}", function.file.syntax.code(line)?))),
         );
     }
-    request += "\nDo not remove or weaken a check, and do not end the program early.\nReply with one JSON object: \"why\", \
-                the mistake and what has to be different, in one sentence; \"wrong_code\", the lines to replace, copied \
-                exactly; \"corrected_code\", the lines that replace them, which must differ.";
+    let form = "The usual mistakes are a wrong variable, index or bound, and a missing check or update. Do not remove a \
+                check, and do not end the program early.\nReply with one JSON object: \"why\", what has to be different, \
+                in one short sentence; \"wrong_code\", the lines to replace, copied exactly; \"corrected_code\", the \
+                lines that replace them, which must differ.";
     let (wrong, corrected) = (json!({"type": "string", "enum": quotes(function)}), json!({"type": "string"}));
     let fields =
         json!({"why": json_reply::text(MAX_WHY_CHARS), "wrong_code": wrong, "corrected_code": corrected});
-    Step { request, schema: json_reply::schema(fields) }
+    Step { request, form, schema: json_reply::schema(fields) }
 }
 
 /// The lines nearest to the suspect, each by itself and with those that follow it. Left free, a small model misquotes.
 fn quotes(function: &Listed) -> Vec<String> {
     let code = |line| function.file.line(line).map(str::trim).filter(|it| !it.is_empty());
-    let mut starts: Vec<_> = function.lines.clone().collect();
+    let mut starts = Vec::from_iter(function.lines.clone().filter(|line| function.shown.contains(line)));
     starts.retain(|&line| code(line).is_some_and(|it| it.contains(char::is_alphanumeric)));
     starts
         .sort_by_key(|line| function.sites.iter().filter_map(|site| Some(site.line?.abs_diff(*line))).min());

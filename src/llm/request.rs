@@ -10,8 +10,10 @@ use crate::protocol::tool::ToolSpec;
 const TEXT_TOOLS_PROMPT: &str = include_str!("../../assets/prompts/text-tools.md");
 /// Without it, a model whose reasoning is cut off reasons on in its answer.
 const ENOUGH_THOUGHT: &str = "\nThat is enough. I reply now.\n";
+/// llama-server counts the line break with which a template opens the reasoning as the first token of this message.
+const NO_THOUGHT: &str = "\n";
 /// A small model may otherwise repeat itself to the end of its window.
-const BRIEF_REPLY_TOKENS: u32 = 600;
+const BRIEF_REPLY_TOKENS: u32 = 400;
 const REFLEX_TOKENS: u32 = 48;
 
 pub struct Request<'a> {
@@ -97,7 +99,8 @@ impl Effort {
         match self {
             Self::Brief(tokens) if make.is_llama() => {
                 body["thinking_budget_tokens"] = tokens.into();
-                body["reasoning_budget_message"] = ENOUGH_THOUGHT.into();
+                body["reasoning_budget_message"] =
+                    if tokens == 0 { NO_THOUGHT } else { ENOUGH_THOUGHT }.into();
                 Some(tokens + BRIEF_REPLY_TOKENS)
             }
             Self::Reflex if make.is_llama() => {

@@ -171,7 +171,8 @@ impl Inquiry<'_> {
             .question
             .split(|c: char| c.is_whitespace() || "?`\"',".contains(c))
             .map(|word| word.trim_end_matches('.'));
-        if let Some(name) = name.into_iter().find(|word| word.contains("::") || word.contains(['.', '_'])) {
+        let like_a_name = name.into_iter().find(|word| word.contains("::") || word.contains(['.', '_']));
+        if let Some(name) = self.question.split('`').nth(1).or(like_a_name) {
             arguments["test"] = name.into();
         }
         facts.is_on_shared_gdb = arguments.get("private").is_none();

@@ -14,6 +14,7 @@ use crate::triage::fix::NO_CHANGE;
 
 pub(super) const MAX_FIXES: usize = 6;
 const RESULT_BYTES: usize = 1200;
+const RESULT_BYTES_IF_GUIDED: usize = 500;
 
 pub(super) enum Checked {
     Passed,
@@ -43,8 +44,8 @@ impl Turn<'_> {
         if !self.budget.spend_call() {
             return Ok(Checked::Untestable);
         }
-        let (text, data) =
-            self.call(ToolCall::new(FIX_CHECK, &edit.arguments().to_string()), RESULT_BYTES).await;
+        let room = if self.is_guided { RESULT_BYTES_IF_GUIDED } else { RESULT_BYTES };
+        let (text, data) = self.call(ToolCall::new(FIX_CHECK, &edit.arguments().to_string()), room).await;
         self.scope.cancellable(async {}).await?;
         let result = text.trim_start_matches("Error: ");
         let (line, code) = (edit.lines.start(), edit.new_text.trim());

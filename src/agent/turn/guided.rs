@@ -19,13 +19,11 @@ const MAX_EXPERIMENTS: usize = 2;
 /// After this many tries, or this many that a run has refuted, the model has to turn to another function.
 const MAX_FIXES_OF_ONE: usize = 3;
 const MAX_REFUTED_OF_ONE: usize = 2;
-const MAX_CHOICES_OF_A_KIND: usize = 6;
-const RESULT_BYTES: usize = 1500;
-const FUNCTION_BYTES: usize = 3000;
-/// In tokens. The first step has the whole case to think about, and a later one only what is new.
-const FIRST_THOUGHT: u32 = 400;
-const LATER_THOUGHT: u32 = 200;
-const LAST_THOUGHT: u32 = 60;
+const MAX_CHOICES_OF_A_KIND: usize = 3;
+const RESULT_BYTES: usize = 800;
+const FUNCTION_BYTES: usize = 1200;
+/// In tokens, for the first step. On a CPU a further try costs less than the reasoning for a later step would.
+const THOUGHT: u32 = 200;
 
 #[derive(Default)]
 struct Progress {
@@ -85,7 +83,7 @@ impl Turn<'_> {
         }
         self.catch_up(client).await?;
         self.push(Message::User(steps::answer(question, self.talk.memory.fix.is_some())));
-        let reply = self.request(client, Expect::Words, Effort::Brief(LAST_THOUGHT)).await?.reply;
+        let reply = self.request(client, Expect::Words, Effort::Brief(0)).await?.reply;
         if !reply.text.trim().is_empty() {
             self.push(Message::Assistant(reply));
         }
@@ -105,7 +103,8 @@ impl Turn<'_> {
         self.talk.memory.listing.functions.iter().position(|it| it.holds(path, line))
     }
 
-    /// The reply, if it has `key`. It stays out of the history, since a small model would only say the same again. What the model gives as its reason is shown as reasoning, since no run has borne it out.
+    /// The reply, if it has `key`. It stays out of the history, since a small model would only say the same again. What
+    /// the model gives as its reason is shown as reasoning, since no run has borne it out.
     async fn step(
         &mut self,
         step: Step,
@@ -113,8 +112,10 @@ impl Turn<'_> {
         client: &Client,
         progress: &mut Progress,
     ) -> Result<Option<Value>> {
-        self.push(Message::User(step.request));
-        let thought = if progress.requests == 0 { FIRST_THOUGHT } else { LATER_THOUGHT };
+        let is_form_known = client.constrains() && self.talk.history.has_told(step.form);
+        let request = if is_form_known { step.request } else { format!("{}\n{}", step.request, step.form) };
+        self.push(Message::User(request));
+        let thought = if progress.requests == 0 { THOUGHT } else { 0 };
         progress.requests += 1;
         let reply = self.request(client, Expect::Json(&step.schema), Effort::Brief(thought)).await?.reply;
         let said = json_reply::object_with(key, &reply.text);
@@ -186,9 +187,10 @@ impl Turn<'_> {
         let holder = place.and_then(|(path, line)| {
             Some((memory.listing.functions.iter().find(|it| it.holds(path, line))?, line))
         });
-        let mentions = holder.map(|(function, line)| function.file.syntax.mentions(line)).unwrap_or_default();
+        let Some((function, line)) = holder else { return Vec::new() };
         let is_traced = |text: &String| report.origin.as_ref().is_some_and(|trail| trail.expr == *text);
-        mentions.into_iter().map(|it| it.text).filter(|it| !is_traced(it)).map(Action::Trace).collect()
+        let mentions = function.file.syntax.mentions(line).into_iter().map(|it| it.text);
+        mentions.filter(|it| !is_traced(it) && !function.calls.contains(it)).map(Action::Trace).collect()
     }
 
     /// For a wrong result that triage's own search, which had to spread its time over all functions, has left open.

@@ -27,7 +27,7 @@ const MAX_CLAIM_BYTES: usize = 600;
 /// The source gets one part in this many of the window, and at most the tokens below.
 const SOURCE_SHARE: u64 = 3;
 /// A small model mostly runs on a CPU, which reads some 50 tokens a second.
-const SOURCE_TOKENS_IF_SMALL: u64 = 3000;
+const SOURCE_TOKENS_IF_SMALL: u64 = 1200;
 const SOURCE_TOKENS: u64 = 16_000;
 
 impl Turn<'_> {
@@ -66,11 +66,16 @@ impl Turn<'_> {
         parts.extend(
             Some(memory.listing.text.clone()).filter(|it| told.is_some() && !self.talk.history.has_told(it)),
         );
-        parts.extend(told.flatten());
-        let has_suspects = memory.facts.report.is_some() && !memory.listing.functions.is_empty();
-        if is_small && has_suspects && self.may_guide() && (has_evidence || self.reading.fix) {
+        let mut told = told.flatten();
+        if let Some(report) = memory.facts.report.as_ref().filter(|_| !memory.listing.functions.is_empty())
+            && is_small
+            && self.may_guide()
+            && (has_evidence || self.reading.fix)
+        {
+            told = told.map(|_| format!("Facts:\n{}", report.digest()));
             (self.system, self.tools, self.is_guided) = (self.guided_system(), Vec::new(), true);
         }
+        parts.extend(told);
         let is_offered = |name: &&str| self.tools.iter().any(|tool| tool.name == *name);
         let more = self
             .reading

@@ -19,7 +19,7 @@ pub(super) fn has_nvidia_gpu() -> bool {
     on_path("nvidia-smi").is_some()
 }
 
-fn has_gpu() -> bool {
+pub(super) fn has_gpu() -> bool {
     let vendors = glob::glob("/sys/class/drm/renderD*/device/vendor").into_iter().flatten().flatten();
     let mut vendors = vendors.filter_map(|file| std::fs::read_to_string(file).ok());
     has_nvidia_gpu() || vendors.any(|vendor| GPU_VENDORS.contains(&vendor.trim()))

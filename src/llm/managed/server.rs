@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use tokio::process::Command;
 
 use super::tether::Tethered;
-use super::{Purpose, Weights};
+use super::{Purpose, Weights, release};
 use crate::bus::Scope;
 use crate::config::Settings;
 use crate::llm::endpoint::Endpoint;
@@ -25,6 +25,8 @@ pub struct Installed {
 }
 
 const EMBEDDING_SLOTS: u64 = 4;
+/// It is on by default, and on a CPU it slows the model down as the prompt grows.
+const FLASH_ATTENTION: &str = "LLAMA_ARG_FLASH_ATTN";
 
 pub struct Server {
     pub(in crate::llm) endpoint: Endpoint,
@@ -109,6 +111,9 @@ fn configure(
             command.args(["--ctx-size", &window.to_string(), "--parallel", "1", "--jinja"]);
             // Progress is reported, and a closed connection noticed, once a batch.
             command.args(["--reasoning-format", "deepseek", "--batch-size", "256"]);
+            if !release::has_gpu() && std::env::var_os(FLASH_ATTENTION).is_none() {
+                command.env(FLASH_ATTENTION, "off");
+            }
         }
         Purpose::Embedding => {
             // An input must fit in one slot and in one physical batch.

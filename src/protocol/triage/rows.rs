@@ -4,6 +4,9 @@ use super::{Basis, Hop, Report, Site, Suspect, Trail};
 
 const SHOWN_SUSPECTS: usize = 5;
 const BRIEF_SUSPECTS: usize = 2;
+/// Of a trail's steps at each of its ends, and of the stack's entries.
+const DIGEST_STEPS: usize = 2;
+const DIGEST_FRAMES: usize = 4;
 const PROOF: &str = "    proven: without that write, a run does not fail";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,6 +156,21 @@ impl Report {
 
     pub fn text(&self) -> String {
         Rows(self.rows()).text()
+    }
+
+    /// For a small model, which reads slowly and is easily distracted: without the middle of the trail, the outer
+    /// frames, and what only the person can act on.
+    pub fn digest(&self) -> String {
+        let mut brief = Self { advice: Vec::new(), runs: Default::default(), ..self.clone() };
+        brief.stack.truncate(DIGEST_FRAMES);
+        if let Some(Trail { steps, .. }) = &mut brief.origin {
+            let middle = DIGEST_STEPS..steps.len().saturating_sub(DIGEST_STEPS);
+            if !middle.is_empty() {
+                steps.drain(middle);
+            }
+            steps.iter_mut().for_each(|hop| hop.stack.clear());
+        }
+        brief.text()
     }
 }
 
