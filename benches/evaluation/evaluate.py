@@ -2,11 +2,13 @@
 """Scores the engine alone, the engine with a model, and that model with raw gdb, on real bugs. See docs/evaluation.md."""
 
 import argparse
+import hashlib
 import json
 import socket
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -16,14 +18,13 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "diagnosis"))
 
 import scoring
 from bug_list import Bug, Case, read_cases
-from diagnosers import Backtrail
+from diagnosers import Diagnosis
 from fixes import judge
-from model_arms import Answer, WithModel
+from model_arms import ENGINE, Answer, WithModel
 from raw_arm import RawGdb
 from score import HELD_OUT, KINDS, chosen_bugs
 
-ENGINE = "engine"
-ARMS = {ENGINE: "engine alone", "model": "engine with model", "raw": "model with raw gdb"}
+ARMS = {"model": "engine with model", "raw": "model with raw gdb"}
 LEVEL = "O0"
 HEADINGS = ["Diagnosed by", "Count", "Fixes offered", "That do not build", "That pass", "Flagged answers"]
 
@@ -42,17 +43,19 @@ def parse_arguments() -> argparse.Namespace:
         help="a model of `backtrail model list` to serve, or with --model-url the server's name for one",
     )
     add("--model-url", help="an OpenAI-compatible server, whose key is in BACKTRAIL_API_KEY")
-    add("--arm", action="append", choices=list(ARMS), help="all three by default; may be repeated")
+    add("--arm", action="append", choices=list(ARMS), help="both by default; may be repeated")
     add("--half", default="development", choices=["development", HELD_OUT, "seeded"])
     add("--cases", type=Path, default=Path.home() / ".cache/backtrail-bugs", help="where the bugs are built")
     add("--kind", choices=list(KINDS), help="only crashes, hangs and memory errors, or only wrong results")
     add("--only", action="append", metavar="PREFIX", help="only the bugs whose id starts so; may be repeated")
+    add("--sample", type=int, metavar="N", help="only N bugs, which the hashes of their ids choose")
+    add("--jobs", type=int, default=1, help="diagnoses at once, for a server with as many slots")
     add("--seconds", type=float, default=1800, help="the cap on one diagnosis (default: %(default)s)")
     args = parser.parse_args()
     args.arm, args.cases = args.arm or list(ARMS), args.cases.resolve()
     if args.half == HELD_OUT and args.only:
         parser.error("the held-out half is scored as a whole, without --only")
-    if args.backtrail and args.arm != [ENGINE] and not args.model:
+    if args.backtrail and not args.model:
         parser.error("name the model with --model")
     if args.backtrail and not args.backtrail.is_file():
         parser.error(f"there is no binary {args.backtrail}")
@@ -62,8 +65,8 @@ def parse_arguments() -> argparse.Namespace:
 @contextmanager
 def model_server(args: argparse.Namespace) -> Iterator[str]:
     """Gives the URL. The server that it starts is no child of this process, whose children each case ends."""
-    if args.model_url or args.arm == [ENGINE]:
-        yield args.model_url or ""
+    if args.model_url:
+        yield args.model_url
         return
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -77,15 +80,6 @@ def model_server(args: argparse.Namespace) -> Iterator[str]:
         if not shell.stdout.readline().startswith(b"Serving at"):
             sys.exit(f"{args.model} cannot be served.")
         yield f"http://127.0.0.1:{port}/v1"
-
-
-def answer_of(arm: str, case: Case, args: argparse.Namespace, url: str) -> Answer:
-    binary = args.backtrail.resolve()
-    if arm == ENGINE:
-        return Answer(Backtrail(binary, args.seconds, has_stages=False).diagnose(case))
-    if arm == "raw":
-        return RawGdb(url, args.model, args.seconds).answer(case)
-    return WithModel(binary, url, args.model, args.seconds).answer(case)
 
 
 def row_of(name: str, bug: Bug, case: Case, answer: Answer) -> dict[str, Any]:
@@ -109,7 +103,7 @@ def read_rows(path: Path) -> list[Any]:
 
 def table_of_fixes(rows: list[Any]) -> str:
     lines = [HEADINGS, ["---"] * len(HEADINGS)]
-    for name in sorted({row["score"]["arm"] for row in rows} - {ARMS[ENGINE]}):
+    for name in sorted({row["score"]["arm"] for row in rows} - {ENGINE}):
         own = [row for row in rows if row["score"]["arm"] == name]
         columns = [
             [row["fix"] is not None for row in own],
@@ -121,25 +115,41 @@ def table_of_fixes(rows: list[Any]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def name_of(arm: str, args: argparse.Namespace) -> str:
+    return f"{ARMS[arm]}, {args.model}"
+
+
+def diagnose(bug: Bug, arm: str, args: argparse.Namespace, url: str) -> list[dict[str, Any]]:
+    """The arm's own row is the last."""
+    case = read_cases(args.cases / bug.half / bug.id)[LEVEL]
+    if arm == "raw":
+        return [row_of(name_of(arm, args), bug, case, RawGdb(url, args.model, args.seconds).answer(case))]
+    answer = WithModel(args.backtrail.resolve(), url, args.model, args.seconds).answer(case)
+    alone = answer.diagnosis.stages.get(ENGINE, Diagnosis(0, error=answer.diagnosis.error))
+    return [row_of(ENGINE, bug, case, Answer(alone)), row_of(name_of(arm, args), bug, case, answer)]
+
+
 def run(args: argparse.Namespace) -> None:
     done = {(row["score"]["arm"], row["score"]["id"]) for row in read_rows(args.results)}
-    names = {arm: ARMS[arm] if arm == ENGINE else f"{ARMS[arm]}, {args.model}" for arm in args.arm}
-    due = [(bug, arm) for bug in chosen_bugs(args) for arm in args.arm if (names[arm], bug.id) not in done]
+    bugs = sorted(chosen_bugs(args), key=lambda bug: hashlib.sha256(bug.id.encode()).digest())[: args.sample]
+    due = [(bug, arm) for bug in bugs for arm in args.arm if (name_of(arm, args), bug.id) not in done]
     if not due:
         return
-    with model_server(args) as url:
-        for number, (bug, arm) in enumerate(due, 1):
-            case = read_cases(args.cases / bug.half / bug.id)[LEVEL]
-            row = row_of(names[arm], bug, case, answer_of(arm, case, args, url))
-            with args.results.open("a") as results:
-                print(json.dumps(row), file=results)
-            score = row["score"]
-            told = f"{bug.id}, {names[arm]}: {row['error'] or score['function_rank']}, {row['verdict'] or 'no fix'}"
-            print(
-                f"{number} of {len(due)}, {score['seconds']} s",
-                "" if bug.half == HELD_OUT else told,
-                file=sys.stderr,
-            )
+    with model_server(args) as url, ProcessPoolExecutor(args.jobs) as pool:
+        jobs = [pool.submit(diagnose, bug, arm, args, url) for bug, arm in due]
+        try:
+            for number, job in enumerate(as_completed(jobs), 1):
+                with args.results.open("a") as results:
+                    results.write("".join(f"{json.dumps(row)}\n" for row in job.result()))
+                print(f"{number} of {len(due)}, {progress_of(job.result()[-1])}", file=sys.stderr)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def progress_of(row: dict[str, Any]) -> str:
+    score = row["score"]
+    told = f"{score['id']}, {score['arm']}: {row['error'] or score['function_rank']}, {row['verdict'] or 'no fix'}"
+    return f"{score['seconds']} s" + ("" if score["half"] == HELD_OUT else f", {told}")
 
 
 def main() -> None:

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from bug_list import Case
-from diagnosers import Diagnosis, ask, places_of
+from diagnosers import Diagnosis, ask, places_of, read_events, read_report
 from fixes import Patch
 
 QUESTION = "Why does it fail?"
+ENGINE = "engine alone"
 
 
 @dataclass
@@ -50,4 +51,8 @@ class WithModel:
 
 
 def read(said: Any, seconds: float) -> Diagnosis:
-    return Diagnosis(seconds, places_of(said.get("suspects", [])), error=said.get("error"), report=said)
+    """The first call is the triage that the model was shown, so the two differ by the model's work alone."""
+    diagnosis = Diagnosis(seconds, places_of(said.get("suspects", [])), error=said.get("error"), report=said)
+    for triage in read_events(said, "tool.finished")[:1] if "session" in said else []:
+        diagnosis.stages[ENGINE] = read_report(triage.get("data") or {}, triage["t"] / 1e6)
+    return diagnosis

@@ -23,6 +23,9 @@ RUN_SECONDS = 5
 MAX_RESULT_CHARS = 2000
 MAX_STEPS = 10
 MAX_TOKENS = 1000
+# As much reasoning as backtrail allows a small model, in llama-server's words. Other servers ignore them.
+FIRST_THOUGHT = {"thinking_budget_tokens": 200, "reasoning_budget_message": "\nThat is enough. I reply now.\n"}
+LATER_THOUGHT = {"thinking_budget_tokens": 0, "reasoning_budget_message": "\n"}
 SYSTEM = """You are a debugger for C, C++ and Rust programs. The program is loaded in gdb and has not run yet.
 Use the tools: run it, look at the stack, the source and the variables. Do not guess.
 A failure's cause often lies away from its place: find where the bad value came from.
@@ -124,6 +127,7 @@ class RawGdb:
             "max_tokens": MAX_TOKENS,
             "messages": messages,
             "tools": offered(),
+            **(FIRST_THOUGHT if len(messages) == 2 else LATER_THOUGHT),
             **more,
         }
         headers = {"Content-Type": "application/json"}
