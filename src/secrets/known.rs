@@ -1,7 +1,7 @@
 //! Finds known secrets in text and in memory.
 //!
 //! A distinctive value is found wherever it is: whole, in part, escaped or in hex. A value that could be an ordinary
-//! word is found only where it stands as the secret, so that the password `debian` leaves `/home/debian` alone.
+//! word is found only where it stands as the secret or by itself, so that the password `debian` leaves `/home/debian` alone.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -12,6 +12,8 @@ use crate::protocol::payload::hex;
 const MAX_SECRETS: usize = 1000;
 /// A piece of a distinctive value is masked from this length, and from half of it next to a cut.
 const PIECE_BYTES: usize = 8;
+/// A shorter value that stands by itself is more likely a number or a name in code than the secret.
+const WORD_BYTES: usize = 6;
 /// No word is so long.
 const LONG_BYTES: usize = 16;
 /// The search starts from blocks of this size. Every piece holds one.
@@ -125,6 +127,7 @@ impl Known {
                         Form::Ordinary { lead } => {
                             is_named(before, lead)
                                 || matches!(before.last(), None | Some(b'"' | b'\'' | b'\n'))
+                                || needle.bytes.len() >= WORD_BYTES && before.ends_with(b" ")
                         }
                         Form::Hex(_) => false,
                     }
@@ -202,7 +205,7 @@ fn is_cut_before(before: &[u8]) -> bool {
     ["...", "…", "…]\n"].iter().any(|mark| before.ends_with(mark.as_bytes()))
 }
 
-/// After its name, as a whole string, or on a line of its own.
+/// After its name, as a whole string, on a line of its own, or as a word of a sentence.
 fn stands_as_secret(before: &[u8], value: &[u8], after: &[u8], lead: &Option<String>) -> bool {
     let is_long = value.len() >= BLOCK_BYTES;
     match (before.last(), after) {
@@ -225,7 +228,8 @@ fn stands_as_secret(before: &[u8], value: &[u8], after: &[u8], lead: &Option<Str
             | [0..=b' ' | b'"' | b'\'' | b'`' | b'\\' | b'@' | b'&' | b',' | b';' | b')' | b']' | b'}', ..],
         )
         | (_, [b'.' | b':' | b'!'] | [b'.' | b':' | b'!', 0..=b' ', ..] | [0x80..=0xff, ..]) => {
-            is_named(before, lead)
+            let is_word = value.len() >= WORD_BYTES && before.last().is_none_or(u8::is_ascii_whitespace);
+            is_named(before, lead) || is_word && !is_secret_name(&String::from_utf8_lossy(value))
         }
         _ => false,
     }
@@ -267,7 +271,7 @@ mod tests {
     }
 
     #[test]
-    fn a_short_value_is_found_only_where_it_stands_as_the_secret() {
+    fn a_short_value_is_found_only_where_it_may_be_the_secret() {
         let texts = [
             "./app --password=<x> --password '<x>' postgres://u:<pw>@db",
             r#"argv = {0x7ffe10 "--password", 0x7ffe1b "<x>"}, pass = "<pw>\000\000""#,
@@ -275,7 +279,8 @@ mod tests {
         ];
         check(&["--password=x", "postgres://u:pw@db"], &texts);
         let texts = [
-            "DB_PASSWORD=<postgres> postgres://db /usr/lib/postgres, as postgres",
+            "DB_PASSWORD=<postgres> postgres://db /usr/lib/postgres, as <postgres>",
+            "login with <postgres> failed. postgres_init (postgres) in postgres.c",
             "got '<postgres>'\n<postgres>\r\n",
             r#"--password=<postg>… 0x10 "<post>"... post… "post""#,
         ];
