@@ -6,6 +6,8 @@ file=$1 size=$2 nonce=$3 how=$4 mode=$5
 fail() { printf '%s\n' "$1" >&2; exit 1; }
 # shellcheck disable=SC2012 # busybox may have no stat
 owner() { ls -ldn "$1" | { read -r _ _ user group _; echo "$user:$group"; }; }
+# shellcheck disable=SC2012 # busybox may have no stat
+links() { ls -ldn "$1" | { read -r _ count _; echo "$count"; }; }
 
 if [ -L "$file" ] && real=$(readlink -f "$file" && echo .); then file=${real%??}; fi
 dir=${file%/*}/
@@ -16,6 +18,8 @@ if [ -e "$file" ]; then [ -w "$file" ]; else [ -w "$dir" ]; fi || fail "Permissi
 # Devices and the kernel's files cannot be renamed over, and a log must keep its writer.
 case $file in /proc/* | /sys/*) beside= ;; *) beside=yes ;; esac
 if [ "$how" = append ] || [ ! -w "$dir" ] || { [ -e "$file" ] && [ ! -f "$file" ]; }; then beside=; fi
+# A rename would part the file from its other hard links.
+if [ -f "$file" ] && [ "$(links "$file")" -gt 1 ]; then beside=; fi
 if [ "$beside" ]; then staged=$dir.backtrail-$nonce; else staged=${TMPDIR:-/tmp}/.backtrail-$nonce; fi
 trap 'rm -f "$staged"' EXIT
 trap 'exit 1' HUP INT TERM PIPE

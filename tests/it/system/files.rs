@@ -17,11 +17,13 @@ fn content(target: &Target) {
     assert_eq!(target.ok("linux_read_file", json!({"path": path, "start_line": 2}))["base64"], "CWVuZAD/");
 
     let path = target.write("a.c", b"one\r\ncaf\xe9\r\none\r\n");
+    std::fs::hard_link(&path, target.path("same.c")).unwrap();
     let edit = |old: &str| json!({"path": path, "old_text": old, "new_text": "1\n2\ncaf"});
     target.fails("linux_edit_file", edit("one"), "occurs 2 times");
     assert!(target.asks("linux_edit_file", edit("one\ncaf")).contains("@@\n-one\r\n+1\r\n+2\r\n caf"));
     target.ok("linux_edit_file", edit("one\ncaf"));
     assert_eq!(target.read("a.c"), b"1\r\n2\r\ncaf\xe9\r\none\r\n");
+    assert_eq!(target.read("same.c"), target.read("a.c"));
     let part = target.ok("linux_read_file", json!({"path": path, "start_line": 3, "lines": 1}));
     assert_eq!(
         (&part["content"], &part["truncated"], &part["size"]),
