@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::parts::require;
 use crate::support::model::http::Server;
 use crate::support::run::{Ran, Sandbox};
 
@@ -85,6 +86,27 @@ fn a_download_that_breaks_goes_on_where_it_stopped_and_a_failed_start_says_why()
     assert!(std::fs::read(fetched.stdout.trim()).unwrap() == weights());
     assert_eq!(*asked.lock().unwrap(), [0, 100_000, 100_000, 100_000, 100_000, 100_000]);
     run(&sandbox, &hub, &["model", "serve", "--port", "0"]).expect(2).says(&["could not load", "bad magic"]);
+}
+
+#[test]
+fn what_the_start_script_has_fetched_is_not_fetched_again() {
+    require!("curl", "flock");
+    let (sandbox, asked) = (Sandbox::new(), Arc::new(Mutex::new(Vec::new())));
+    let log = asked.clone();
+    let hub = hub(move |from| {
+        log.lock().unwrap().push(from);
+        weights()[from..if from == 0 { 100_000 } else { weights().len() }].into()
+    });
+    let mut script = std::process::Command::new("bash");
+    script.args([
+        "-c",
+        ". \"$0\"; prefetch_model",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/lib/prefetch.sh"),
+    ]);
+    Ran::of(script.env_clear().envs(sandbox.variables()).env("HF_ENDPOINT", hub.url())).expect(0);
+    let fetched = run(&sandbox, &hub, &["model", "fetch"]).expect(0);
+    assert!(std::fs::read(fetched.stdout.trim()).unwrap() == weights());
+    assert_eq!(*asked.lock().unwrap(), [0, 100_000]);
 }
 
 #[test]
