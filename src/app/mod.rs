@@ -33,10 +33,11 @@ use crate::journal::{Header, Recording, Writer};
 use crate::llm::Models;
 use crate::plugins::Plugins;
 use crate::protocol::event::Actor;
-use crate::protocol::run::RunEvent;
+use crate::protocol::run::{Level, RunEvent};
 use crate::protocol::subject::Subject;
 use crate::reports;
 use crate::reports::library::{Library, ORIGINALS};
+use crate::run::build::Project;
 use crate::tools::{self, Catalog, Gate, Grants, Registry, Services};
 use crate::viewer::Share;
 use prompts::Prompts;
@@ -155,10 +156,16 @@ impl App {
     pub async fn load_subject(&self, scope: &Scope) -> Result<()> {
         let Services { targets, debuggers, subject, .. } = self.services();
         targets.current().connect(scope).await?;
-        match subject {
-            Some(subject) => Box::pin(debuggers.load(subject, scope)).await,
-            None => Ok(()),
+        let Some(subject) = subject else { return Ok(()) };
+        Box::pin(debuggers.load(subject, scope)).await?;
+        if let Some(program) =
+            debuggers.current().filter(|it| it.lacks_debug_info()).and_then(|it| it.executable())
+            && let Ok(project) = Box::pin(Project::find(&targets.current(), &program, None, scope)).await
+            && let Some(command) = project.debug_command()
+        {
+            scope.notice(Level::Info, format!("To build it with debug info: {command}"));
         }
+        Ok(())
     }
 
     /// Tells on stderr what happens, until the shut-down.

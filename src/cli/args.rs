@@ -14,8 +14,9 @@ pub struct Cli {
     pub options: Options,
 }
 
-const EXAMPLES: &str = "Examples:
+const EXAMPLES: &str = "More examples:
   backtrail demo
+  backtrail triage --origin -- ./parser bad.txt
   backtrail -- ./server --port 9000
   backtrail \"why does it crash?\" --target pi@board -- /opt/app/bin/app";
 
@@ -31,7 +32,7 @@ pub enum Subcommand {
     Ask(super::ask::AskArgs),
     /// Type questions, gdb commands and tool calls, a line at a time
     Repl(super::repl::ReplArgs),
-    /// Diagnose a crash or a hang, with no model
+    /// Diagnose a crash, a hang or a failing test, with no model
     Triage(super::triage::Args),
     /// Watch a recording or a shared run, and move through it
     Replay(super::replay::ReplayArgs),

@@ -41,7 +41,7 @@ pub async fn answer(
     settings: Settings,
 ) -> Result<Exit> {
     ensure!(!question.trim().is_empty(), "The question is empty. Try \"why does it crash?\".");
-    let has_input = redirected::is_for(subject.as_ref()) && redirected::is_file();
+    let has_input = redirected::is_for(subject.as_ref()) && redirected::has_data().await;
     let redirected = if has_input { Redirected::take(&mut subject, &settings)? } else { None };
     let app = App::start(settings, Launch::plain("ask", subject))?;
     let scope = app.scope(Actor::System);

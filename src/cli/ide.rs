@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::redirected::{self, Redirected};
 use super::subject::SubjectArgs;
-use super::{Exit, ask, mcp, output};
+use super::{Exit, ask, mcp, output, project};
 use crate::app::live::{LiveHost, report};
 use crate::app::{App, Asking, Launch};
 use crate::bus::{Scope, Token};
@@ -45,13 +45,20 @@ pub fn has_terminal() -> bool {
     std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
 }
 
-pub async fn run(args: IdeArgs, settings: Settings, cli: &clap::Command) -> Result<Exit> {
+pub async fn run(mut args: IdeArgs, settings: Settings, cli: &clap::Command) -> Result<Exit> {
     let mut subject = args.subject.subject();
     if let Some(question) = &args.question {
         refuse_a_slip(question, subject.is_some(), cli)?;
         if args.single || !has_terminal() {
             return ask::answer(question, subject, false, settings).await;
         }
+    }
+    if std::env::args_os().len() == 1
+        && has_terminal()
+        && settings.target.host == "local"
+        && let Some(chosen) = project::offer(&settings.dirs.work).await?
+    {
+        (subject, args.question) = (Some(chosen.subject), chosen.question);
     }
     let mut redirected = None;
     if redirected::is_for(subject.as_ref()) && std::io::stdout().is_terminal() {

@@ -11,6 +11,7 @@ mod exit;
 mod experiment_options;
 mod flame;
 mod generate;
+mod help;
 mod ide;
 mod knowledge_options;
 mod lab;
@@ -21,6 +22,7 @@ mod options;
 mod output;
 mod plugins;
 mod profile;
+mod project;
 mod prune;
 mod rag;
 mod recordings;
@@ -56,7 +58,7 @@ const STACK_BYTES: usize = 8 << 20;
 pub fn main() -> ExitCode {
     let given: Vec<_> = std::env::args_os().collect();
     descriptors::withhold(&given);
-    let command = Cli::command();
+    let command = help::arranged_if_asked(Cli::command(), &given);
     match plugins::hand_over(&given, &command).and_then(|()| run(command)) {
         Ok(_) if crate::app::stdout::is_lost() => ExitCode::from(2),
         Ok(exit) => ExitCode::from(exit as u8),

@@ -3,8 +3,11 @@
 use std::fs::File;
 use std::io::{IsTerminal, Read, Seek};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tokio::net::unix::pipe::Receiver;
 
 use crate::app::App;
 use crate::bus::Scope;
@@ -14,6 +17,7 @@ use crate::protocol::subject::Subject;
 use crate::triage::Input;
 
 const MAX_BYTES: u64 = 256 << 20;
+const PIPE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Input that has to be copied to the target, since every run reads it from its start.
 pub struct Redirected(File);
@@ -26,6 +30,16 @@ pub fn is_for(subject: Option<&Subject>) -> bool {
 /// Unlike a pipe that a script has left open, a file is sure to end.
 pub fn is_file() -> bool {
     std::fs::metadata(OWN_INPUT).is_ok_and(|about| about.is_file())
+}
+
+/// A pipe counts if it soon sends something. One that stays silent was more likely left open by a script.
+pub async fn has_data() -> bool {
+    let is_pipe = std::fs::metadata(OWN_INPUT).is_ok_and(|about| about.file_type().is_fifo());
+    // Nothing is read from it, so it may stay blocking.
+    match std::io::stdin().as_fd().try_clone_to_owned().and_then(Receiver::from_owned_fd_unchecked) {
+        Ok(pipe) if is_pipe => tokio::time::timeout(PIPE_PATIENCE, pipe.readable()).await.is_ok(),
+        _ => is_file(),
+    }
 }
 
 impl Redirected {

@@ -99,15 +99,20 @@ impl Debugger {
         loaded
     }
 
+    /// Whether the program is the user's own, and was built without debug info.
+    pub fn lacks_debug_info(&self) -> bool {
+        let is_lacking = lock(&self.program).lacks_debug_info;
+        is_lacking && !self.runs_installed_program()
+    }
+
     /// How to get debug info, if the program has none.
     pub fn debug_info_warning(&self) -> Option<String> {
+        let is_lacking = self.lacks_debug_info();
         let program = lock(&self.program);
         if let Some(complaint) = &program.complaint {
             return Some(format!("gdb cannot read the debug info: {complaint}. Put the .dwo files back."));
         }
-        let file = program.path_on_target.as_ref().filter(|path| {
-            program.lacks_debug_info && program.interpreter.is_none() && !is_installed(path)
-        })?;
+        let file = program.path_on_target.as_ref().filter(|_| is_lacking)?;
         let remedy = match self.placement.route {
             Route::Gdbserver(_) => {
                 "Put the unstripped binary, built with -g, into the folder that --sysroot names."

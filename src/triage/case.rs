@@ -28,6 +28,8 @@ pub struct Case {
     pub may_leak: bool,
     /// The command that builds the program with a sanitizer, where that would tell more.
     pub sanitizer_build: Option<String>,
+    /// The command that builds the program with the debug info that it lacks.
+    pub debug_build: Option<String>,
     /// What could not be found out.
     pub setbacks: Vec<Setback>,
     /// The names of the sources that have begun, in their order.
@@ -169,6 +171,7 @@ impl Case {
             is_reproduced: None,
             may_leak: false,
             sanitizer_build: None,
+            debug_build: None,
             setbacks,
             sources: Vec::new(),
             hints: Arc::default(),

@@ -8,6 +8,7 @@ mod debugging;
 mod docs;
 mod experiments;
 mod faults;
+mod first_run;
 mod fix;
 mod formats;
 mod gate;

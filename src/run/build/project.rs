@@ -62,6 +62,11 @@ impl Project {
         self.builds.first().map(Build::command)
     }
 
+    /// A command for the user that builds it with debug info.
+    pub fn debug_command(&self) -> Option<String> {
+        self.builds.first()?.with_debug_info()
+    }
+
     /// Whether the compiler was given this very file. A header is not.
     pub(super) fn compiles(&self, source: &str) -> bool {
         self.sources().any(|path| path == source)

@@ -70,6 +70,26 @@ impl Build {
         in_folder(self.folder(), command.trim_end())
     }
 
+    /// The command that a person would type to get debug info, where the kind of build has one.
+    pub fn with_debug_info(&self) -> Option<String> {
+        let command = match self {
+            Self::Make { .. } => "make -B CC='cc -g' CXX='c++ -g'".into(),
+            Self::CMake { .. } => "cmake -DCMAKE_BUILD_TYPE=Debug . && cmake --build .".into(),
+            Self::Meson { .. } => "meson configure -Ddebug=true && ninja".into(),
+            Self::Cargo { words, .. } => {
+                let named = words.iter().skip_while(|it| *it != "--profile").nth(1).map(String::as_str);
+                let usual = if words.iter().any(|it| it == "--release") { "release" } else { "dev" };
+                let setting = |it| ["--config".into(), format!("profile.{}.{it}", named.unwrap_or(usual))];
+                format!(
+                    "cargo {}",
+                    line([&words[..], &setting("debug=true"), &setting("strip=false")].concat())
+                )
+            }
+            _ => return None,
+        };
+        Some(in_folder(self.folder(), &command))
+    }
+
     /// Whether it is sure to compile again what includes a header that has changed.
     pub fn follows_headers(&self) -> bool {
         !matches!(self, Self::Given { .. } | Self::Make { .. })

@@ -157,13 +157,13 @@ pub fn advice(case: &Case) -> Vec<String> {
     case.failure
         .gaps
         .iter()
-        .map(gap)
+        .map(|it| gap(it, case))
         .chain(general.into_iter().flatten().map(Into::into))
         .chain(sanitizer)
         .collect()
 }
 
-fn gap(gap: &Gap) -> String {
+fn gap(gap: &Gap, case: &Case) -> String {
     match gap {
         Gap::OtherBuild(file) => format!(
             "The core is of another build of {file}: their build ids differ. Use the file that crashed, or make this build crash again."
@@ -175,9 +175,14 @@ fn gap(gap: &Gap) -> String {
             "gdb cannot read the debug info: {complaint}. Put the .dwo files back, or build again without -gsplit-dwarf."
         ),
         Gap::UnreadableState(complaint) => format!("gdb cannot show the program: {complaint}"),
-        Gap::NoDebugInfo => {
-            "There is no debug info for that code. Build it with -g, or install its debug file.".into()
-        }
+        Gap::NoDebugInfo => match &case.debug_build {
+            Some(command) => {
+                format!("There is no debug info for that code. To build it with that: {command}")
+            }
+            None => {
+                "There is no debug info for that code. Build it with -g, or install its debug file.".into()
+            }
+        },
         Gap::NoSource => "The source file was not found. --source-map FROM=TO tells where it is.".into(),
     }
 }

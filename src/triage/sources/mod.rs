@@ -1,5 +1,6 @@
 //! The ways of finding out. A new one is a file here, and a line in `ALL`.
 
+mod build_advice;
 mod checker;
 mod contrast;
 mod damage;
@@ -18,7 +19,6 @@ mod overrun;
 mod parting;
 mod repetition;
 pub mod reproduction;
-mod sanitizer_advice;
 mod shrinking;
 mod stack;
 #[cfg(test)]
@@ -35,7 +35,7 @@ const ALL: &[&dyn Source] = &[
     &locks::Locks,
     &loops::Loops,
     &overrun::Overrun,
-    &sanitizer_advice::SanitizerAdvice,
+    &build_advice::BuildAdvice,
     &leaks::Leaks,
     &memory_check::MemoryCheck,
     &reproduction::Reproduction,
