@@ -53,7 +53,7 @@ fn profile_spares_other_files_too() {
             check_writer(
                 &sandbox,
                 &["profile", "--call-graph", "fp", flag],
-                &["--duration", "1", "--", &program],
+                &["--duration", "1", "--", &program, "1"],
             );
         }
     }
