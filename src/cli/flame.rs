@@ -14,7 +14,7 @@ use crate::exec::Executor;
 use crate::overwrite::FileKind;
 use crate::perf::{account, export, load, notes};
 use crate::profile::picture::heatmap;
-use crate::profile::read::Folding;
+use crate::profile::read::{Detail, Folding};
 use crate::profile::tree::CallTree;
 use crate::profile::{Profile, diff, table};
 use crate::protocol::event::Actor;
@@ -70,8 +70,11 @@ pub async fn run(args: FlameArgs, settings: Settings) -> Result<Exit> {
     let names: Vec<_> = std::iter::once(&args.file).chain(&args.diff).collect();
     args.exports.spare(&names)?;
     args.exports.check(&settings)?;
-    let mut inputs = names.iter().map(|name| Input::read(name, &settings)).collect::<Result<Vec<_>>>()?;
-    if args.exports.is_empty() && ide::has_terminal() {
+    let is_shown = args.exports.is_empty() && ide::has_terminal();
+    let detail = if is_shown { Detail::Addresses } else { Detail::Functions };
+    let mut inputs =
+        names.iter().map(|name| Input::read(name, detail, &settings)).collect::<Result<Vec<_>>>()?;
+    if is_shown {
         let launch = Launch { layout: "profile", ..Launch::plain("flame", None) };
         return ide::open(settings, launch, async |app, scope| show(inputs, &app, &scope).await).await;
     }
@@ -121,15 +124,18 @@ async fn show(inputs: Vec<Input>, app: &App, scope: &Scope) -> Result<()> {
 
 async fn fold_the_rest(inputs: &mut [Input], app: &App, scope: &Scope) -> Result<()> {
     for input in inputs.iter_mut().filter(|input| input.folding.is_none()) {
-        input.folding = Some(load::from_path(&input.path, &input.machine(app), scope).await?);
+        input.folding = Some(app.services().profiler.fold(&input.path, input.machine(app), scope).await?);
     }
     Ok(())
 }
 
 impl Input {
-    fn read(path: &str, settings: &Settings) -> Result<Self> {
+    fn read(path: &str, detail: Detail, settings: &Settings) -> Result<Self> {
         let is_on_host = settings.target.host == "local" || path == "-" || Path::new(path).exists();
-        let folding = if is_on_host { load::from_host(Path::new(path))? } else { None };
+        let folding = if is_on_host { load::from_host(Path::new(path), detail)? } else { None };
+        // Like perf.data, a wall-clock profile leaves its inlined frames to the binaries.
+        let lacks_frames = |it: &Folding| it.profile.is_wall_clock() && detail == Detail::Functions;
+        let folding = folding.filter(|it| !(lacks_frames(it) && Path::new(path).is_file()));
         Ok(Self { path: path.into(), is_on_host, folding })
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{IsTerminal, Read, Seek};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::bus::Scope;
 use crate::config::Settings;
 use crate::protocol::invocation::OWN_INPUT;
 use crate::protocol::subject::Subject;
-use crate::triage::Input;
+use crate::triage::{Input, Stdin};
 
 const MAX_BYTES: u64 = 256 << 20;
 const PIPE_PATIENCE: Duration = Duration::from_secs(2);
@@ -73,6 +73,26 @@ impl Redirected {
         let input = Input::of_bytes(&target, bytes, scope).await?;
         target.set_own_input(input.path());
         Ok(input)
+    }
+
+    /// For a single run, which then need not wait for the end of a pipe. Keep what this gives until the run is over.
+    pub async fn pass_on(&self, app: &App, scope: &Scope) -> Result<Option<Input>> {
+        let target = app.services().targets.current();
+        // On this machine the program reads the pipe itself, and can go on with it after backtrail has ended.
+        let own = format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd());
+        let is_pipe = std::fs::read_link(&own).is_ok_and(|it| it.to_string_lossy().starts_with("pipe:"));
+        if target.is_local() && is_pipe && File::open(&own).is_ok() {
+            target.set_own_input(own);
+            return Ok(None);
+        }
+        target.connect(scope).await?;
+        let stream = Box::new(tokio::fs::File::from_std(self.0.try_clone()?));
+        let input = match Input::of_stream(&target, stream, is_file(), scope).await? {
+            Stdin::Text(text) => Input::of_bytes(&target, text.into(), scope).await?,
+            Stdin::Stored(input) => input,
+        };
+        target.set_own_input(Input::first_path(&target, &input.path(), scope).await?);
+        Ok(Some(input))
     }
 }
 

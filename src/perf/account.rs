@@ -4,10 +4,11 @@ use anyhow::{Result, anyhow};
 use serde::Serialize;
 
 use super::Loaded;
+use crate::profile::read::is_runtime;
 use crate::profile::symbol::fit;
 use crate::profile::table::Row;
 use crate::profile::units::{percent, points, time};
-use crate::profile::{Cost, FunctionId, NodeId, Profile, diff, ratio};
+use crate::profile::{Cost, FunctionId, Inlined, NodeId, Profile, ROOT, diff, ratio};
 use crate::profile::{Line, lines};
 use crate::text::{self, file_name, printable};
 
@@ -23,6 +24,8 @@ const NOTABLE_SHARE: f64 = 0.005;
 pub struct FunctionCost {
     pub name: String,
     pub library: String,
+    /// Wherever it was seen.
+    pub inlined: bool,
     /// In samples.
     #[serde(rename = "self")]
     pub own: u64,
@@ -59,6 +62,8 @@ pub struct LineCost {
     self_percent: f64,
     total_percent: f64,
     text: Option<String>,
+    /// What it waits for, if it mostly waits.
+    wait: Option<String>,
 }
 
 /// A list for a person, and the same for a script.
@@ -129,7 +134,7 @@ pub fn functions(profile: &Profile, rows: &[Row]) -> Section<FunctionCost> {
         let (own, total) = (row.own.share(whole), row.total.share(whole));
         let mut name = display_name(profile, row.function);
         if !function.library.is_empty() && !function.lacks_symbol() {
-            name += &format!(" ({})", function.library_name());
+            name += &format!(" ({})", function.home());
         }
         let before = (whole.before > 0).then(|| Before {
             self_percent_before: rounded_percent(row.own.share_before(whole)),
@@ -147,6 +152,7 @@ pub fn functions(profile: &Profile, rows: &[Row]) -> Section<FunctionCost> {
         let cost = FunctionCost {
             name: function.name.clone(),
             library: function.library_name().into(),
+            inlined: function.inlined.is_some(),
             own: row.own.samples,
             total: row.total.samples,
             self_percent: rounded_percent(own),
@@ -156,6 +162,7 @@ pub fn functions(profile: &Profile, rows: &[Row]) -> Section<FunctionCost> {
         (text, cost)
     };
     let heading = match whole.before {
+        0 if profile.is_wall_clock() => "Waits and hot functions (self, total)",
         0 => "Hot functions (self, total)",
         _ => "Largest changes of self share (points, before → after)",
     };
@@ -168,19 +175,33 @@ pub fn changes(profile: &Profile, mut rows: Vec<Row>, limit: usize) -> Section<F
     rows.retain(|row| !row.own.is_zero());
     diff::sort_by_change(&mut rows, whole);
     let Section { text, data } = functions(profile, &rows[..limit.min(rows.len())]);
-    Section { text: format!("{}.{text}", diff::overall(whole, profile.is_timed())), data }
+    Section { text: format!("{}.{text}", diff::overall(whole, profile)), data }
 }
 
 fn paths(profile: &Profile, limit: usize) -> Section<PathCost> {
     let whole = profile.total();
     let mut by_leaf = rustc_hash::FxHashMap::<NodeId, Cost>::default();
-    profile.stacks.iter().for_each(|stack| *by_leaf.entry(stack.leaf).or_default() += stack.cost);
+    let is_inlined_library = |id: FunctionId| profile.function(id).inlined == Some(Inlined::Library);
+    for stack in &profile.stacks {
+        let mut leaf = stack.leaf;
+        while leaf != ROOT && is_inlined_library(profile.nodes[leaf as usize].function) {
+            leaf = profile.nodes[leaf as usize].parent;
+        }
+        *by_leaf.entry(leaf).or_default() += stack.cost;
+    }
     let mut leaves: Vec<_> =
         by_leaf.into_iter().filter(|(_, cost)| cost.share(whole) >= NOTABLE_SHARE).collect();
     leaves.sort_by_key(|&(leaf, cost)| (std::cmp::Reverse(cost.weight), leaf));
     let entry = |(leaf, cost): (NodeId, Cost)| {
         let mut chain: Vec<_> = profile.chain(leaf).collect();
         let frames = chain.iter().rev().map(|&id| profile.function(id).name.clone()).collect();
+        // What an account has room for is the program's own functions, and the one that they call.
+        chain.retain(|&id| !is_inlined_library(id));
+        if chain.first().is_some_and(|&id| profile.function(id).is_wait()) {
+            let inside =
+                chain[1..].iter().take_while(|&&id| is_runtime(&profile.function(id).library)).count();
+            chain.drain(1..inside.max(1));
+        }
         chain.dedup();
         if let Some(main) = chain.iter().position(|&id| profile.function(id).name == "main") {
             chain.truncate(main + 1);
@@ -200,7 +221,7 @@ pub fn hot_lines(loaded: &Loaded, limit: usize) -> Section<LineCost> {
     let notable = lines::hottest(&loaded.profile).into_iter().take(limit);
     let notable = notable.filter(|line| ratio(line.heat.direct(), whole) >= NOTABLE_SHARE);
     let entries = notable.map(|line| line_entry(loaded, line, &[line.heat.direct()]));
-    Section::new("Hot lines (with the libc and kernel calls that they make)", entries)
+    Section::new("Hot lines (with the library and kernel calls that they make)", entries)
 }
 
 pub fn lines_of(loaded: &Loaded, function: FunctionId, limit: usize) -> Section<LineCost> {
@@ -217,11 +238,12 @@ fn line_entry(loaded: &Loaded, line: &Line, shown: &[u64]) -> (String, LineCost)
     let source = source.map(|text| printable(text.trim()).chars().take(SOURCE_CHARS).collect::<String>());
     let share = |weight| ratio(weight, whole).min(1.0);
     let text = format!(
-        "{} {}:{} in {}{}",
+        "{} {}:{} in {}{}{}",
         shown.iter().map(|&weight| format!("{:>6} ", percent(share(weight)))).collect::<String>(),
         file_name(&line.file),
         line.line,
         display_name(&loaded.profile, line.function),
+        line.wait.as_ref().map(|wait| format!(" [{wait}]")).unwrap_or_default(),
         source.as_ref().map(|source| format!(": {source}")).unwrap_or_default(),
     );
     let cost = LineCost {
@@ -232,6 +254,7 @@ fn line_entry(loaded: &Loaded, line: &Line, shown: &[u64]) -> (String, LineCost)
         self_percent: rounded_percent(share(line.heat.own)),
         total_percent: rounded_percent(share(line.heat.total)),
         text: source,
+        wait: line.wait.clone(),
     };
     (text, cost)
 }
@@ -256,9 +279,6 @@ pub fn find(loaded: &Loaded, typed: &str) -> Result<Row> {
     };
     tests.into_iter().find_map(busiest).ok_or_else(|| {
         let hint = text::did_you_mean(&short, named.iter().map(|(_, name)| name.as_str()));
-        anyhow!(
-            "No sample has `{typed}` on its stack.{hint} It may be inlined into its caller; perf_top_functions \
-             lists the names."
-        )
+        anyhow!("No sample has `{typed}` on its stack.{hint} perf_top_functions lists the names.")
     })
 }

@@ -1,20 +1,26 @@
 //! Brings a recording and its binaries to this machine, and opens it in Hotspot.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::data_file::Kind;
-use super::load;
+use super::{Loaded, load};
 use crate::bus::{Cancelled, Scope};
 use crate::exec::{Command, Executor, quote};
 use crate::overwrite::FileKind;
 
-/// What `perf archive` writes, without its need for bash, bzip2 and room on the target. Any `perf record` meanwhile
+/// What `perf archive` writes, without its need for bash, bzip2 and room on the target, for the kernel and the binaries
+/// that follow `$1`. Hotspot needs every binary on a stack to unwind it. Any `perf record` meanwhile
 /// rewrites `probes` and links to the binaries, for which GNU tar ends with status 1 although the archive is whole.
 const ARCHIVE: &str = r#"cd -P "$HOME/.debug" || exit
-perf buildid-list -f --with-hits -i "$1" | while read -r id _; do
+perf buildid-list -f -i "$1" | while read -r id path; do
+  case $path in
+    *.ko | *.ko.* | */vmlinux*) ;;
+    /*) printf '%s\n' "$@" | grep -qxF -e "$path" || continue ;;
+  esac
   link=.build-id/${id%"${id#??}"}/${id#??}
   [ -e "$link" ] || continue
   real=$(readlink -f "$link")
@@ -53,13 +59,8 @@ pub struct Opened {
     pub message: String,
 }
 
-pub async fn open(
-    path: &str,
-    from: &Executor,
-    host: &Executor,
-    request: Request,
-    scope: &Scope,
-) -> Result<Opened> {
+pub async fn open(loaded: &Loaded, host: &Executor, request: Request, scope: &Scope) -> Result<Opened> {
+    let Loaded { path, executor: from, profile, .. } = loaded;
     let (file, _) = load::look(path, from, scope).await?;
     ensure!(file.kind == Kind::PerfData, "Hotspot reads only perf.data, and {path} is not one.");
     let folder = &request.folder;
@@ -75,7 +76,8 @@ pub async fn open(
     let (mut archive, mut symbols) = (None, None);
     if request.with_symbols {
         let (tar, unpacked) = (folder.join("build-ids.tar"), folder.join("debug"));
-        match fetch_symbols(&file.path, &tar, &unpacked, from, scope).await {
+        let binaries = profile.functions.iter().map(|function| function.library.as_str()).collect();
+        match fetch_symbols(&file.path, binaries, &tar, &unpacked, from, scope).await {
             Ok(()) => {
                 message += &format!(" Its binaries are in {}.", unpacked.display());
                 (archive, symbols) = (Some(tar), Some(unpacked));
@@ -105,9 +107,17 @@ pub async fn open(
     Ok(Opened { launched: obstacle.is_none(), local_path, archive, symbols, command, message })
 }
 
-async fn fetch_symbols(data: &str, tar: &Path, to: &Path, from: &Executor, scope: &Scope) -> Result<()> {
+async fn fetch_symbols(
+    data: &str,
+    binaries: BTreeSet<&str>,
+    tar: &Path,
+    to: &Path,
+    from: &Executor,
+    scope: &Scope,
+) -> Result<()> {
+    let args: Vec<_> = std::iter::once(data).chain(binaries).collect();
     let command =
-        Command::script(ARCHIVE, &[data]).shown_as(format!("perf buildid-list -i {} | tar", quote(data)));
+        Command::script(ARCHIVE, &args).shown_as(format!("perf buildid-list -i {} | tar", quote(data)));
     load::download(command, tar, from, scope).await?;
     let (tar, to) = (tar.to_owned(), to.to_owned());
     Ok(tokio::task::spawn_blocking(move || unpack(&tar, &to)).await??)

@@ -11,6 +11,11 @@ perf version --build-options 2>/dev/null
 perf record -h 2>&1
 exit 0"#;
 
+/// perf is missing, or the kernel turns it away. It has not started the program.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Unavailable(pub String);
+
 pub(super) struct Install {
     paranoid: Option<i32>,
     /// Its build options and the help of `perf record`.
@@ -22,16 +27,26 @@ impl Install {
         let command = Command::shell(PROBE).shown_as("perf --version").hide_output();
         let output = executor.run(command, scope).await?;
         if matches!(output.status, crate::protocol::wire::Status::Exited(1..)) {
-            bail!(
+            bail!(Unavailable(format!(
                 "perf is not installed on {}, or does not suit its kernel. Install linux-perf (Debian), \
                  linux-tools-$(uname -r) (Ubuntu) or perf (Fedora, Arch, Alpine, Yocto) there.",
                 executor.name()
-            );
+            )));
         }
         let output = output.checked()?;
         let text = output.stdout_text();
         let (paranoid, abilities) = text.split_once('\n').unwrap_or_default();
         Ok(Self { paranoid: paranoid.parse().ok(), abilities: abilities.into() })
+    }
+
+    /// Finds out whether the kernel refuses perf, without a run of the program.
+    pub async fn try_out(&self, sudo: bool, executor: &Executor, scope: &Scope) -> Result<()> {
+        let count = Command::program(["perf", "stat", "-e", "task-clock", "true"]).sudo(sudo).quiet();
+        let output = executor.run(count, scope).await?;
+        match self.refusal(&output.stderr_text(), false).filter(|_| !output.success()) {
+            Some(refusal) => bail!(Unavailable(refusal)),
+            None => Ok(()),
+        }
     }
 
     pub fn has_option(&self, option: &str) -> bool {

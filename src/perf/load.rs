@@ -15,7 +15,7 @@ use super::parallel::PIECE_BYTES;
 use super::workload::complaint;
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, Process};
-use crate::profile::read::{Folding, Problem, Reader};
+use crate::profile::read::{Detail, Folding, Problem, Reader};
 use crate::profile::units::size;
 
 /// perf sorts samples and loads symbols before it prints, which takes minutes on a slow board.
@@ -50,10 +50,6 @@ pub(super) async fn look(path: &str, executor: &Executor, scope: &Scope) -> Resu
     ))
 }
 
-pub async fn from_path(path: &str, executor: &Executor, scope: &Scope) -> Result<Folding> {
-    from_target(&look(path, executor, scope).await?.0, false, executor, scope).await
-}
-
 pub(super) async fn from_target(
     file: &Stamp,
     sudo: bool,
@@ -63,7 +59,7 @@ pub(super) async fn from_target(
     let command = match file.kind {
         Kind::PerfData => {
             Install::probe(executor, scope).await?;
-            // Inlined functions stay in their callers, as in `perf report`. `-f` allows another user's file.
+            // perf is slow to find inlined frames, and names them badly. `-f` allows another user's file.
             let options = ["-f", "--no-inline", "--show-mmap-events", "--show-lost-events"];
             Command::program(
                 [&["env", "DEBUGINFOD_URLS=", "perf", "script", "-i", &file.path], &options[..]].concat(),
@@ -72,7 +68,7 @@ pub(super) async fn from_target(
         Kind::Gzip => Command::program(["gzip", "-dc", &file.path]),
         Kind::Text => Command::program(["cat", &file.path]),
     };
-    let mut reader = Reader::default();
+    let mut reader = Reader::new(Detail::Addresses);
     let feed = |piece: &[u8]| reader.feed(piece).map_err(|problem| named(&file.path, problem));
     let process = executor.spawn(command.sudo(sudo), scope).await?;
     let control = process.control.clone();
@@ -87,8 +83,8 @@ pub(super) async fn from_target(
     }
     folding.map_err(|problem| match problem {
         Problem::Empty | Problem::NoSamples if file.kind == Kind::PerfData => anyhow!(
-            "{} holds no samples: the program ended at once, or only waited. Record while it is busy, for \
-             longer or at a higher frequency. If it hangs, look at its stack with gdb.",
+            "{} holds no samples: the program ended at once, or only waited. To see what it waits for, \
+             record with the clock `wall`. Otherwise record while it is busy, or at a higher frequency.",
             file.path
         ),
         problem => named(&file.path, problem),
@@ -139,7 +135,7 @@ pub(super) async fn download(command: Command, to: &Path, executor: &Executor, s
 }
 
 /// Folds a text file on this machine, or standard input for `-`. A perf.data gives `None`: it needs perf.
-pub fn from_host(path: &Path) -> Result<Option<Folding>> {
+pub fn from_host(path: &Path, detail: Detail) -> Result<Option<Folding>> {
     let is_stdin = path == Path::new("-");
     let name = if is_stdin { "Standard input".into() } else { path.display().to_string() };
     let cannot = || format!("cannot read {name}");
@@ -155,7 +151,7 @@ pub fn from_host(path: &Path) -> Result<Option<Folding>> {
     let kind = data_file::kind(&name, &head, size.unwrap_or(u64::MAX))?;
     if kind == Kind::Text
         && let Some(size) = size
-        && let Some(folding) = parallel::fold(&File::open(path).with_context(cannot)?, size)
+        && let Some(folding) = parallel::fold(&File::open(path).with_context(cannot)?, size, detail)
     {
         return Ok(Some(folding));
     }
@@ -168,7 +164,7 @@ pub fn from_host(path: &Path) -> Result<Option<Folding>> {
         Kind::Gzip => Box::new(flate2::read::MultiGzDecoder::new(input)),
         Kind::Text => Box::new(input),
     };
-    let (mut reader, mut piece) = (Reader::default(), vec![0; PIECE_BYTES]);
+    let (mut reader, mut piece) = (Reader::new(detail), vec![0; PIECE_BYTES]);
     loop {
         match input.read(&mut piece) {
             Ok(0) => return reader.finish().map(Some).map_err(|problem| named(&name, problem)),

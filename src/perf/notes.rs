@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::profile::units::percent;
-use crate::profile::{Cost, Profile};
+use crate::profile::{Cost, Profile, RUNNING, THREAD_STATE};
 use crate::text::plural;
 
 const FEW_SAMPLES: u64 = 50;
@@ -16,16 +16,23 @@ pub fn about(profile: &Profile) -> Vec<String> {
     }
     let (whole, mut notes) = (profile.total(), Vec::new());
     if whole.samples < FEW_SAMPLES {
-        notes.push(format!(
-            "Only {}, so the shares are rough. The program was brief or mostly waiting: give it more work, or \
-             look at what it waits for with gdb.",
-            plural(whole.samples, "sample")
-        ));
+        let remedy = match profile.is_wall_clock() {
+            true => "Give the program more work, or raise the frequency",
+            false => {
+                "The program was brief or mostly waiting: give it more work, or record with the clock `wall`"
+            }
+        };
+        notes.push(format!("Only {}, so the shares are rough. {remedy}.", plural(whole.samples, "sample")));
     }
+    let mut unseen = Cost::default();
     let (mut unnamed, mut without_callers) = (BTreeMap::<&str, Cost>::new(), Cost::default());
     for stack in &profile.stacks {
+        // A wait has a name of its own, so it matters little that libc has none for its insides.
+        let is_waiting = profile.function(profile.nodes[stack.leaf as usize].function).is_wait();
         let mut functions = profile.chain(stack.leaf).map(|id| profile.function(id)).peekable();
-        if let Some(leaf) = functions.peek().filter(|leaf| leaf.lacks_symbol()) {
+        if functions.next_if(|leaf| leaf.library == THREAD_STATE).is_some_and(|state| state.name == RUNNING) {
+            unseen += stack.cost;
+        } else if let Some(leaf) = functions.peek().filter(|leaf| leaf.lacks_symbol() && !is_waiting) {
             *unnamed.entry(leaf.library_name()).or_default() += stack.cost;
         }
         if functions.filter(|function| !function.library.is_empty()).nth(1).is_none() {
@@ -44,7 +51,14 @@ pub fn about(profile: &Profile) -> Vec<String> {
             percent(cost.share(whole))
         ));
     }
-    if without_callers.share(whole) > 0.5 {
+    if unseen.share(whole) >= NOTABLE_UNNAMED_SHARE {
+        notes.push(format!(
+            "For {} of the time a thread ran and could not be stopped for its stack, since a debugger had it or a \
+             stop would have cut a call short. The clock `cpu` shows that part.",
+            percent(unseen.share(whole))
+        ));
+    }
+    if without_callers.share(whole) > 0.5 && !profile.is_wall_clock() {
         notes.push(
             "Most samples have no callers. Record with `dwarf` stacks, or build with -fno-omit-frame-pointer and \
              record with `fp`."

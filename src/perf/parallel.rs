@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use crate::profile::read::{self, Folding, Reader};
+use crate::profile::read::{self, Detail, Folding, Reader};
 
 pub(super) const PIECE_BYTES: usize = 128 * 1024;
 
@@ -13,12 +13,12 @@ const MAX_PARTS: u64 = 8;
 const SMALLEST_PART_BYTES: u64 = 8 << 20;
 
 /// `None` when the file is small, cannot be split between samples, or has anything wrong with it.
-pub(super) fn fold(file: &File, size: u64) -> Option<Folding> {
+pub(super) fn fold(file: &File, size: u64, detail: Detail) -> Option<Folding> {
     let cores = std::thread::available_parallelism().ok()?.get() as u64;
-    fold_in(cores.min(MAX_PARTS).min(size / SMALLEST_PART_BYTES), file, size)
+    fold_in(cores.min(MAX_PARTS).min(size / SMALLEST_PART_BYTES), file, size, detail)
 }
 
-fn fold_in(parts: u64, file: &File, size: u64) -> Option<Folding> {
+fn fold_in(parts: u64, file: &File, size: u64, detail: Detail) -> Option<Folding> {
     if parts < 2 {
         return None;
     }
@@ -27,7 +27,7 @@ fn fold_in(parts: u64, file: &File, size: u64) -> Option<Folding> {
     let foldings = std::thread::scope(|threads| {
         let start = |ends: &[u64]| {
             let range = ends[0]..ends[1];
-            std::thread::Builder::new().spawn_scoped(threads, move || fold_range(file, range))
+            std::thread::Builder::new().spawn_scoped(threads, move || fold_range(file, range, detail))
         };
         let running: Vec<_> = bounds.windows(2).map(start).collect();
         running.into_iter().map(|thread| thread.ok()?.join().ok()?).collect::<Option<_>>()
@@ -42,8 +42,8 @@ fn next_sample(file: &File, from: u64) -> Option<u64> {
     memchr::memmem::find(&piece[..length], b"\n\n").map(|at| from + at as u64 + 2)
 }
 
-fn fold_range(file: &File, mut range: Range<u64>) -> Option<Folding> {
-    let (mut reader, mut piece) = (Reader::default(), vec![0; PIECE_BYTES]);
+fn fold_range(file: &File, mut range: Range<u64>, detail: Detail) -> Option<Folding> {
+    let (mut reader, mut piece) = (Reader::new(detail), vec![0; PIECE_BYTES]);
     while !range.is_empty() {
         let piece = &mut piece[..(range.end - range.start).min(PIECE_BYTES as u64) as usize];
         file.read_exact_at(piece, range.start).ok()?;
@@ -63,7 +63,7 @@ mod tests {
     fn fold_in_three(text: &str) -> Option<Folding> {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(text.as_bytes()).unwrap();
-        fold_in(3, &file, text.len() as u64)
+        fold_in(3, &file, text.len() as u64, Detail::Addresses)
     }
 
     #[test]
@@ -73,8 +73,9 @@ mod tests {
         let text: String = (1..=60).map(sample).collect();
         let joined = fold_in_three(&text).unwrap();
         assert_eq!(folded_text(&joined.profile), folded_text(&profile(&text)));
-        let last = joined.sites.iter().find(|site| site.address == 0x60).unwrap();
-        assert_eq!((&*joined.profile.function(last.function).name, last.heat.own), ("f8", 60));
+        let (_, stack, _) = joined.addresses.stacks().find(|(.., cost)| cost.weight == 60).unwrap();
+        let last = &joined.addresses.sites[stack[0] as usize];
+        assert_eq!((&*joined.profile.function(last.function).name, last.address), ("f8", Some(0x60)));
 
         assert!(fold_in_three(&text[..text.len() - 5]).is_none());
         assert!(fold_in_three(&(text.clone() + &text.replace("cycles", "faults").repeat(2))).is_none());

@@ -7,14 +7,15 @@ use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use tokio::sync::Mutex;
 
-use super::load;
-use super::record::{self, Recording};
-use super::{Loaded, account, notes, source_lines};
+use super::record::{Bench, Recording, Taken};
+use super::symbols::{self, Files};
+use super::{Loaded, account, folder, load, notes};
 use crate::bus::{Cancelled, Scope};
 use crate::config::Settings;
 use crate::exec::{Executor, Targets};
 use crate::profile::Profile;
 use crate::profile::read::Folding;
+use crate::program::own::is_own_file;
 use crate::protocol::debug::SourceText;
 use crate::protocol::perf::{PerfEvent, StoredProfile};
 use crate::text::{decode, file_name};
@@ -59,13 +60,15 @@ impl Profiler {
         let mut failure = Failure { scope, reason: Some("The recording was cancelled.".into()) };
         let executor = self.targets.current();
         let attempt = async {
-            let (path, ended) = recording.run(&executor, scope).await?;
+            let bench = Bench { executor: &executor, cache: &self.settings.dirs.cache, scope };
+            let Taken { path, ended, notes } = recording.run(&bench).await?;
             let (stamp, _) = load::look(&path, &executor, scope).await?;
             let folding = load::from_target(&stamp, recording.job.sudo, &executor, scope).await;
             let mut folding = match folding {
                 Err(error) if !error.is::<Cancelled>() => bail!("{} {error:#}", ended.how),
                 other => other?,
             };
+            folding.warnings.extend(notes);
             if folding.profile.event == "cpu-clock" {
                 let note = "The target has no hardware counters, so perf sampled on a timer (cpu-clock).";
                 folding.warnings.push(note.into());
@@ -122,7 +125,7 @@ impl Profiler {
             (None, Some(loaded)) => loaded,
             (None, None) => {
                 let executor = self.targets.current();
-                let path = record::remembered("previous", &executor, scope).await?;
+                let path = folder::remembered("previous", &executor, scope).await?;
                 let path = path.filter(|path| *path != new.path).context(
                     "There is only one profile. Record another with perf_record, or name the older in `old_file`.",
                 )?;
@@ -145,7 +148,7 @@ impl Profiler {
             History { profiles, .. } if let Some(last) = profiles.last() => return Ok(last.clone()),
             _ => {}
         }
-        let path = record::remembered("latest", &executor, scope).await?.context(NONE)?;
+        let path = folder::remembered("latest", &executor, scope).await?.context(NONE)?;
         self.open(&path, executor, scope).await
     }
 
@@ -159,6 +162,24 @@ impl Profiler {
         let folding = load::from_target(&stamp, false, &executor, scope).await?;
         let loaded = self.store(folding, file_name(path).into(), stamp.path.clone(), executor, scope).await?;
         Ok(Arc::new(Loaded { stamp: Some(stamp), age: Some(age), ..loaded }))
+    }
+
+    /// Reads a file for an export, which the panes and the recording do not get.
+    pub async fn fold(&self, path: &str, executor: Arc<Executor>, scope: &Scope) -> Result<Folding> {
+        let (stamp, _) = load::look(path, &executor, scope).await?;
+        let folding = load::from_target(&stamp, false, &executor, scope).await?;
+        self.resolve(folding, stamp.path, executor, scope).await
+    }
+
+    async fn resolve(
+        &self,
+        mut folding: Folding,
+        path: String,
+        executor: Arc<Executor>,
+        scope: &Scope,
+    ) -> Result<Folding> {
+        let files = Files::new(executor, &self.settings.dirs.cache, scope);
+        files.lend(move |files| symbols::resolve(&mut folding, &path, files).map(|()| folding)).await
     }
 
     /// Takes in a text file that `load::from_host` has folded.
@@ -183,15 +204,15 @@ impl Profiler {
 
     async fn store(
         &self,
-        mut folding: Folding,
+        folding: Folding,
         title: String,
         path: String,
         executor: Arc<Executor>,
         scope: &Scope,
     ) -> Result<Loaded> {
         const NO_ROOM: &str = "The profile cannot be kept in the recording";
-        source_lines::resolve(&mut folding, &path, &executor, scope).await?;
-        let Folding { profile, warnings, .. } = folding;
+        let Folding { profile, warnings, .. } =
+            self.resolve(folding, path.clone(), executor.clone(), scope).await?;
         let (mut sources, mut texts) = (BTreeMap::new(), BTreeMap::new());
         let files = hottest_files(&profile);
         let read = join_all(files.iter().map(|file| self.read_source(file, &executor, scope))).await;
@@ -201,10 +222,16 @@ impl Profiler {
                     texts.insert(file.to_owned(), decode(&bytes));
                     SourceText::Stored(scope.bus.blobs().store(&bytes).context(NO_ROOM)?)
                 }
-                None => SourceText::Missing(format!(
-                    "{file} is not on {} or on this machine. Point to it with --source-map FROM=TO.",
-                    executor.name()
-                )),
+                None => {
+                    let target = if executor.is_local() {
+                        String::new()
+                    } else {
+                        format!("{} or on ", executor.name())
+                    };
+                    SourceText::Missing(format!(
+                        "{file} is not on {target}this machine. Point to it with --source-map FROM=TO."
+                    ))
+                }
             };
             sources.insert(file.to_owned(), text);
         }
@@ -243,7 +270,7 @@ fn hottest_files(profile: &Profile) -> Vec<&str> {
         *heat = heat.saturating_add(line.heat.total);
     }
     let mut files: Vec<_> = heats.into_iter().collect();
-    files.sort_by_key(|&(file, heat)| (source_lines::is_library_source(file), std::cmp::Reverse(heat)));
+    files.sort_by_key(|&(file, heat)| (!is_own_file(file), std::cmp::Reverse(heat)));
     files.into_iter().take(MAX_SOURCES).map(|(file, _)| file).collect()
 }
 

@@ -1,47 +1,28 @@
-//! `perf record`. A recording gets its name only when it is whole, so no old file can pass for a new one.
+//! Records a profile: with perf, with the wall-clock sampler, or with both over one run.
 
-use anyhow::{Result, bail, ensure};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::install::Install;
-use super::workload::{Ended, Job, Sign, complaint};
-use crate::bus::Scope;
-use crate::exec::{Command, Executor, nonce, quote};
+use super::folder::{Slot, part};
+use super::install::{Install, Unavailable};
+use super::load::download;
+use super::symbols::Files;
+use super::wall;
+use super::workload::{Ended, Job, Meter, Sign, Workload, complaint};
+use crate::bus::{Cancelled, Scope};
+use crate::exec::{Command, Executor};
+use crate::profile::units::{percent, time};
 
 const MAX_SIZE: &str = "1G";
+/// A program in which no thread runs for this share of the time is slow because it waits.
+const WAITING_SHARE: f64 = 0.5;
 
-/// Sets `$dir` to the folder of the recordings that were given no name.
-const FOLDER: &str = r#"dir=${XDG_CACHE_HOME:-$HOME/.cache}/backtrail/perf
-if ! { mkdir -p "$dir" && [ -w "$dir" ]; } 2>/dev/null; then
-  dir=${TMPDIR:-/tmp}/backtrail-perf-$(id -u)
-  mkdir -m 700 "$dir" 2>/dev/null
-  [ -O "$dir" ] && [ ! -L "$dir" ] || { echo "There is no folder to record in. Set XDG_CACHE_HOME on the target." >&2; exit 1; }
-fi
-"#;
-
-/// Retires the `latest` link, keeps the five newest recordings, and prints the new one's path.
-const PREPARE: &str = r#"[ ! -L "$dir/latest" ] || mv -f "$dir/latest" "$dir/previous"
-ls -t "$dir" | grep '\.data$' | tail -n +5 | while read -r old; do rm -f "$dir/$old"; done
-find "$dir" -name '*.part' -mmin +120 -exec rm -f {} \; 2>/dev/null
-file=${1:-$dir/$(date +%Y%m%d-%H%M%S)-$2.data}
-[ -w "${file%/*}/" ] || { echo "Cannot write $file: its folder is missing or read-only." >&2; exit 1; }
-[ -n "$3" ] || for there in "$file" "$file.old" "$file.part"; do
-  [ -f "$there" ] && [ -s "$there" ] && [ "$(head -c 8 "$there" 2>/dev/null)" != PERFILE2 ] || continue
-  echo "$there is already there, and is no perf.data. Name another file, or replace it with --force." >&2; exit 1
-done
-if [ -e "$file" ]; then
-  [ -f "$file" ] || { echo "$file is not a file. Name a file to record in." >&2; exit 1; }
-  mv -f "$file" "$file.old" || exit
-  [ "$(readlink "$dir/previous")" != "$file" ] || ln -sf "$file.old" "$dir/previous"
-fi
-printf '%s\0%s\0%s' "$file" "$dir" "$(id -u)""#;
-
-const KEEP: &str = r#"[ -s "$1.part" ] || { rm -f "$1.part"; exit 1; }
-mv -f "$1.part" "$1" && chown "$3" "$1"
-ln -sf "$1" "$2/latest""#;
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema, serde::Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum CallGraph {
     Dwarf,
@@ -50,8 +31,18 @@ pub enum CallGraph {
     None,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    Cpu,
+    Wall,
+    Auto,
+}
+
 pub struct Recording {
     pub job: Job,
+    /// By default the CPU's, or the wall's where perf cannot be used.
+    pub clock: Option<Clock>,
     pub frequency: Option<u32>,
     pub call_graph: Option<CallGraph>,
     pub output: Option<String>,
@@ -59,47 +50,182 @@ pub struct Recording {
     pub force: bool,
 }
 
+pub(super) struct Taken {
+    /// On the target.
+    pub path: String,
+    pub ended: Ended,
+    pub notes: Vec<String>,
+}
+
+/// What a recording is made with.
+pub(super) struct Bench<'a> {
+    pub executor: &'a Arc<Executor>,
+    /// On this machine.
+    pub cache: &'a Path,
+    pub scope: &'a Scope,
+}
+
 impl Recording {
     pub(super) fn check(&self) -> Result<()> {
         let is_sane = self.frequency.is_none_or(|hertz| (1..=100_000).contains(&hertz));
         ensure!(is_sane, "The frequency must be from 1 to 100000 samples a second.");
+        ensure!(
+            self.clock != Some(Clock::Wall) || self.call_graph.is_none(),
+            "A wall-clock profile finds the callers by itself. Leave out the call graph's method."
+        );
         self.job.seconds().map(drop)
     }
 
-    /// Gives the file's path on the target.
-    pub(super) async fn run(&self, executor: &Executor, scope: &Scope) -> Result<(String, Ended)> {
+    pub(super) async fn run(&self, bench: &Bench<'_>) -> Result<Taken> {
         let output = match &self.output {
-            Some(path) => executor.absolute(path, scope).await?,
+            Some(path) => bench.executor.absolute(path, bench.scope).await?,
             None => String::new(),
         };
+        if self.clock == Some(Clock::Wall) {
+            return Box::pin(self.with_sampler(&output, bench)).await;
+        }
+        let asks_for_perf =
+            self.clock == Some(Clock::Cpu) || self.call_graph.is_some() || self.output.is_some();
+        // perf is turned away before it starts the program, so this is still the first run.
+        let obstacle = match Box::pin(self.with_perf(&output, bench)).await {
+            Err(error) if error.is::<Unavailable>() && !asks_for_perf => error,
+            outcome => return outcome,
+        };
+        match Box::pin(self.with_sampler("", bench)).await {
+            Ok(mut taken) => {
+                taken.notes.push(format!("This is a wall-clock profile, which needs no perf. {obstacle}"));
+                Ok(taken)
+            }
+            Err(error) if error.is::<Cancelled>() => Err(error),
+            Err(error) => Err(anyhow!("{obstacle}\nA wall-clock profile failed too. {error:#}")),
+        }
+    }
+
+    async fn with_perf(&self, output: &str, bench: &Bench<'_>) -> Result<Taken> {
+        let Bench { executor, scope, .. } = *bench;
         // What cannot be recorded is refused before an earlier recording is moved aside.
         let install = Install::probe(executor, scope).await?;
-        self.arguments(&install, &output)?;
-        let force = if self.force { "force" } else { "" };
-        let prepare =
-            Command::script(&format!("{FOLDER}{PREPARE}"), &[&output, &nonce()?[..4], force]).quiet();
-        let prepared = executor.run(prepare, scope).await?.checked()?.stdout_text().into_owned();
-        let [file, dir, user] = prepared.split('\0').collect::<Vec<_>>()[..] else {
-            bail!("The target's shell did not say where to record.");
+        self.arguments(&install, output)?;
+        // A named pipe that is opened for a perf that is then refused cannot be read again.
+        if matches!(&self.job.workload, Workload::Program(run) if run.stdin.as_ref().is_some_and(|it| it != "/dev/null"))
+        {
+            install.try_out(self.job.sudo, executor, scope).await?;
+        }
+        let slot = Slot::prepare(output, self.force, executor, scope).await?;
+        let (data, snapshots) = (part(&slot.named), part(&slot.wall_clock));
+        let is_auto = self.clock == Some(Clock::Auto);
+        let meter = Meter {
+            perf: Some((self.arguments(&install, &data)?, &install)),
+            sampler: if is_auto { wall::command(&snapshots, wall::USUAL_HERTZ) } else { Vec::new() },
+            sign: Sign::Written(&data),
         };
-        let part = format!("{file}.part");
-        let perf = self.arguments(&install, &part)?;
-        let mut ended = match self.job.run(perf, Sign::Written(&part), &install, executor, scope).await {
+        let mut ended = match self.job.run(meter, executor, scope).await {
             Ok(ended) => ended,
-            Err(error) => {
-                let _ = executor.run(Command::program(["rm", "-f", &part]).quiet(), scope).await;
-                return Err(error);
-            }
+            Err(error) => return Err(self.discard(&[&data, &snapshots], error, bench).await),
         };
-        let keep = Command::script(KEEP, &[file, dir, user]).sudo(self.job.sudo);
-        let keep = keep.shown_as(format!("mv {} {}", quote(&part), quote(file)));
-        if !executor.run(keep, scope).await?.success() {
-            bail!("perf recorded nothing: {}", complaint(&ended.stderr));
+        if !slot.keep(&slot.named, self.job.sudo, executor, scope).await? {
+            let error = anyhow!("perf recorded nothing: {}", complaint(&ended.stderr));
+            return Err(self.discard(&[&snapshots], error, bench).await);
         }
         if ended.stderr.contains("perf size limit reached") {
             ended.how = format!("Stopped when the recording reached {MAX_SIZE}B.");
         }
-        Ok((file.into(), ended))
+        let mut taken = Taken { path: slot.named.clone(), ended, notes: Vec::new() };
+        if is_auto {
+            match self.wall_clock_if_it_waited(&slot, bench).await {
+                Ok(Some(notes)) => (taken.path, taken.notes) = (slot.wall_clock.clone(), notes),
+                Err(error) if error.is::<Cancelled>() => return Err(error),
+                // Where the sampler cannot run, perf's profile is the one there is.
+                Ok(None) | Err(_) => self.remove(&[&snapshots], bench).await,
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Gives the notes, if the wall-clock profile is the one that tells more.
+    async fn wall_clock_if_it_waited(&self, slot: &Slot, bench: &Bench<'_>) -> Result<Option<Vec<String>>> {
+        let copy = self.fetch_snapshots(&slot.wall_clock, bench).await?;
+        let path = copy.to_path_buf();
+        let waited = tokio::task::spawn_blocking(move || wall::waiting_share(&path)).await??;
+        if waited < WAITING_SHARE {
+            return Ok(None);
+        }
+        let mut notes = self.unwind(copy, &slot.wall_clock, slot, bench).await?;
+        notes.push(format!(
+            "No thread ran for {} of the time, so this is a wall-clock profile. The CPU profile of the same run is {}.",
+            percent(waited),
+            slot.named
+        ));
+        Ok(Some(notes))
+    }
+
+    async fn with_sampler(&self, output: &str, bench: &Bench<'_>) -> Result<Taken> {
+        let slot = Slot::prepare(output, self.force, bench.executor, bench.scope).await?;
+        let file = if output.is_empty() { &slot.wall_clock } else { &slot.named };
+        let snapshots = part(file);
+        let sampler = wall::command(&snapshots, self.frequency.unwrap_or(wall::USUAL_HERTZ));
+        let attempt = async {
+            let meter = Meter { perf: None, sampler, sign: Sign::Written(&snapshots) };
+            let ended = self.job.run(meter, bench.executor, bench.scope).await?;
+            let unwound =
+                async { self.unwind(self.fetch_snapshots(file, bench).await?, file, &slot, bench).await };
+            match unwound.await {
+                Ok(notes) => Ok(Taken { path: file.clone(), ended, notes }),
+                Err(error) if error.is::<Cancelled>() => Err(error),
+                Err(error) => bail!("{} {error:#}", ended.how),
+            }
+        };
+        match attempt.await {
+            Err(error) => Err(self.discard(&[&snapshots], error, bench).await),
+            taken => taken,
+        }
+    }
+
+    async fn fetch_snapshots(&self, file: &str, bench: &Bench<'_>) -> Result<tempfile::TempPath> {
+        let copy = tempfile::NamedTempFile::new()?.into_temp_path();
+        download(
+            Command::program(["cat", &part(file)]).sudo(self.job.sudo),
+            &copy,
+            bench.executor,
+            bench.scope,
+        )
+        .await?;
+        Ok(copy)
+    }
+
+    /// Puts the text of the profile in the place of the snapshots, and gives the notes.
+    async fn unwind(
+        &self,
+        copy: tempfile::TempPath,
+        file: &str,
+        slot: &Slot,
+        bench: &Bench<'_>,
+    ) -> Result<Vec<String>> {
+        let Bench { executor, cache, scope } = *bench;
+        let files = Files::new(executor.clone(), cache, scope);
+        let wall::Script { gzipped, idle_nanoseconds } =
+            files.lend(move |files| wall::convert(&copy, files)).await?;
+        let write =
+            Command::script(r#"cat >"$1""#, &[&part(file)]).stdin(gzipped).sudo(self.job.sudo).quiet();
+        executor.run(write, scope).await?.checked()?;
+        ensure!(slot.keep(file, self.job.sudo, executor, scope).await?, "Cannot write {file}.");
+        let idle = format!(
+            "Left out: {} in which threads only waited for other threads or children, which are shown instead.",
+            time(idle_nanoseconds)
+        );
+        Ok(Vec::from_iter((idle_nanoseconds > 0).then_some(idle)))
+    }
+
+    async fn discard(&self, parts: &[&str], error: anyhow::Error, bench: &Bench<'_>) -> anyhow::Error {
+        self.remove(parts, bench).await;
+        error
+    }
+
+    /// Also after a cancellation, since the parts hold the program's memory.
+    async fn remove(&self, parts: &[&str], bench: &Bench<'_>) {
+        let remove =
+            Command::program([&["rm", "-f"], parts].concat()).timeout(Duration::from_secs(2)).quiet();
+        let _ = bench.executor.run(remove, &bench.scope.lasting()).await;
     }
 
     fn arguments(&self, install: &Install, file: &str) -> Result<Vec<String>> {
@@ -121,16 +247,13 @@ impl Recording {
         if install.has_option("--no-bpf-event") {
             perf.push("--no-bpf-event");
         }
+        // Otherwise perf keeps no copy of a binary that only calls, and its frames are lost after a rebuild or in Hotspot.
+        if install.has_option("--buildid-all") {
+            perf.push("--buildid-all");
+        }
         if install.has_option("--max-size") {
             perf.extend(["--max-size", MAX_SIZE]);
         }
         Ok(perf.into_iter().map(String::from).collect())
     }
-}
-
-/// Where the link `latest` or `previous` points, which an earlier run of backtrail may have set.
-pub(super) async fn remembered(link: &str, executor: &Executor, scope: &Scope) -> Result<Option<String>> {
-    let script = format!(r#"{FOLDER}[ ! -f "$dir/$1" ] || readlink "$dir/$1""#);
-    let output = executor.run(Command::script(&script, &[link]).quiet(), scope).await?.checked()?;
-    Ok(output.stdout_text().strip_suffix('\n').map(String::from))
 }

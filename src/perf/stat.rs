@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::install::Install;
 use super::spared::Spared;
-use super::workload::{Job, Sign, complaint};
+use super::workload::{Job, Meter, Sign, complaint};
 use crate::bus::Scope;
 use crate::exec::{Command, Executor, nonce};
 use crate::text::count;
@@ -42,7 +42,8 @@ pub async fn run(job: &Job, events: Option<&str>, executor: &Executor, scope: &S
     let events =
         events.unwrap_or(USUAL_EVENTS).split_whitespace().collect::<Vec<_>>().join(",").replace(",,", ",");
     let perf = ["perf", "stat", "-x", ";", "-e", &events, "-o", &file].map(String::from).into();
-    let ended = job.run(perf, Sign::Created(&file), &install, executor, scope).await;
+    let meter = Meter { perf: Some((perf, &install)), sampler: Vec::new(), sign: Sign::Created(&file) };
+    let ended = job.run(meter, executor, scope).await;
     let take = Command::script(r#"cat "$1"; rm -f "$1""#, &[&file]).shown_as(format!("cat {file}"));
     let text = executor.run(take.sudo(job.sudo), scope).await?.stdout_text().into_owned();
     let (ended, stat) = (ended?, parse(&text));

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Runs a perf command for a limited time. The clock is on the target, so a dropped link changes nothing. Exits with
+# Runs perf or the wall-clock sampler for a limited time. The clock is on the target, so a dropped link changes nothing. Exits with
 # 124 when the time ran out. It leaves nothing behind that it started, but for a program that is spared: one whose
 # mark starts with "spared-", and whose output goes to the descriptors 5 and 6.
 # Usage: SECONDS MARK TEST FILE INPUT SPARES PERF_COMMAND...   The clock starts once `test TEST FILE` holds.
@@ -13,6 +13,8 @@ signal_program() {
   for path in $(grep -l "BACKTRAIL_PERF_RUN=$mark" /proc/[0-9]*/environ 2>/dev/null); do
     pid=${path#/proc/}
     pid=${pid%/environ}
+    # The sampler may run perf beside itself, and stops that in its own way.
+    case $(cat "/proc/$pid/stat" 2>/dev/null) in "$pid (perf"*") "?" $perf "*) continue ;; esac
     [ "$pid" != "$perf" ] && kill "-$1" "$pid" 2>/dev/null && found=0
   done
   return $found

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::install::Install;
+use super::install::{Install, Unavailable};
 use super::spared::{SPARE, Spared};
 use crate::bus::Scope;
 use crate::exec::{Command, Enclosure, Executor, nonce, quote, shell_line};
@@ -17,6 +17,8 @@ const MAX_SECONDS: f64 = 3600.0;
 /// For perf to start, and to copy the binaries that it saw, on a slow board.
 const OVERHEAD: Duration = Duration::from_secs(120);
 const TIME_RAN_OUT: i32 = 124;
+/// Begins what the wall-clock sampler says when it cannot start.
+const SAMPLER_COMPLAINT: &str = "backtrail-sampler: ";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Workload {
@@ -36,7 +38,15 @@ pub struct Job {
     pub enclosure: Option<Enclosure>,
 }
 
-/// The file whose appearance shows that perf has begun.
+/// What measures. Its commands still lack their workload.
+pub(super) struct Meter<'a> {
+    pub perf: Option<(Vec<String>, &'a Install)>,
+    /// Empty, or the wall-clock sampler, which then runs perf.
+    pub sampler: Vec<String>,
+    pub sign: Sign<'a>,
+}
+
+/// The file whose appearance shows that the measurement has begun.
 pub(super) enum Sign<'a> {
     Created(&'a str),
     Written(&'a str),
@@ -72,15 +82,11 @@ impl Job {
         Ok(seconds)
     }
 
-    /// Runs `perf`, a command that still lacks its workload. An error means that nothing was measured.
-    pub(super) async fn run(
-        &self,
-        mut perf: Vec<String>,
-        sign: Sign<'_>,
-        install: &Install,
-        executor: &Executor,
-        scope: &Scope,
-    ) -> Result<Ended> {
+    /// An error means that nothing was measured.
+    pub(super) async fn run(&self, meter: Meter<'_>, executor: &Executor, scope: &Scope) -> Result<Ended> {
+        let Meter { perf, sampler, sign } = meter;
+        let (mut perf, install) = perf.map_or((Vec::new(), None), |(perf, install)| (perf, Some(install)));
+        let name = perf.get(1).map_or("wall-clock sampler".into(), |verb| format!("perf {verb}"));
         let seconds = self.seconds()?;
         let (mut cwd, mut input) = (self.cwd.clone(), "/dev/null".to_string());
         match &self.workload {
@@ -113,6 +119,9 @@ impl Job {
         if let Some(at) = perf.iter().position(|word| word == "--").filter(|_| self.enclosure.is_some()) {
             typed.splice(at + 1.., [format!("{} (contained)", self.workload)]);
         }
+        if install.is_none() {
+            typed.insert(0, name.clone());
+        }
         let program_at = perf.iter().position(|word| word == "--").filter(|_| !self.ends_program);
         if let Some(at) = program_at {
             perf.splice(at + 1..=at, ["sh", "-c", SPARE, "sh"].map(String::from));
@@ -125,7 +134,7 @@ impl Job {
         let (limit, mark) = (seconds.to_string(), nonce()?);
         let args: Vec<&str> = [&*limit, &mark, test, file, &input, spares]
             .into_iter()
-            .chain(perf.iter().map(|it| &**it))
+            .chain(sampler.iter().chain(&perf).map(|it| &**it))
             .collect();
         let mut command = Command::script(include_str!("time_box.sh"), &args)
             .shown_as(format!("{}  # for {seconds} s at most", typed.join(" ")))
@@ -135,7 +144,7 @@ impl Job {
             command = command.cwd(cwd);
         }
 
-        let (progress, started) = (scope.progress(format!("perf {}", perf[1])), Instant::now());
+        let (progress, started) = (scope.progress(name.clone()), Instant::now());
         let mut ticks = tokio::time::interval(Duration::from_millis(250));
         let mut running = executor.run(command, scope);
         let output = loop {
@@ -149,15 +158,19 @@ impl Job {
             }
         };
         let Status::Exited(code) = output.status else {
-            bail!("perf did not finish ({}), so nothing was measured. Try again.", output.status);
+            bail!("`{name}` did not finish ({}), so nothing was measured. Try again.", output.status);
         };
         let ran_out = code == TIME_RAN_OUT && output.duration.as_secs_f64() >= seconds;
         let stderr = printable(&output.stderr_text()).into_owned();
         let is_attaching = matches!(self.workload, Workload::Process(_));
-        if code == 255
-            && let Some(refusal) = install.refusal(&stderr, is_attaching)
-        {
-            bail!(refusal);
+        if code == 255 {
+            match install {
+                Some(install) if let Some(refusal) = install.refusal(&stderr, is_attaching) => {
+                    bail!(Unavailable(refusal))
+                }
+                None if let Some((_, why)) = stderr.split_once(SAMPLER_COMPLAINT) => bail!("{}", why.trim()),
+                _ => {}
+            }
         }
         if matches!(code, 126 | 127) || stderr.contains("Workload failed") || stderr.contains("' workload: ")
         {
@@ -170,7 +183,7 @@ impl Job {
         }
         if is_attaching && code != 0 && !ran_out {
             bail!(
-                "perf could not attach to {}: {}\nCheck that it is running.",
+                "`{name}` could not attach to {}: {}\nCheck that it is running.",
                 self.workload,
                 complaint(&stderr)
             );
@@ -195,5 +208,5 @@ impl Job {
 /// What the program or perf said, without perf's routine lines.
 pub(super) fn complaint(stderr: &str) -> String {
     let lines: Vec<_> = stderr.lines().filter(|line| !line.starts_with("[ perf record:")).collect();
-    head_and_tail(lines.join("\n").trim(), 600).into()
+    head_and_tail(lines.join("\n").replace(SAMPLER_COMPLAINT, "").trim(), 600).into()
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Cost, Function, FunctionId, Node, NodeId, Profile, ROOT, Stack, Thread, ThreadId};
+use super::{Cost, Function, FunctionId, Inlined, Node, NodeId, Profile, ROOT, Stack, Thread, ThreadId};
 
 pub(super) struct Builder {
     profile: Profile,
@@ -16,7 +16,7 @@ pub(super) struct Builder {
 impl Default for Builder {
     fn default() -> Self {
         let profile = Profile {
-            functions: vec![Function { name: "all".into(), library: String::new() }],
+            functions: vec![Function { name: "all".into(), library: String::new(), inlined: None }],
             nodes: vec![Node { parent: ROOT, function: 0 }],
             ..Profile::default()
         };
@@ -33,8 +33,15 @@ impl Default for Builder {
 impl Builder {
     pub fn function(&mut self, name: String, library: String) -> FunctionId {
         *self.functions.entry((name, library)).or_insert_with_key(|(name, library)| {
-            push(&mut self.profile.functions, Function { name: name.clone(), library: library.clone() })
+            push(
+                &mut self.profile.functions,
+                Function { name: name.clone(), library: library.clone(), inlined: None },
+            )
         })
+    }
+
+    pub fn set_inlined(&mut self, function: FunctionId, inlined: Option<Inlined>) {
+        self.profile.functions[function as usize].inlined = inlined;
     }
 
     pub fn thread(&mut self, thread: Thread) -> ThreadId {
@@ -59,8 +66,8 @@ impl Builder {
         stacks[index as usize].cost += cost;
     }
 
-    /// Adds all stacks of `part`, and gives the ids that its functions now have.
-    pub fn absorb(&mut self, part: Profile) -> Vec<FunctionId> {
+    /// Adds all stacks of `part`, and gives the ids that its functions and its threads now have.
+    pub fn absorb(&mut self, part: Profile) -> (Vec<FunctionId>, Vec<ThreadId>) {
         let named = part.functions.into_iter().skip(1).map(|it| self.function(it.name, it.library));
         let functions: Vec<_> = std::iter::once(0).chain(named).collect();
         let threads: Vec<_> = part.threads.into_iter().map(|thread| self.thread(thread)).collect();
@@ -71,7 +78,7 @@ impl Builder {
         for Stack { leaf, thread, cost } in part.stacks {
             self.add(nodes[leaf as usize], threads[thread as usize], cost);
         }
-        functions
+        (functions, threads)
     }
 
     pub fn so_far(&self) -> &Profile {

@@ -4,8 +4,8 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
-use super::Function;
 use super::read::is_runtime;
+use super::{Function, Inlined};
 
 pub type Rgb = [u8; 3];
 
@@ -27,12 +27,15 @@ pub fn change(change: f64, largest: f64) -> Rgb {
     ramp(&[[60, 120, 225], NEUTRAL, [225, 55, 50]], 0.5 + level.signum() * level.abs().powf(0.7) / 2.0)
 }
 
-/// Warm for the program, green for the runtime, blue for the kernel. The shade tells neighbours apart.
+/// Warm for the program, green for the runtime, blue for the kernel and for waits. The shade tells neighbours apart.
 pub fn flame(function: &Function) -> Rgb {
+    const GREENS: [Rgb; 2] = [[125, 190, 130], [185, 220, 140]];
     let shades: [Rgb; 2] = match function.library_name() {
+        _ if function.is_wait() => [[90, 190, 215], [130, 215, 230]],
         _ if function.lacks_symbol() => [[165, 165, 165], [195, 195, 195]],
         "kernel" => [[110, 165, 225], [160, 205, 240]],
-        library if !library.is_empty() && is_runtime(&function.library) => [[125, 190, 130], [185, 220, 140]],
+        _ if function.inlined == Some(Inlined::Library) => GREENS,
+        library if !library.is_empty() && is_runtime(&function.library) => GREENS,
         _ => [[240, 125, 70], [250, 210, 90]],
     };
     ramp(&shades, (FxBuildHasher.hash_one(&function.name) % 101) as f64 / 100.0)

@@ -7,7 +7,7 @@ use super::symbol::without_clone_suffix;
 use super::table::Row;
 use super::units::time;
 use super::{Cost, FunctionId, Line, Profile, ROOT, Thread};
-use crate::text::count;
+use crate::text::{capitalized, count};
 
 /// Functions and threads are matched by name alone, since a rebuilt program has other paths and ids.
 pub fn compare(old: &Profile, new: &Profile) -> Profile {
@@ -18,7 +18,11 @@ pub fn compare(old: &Profile, new: &Profile) -> Profile {
         let mut functions = vec![0];
         for function in &side.functions[1..] {
             let name = without_clone_suffix(&function.name);
-            let add = || builder.function(name.into(), function.library.clone());
+            let add = || {
+                let id = builder.function(name.into(), function.library.clone());
+                builder.set_inlined(id, function.inlined);
+                id
+            };
             functions.push(*by_name.entry(name).or_insert_with(add));
         }
         let mut nodes = vec![ROOT];
@@ -55,8 +59,11 @@ pub fn sort_by_change(rows: &mut [Row], whole: Cost) {
 }
 
 /// How the whole has changed, which shares alone cannot show: `CPU time 1.90 s → 310 ms (-84%)`.
-pub fn overall(whole: Cost, is_timed: bool) -> String {
-    let (what, show): (_, fn(u64) -> String) = if is_timed { ("CPU time", time) } else { ("Total", count) };
+pub fn overall(whole: Cost, profile: &Profile) -> String {
+    let (what, show): (_, fn(u64) -> String) = match profile.kind_of_time() {
+        Some(kind) => (capitalized(kind), time),
+        None => ("Total".into(), count),
+    };
     let growth = match whole.before {
         0 => String::new(),
         before => format!(" ({:+.0}%)", (whole.weight as f64 / before as f64 - 1.0) * 100.0),

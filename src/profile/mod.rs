@@ -5,6 +5,7 @@ pub mod colour;
 mod cost;
 pub mod diff;
 pub mod folded;
+pub mod inlining;
 pub mod lines;
 pub mod picture;
 pub mod read;
@@ -27,6 +28,13 @@ pub type ThreadId = u32;
 /// The node above every outermost frame. It is its own parent, and its function is `all`.
 pub const ROOT: NodeId = 0;
 
+/// The event of a profile in which every thread is sampled, whether it runs or waits.
+pub const WALL_CLOCK: &str = "wall-clock";
+/// Stands for the library of the innermost frame of such a profile, which tells what the thread waits for.
+pub const THREAD_STATE: &str = "[thread state]";
+/// The state of a running thread whose stack could not be taken.
+pub const RUNNING: &str = "[running]";
+
 /// Stacks share their common callers, so the size follows the number of distinct stacks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -46,6 +54,17 @@ pub struct Function {
     pub name: String,
     /// The path of its program or library, or nothing.
     pub library: String,
+    /// For one that is inlined wherever it was seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inlined: Option<Inlined>,
+}
+
+/// Whose source an inlined function is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Inlined {
+    Own,
+    Library,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -77,6 +96,9 @@ pub struct Line {
     pub line: u32,
     #[serde(flatten)]
     pub heat: Heat,
+    /// In a wall-clock profile, the wait that takes most of its direct time, such as `lock`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait: Option<String>,
 }
 
 /// Weights, over all threads.
@@ -84,7 +106,7 @@ pub struct Line {
 pub struct Heat {
     /// In the line's own instructions.
     pub own: u64,
-    /// In the kernel and the C or C++ runtime, called from this line.
+    /// In the kernel, the runtime and library source, called from this line.
     pub in_runtime: u64,
     /// With everything that it calls.
     pub total: u64,
@@ -121,10 +143,22 @@ impl Profile {
             .map(|id| self.nodes[id as usize].function)
     }
 
-    /// Whether a weight is in nanoseconds of CPU time.
-    pub fn is_timed(&self) -> bool {
+    pub fn is_wall_clock(&self) -> bool {
+        self.event == WALL_CLOCK
+    }
+
+    /// What a weight is nanoseconds of, if it is a time.
+    pub fn kind_of_time(&self) -> Option<&'static str> {
         let total = self.total();
-        matches!(&*self.event, "cpu-clock" | "task-clock") && total.weight > total.samples
+        match &*self.event {
+            "cpu-clock" | "task-clock" if total.weight > total.samples => Some("CPU time"),
+            WALL_CLOCK => Some("thread time"),
+            _ => None,
+        }
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.kind_of_time().is_some()
     }
 
     /// `1,204 samples of cpu-clock, 2.41 s of CPU time`, for `part` of this profile.
@@ -133,8 +167,8 @@ impl Profile {
         if !self.event.is_empty() {
             text += &format!(" of {}", self.event);
         }
-        if self.is_timed() {
-            text += &format!(", {} of CPU time", units::time(part.weight));
+        if let Some(kind) = self.kind_of_time() {
+            text += &format!(", {} of {kind}", units::time(part.weight));
         }
         text
     }
@@ -175,6 +209,20 @@ impl Function {
             "[kernel.kallsyms]" => "kernel",
             path => file_name(path),
         }
+    }
+
+    /// Its library, and whether it is inlined: `app, inlined`.
+    pub fn home(&self) -> String {
+        format!("{}{}", self.library_name(), if self.inlined.is_some() { ", inlined" } else { "" })
+    }
+
+    pub fn is_wait(&self) -> bool {
+        self.library == THREAD_STATE && self.name != RUNNING
+    }
+
+    /// What a thread waits for, such as `lock`, if this frame tells that.
+    pub fn wait(&self) -> Option<&str> {
+        self.is_wait().then(|| self.name.trim_matches(['[', ']']))
     }
 
     /// A frame without a symbol is named after its library, in brackets.

@@ -1,10 +1,10 @@
 //! Profiles from a few lines of text, for tests.
 
-use super::read::{Folding, Problem, Reader};
+use super::read::{Detail, Folding, Problem, Reader};
 use super::{FunctionId, Profile, folded};
 
 pub fn fold(bytes: impl AsRef<[u8]>) -> Result<Folding, Problem> {
-    let mut reader = Reader::default();
+    let mut reader = Reader::new(Detail::Addresses);
     reader.feed(bytes.as_ref())?;
     reader.finish()
 }

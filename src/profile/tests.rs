@@ -73,7 +73,7 @@ fn a_comparison_is_by_share_and_keeps_what_has_gone() {
         ["scan -90.0", "hash +50.0", "save +40.0", "main 0.0"]
     );
     assert!(bars(&both, &CallTree::top_down(&both, None), ROOT).contains(&"2 scan 0-45".into()));
-    assert_eq!(diff::overall(both.total(), false), "Total 1,000 → 10 (-99%)");
+    assert_eq!(diff::overall(both.total(), &both), "Total 1,000 → 10 (-99%)");
     assert_eq!(folded_text(&diff::compare(&old, &old)), "app;main;save 100 100\napp;main;scan 900 900\n");
 }
 

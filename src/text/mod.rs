@@ -3,26 +3,23 @@
 mod lines;
 mod names;
 mod scan;
+mod transcode;
 mod words;
 
 pub use lines::Lines;
 pub use names::{did_you_mean, nearest};
 pub use scan::{between, first_hex, hex};
+pub use transcode::Transcoder;
 pub use words::{capitalized, count, file_name, plural};
 
 use std::borrow::Cow;
 
 /// Reads a file as editors save it: UTF-8, UTF-16 or Latin-1, with or without a BOM. CRLF becomes LF.
 pub fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=255, 0, 1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=255, 0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8_lossy(rest).into_owned(),
+    let text = match transcode::encoding(bytes) {
+        (encoding, mark) if mark > 0 || encoding != encoding_rs::UTF_8 => {
+            encoding.decode_without_bom_handling(&bytes[mark..]).0.into_owned()
+        }
         _ => match std::str::from_utf8(bytes) {
             Ok(text) => text.to_owned(),
             // One whole multi-byte character shows that this is damaged UTF-8, not Latin-1.

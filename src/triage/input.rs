@@ -72,7 +72,7 @@ impl Input {
     }
 
     /// What the first run reads in place of `path`: a stream that is still open comes through a pipe.
-    pub(super) async fn first_path(target: &Executor, path: &str, scope: &Scope) -> Result<String> {
+    pub async fn first_path(target: &Executor, path: &str, scope: &Scope) -> Result<String> {
         let live = format!("{path}.live");
         let is_streamed = Scratch::holds(path)
             && target.run(Command::program(["test", "-p", &live]).quiet(), scope).await?.success();

@@ -221,7 +221,7 @@ impl Inquiry<'_> {
     }
 
     async fn profile(&self, facts: &mut Facts) -> bool {
-        let result = self.registry.call("perf_record", json!({}), self.scope).await;
+        let result = self.registry.call("perf_record", json!({"clock": "auto"}), self.scope).await;
         if !result.ok {
             return false;
         }
@@ -237,7 +237,8 @@ impl Inquiry<'_> {
             if share < MIN_HOT_PERCENT || !site.file.as_deref().is_some_and(own::is_own_file) {
                 continue;
             }
-            hot_lines += &format!("slow: {share:.0}% of the time is spent at {site}.\n    {code}\n");
+            let how = line["wait"].as_str().map(|wait| format!(" waiting ({wait})")).unwrap_or_default();
+            hot_lines += &format!("slow: {share:.0}% of the time is spent{how} at {site}.\n    {code}\n");
             facts.sites.push(Site { code: Some(code.into()), ..site });
         }
         if hot_lines.is_empty() {

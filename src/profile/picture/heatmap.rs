@@ -67,8 +67,7 @@ pub fn render(profile: &Profile, rows: &[Row], title: &str, limit: usize, size: 
     let mut canvas = Canvas(RgbImage::from_pixel(size[0], size[1], image::Rgb(BACKGROUND)));
     let width = size[0] - 2 * MARGIN;
     canvas.text(MARGIN, 14, &cut(title, Font::LARGE.columns(width)), Font::LARGE, TEXT);
-    let summary =
-        if is_comparison { diff::overall(whole, profile.is_timed()) } else { profile.summary(whole) };
+    let summary = if is_comparison { diff::overall(whole, profile) } else { profile.summary(whole) };
     canvas.text(MARGIN, 44, &summary, Font::PLAIN, TEXT);
 
     let (x, y, height) = (MARGIN.into(), HEADER.into(), (size[1] - HEADER - FOOTER).into());

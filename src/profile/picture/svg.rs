@@ -21,7 +21,7 @@ pub fn render(profile: &Profile, tree: &CallTree, title: &str) -> String {
     let height = HEADER + MARGIN + ROW * bars.last().map_or(1, |bar| bar.depth + 1) as f64;
     let summary = match whole.before {
         0 => profile.summary(whole),
-        _ => format!("{}. Red: its share grew. Blue: it shrank.", diff::overall(whole, profile.is_timed())),
+        _ => format!("{}. Red: its share grew. Blue: it shrank.", diff::overall(whole, profile)),
     };
     let mut svg = format!(
         r##"<?xml version="1.0" encoding="UTF-8"?>

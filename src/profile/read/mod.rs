@@ -1,5 +1,6 @@
 //! Folds `perf script` text or folded stacks, piece by piece, into a profile.
 
+mod addresses;
 mod folded;
 mod line;
 mod parts;
@@ -9,12 +10,14 @@ mod sites;
 #[cfg(test)]
 mod tests;
 
+pub use addresses::{Addresses, Site, SiteId};
 pub use parts::join;
-pub use sites::{Mapping, Site, is_runtime};
+pub use script::Detail;
+pub use sites::is_runtime;
 
 use super::Profile;
 use super::builder::Builder;
-use crate::text::{decode, plural, printable};
+use crate::text::{Transcoder, decode, plural, printable};
 use line::{MAX_DEPTH, Verdict, is_blank_or_comment};
 
 const MAX_LINE_BYTES: usize = 4 << 20;
@@ -53,80 +56,42 @@ pub struct Folding {
     pub profile: Profile,
     /// What was left out, each with its remedy.
     pub warnings: Vec<String>,
-    /// The addresses that were seen, from which source lines can be found.
-    pub sites: Vec<Site>,
-    pub mappings: Vec<Mapping>,
+    /// Without stacks, unless `Detail::Addresses` was asked for.
+    pub addresses: Addresses,
 }
 
+#[derive(Default)]
 enum Format {
+    #[default]
     Undecided,
     Script(Box<script::Script>),
     Folded(folded::Folded),
 }
 
-enum Encoding {
-    Undecided,
-    Bytes,
-    Utf16(fn([u8; 2]) -> u16),
-}
-
+#[derive(Default)]
 pub struct Reader {
     builder: Builder,
+    detail: Detail,
     format: Format,
-    encoding: Encoding,
-    /// Bytes that wait for the rest of their character, or for the encoding to be known.
-    undecoded: Vec<u8>,
+    transcoder: Transcoder,
     /// The start of a line that the last piece did not finish.
     unfinished: Vec<u8>,
+    /// Only the next line tells whether `app 41` is a folded stack, or the header of a sample.
+    doubtful: Option<Vec<u8>>,
     line_number: u64,
     has_text: bool,
     unreadable: u64,
     first_unreadable: Option<(u64, String)>,
 }
 
-impl Default for Reader {
-    fn default() -> Self {
-        Self {
-            builder: Builder::default(),
-            format: Format::Undecided,
-            encoding: Encoding::Undecided,
-            undecoded: Vec::new(),
-            unfinished: Vec::new(),
-            line_number: 0,
-            has_text: false,
-            unreadable: 0,
-            first_unreadable: None,
-        }
-    }
-}
-
 impl Reader {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
     /// Takes the next piece, which may end anywhere.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<(), Problem> {
-        if matches!(self.encoding, Encoding::Bytes) {
-            return self.split(bytes);
-        }
-        self.undecoded.extend_from_slice(bytes);
-        if matches!(self.encoding, Encoding::Undecided) {
-            let (encoding, mark) = match self.undecoded[..] {
-                [] | [_] | [_, _] | [_, _, _] => return Ok(()),
-                [0xef, 0xbb, 0xbf, ..] => (Encoding::Bytes, 3),
-                [0xff, 0xfe, ..] => (Encoding::Utf16(u16::from_le_bytes), 2),
-                [0xfe, 0xff, ..] => (Encoding::Utf16(u16::from_be_bytes), 2),
-                [1..=255, 0, 1..=255, 0, ..] => (Encoding::Utf16(u16::from_le_bytes), 0),
-                [0, 1..=255, 0, 1..=255, ..] => (Encoding::Utf16(u16::from_be_bytes), 0),
-                _ => (Encoding::Bytes, 0),
-            };
-            self.encoding = encoding;
-            self.undecoded.drain(..mark);
-        }
-        let mut bytes = std::mem::take(&mut self.undecoded);
-        if let Encoding::Utf16(unit) = self.encoding {
-            let mut units: Vec<u16> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
-            units.pop_if(|last| (0xd800..0xdc00).contains(last));
-            self.undecoded = bytes.split_off(units.len() * 2);
-            bytes = String::from_utf16_lossy(&units).into_bytes();
-        }
+        let bytes = self.transcoder.convert(bytes, false);
         self.split(&bytes)
     }
 
@@ -172,10 +137,18 @@ impl Reader {
     }
 
     fn line(&mut self, line: &[u8]) -> Result<(), Problem> {
-        self.line_number += 1;
         if matches!(self.format, Format::Undecided) {
             self.decide(line)?;
         }
+        if matches!(self.format, Format::Undecided) {
+            self.doubtful = Some(line.into());
+            return Ok(());
+        }
+        self.take(line)
+    }
+
+    fn take(&mut self, line: &[u8]) -> Result<(), Problem> {
+        self.line_number += 1;
         let verdict = match &mut self.format {
             Format::Script(script) => script.line(line, &mut self.builder),
             Format::Folded(folded) => folded.line(line, &mut self.builder),
@@ -189,15 +162,26 @@ impl Reader {
         }
     }
 
-    fn decide(&mut self, line: &[u8]) -> Result<(), Problem> {
-        self.has_text |= !line.trim_ascii().is_empty();
-        if line.contains(&0) {
+    /// Settles the doubtful line, by the one that follows it.
+    fn decide(&mut self, next: &[u8]) -> Result<(), Problem> {
+        self.has_text |= !next.trim_ascii().is_empty();
+        if next.contains(&0) {
             return Err(Problem::Binary);
-        } else if is_blank_or_comment(line) {
-        } else if script_line::header(line).is_some_and(|header| header.is_certain) {
-            self.format = Format::Script(Box::default());
-        } else if folded::split(line).is_some() {
-            self.format = Format::Folded(folded::Folded::default());
+        }
+        let script = |detail| Format::Script(Box::new(script::Script::new(detail)));
+        let is_frame = script_line::is_stack_frame(next);
+        if let Some(doubtful) = self.doubtful.take() {
+            if is_frame {
+                self.format = script(self.detail);
+            } else if !is_blank_or_comment(&doubtful) && folded::split(&doubtful).is_some() {
+                self.format = Format::Folded(folded::Folded::default());
+            }
+            self.take(&doubtful)?;
+        }
+        let is_script =
+            is_frame || script_line::header(next).is_certain || script_line::side_record(next).is_some();
+        if matches!(self.format, Format::Undecided) && is_script && !is_blank_or_comment(next) {
+            self.format = script(self.detail);
         }
         Ok(())
     }
@@ -218,10 +202,8 @@ impl Reader {
     }
 
     pub fn finish(mut self) -> Result<Folding, Problem> {
-        if matches!(self.encoding, Encoding::Undecided) {
-            let bytes = std::mem::take(&mut self.undecoded);
-            self.split(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))?;
-        }
+        let rest = self.transcoder.convert(&[], true);
+        self.split(&rest)?;
         let last = std::mem::take(&mut self.unfinished);
         let last = last.strip_prefix(b"\r").unwrap_or(&last);
         if matches!(self.format, Format::Undecided) {
@@ -236,14 +218,15 @@ impl Reader {
         if !is_cut && !last.trim_ascii().is_empty() {
             self.line(last)?;
         }
+        self.decide(&[])?;
 
         let mut warnings = Vec::new();
-        let (mut event, mut sites, mut mappings) = Default::default();
+        let (mut event, mut addresses) = Default::default();
         let good_lines = match std::mem::replace(&mut self.format, Format::Undecided) {
             Format::Script(mut script) => {
                 is_cut = script.end(is_cut, &mut self.builder);
                 warnings = script.warnings();
-                (event, sites, mappings) = script.into_parts();
+                (event, addresses) = script.into_parts();
                 self.line_number - self.unreadable
             }
             Format::Folded(folded) => {
@@ -266,6 +249,6 @@ impl Reader {
                     .into(),
             );
         }
-        Ok(Folding { profile: self.builder.finish(event), warnings, sites, mappings })
+        Ok(Folding { profile: self.builder.finish(event), warnings, addresses })
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::addresses::{Addresses, Mapping};
 use super::line::{MAX_DEPTH, Verdict, name_text, number};
 use super::script_line::{self, Header};
-use super::sites::{Mapping, Site, Sites};
+use super::sites::Sites;
 use crate::profile::builder::Builder;
 use crate::profile::units::percent;
 use crate::profile::{Cost, FunctionId, NodeId, ROOT, Thread, ThreadId, ratio};
@@ -27,12 +28,28 @@ enum Sample {
     },
 }
 
+/// How much of a text to keep.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Detail {
+    #[default]
+    Functions,
+    /// For lines and inlined frames.
+    Addresses,
+}
+
 #[derive(Default)]
 pub(super) struct Script {
     sample: Sample,
     /// What followed the header on its line. It is the one frame, if no others follow.
     rest: Vec<u8>,
     sites: Sites,
+    detail: Detail,
+    addresses: Addresses,
+    /// A header has been seen that could be nothing else, so a line that is not like it is none.
+    has_certain_headers: bool,
+    /// The last line outside a sample. It is a header if a frame follows, even when it is blank.
+    candidate: Option<Vec<u8>>,
+    has_tabs: bool,
     /// The last stack, outermost frame first. The next one mostly starts the same way.
     path: Vec<(FunctionId, NodeId)>,
     threads: FxHashMap<Box<[u8]>, ThreadId>,
@@ -47,9 +64,16 @@ pub(super) struct Script {
 }
 
 impl Script {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
     pub fn line(&mut self, line: &[u8], builder: &mut Builder) -> Verdict {
         let is_frame = match (line.first(), self.sample) {
-            (Some(b'\t'), Sample::Open { .. }) => self.sites.push(line, builder),
+            (Some(b'\t'), Sample::Open { .. }) => {
+                self.has_tabs = true;
+                self.sites.push(line, builder)
+            }
             (Some(b'\t'), Sample::Skipped) => true,
             _ => false,
         };
@@ -58,30 +82,63 @@ impl Script {
     }
 
     fn other_line(&mut self, line: &[u8], builder: &mut Builder) -> Verdict {
-        let is_indented = line.first().is_some_and(u8::is_ascii_whitespace);
-        if line.trim_ascii().is_empty() {
+        if line.trim_ascii().is_empty() || script_line::is_trailing_field(line) {
             self.close(builder);
-        } else if line[0] == b'#' {
-        } else if let Some(header) = script_line::header(line).filter(|it| it.is_certain || !is_indented) {
+            self.candidate = (!self.has_certain_headers).then(Vec::new);
+        } else if matches!(line[0], b'#' | b'|') {
+            // A comment, or the source code of a sample.
+        } else if let Some(record) = script_line::side_record(line) {
             self.close(builder);
-            self.open(&header, builder);
+            self.side_record(record);
+        } else if line.starts_with(b"\t\t") && matches!(self.sample, Sample::None) {
+            // The rest of a record of namespaces.
         } else {
-            match self.sample {
-                // An indented line that is no frame is a source line or the registers.
-                Sample::Open { .. } if is_indented => drop(self.sites.push(line, builder)),
-                Sample::Open { .. } if self.sites.push(line, builder) => {}
-                Sample::Skipped => {}
-                Sample::None if line.starts_with(b"PERF_RECORD_") => {}
-                Sample::Open { .. } | Sample::None => return Verdict::Unreadable,
+            return self.header_or_frame(line, builder);
+        }
+        Verdict::Taken
+    }
+
+    fn header_or_frame(&mut self, line: &[u8], builder: &mut Builder) -> Verdict {
+        let is_indented = line[0].is_ascii_whitespace();
+        let is_stack_frame = script_line::is_stack_frame(line);
+        let header = script_line::header(line);
+        let is_bare_frame = header.rest.len() == line.trim_ascii().len();
+        let awaits_frames = !matches!(self.sample, Sample::None) && self.rest.is_empty();
+        if header.is_certain && !is_stack_frame && !(is_bare_frame && awaits_frames) {
+            self.close(builder);
+            (self.has_certain_headers, self.candidate) = (true, None);
+            self.open(&header, builder);
+            return Verdict::Taken;
+        }
+        match self.sample {
+            // An indented line that is no frame is a source line, or a field that follows the frames.
+            Sample::Open { .. } if is_indented && self.has_tabs && self.sites.depth() > 0 => {}
+            Sample::Open { .. } if is_indented => drop(self.sites.push(line, builder)),
+            Sample::Open { .. } if self.has_certain_headers && self.sites.push(line, builder) => {}
+            Sample::Skipped if is_indented || self.has_certain_headers => {}
+            // That of a tracepoint, without a time.
+            _ if !is_indented && !header.event.is_empty() && !header.rest.is_empty() => {
+                self.close(builder);
+                self.open(&header, builder);
+            }
+            _ if self.has_certain_headers => return Verdict::Unreadable,
+            _ if is_stack_frame => {
+                let Some(candidate) = self.candidate.take() else { return Verdict::Unreadable };
+                self.open(&script_line::header(&candidate), builder);
+                return self.line(line, builder);
+            }
+            _ => {
+                self.close(builder);
+                // The text may begin in the middle of a frame.
+                self.candidate = (!line.trim_ascii_end().ends_with(b")")).then(|| line.into());
             }
         }
         Verdict::Taken
     }
 
     fn open(&mut self, header: &Header, builder: &mut Builder) {
-        if header.rest.starts_with(b"PERF_RECORD_") {
-            return self.side_record(header.rest);
-        }
+        self.rest.clear();
+        self.rest.extend_from_slice(header.rest);
         if !self.keeps(header.event) {
             self.sample = Sample::Skipped;
             return;
@@ -92,14 +149,12 @@ impl Script {
             self.threads.insert(header.who.into(), thread);
             thread
         });
-        self.rest.clear();
-        self.rest.extend_from_slice(header.rest);
         self.sample = Sample::Open { thread, weight: header.period.unwrap_or(1) };
     }
 
     /// Periods of different events do not add up, so the first event is the profile's.
     fn keeps(&mut self, spelling: &[u8]) -> bool {
-        if self.spelling.as_deref() == Some(spelling) {
+        if self.spelling.as_deref() == Some(spelling) || spelling.is_empty() {
             return true;
         }
         let event = event_name(&name_text(spelling));
@@ -131,7 +186,9 @@ impl Script {
             self.sites.push(&self.rest, builder);
         }
         self.sites.place_inlined(None, builder);
-        self.sites.tally(weight);
+        if self.sites.depth() == 0 {
+            self.sites.push_function(builder.function("[no stack]".into(), String::new()));
+        }
         let mut node = ROOT;
         for (depth, entry) in self.sites.stack.iter().rev().enumerate() {
             if self.path.get(depth).is_none_or(|&(function, _)| function != entry.function) {
@@ -140,21 +197,22 @@ impl Script {
             }
             node = self.path[depth].1;
         }
-        if node == ROOT {
-            let function = builder.function("[no stack]".into(), String::new());
-            node = builder.child(ROOT, function);
-        }
         if self.samples == 0 {
             self.has_bare_frames = builder.so_far().functions.iter().all(|it| it.library.is_empty());
         }
-        builder.add(node, thread, Cost { samples: 1, weight, before: 0 });
+        let cost = Cost { samples: 1, weight, before: 0 };
+        builder.add(node, thread, cost);
+        if self.detail == Detail::Addresses {
+            self.addresses.add(thread, self.sites.stack.iter().map(|entry| entry.site), cost);
+        }
         self.samples += 1;
         self.sites.clear();
     }
 
     /// Whether a last line that lacks its newline is complete all the same.
     pub fn is_whole(&self, line: &[u8]) -> bool {
-        let text = script_line::header(line).filter(|it| it.is_certain).map_or(line, |header| header.rest);
+        let header = script_line::header(line);
+        let text = if header.is_certain { header.rest } else { line };
         script_line::frame(text).is_some_and(|frame| frame.library.is_some() || self.has_bare_frames)
     }
 
@@ -193,8 +251,10 @@ impl Script {
         warnings
     }
 
-    pub fn into_parts(self) -> (String, Vec<Site>, Vec<Mapping>) {
-        (self.event.unwrap_or_default(), self.sites.all, self.mappings.into_iter().collect())
+    pub fn into_parts(mut self) -> (String, Addresses) {
+        (self.addresses.sites, self.addresses.mappings) =
+            (self.sites.all, self.mappings.into_iter().collect());
+        (self.event.unwrap_or_default(), self.addresses)
     }
 }
 

@@ -1,55 +1,35 @@
-//! The distinct frame lines of `perf script`. Each is parsed once, and keeps a tally for its source line.
+//! The distinct frame lines of `perf script`. Each is parsed once.
 
 use rustc_hash::FxHashMap;
 
+use super::addresses::{Site, SiteId};
 use super::line::name_text;
 use super::script_line::{self, Frame};
 use crate::profile::builder::{Builder, push};
-use crate::profile::{FunctionId, Heat, symbol};
+use crate::profile::{FunctionId, symbol};
 use crate::program::own::is_runtime_library;
 use crate::text::file_name;
 
-/// Past this much remembered text, a new line is parsed each time and has no tally.
+/// Past this much remembered text, a new line is parsed each time and its address is not kept.
 const MAX_CACHE_BYTES: usize = 48 << 20;
 const ENTRY_BYTES: usize = 96;
-
-/// One address in one function.
-#[derive(Debug)]
-pub struct Site {
-    pub function: FunctionId,
-    /// An offset in the file or an address in the process, depending on perf's version and options.
-    pub address: u64,
-    pub heat: Heat,
-    is_runtime: bool,
-    /// The sample that last counted, so that recursion counts once.
-    last_sample: u64,
-}
-
-/// A part of a file in a process's memory.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Mapping {
-    pub path: String,
-    pub start: u64,
-    pub length: u64,
-    pub offset: u64,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub function: FunctionId,
-    site: Option<u32>,
+    pub site: SiteId,
 }
 
 #[derive(Default)]
 pub(super) struct Sites {
     known: FxHashMap<Box<[u8]>, Entry>,
     cache_bytes: usize,
+    without_address: FxHashMap<FunctionId, SiteId>,
     pub all: Vec<Site>,
     /// The sample being read, innermost frame first.
     pub stack: Vec<Entry>,
     /// Inlined frames name no library. These wait for the frame that they were inlined into.
     inlined: Vec<Box<[u8]>>,
-    samples: u64,
 }
 
 impl Sites {
@@ -94,35 +74,23 @@ impl Sites {
             b"" | b"[unknown]" => format!("[{}]", file_name(&library)),
             symbol => symbol::demangle(name_text(symbol)),
         };
-        let is_runtime = is_runtime(&library) || name.ends_with("@plt");
-        let mut entry = Entry { function: builder.function(name, library), site: None };
-        if self.cache_bytes < MAX_CACHE_BYTES {
-            self.cache_bytes += line.len() + ENTRY_BYTES;
-            let (function, address) = (entry.function, frame.address);
-            let site = Site { function, address, heat: Heat::default(), is_runtime, last_sample: 0 };
-            entry.site = Some(push(&mut self.all, site));
-            self.known.insert(line.into(), entry);
+        let function = builder.function(name, library);
+        if self.cache_bytes >= MAX_CACHE_BYTES {
+            return self.push_function(function);
         }
+        self.cache_bytes += line.len() + ENTRY_BYTES;
+        let (into_symbol, is_inlined) = (frame.into_symbol, frame.library == Some(b"inlined"));
+        let site = Site { function, address: Some(frame.address), into_symbol, is_inlined };
+        let entry = Entry { function, site: push(&mut self.all, site) };
+        self.known.insert(line.into(), entry);
         self.stack.push(entry);
     }
 
-    /// Counts the sample in `stack` at each of its sites.
-    pub fn tally(&mut self, weight: u64) {
-        self.samples += 1;
-        let mut only_runtime_below = true;
-        for (depth, entry) in self.stack.iter().enumerate() {
-            let Some(site) = entry.site.map(|site| &mut self.all[site as usize]) else { continue };
-            let add = |sum: &mut u64| *sum = sum.saturating_add(weight);
-            if std::mem::replace(&mut site.last_sample, self.samples) != self.samples {
-                add(&mut site.heat.total);
-            }
-            if depth == 0 {
-                add(&mut site.heat.own);
-            } else if only_runtime_below && !site.is_runtime {
-                add(&mut site.heat.in_runtime);
-            }
-            only_runtime_below &= site.is_runtime;
-        }
+    pub fn push_function(&mut self, function: FunctionId) {
+        let new =
+            || push(&mut self.all, Site { function, address: None, into_symbol: None, is_inlined: false });
+        let site = *self.without_address.entry(function).or_insert_with(new);
+        self.stack.push(Entry { function, site });
     }
 
     pub fn clear(&mut self) {

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::addresses::Mapping;
 use super::*;
 use crate::profile::testing::{fold, folded_text, id, profile};
 
@@ -40,12 +41,28 @@ fn the_fields_of_a_header_may_vary() {
             "a_b;f 9\ncc1;g 2\n",
         ),
         ("app 7 [000] 1.5: cycles: \n\t40 f (/a)\n\n", "app;f 1\n"),
-        ("app 7     9 cycles: \n\t40 f (/a)\n\n", "app;f 9\n"),
+        ("app 7          9 cycles: \n\t40 f (/a)\n\n", "app;f 9\n"),
         ("app 7 1.5: \n        40 f\n        41 main\n\n", "app;main;f 1\n"),
         (":-1 -1 [000] 1.5: 9 cycles: \n\t40 f (/a)\n\n", ":-1;f 9\n"),
         ("a 7 [0] 1.5: sched:sched_switch: prev=a [120] ==> b\n\t40 f (/a)\n\n", "a;f 1\n"),
         ("a 7 1.5: 9 cycles: \n\t40 f (/a)\n  a.c:3\n\t41 main (/a)\n  a.c:9\n\n", "a;main;f 9\n"),
         ("a 7 1.5: 9 cycles: \n\na 7 1.6: 9 cycles: \n\t40 f (/a)\n\n", "a;[no stack] 9\na;f 9\n"),
+        ("app 41 \n\t    55d0c0de1234 mix (/a)\n\t    55d0c0de1300 main (/a)\n\n", "app;main;mix 1\n"),
+        (
+            "\n\t            1234 f\n\t            1300 main\n\n\n\t            1300 main\n\n",
+            "main 1\nmain;f 1\n",
+        ),
+        ("worker 1 28770 [001]         25 \n\t            1234 f\n\n", "worker_1;f 25\n"),
+        ("app\n                    1234 f (/a)\n                    1300 main (/a)\n", "app;main;f 1\n"),
+        ("     56352b6c52da f\n     56352b6c52e0 g\n", "f 1\ng 1\n"),
+        ("              dd 41      56352b6c52da f (/a)\n", "dd;f 1\n"),
+        ("a 7 [001] U     2026-12-31 12:32:13.116597 1.5: 9 cycles: \n\t40 f (/a)\n\n", "a;f 9\n"),
+        ("a 7 1.5: 9 cycles:                0     56352b6c52da f+0x2a (/a) ABI:2    AX:0x274f3\n", "a;f 9\n"),
+        ("a 7 1.5: 9 cycles: \n\t40 f (/a)\n insn: 48 39 f8\n|11   sum += i;\n", "a;f 9\n"),
+        (
+            "a 7 1.4: PERF_RECORD_COMM: a:7/7\nPERF_RECORD_FINISHED_ROUND\na 7 1.5: 9 cycles: \n\t40 f (/a)\n",
+            "a;f 9\n",
+        ),
     ] {
         let Folding { profile, warnings, .. } = fold(text).unwrap();
         assert_eq!((&*folded_text(&profile), warnings), (expected, vec![]), "{text}");
@@ -63,13 +80,17 @@ fn a_hybrid_cpu_is_one_event_and_others_are_told_of() {
 }
 
 #[test]
-fn time_in_libc_is_charged_to_the_line_that_called_it() {
+fn addresses_and_mappings_are_kept_for_the_lines() {
     let mapping = "a 7 1.4: PERF_RECORD_MMAP2 7/7: [0x5000(0x1000) @ 0x2000 fe:00 1 0]: r-xp /a b\n";
-    let sample = "a 7 1.5: 9 cycles: \n\t10 strcmp (/lib/libc.so.6)\n\t20 find (/a)\n\t30 walk (/a)\n\t30 walk (/a)\n\n";
-    let Folding { sites, mappings, .. } = fold([mapping, sample].concat()).unwrap();
-    let heats: Vec<_> = sites.iter().map(|it| (it.heat.own, it.heat.in_runtime, it.heat.total)).collect();
-    assert_eq!(heats, [(9, 0, 9), (0, 9, 9), (0, 0, 9)]);
-    assert_eq!(mappings, [Mapping { path: "/a b".into(), start: 0x5000, length: 0x1000, offset: 0x2000 }]);
+    let sample = "a 7 1.5: 9 cycles: \n\t20 find+0x8 (/a)\n\t30 walk (/a)\n\t30 walk (/a)\n\n";
+    let Folding { addresses, .. } = fold([mapping, sample, sample].concat()).unwrap();
+    let stacks: Vec<_> = addresses.stacks().map(|(_, sites, cost)| (sites.to_vec(), cost.weight)).collect();
+    assert_eq!(stacks, [(vec![0, 1, 1], 18)]);
+    assert_eq!((addresses.sites[0].address, addresses.sites[0].into_symbol), (Some(0x20), Some(8)));
+    assert_eq!(
+        addresses.mappings,
+        [Mapping { path: "/a b".into(), start: 0x5000, length: 0x1000, offset: 0x2000 }]
+    );
 }
 
 #[test]
@@ -86,7 +107,13 @@ fn an_empty_or_foreign_text_is_refused() {
     assert_eq!(problem(b"# only a header\n"), Problem::NoSamples);
     assert_eq!(problem(b"\x7fELF\x02\x01\x01\0\0\n"), Problem::Binary);
     assert_eq!(problem(b"a 7 1.5: 9 cycles: \n\t40 f (/us"), Problem::Cut);
-    for text in ["int main() {\n  return 0;\n}\n", "Chapter 1\nIt was late.\n", "{\"a\": 1}", "PID TTY\n"] {
+    for text in [
+        "int main() {\n  return 0;\n}\n",
+        "Chapter 1\nIt was late.\n",
+        "{\"a\": 1}",
+        "PID TTY\n",
+        "all:\n\tcc a.c\n",
+    ] {
         assert!(matches!(problem(text.as_bytes()), Problem::Foreign { .. }), "{text}");
     }
     assert_eq!(problem(("f;".repeat(MAX_DEPTH) + "f 1\n").as_bytes()), Problem::TooDeep(1));
@@ -115,12 +142,13 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn pieces_line_ends_and_encodings_change_nothing(size in 1..40usize, ending in 0..3usize, encoding in 0..3) {
+    fn pieces_line_ends_and_encodings_change_nothing(size in 1..40usize, ending in 0..3usize, encoding in 0..4) {
         let text = SCRIPT.replace("mix", "m𝄞x");
         let saved = text.replace('\n', ["\n", "\r\n", "\r"][ending]);
         let bytes: Vec<u8> = match encoding {
             0 => saved.into(),
             1 => format!("\u{feff}{saved}").into(),
+            2 => saved.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             _ => format!("\u{feff}{saved}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         };
         let mut reader = Reader::default();

@@ -9,7 +9,7 @@ use super::arguments::given;
 use super::{reports, subject};
 use crate::exec::quote;
 use crate::perf::account::USUAL_LIMIT;
-use crate::perf::{CallGraph, Job, Recording, Spared, Workload, stat};
+use crate::perf::{CallGraph, Clock, Job, Recording, Spared, Workload, stat};
 use crate::protocol::prompt::{Prompt, Reply};
 use crate::protocol::tool::Class;
 use crate::run::Sandbox;
@@ -107,10 +107,12 @@ impl Tool for Stat {
 pub struct Record {
     #[serde(flatten)]
     watched: Watched,
+    /// `wall` also shows time in locks, I/O and sleep. `auto` picks it for a program that mostly waits.
+    clock: Option<Clock>,
     /// Samples a second.
     frequency: Option<u32>,
     call_graph: Option<CallGraph>,
-    /// Where on the target to keep perf.data.
+    /// Where on the target to keep the recording.
     output: Option<String>,
 }
 
@@ -137,6 +139,7 @@ impl Tool for Record {
         let output = given(&self.output).map(String::from);
         let recording = Recording {
             job,
+            clock: self.clock,
             frequency: self.frequency,
             call_graph: self.call_graph,
             output,

@@ -103,7 +103,7 @@ impl Tool for OpenHotspot {
             use_debuginfod: self.use_debuginfod.unwrap_or(false),
         };
         let host = context.services.targets.host();
-        let opened = hotspot::open(&loaded.path, &loaded.executor, &host, request, &context.scope).await?;
+        let opened = hotspot::open(&loaded, &host, request, &context.scope).await?;
         Output::new(&opened.message, &opened)
     }
 }

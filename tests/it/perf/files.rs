@@ -22,10 +22,14 @@ fn perf_data_its_text_and_its_folded_stacks_tell_the_same_story() {
     let from_data = top("perf.data");
     assert_eq!(from_data["total"], text.matches("\n\n").count());
     assert_eq!(from_data["functions"][0]["name"], "(anonymous namespace)::Summer<unsigned int>::operator()");
-    assert_eq!(top("script.txt"), from_data);
+    let from_text = top("script.txt");
+    assert_eq!(
+        (&from_text["total"], &from_text["functions"][0]["name"]),
+        (&from_data["total"], &from_data["functions"][0]["name"])
+    );
 
     home.run(&["flame", "script.txt", "--folded", "stacks", "--png", "h.png", "--svg", "f.svg"]).expect(0);
-    assert_eq!(top("stacks")["functions"][0]["self_percent"], from_data["functions"][0]["self_percent"]);
+    assert_eq!(top("stacks")["functions"][0]["self_percent"], from_text["functions"][0]["self_percent"]);
     assert!(std::fs::read_to_string(home.path("stacks")).unwrap().contains("\nsum_worker_1;"));
     assert!(std::fs::read_to_string(home.path("f.svg")).unwrap().contains(">Summer::operator()</text>"));
     assert_eq!(image::open(home.path("h.png")).unwrap().height(), 900);
@@ -38,6 +42,40 @@ fn perf_data_its_text_and_its_folded_stacks_tell_the_same_story() {
     data[48..56].fill(0);
     home.write("killed.data", data);
     home.run(&["flame", "killed.data"]).expect(2).says(&["killed.data is unfinished", "SIGKILL"]);
+}
+
+#[test]
+fn the_fields_and_side_records_of_perf_script_change_no_count() {
+    let Some(rig) = Rig::local() else { return };
+    let (home, program) = (&rig.home, rig.planted());
+    let perf = |args: String| {
+        Ran::of(Command::new("perf").args(args.split(' ')).current_dir(home.dir()).env("HOME", home.dir()))
+    };
+    for stacks in ["", "-g "] {
+        perf(format!("record {stacks}-F 200 -d --sample-cpu --switch-events --user-regs=ax {program} 1"))
+            .expect(0);
+        let counts = |options: &str| {
+            home.write("text", perf(format!("script --no-inline {options}")).expect(0).stdout);
+            let ran = home.run(&["flame", "text", "--json"]).expect(0);
+            assert!(
+                !ran.stderr.contains("unreadable") && !ran.stderr.contains("cut off"),
+                "{options}: {}",
+                ran.stderr
+            );
+            let top = ran.json();
+            (top["total"].clone(), named(&top["functions"], "hot")["self"].clone())
+        };
+        let usual = counts("--header");
+        for options in [
+            "--show-task-events --show-mmap-events --show-switch-events --show-round-events",
+            "-F ip,sym --show-task-events",
+            "-F comm,tid,ip,sym,dso",
+            "-F period,event,ip,sym",
+            "-F +misc,+addr,+uregs",
+        ] {
+            assert_eq!(counts(options), usual, "{stacks}{options}");
+        }
+    }
 }
 
 #[test]

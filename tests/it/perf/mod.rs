@@ -1,8 +1,10 @@
 //! Profiling, with the real perf.
 
 mod files;
+mod inlining;
 mod recording;
 mod screen;
+mod waiting;
 
 use std::process::Command;
 

@@ -257,6 +257,9 @@ fn hotspot_gets_the_recording_and_its_binaries_or_the_user_is_told_where_they_ar
     assert!(fetched["launched"] == false && read(&fetched["local_path"]) == read(&recorded["data_file"]));
     let mut copies = glob::glob(&format!("{}{program}/*/elf", fetched["symbols"].as_str().unwrap())).unwrap();
     assert!(std::fs::read(copies.next().unwrap().unwrap()).unwrap() == std::fs::read(&program).unwrap());
+    // It cannot unwind through a library that it lacks, even one in which no sample fell.
+    let libc = format!("{}/**/libc.so.6/*/elf", fetched["symbols"].as_str().unwrap());
+    assert_eq!(glob::glob(&libc).unwrap().count(), 1);
 
     // Hotspot needs a desktop, so a script stands in for it and tells how it was started.
     let stand_in = rig.home.write("bin/hotspot", "#!/bin/sh\necho \"[$DEBUGINFOD_URLS] $*\" >\"$0.args\"\n");

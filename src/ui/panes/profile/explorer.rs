@@ -6,6 +6,7 @@ use crate::profile::table::{self, Row};
 use crate::profile::tree::CallTree;
 use crate::profile::{Cost, FunctionId, NodeId, Profile, ROOT, ThreadId, diff};
 use crate::profile::{Line, lines};
+use crate::program::own::is_own_file;
 use crate::protocol::event::Seq;
 use crate::protocol::perf::StoredProfile;
 use crate::state::perf::Phase;
@@ -151,12 +152,12 @@ impl Explorer {
         self.select_function(self.function);
     }
 
-    /// Starts on the widest path, at its innermost frame that has source.
+    /// Starts on the widest path, at its wait, or else at its innermost frame with source, by preference the user's.
     fn measure(&mut self) {
         self.revision += 1;
         self.rows = table::rows(&self.profile, &self.top_down);
         self.summary = match self.baseline {
-            Some(_) => diff::overall(self.whole(), self.is_timed),
+            Some(_) => diff::overall(self.whole(), &self.profile),
             None => self.profile.summary(self.whole()),
         };
         (self.zoom, self.library, self.largest_change) = (ROOT, None, self.tree().largest_change());
@@ -170,8 +171,17 @@ impl Explorer {
             tree.children(id).first().copied().filter(outweighs).filter(|_| id == ROOT || !self.is_inverted())
         };
         let path: Vec<_> = std::iter::successors(Some(ROOT), heavier_child).collect();
-        let with_source = path.iter().rfind(|&&id| self.has_lines(tree.frame(id).function));
-        self.select_frame(with_source.or(path.last()).copied().unwrap_or(ROOT));
+        let with = |is_wanted: fn(&str) -> bool| {
+            path.iter().rfind(|&&id| self.has_lines(tree.frame(id).function, is_wanted))
+        };
+        let wait = path.last().filter(|&&id| self.profile.function(tree.frame(id).function).is_wait());
+        let start = wait
+            .or_else(|| with(is_own_file))
+            .or_else(|| with(|_| true))
+            .or(path.last())
+            .copied()
+            .unwrap_or(ROOT);
+        self.select_frame(start);
     }
 
     pub fn select_frame(&mut self, frame: NodeId) {
@@ -228,13 +238,20 @@ impl Explorer {
         self.profile.chain(if self.is_inverted() { widest() } else { self.frame }).collect()
     }
 
-    /// The hottest line of the selected function. For one without source, that of its nearest caller with some.
+    /// The hottest line of the selected function. For one without source, that of its nearest caller with some, by
+    /// preference the user's. For a wait, it is a line that has this wait.
     pub fn source_line(&self) -> Option<&Line> {
-        let hottest = |function| lines::of_function(&self.profile, function).first().copied();
-        hottest(self.function).or_else(|| self.callers().into_iter().find_map(hottest))
+        let own = lines::of_function(&self.profile, self.function).first().copied();
+        own.or_else(|| {
+            let lines =
+                self.callers().into_iter().flat_map(|caller| lines::of_function(&self.profile, caller));
+            let wait = self.profile.function(self.function).wait();
+            lines
+                .min_by_key(|line| (!is_own_file(&line.file), wait.is_some() && line.wait.as_deref() != wait))
+        })
     }
 
-    fn has_lines(&self, function: FunctionId) -> bool {
-        self.profile.lines.iter().any(|line| line.function == function)
+    fn has_lines(&self, function: FunctionId, is_wanted: fn(&str) -> bool) -> bool {
+        self.profile.lines.iter().any(|line| line.function == function && is_wanted(&line.file))
     }
 }

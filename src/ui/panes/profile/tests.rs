@@ -24,7 +24,13 @@ fn store(rig: &mut Rig, title: &str, stacks: &[(&str, u64, &str)]) -> StoredProf
     let mut profile = profile(&stacks.iter().map(sample).collect::<String>());
     for (line, own, in_runtime) in [(2, 200_000_000, 0), (3, 0, 500_000_000)] {
         let heat = Heat { own, in_runtime, total: own + in_runtime };
-        profile.lines.push(Line { function: id(&profile, "scan"), file: "/src/app.c".into(), line, heat });
+        profile.lines.push(Line {
+            function: id(&profile, "scan"),
+            file: "/src/app.c".into(),
+            line,
+            heat,
+            wait: None,
+        });
     }
     let sources = [("/src/app.c".into(), SourceText::Stored(rig.blob(SOURCE.as_bytes())))].into();
     let blob = rig.blob(&serde_json::to_vec(&profile).unwrap());

@@ -85,7 +85,7 @@ pub fn selection(costs: &[(&str, Cost)], columns: u16, explorer: &Explorer, cx: 
     } else {
         fit(&name(explorer.function(), explorer), room, "…")
     };
-    let library = format!("  {}", text::one_line(function.library_name()));
+    let library = format!("  {}", text::one_line(&function.home()));
     vec![Span::styled(name, cx.theme.title), figures.into(), Span::styled(library, cx.theme.dim)].into()
 }
 
