@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::json_reply;
 use super::listing::Listed;
+use crate::llm::Effort;
 
 const MAX_WHY_CHARS: usize = 240;
 const MAX_SHOWN_SITES: usize = 3;
@@ -16,6 +17,10 @@ pub(super) struct Step {
     /// How to reply, which has to be said only once.
     pub form: &'static str,
     pub schema: Value,
+    /// The field of the reply in which the model gives its reason, and the one that it must have.
+    pub keys: (&'static str, &'static str),
+    /// Unless it is the first step.
+    pub effort: Effort,
 }
 
 /// What to do next. The numbers are places in the listing.
@@ -74,10 +79,13 @@ pub(super) fn choice(actions: &[Action], functions: &[Listed]) -> Step {
         form: "Reply with one JSON object: \"why\", which function does not do what it is meant to do, in one short \
                sentence; \"next\", one of those steps.",
         schema: json_reply::schema(json!({"why": json_reply::text(MAX_WHY_CHARS), "next": next})),
+        keys: ("why", "next"),
+        effort: Effort::Brief(0),
     }
 }
 
-/// Its reply has `why`, `wrong_code` and `corrected_code`. With plainer names, a small model writes the same code twice.
+/// Its reply has `how_to_fix`, `wrong_code` and `corrected_code`. With plainer names, a small model describes the symptom
+/// and writes the same code twice.
 pub(super) fn fix(function: &Listed) -> Step {
     let mut request = format!("Write a small change to {} that removes the bug.", function.name);
     let mut lines: Vec<_> =
@@ -90,13 +98,18 @@ pub(super) fn fix(function: &Listed) -> Step {
         );
     }
     let form = "The usual mistakes are a wrong variable, index or bound, and a missing check or update. Do not remove a \
-                check, and do not end the program early.\nReply with one JSON object: \"why\", what has to be different, \
-                in one short sentence; \"wrong_code\", the lines to replace, copied exactly; \"corrected_code\", the \
-                lines that replace them, which must differ.";
+                check, and do not end the program early.\nReply with one JSON object: \"how_to_fix\", the change in one \
+                short sentence that begins with a verb; \"wrong_code\", the lines to replace, copied exactly; \
+                \"corrected_code\", the lines that replace them, which must differ.";
     let (wrong, corrected) = (json!({"type": "string", "enum": quotes(function)}), json!({"type": "string"}));
-    let fields =
-        json!({"why": json_reply::text(MAX_WHY_CHARS), "wrong_code": wrong, "corrected_code": corrected});
-    Step { request, form, schema: json_reply::schema(fields) }
+    let fields = json!({"how_to_fix": json_reply::text(MAX_WHY_CHARS), "wrong_code": wrong, "corrected_code": corrected});
+    Step {
+        request,
+        form,
+        schema: json_reply::schema(fields),
+        keys: ("how_to_fix", "corrected_code"),
+        effort: Effort::Guess,
+    }
 }
 
 /// The lines nearest to the suspect, each by itself and with those that follow it. Left free, a small model misquotes.

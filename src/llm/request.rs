@@ -15,6 +15,7 @@ const NO_THOUGHT: &str = "\n";
 /// A small model may otherwise repeat itself to the end of its window.
 const BRIEF_REPLY_TOKENS: u32 = 400;
 const REFLEX_TOKENS: u32 = 48;
+const GUESS_TEMPERATURE: f64 = 0.9;
 
 pub struct Request<'a> {
     pub system: &'a str,
@@ -41,6 +42,8 @@ pub enum Expect<'a> {
 pub enum Effort {
     Usual,
     Brief(u32),
+    /// No reasoning, and another reply each time.
+    Guess,
     /// No reasoning, and the likeliest reply.
     Reflex,
 }
@@ -102,6 +105,12 @@ impl Effort {
                 body["reasoning_budget_message"] =
                     if tokens == 0 { NO_THOUGHT } else { ENOUGH_THOUGHT }.into();
                 Some(tokens + BRIEF_REPLY_TOKENS)
+            }
+            Self::Guess if make.is_llama() => {
+                if body.get("temperature").is_none() {
+                    body["temperature"] = GUESS_TEMPERATURE.into();
+                }
+                Self::Brief(0).limit(make, body)
             }
             Self::Reflex if make.is_llama() => {
                 (body["chat_template_kwargs"], body["temperature"]) =

@@ -7,7 +7,7 @@ use crate::support::run::{Ran, Sandbox};
 use crate::support::terminal::Terminal;
 
 const CRASH: &str = "int main(int count, char **words)\n{\n    return *words[count];\n}\n";
-const CMAKE: &str = "cmake_minimum_required(VERSION 3.14)\nproject(app C)\nenable_testing()\nadd_executable(app app.c)\n\
+const CMAKE: &str = "cmake_minimum_required(VERSION 3.19)\nproject(app C)\nenable_testing()\nadd_executable(app app.c)\n\
                      add_test(NAME fine COMMAND true)\nadd_test(NAME \"no words\" COMMAND app)\n";
 const MESON: &str =
     "project('app', 'c')\ntest('fine', find_program('true'))\ntest('crashes', executable('app', 'app.c'))\n";

@@ -103,23 +103,18 @@ impl Turn<'_> {
         self.talk.memory.listing.functions.iter().position(|it| it.holds(path, line))
     }
 
-    /// The reply, if it has `key`. It stays out of the history, since a small model would only say the same again. What
+    /// The reply, if it has the form. It stays out of the history, since a small model would only say the same again. What
     /// the model gives as its reason is shown as reasoning, since no run has borne it out.
-    async fn step(
-        &mut self,
-        step: Step,
-        key: &str,
-        client: &Client,
-        progress: &mut Progress,
-    ) -> Result<Option<Value>> {
+    async fn step(&mut self, step: Step, client: &Client, progress: &mut Progress) -> Result<Option<Value>> {
         let is_form_known = client.constrains() && self.talk.history.has_told(step.form);
         let request = if is_form_known { step.request } else { format!("{}\n{}", step.request, step.form) };
         self.push(Message::User(request));
-        let thought = if progress.requests == 0 { THOUGHT } else { 0 };
+        let effort = if progress.requests == 0 { Effort::Brief(THOUGHT) } else { step.effort };
         progress.requests += 1;
-        let reply = self.request(client, Expect::Json(&step.schema), Effort::Brief(thought)).await?.reply;
+        let reply = self.request(client, Expect::Json(&step.schema), effort).await?.reply;
+        let (reason, key) = step.keys;
         let said = json_reply::object_with(key, &reply.text);
-        if let Some(why) = said.as_ref().map(|it| json_reply::field(it, "why")).filter(|it| !it.is_empty()) {
+        if let Some(why) = said.as_ref().map(|it| json_reply::field(it, reason)).filter(|it| !it.is_empty()) {
             self.scope.emit(ChatEvent::Reasoning { text: format!("\n{why}\n") });
         }
         Ok(said)
@@ -132,7 +127,7 @@ impl Turn<'_> {
         }
         let _progress = self.scope.progress("The model chooses among the suspects");
         let step = steps::choice(&actions, &self.talk.memory.listing.functions);
-        let label = self.step(step, "next", client, progress).await?.map(|it| json_reply::field(&it, "next"));
+        let label = self.step(step, client, progress).await?.map(|it| json_reply::field(&it, "next"));
         let functions = &self.talk.memory.listing.functions;
         let at = actions.iter().position(|it| Some(it.label(functions)) == label);
         Ok(Some(actions.swap_remove(at.unwrap_or(0))))
@@ -236,7 +231,7 @@ impl Turn<'_> {
         progress: &mut Progress,
     ) -> Result<Checked> {
         let writing = self.scope.progress(format!("The model writes a fix of {}", function.name));
-        let said = self.step(steps::fix(function), "corrected_code", client, progress).await?;
+        let said = self.step(steps::fix(function), client, progress).await?;
         drop(writing);
         let find = |said: &Value| {
             let [old, new] = ["wrong_code", "corrected_code"].map(|key| json_reply::field(said, key));

@@ -190,3 +190,18 @@ impl Trail {
         rows.text()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_keeps_both_ends_of_a_trail() {
+        for (count, kept) in [(1, "1"), (4, "4321"), (7, "7621")] {
+            let steps = (1..=count).map(|number| Hop { action: format!("wrote {number}"), ..Hop::default() });
+            let origin = Some(Trail { steps: steps.collect(), ..Trail::default() });
+            let digest = Report { origin, advice: vec!["Wait 9 s.".into()], ..Report::default() }.digest();
+            assert_eq!(digest.replace(|it: char| !it.is_ascii_digit(), ""), kept);
+        }
+    }
+}

@@ -25,7 +25,7 @@ fn each_arm_is_scored_its_fix_is_run_and_a_run_resumes() {
     let reply = |message: Value| Step::status(200, json!({"choices": [{ "message": message }]}));
     let model = ScriptedModel::start(vec![
         Step::say(
-            &json!({"why": "", "wrong_code": "table = NULL;", "corrected_code": "table = &limit;"})
+            &json!({"how_to_fix": "", "wrong_code": "table = NULL;", "corrected_code": "table = &limit;"})
                 .to_string(),
         ),
         Step::say("It is cleared."),

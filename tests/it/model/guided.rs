@@ -16,7 +16,7 @@ fn small(steps: Vec<Step>) -> ScriptedModel {
 }
 
 fn writes(old: &str, new: &str) -> Step {
-    Step::say(&json!({"why": "An idea.", "wrong_code": old, "corrected_code": new}).to_string())
+    Step::say(&json!({"how_to_fix": "An idea.", "wrong_code": old, "corrected_code": new}).to_string())
 }
 
 fn chooses(next: &str) -> Step {
