@@ -81,6 +81,7 @@ pub fn refine(profile: &Profile, addresses: &Addresses, places: &FxHashMap<Spot,
         }
         let leaf = frames.iter().rev().fold(ROOT, |node, frame| refiner.builder.child(node, frame.function));
         refiner.builder.add(leaf, threads[thread as usize], cost);
+        refiner.note_inlining(&frames);
         refiner.charge(&frames, cost.weight, number);
     }
     refiner.finish(&profile.event)
@@ -121,8 +122,6 @@ impl Refiner {
             None if is_runtime(&host.library) || name.ends_with("@plt") => Code::Runtime,
             None => Code::WithoutSource,
         };
-        let kind = is_inlined.then_some(if code == Code::Library { Inlined::Library } else { Inlined::Own });
-        self.inlined.entry(function).and_modify(|known| *known = kind.min(*known)).or_insert(kind);
         let line = place.file.clone().zip(place.line).map(|(file, line)| {
             *self.line_ids.entry((function, file, line)).or_insert_with(|| {
                 self.heats.push(Default::default());
@@ -130,6 +129,14 @@ impl Refiner {
             })
         });
         Frame { function, line, code, is_inlined }
+    }
+
+    fn note_inlining(&mut self, frames: &[Frame]) {
+        for frame in frames {
+            let source = if frame.code == Code::Library { Inlined::Library } else { Inlined::Own };
+            let kind = frame.is_inlined.then_some(source);
+            self.inlined.entry(frame.function).and_modify(|known| *known = kind.min(*known)).or_insert(kind);
+        }
     }
 
     /// The time goes to the innermost line that the user wrote, not to the library code that this calls. Library code

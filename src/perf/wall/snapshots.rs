@@ -60,6 +60,8 @@ pub(super) enum State {
     /// A futex that is not known to be a lock, without a time limit and with one.
     Condition,
     Timed,
+    /// A sleep, a poll or a futex that goes on after a stop, as when gdb has attached. The kernel does not say which.
+    Resumed,
     Sleep,
     File,
     Socket,
@@ -78,7 +80,7 @@ impl State {
             Self::Running => RUNNING,
             Self::Lock => "[lock]",
             Self::Condition => "[condition or join]",
-            Self::Timed => "[timed wait]",
+            Self::Timed | Self::Resumed => "[timed wait]",
             Self::Sleep => "[sleeping]",
             Self::File => "[file I/O]",
             Self::Socket => "[socket I/O]",
@@ -102,7 +104,7 @@ impl State {
         const LOCKS: [&str; 7] = ["lock", "mutex", "rwlock", "rdlock", "wrlock", "rawmutex", "rawrwlock"];
         const OTHERS: [&str; 8] =
             ["cond", "condvar", "condition", "join", "clockjoin", "sem", "barrier", "recv"];
-        if !matches!(self, Self::Condition | Self::Timed) {
+        if !matches!(self, Self::Condition | Self::Timed | Self::Resumed) {
             return self;
         }
         for name in functions.map(|name| name.as_ref().to_lowercase()) {
@@ -112,6 +114,10 @@ impl State {
                 return self;
             } else if has(&LOCKS) {
                 return Self::Lock;
+            } else if self == Self::Resumed && name.ends_with("sleep") {
+                return Self::Sleep;
+            } else if self == Self::Resumed && has(&["poll"]) {
+                return Self::Poll;
             }
         }
         self
@@ -149,5 +155,6 @@ mod tests {
         assert_eq!(told(&["pthread_rwlock_wrlock"]), State::Lock);
         assert_eq!(told(&["pthread_cond_wait", "take_lock"]), State::Condition);
         assert_eq!(told(&["read_block", "clock"]), State::Condition);
+        assert_eq!(State::Resumed.told_by(["clock_nanosleep"].iter()), State::Sleep);
     }
 }

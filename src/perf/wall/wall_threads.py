@@ -69,10 +69,6 @@ def wait_in(call: bytes, folder: str, letter: str) -> Wait:
     is_cut_short = False
     if letter in "Tt":
         state = "stopped"
-    elif kind == "resumed":
-        channel = read(f"{folder}/wchan")
-        names = {b"sleep": "sleep", b"futex": "timed", b"poll": "poll"}
-        state = next((name for part, name in names.items() if part in channel), "other")
     elif kind == "futex":
         operation, value, timeout = arguments[1] & 0x7F, arguments[2] & 0xFFFFFFFF, arguments[3]
         is_lock = operation in (FUTEX_LOCK_PI, FUTEX_LOCK_PI2) or (operation, value, timeout) == (

@@ -3,6 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use super::{Rig, marked_line};
@@ -68,6 +70,11 @@ fn a_process_that_only_sleeps_is_watched_without_being_woken() {
     let idle = Owned(Command::new("sleep").arg("600").spawn().unwrap());
     let of_idle = |file| std::fs::read_to_string(format!("/proc/{}/{file}", idle.0.id())).unwrap();
     eventually("sleep", || of_idle("stat").contains("(sleep) S").then_some(()));
+    // After a stop, such as gdb's, the kernel no longer names the call.
+    for (signal, state) in [(Signal::SIGSTOP, "(sleep) T"), (Signal::SIGCONT, "(sleep) S")] {
+        kill(Pid::from_raw(idle.0.id() as i32), signal).unwrap();
+        eventually(state, || of_idle("stat").contains(state).then_some(()));
+    }
     let switches = || of_idle("status").lines().find(|it| it.starts_with("voluntary")).map(String::from);
     let before = switches();
     let record = |pid| rig.tool("perf_record", json!({ "pid": pid, "duration": 0.5, "clock": "wall" }));
