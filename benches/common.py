@@ -50,8 +50,16 @@ class Bench:
         return self.build("loop.c", source, self.filler())
 
 
+@contextmanager
+def fresh_bench(binary: str, scale: int) -> Iterator[Bench]:
+    """It has a home folder of its own, so that it meets no settings and leaves no recordings."""
+    with tempfile.TemporaryDirectory() as home:
+        folders = {f"XDG_{kind}_HOME": home for kind in ("DATA", "CONFIG", "STATE", "CACHE")}
+        os.environ.update(folders, BACKTRAIL_DISCOVER="")
+        yield Bench(os.path.abspath(binary), scale, Path(home))
+
+
 def run(doc: str | None, parts: Mapping[str, Callable[[Bench], None]]) -> None:
-    """Each part gets a home folder of its own, so that it meets no settings and leaves no recordings."""
     parser = argparse.ArgumentParser(description=doc)
     parser.add_argument("binary", help="a release build of backtrail")
     parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(parts)}")
@@ -60,10 +68,8 @@ def run(doc: str | None, parts: Mapping[str, Callable[[Bench], None]]) -> None:
     if unknown := set(args.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
     for name in args.parts or parts:
-        with tempfile.TemporaryDirectory() as home:
-            folders = {f"XDG_{kind}_HOME": home for kind in ("DATA", "CONFIG", "STATE", "CACHE")}
-            os.environ.update(folders, BACKTRAIL_DISCOVER="")
-            parts[name](Bench(os.path.abspath(args.binary), args.scale, Path(home)))
+        with fresh_bench(args.binary, args.scale) as bench:
+            parts[name](bench)
 
 
 def figure(value: float) -> str:
@@ -121,10 +127,25 @@ def running(argv: list[str], ready: Callable[[], bool]) -> Iterator[None]:
             process.terminate()
 
 
+def ssh_config(folder: Path, port: int) -> str:
+    """Gives a config in which every host is the server of `folder`, reached through this port."""
+    (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {(folder / 'host_key.pub').read_text()}")
+    (folder / "ssh_config").write_text(
+        f"HostName 127.0.0.1\nPort {port}\nUser {getpass.getuser()}\nIdentityFile {folder}/id\n"
+        f"IdentityAgent none\nUserKnownHostsFile {folder}/known_hosts\nControlPath {folder}/control\n"
+    )
+    return str(folder / "ssh_config")
+
+
 @contextmanager
 def sshd(folder: Path) -> Iterator[str]:
-    """Gives an SSH config in which every host is this server. The account has no start-up files, which is
-    the best case for OpenSSH."""
+    with listening_sshd(folder) as port:
+        yield ssh_config(folder, port)
+
+
+@contextmanager
+def listening_sshd(folder: Path) -> Iterator[int]:
+    """Gives its port. The account has no start-up files, which is the best case for OpenSSH."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     for key in ("host_key", "id"):
@@ -133,16 +154,11 @@ def sshd(folder: Path) -> Iterator[str]:
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host_key\nAuthorizedKeysFile {folder}/id.pub\n"
         f"PidFile {folder}/pid\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nSetEnv HOME={folder}\n"
     )
-    (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {(folder / 'host_key.pub').read_text()}")
-    (folder / "ssh_config").write_text(
-        f"HostName 127.0.0.1\nPort {port}\nUser {getpass.getuser()}\nIdentityFile {folder}/id\n"
-        f"IdentityAgent none\nUserKnownHostsFile {folder}/known_hosts\nControlPath {folder}/control\n"
-    )
     with suppress(OSError):
         os.makedirs("/run/sshd", exist_ok=True)
     server = [shutil.which("sshd") or "/usr/sbin/sshd", "-D", "-f", f"{folder}/sshd_config"]
     with running(server, (folder / "pid").exists):
-        yield str(folder / "ssh_config")
+        yield port
 
 
 class Server:

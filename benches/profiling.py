@@ -44,7 +44,9 @@ def record_script(work: Path, samples: int) -> Path:
     """Real `perf script` text of about 100,000 samples, repeated up to `samples`."""
     (work / "busy.c").write_text(busy_program(1500))
     subprocess.run(["gcc", "-O0", "-o", "busy", "busy.c"], cwd=work, check=True)
-    subprocess.run(["perf", "record", "-q", "-g", "-F", "20000", "-o", "perf.data", "./busy"], cwd=work, check=True)
+    subprocess.run(
+        ["perf", "record", "-q", "-g", "-F", "20000", "-o", "perf.data", "./busy"], cwd=work, check=True
+    )
     text = subprocess.check_output(["perf", "script", "--no-inline", "-i", "perf.data"], cwd=work)
     with (work / "script.txt").open("wb") as file:
         for _ in range(max(round(samples / text.count(b"\n\n")), 1)):

@@ -88,6 +88,7 @@ class Screen:
 class Terminal:
     def __init__(self, command: list[str], home: str, cols: int = 200, rows: int = 60) -> None:
         variables = {"HOME": home, "PATH": os.environ["PATH"], "TERM": "screen", "LANG": "C.UTF-8"}
+        variables |= {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
         self.pid, self.fd = pty.fork()
         if self.pid == 0:
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("HHHH", rows, cols, 0, 0))
