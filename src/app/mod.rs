@@ -44,6 +44,8 @@ use prompts::Prompts;
 
 /// Past this, the watchdog on the target finishes the clean-up.
 const SHUT_DOWN_LIMIT: Duration = Duration::from_secs(10);
+/// Two for tmux, one for the scratch folder, and two for short commands.
+const SHELLS_FOR_A_LOAD: usize = 5;
 /// The link may be down.
 const FOOTPRINT_LIMIT: Duration = Duration::from_secs(2);
 
@@ -155,12 +157,15 @@ impl App {
     /// Reaches the target, and loads, attaches to or opens what the user named.
     pub async fn load_subject(&self, scope: &Scope) -> Result<()> {
         let Services { targets, debuggers, subject, .. } = self.services();
-        targets.current().connect(scope).await?;
-        let Some(subject) = subject else { return Ok(()) };
-        Box::pin(debuggers.load(subject, scope)).await?;
+        let target = targets.current();
+        let Some(subject) = subject else { return target.connect(scope).await };
+        target.expect_commands(SHELLS_FOR_A_LOAD, scope).await?;
+        let (connected, loaded) =
+            tokio::join!(target.connect(scope), Box::pin(debuggers.load(subject, scope)));
+        connected.and(loaded)?;
         if let Some(program) =
             debuggers.current().filter(|it| it.lacks_debug_info()).and_then(|it| it.executable())
-            && let Ok(project) = Box::pin(Project::find(&targets.current(), &program, None, scope)).await
+            && let Ok(project) = Box::pin(Project::find(&target, &program, None, scope)).await
             && let Some(command) = project.debug_command()
         {
             scope.notice(Level::Info, format!("To build it with debug info: {command}"));

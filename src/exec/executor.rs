@@ -1,6 +1,6 @@
 //! One target: its link, its resident shells and its environment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -23,6 +23,8 @@ use crate::protocol::run::LinkState;
 
 /// A burst of commands shares this many shells. OpenSSH allows ten channels, and gdb needs some.
 const TURNS: usize = 4;
+/// Of the shells that wait for a command.
+const MAX_IDLE: usize = 6;
 
 /// A shell that takes longer to settle is taken to have left a process behind.
 const SETTLE_TIMEOUT: Duration = Duration::from_millis(150);
@@ -51,6 +53,13 @@ pub struct Account {
     pub variables: BTreeMap<String, String>,
 }
 
+/// A program that was looked for.
+#[derive(Clone)]
+pub(super) struct Found {
+    pub path: String,
+    pub head: Vec<u8>,
+}
+
 #[derive(Clone)]
 pub struct Executor(pub(super) Arc<Inner>, pub(super) Option<Arc<Enclosure>>);
 
@@ -60,6 +69,8 @@ pub(super) struct Inner {
     env: Mutex<BTreeMap<String, String>>,
     /// The copy of backtrail's own standard input.
     pub own_input: OnceLock<String>,
+    /// By the words that each was last looked for with.
+    pub found: Mutex<HashMap<Vec<String>, Found>>,
     start: Start,
     account: OnceCell<Account>,
     /// Each yields its shell once the last command there has left nothing behind.
@@ -100,6 +111,7 @@ impl Executor {
                 ssh,
                 env: Mutex::default(),
                 own_input: OnceLock::new(),
+                found: Mutex::default(),
                 start,
                 account: OnceCell::new(),
                 idle: Mutex::default(),
@@ -133,6 +145,25 @@ impl Executor {
             scope.cancellable(ssh.clone().connect(scope)).await??;
         }
         self.account(scope).await.map(drop)
+    }
+
+    /// Connects, and opens shells side by side until `count` are idle. One that is opened when it is needed delays its
+    /// command by two round trips.
+    pub async fn expect_commands(&self, count: usize, scope: &Scope) -> Result<()> {
+        let Some(ssh) = &self.0.ssh else { return Ok(()) };
+        scope.cancellable(ssh.clone().connect(scope)).await??;
+        let mut idle = lock(&self.0.idle);
+        while idle.len() < count.min(MAX_IDLE) {
+            let ssh = ssh.clone();
+            let open = |code: String| async move { ssh.open_spare(&code).await };
+            idle.push(tokio::spawn(async { Shell::start_remote(open).await.ok() }));
+        }
+        Ok(())
+    }
+
+    /// Whether each command takes a round trip over a network.
+    pub fn is_remote(&self) -> bool {
+        self.0.ssh.is_some()
     }
 
     /// Tells of each drop and each new connection.
@@ -218,22 +249,28 @@ impl Executor {
         scope
     }
 
+    /// The newest that is ready, or else the newest of all.
+    fn take_idle(&self) -> Option<JoinHandle<Option<Shell>>> {
+        let mut idle = lock(&self.0.idle);
+        let ready = idle.iter().rposition(JoinHandle::is_finished);
+        ready.map(|at| idle.remove(at)).or_else(|| idle.pop())
+    }
+
     pub(super) async fn take_shell(&self, scope: &Scope) -> Result<Shell> {
-        loop {
-            let Some(settling) = lock(&self.0.idle).pop() else { break };
+        while let Some(settling) = self.take_idle() {
             if let Some(shell) = settling.await.ok().flatten().filter(|shell| shell.output.is_silent()) {
                 return Ok(shell);
             }
         }
         let Some(ssh) = &self.0.ssh else { return Shell::start(local::open(&self.0.start)?).await };
-        start_persistently(|| async { Shell::start(ssh.clone().open(None, scope).await?).await }, || true)
-            .await
+        let open = |code: String| async move { ssh.clone().open(&code, false, scope).await };
+        start_persistently(|| Shell::start_remote(open), || true).await
     }
 
     /// Takes back a shell whose command has ended.
     pub(super) fn put_back(&self, mut shell: Shell, scope: &Scope) {
         let mut idle = lock(&self.0.idle);
-        let is_wanted = idle.len() < TURNS;
+        let is_wanted = idle.len() < MAX_IDLE;
         let (executor, scope) = (self.outside(), scope.clone());
         let settling = tokio::spawn(async move {
             match tokio::time::timeout(SETTLE_TIMEOUT, shell.settle()).await {

@@ -123,7 +123,7 @@ impl Executor {
                     "sudo cannot run on a terminal, which would echo its password."
                 );
                 let scope = &scope;
-                let open = |code: String| async move { ssh.clone().open(Some(&code), scope).await };
+                let open = |code: String| async move { ssh.clone().open(&code, true, scope).await };
                 // Had it begun, its mark would have come over a connection that lives.
                 ssh.clone().connect(scope).await?;
                 let link = *self.link().borrow();

@@ -1,11 +1,17 @@
 # shellcheck shell=sh
-# Checks the paths of a run, and prints that of the program, which is looked for as gdb would.
+# Checks the paths of a run. Prints that of the program, which is looked for as gdb would, a NUL and its first bytes.
 # Usage: MACHINE NAME PATH PATH_IN_FOLDER FOLDER INPUT [SEARCH_PATH]   NAME is the program as the user wrote it.
 machine=$1 name=$2 path=$3 in_folder=$4 folder=$5 input=$6 search=${7:-$PATH}
 
 fail() {
   printf '%s\n' "$1" >&2
   exit 1
+}
+
+found() {
+  printf '%s\0' "$1"
+  [ ! -f "$1" ] || head -c 256 "$1" 2>/dev/null
+  exit 0
 }
 
 if [ -n "$folder" ]; then
@@ -21,8 +27,7 @@ fi
 
 for candidate in "$path" "$in_folder"; do
   if [ -e "$candidate" ] && [ ! -d "$candidate" ]; then
-    printf %s "$candidate"
-    exit
+    found "$candidate"
   fi
 done
 [ ! -d "$path" ] || fail "$path is a folder, not a program."
@@ -32,8 +37,7 @@ case $name in */*) search= ;; esac
 for dir in $search; do
   case $dir in /*) ;; *) dir=${folder:-$PWD}/$dir ;; esac
   if [ -f "$dir/$name" ] && [ -x "$dir/$name" ]; then
-    printf %s "$dir/$name"
-    exit
+    found "$dir/$name"
   fi
 done
 fail "There is no program $name on $machine. Check the path, or build it first."

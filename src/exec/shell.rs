@@ -40,6 +40,11 @@ where
     Box::pin(start()).await
 }
 
+/// Shell code that ends a frame on both streams, with a number.
+fn marks(nonce: &str, number: &str) -> String {
+    format!(r"printf '\001{nonce}%d\n' {number}; printf '\001{nonce}0\n' >&2")
+}
+
 pub(super) struct Shell {
     /// Also its process group and session.
     pub pid: u32,
@@ -53,8 +58,18 @@ impl Shell {
     /// Skips what the account's start-up files print.
     pub async fn start(channel: Channel) -> Result<Self> {
         let mut shell = Self::new(channel, super::nonce()?);
-        shell.send(&shell.marks("$$")).await;
+        shell.send(&marks(&shell.nonce, "$$")).await;
         shell.greeted().await
+    }
+
+    /// The same, where `open` runs code on a new channel. The first mark then costs no round trip of its own.
+    pub async fn start_remote<F>(open: impl FnOnce(String) -> F) -> Result<Self>
+    where
+        F: Future<Output = Result<Channel>>,
+    {
+        let nonce = super::nonce()?;
+        let channel = open(format!("{}; exec sh", marks(&nonce, "$$"))).await?;
+        Self::new(channel, nonce).greeted().await
     }
 
     /// A shell on a terminal would echo and cut what it is sent, so `open` passes `code` as an argument.
@@ -85,11 +100,6 @@ impl Shell {
         Ok(self)
     }
 
-    /// Shell code that ends a frame on both streams, with a number.
-    fn marks(&self, number: &str) -> String {
-        format!(r"printf '\001{0}%d\n' {number}; printf '\001{0}0\n' >&2", self.nonce)
-    }
-
     async fn send(&mut self, line: &str) {
         // A shell that is gone shows as the end of its output.
         let _ = self.input.write_all(format!("{line}\n").as_bytes()).await;
@@ -115,14 +125,14 @@ impl Shell {
     /// Runs `code` in a subshell. One frame ends with its status. A second follows when no process that it
     /// started holds the pipe to `cat` any longer, and only then is the shell fit for another command.
     pub async fn begin(&mut self, code: &str) {
-        let (ended, settled) = (self.marks("$?"), self.marks("0"));
+        let (ended, settled) = (marks(&self.nonce, "$?"), marks(&self.nonce, "0"));
         self.send(&format!("{{ ({code}) </dev/null 9>&1; {ended}; }} | cat; {settled}")).await;
     }
 
     /// Gives the shell up to `code`, which then has its standard input and the raw streams.
     pub async fn hand_over(&mut self, code: &str) -> Result<()> {
         // The braces make the shell read all of it first, so that it never takes data for commands.
-        let line = format!("{{ {}; {code}; exit; }}", self.marks("0"));
+        let line = format!("{{ {}; {code}; exit; }}", marks(&self.nonce, "0"));
         self.send(&line).await;
         self.skip_frame().await.map(drop)
     }

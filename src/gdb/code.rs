@@ -66,7 +66,7 @@ impl CodeReader<'_> {
         };
         if let Some(hot) = name.as_deref().and_then(hot_part) {
             let address = EvaluateNumber(format!("&'{}'", hot.replace('\'', ""))).at(self.at);
-            if let Ok(address) = self.gdb.batch(address, self.scope).await? {
+            if let Ok(address) = self.gdb.question(address, self.scope).await? {
                 entry = self.shift.back(address);
                 listing.extend(self.part(entry).await?.0);
             }
@@ -79,7 +79,7 @@ impl CodeReader<'_> {
     async fn part(&self, address: u64) -> Result<(Vec<(Instruction, Option<Line>)>, Option<String>)> {
         let address = self.shift.forth(address);
         let questions = (DisassembleFunction(address).at(self.at), SymbolAt(address).at(self.at));
-        let (listed, symbol) = self.gdb.batch(questions, self.scope).await?;
+        let (listed, symbol) = self.gdb.question(questions, self.scope).await?;
         let mut listed = listed.unwrap_or_default();
         listed.iter_mut().for_each(|it| it.address = self.shift.back(it.address));
         let is_compact = listed.iter().any(|it| it.bytes.len() == 2);
@@ -101,7 +101,7 @@ impl CodeReader<'_> {
             targets.filter(|target| !span.contains(target)).take(MAX_OUTWARD_JUMPS).collect();
         let questions: Vec<_> =
             targets.iter().map(|&target| SymbolAt(self.shift.forth(target)).at(self.at)).collect();
-        let symbols = self.gdb.batch(questions, self.scope).await?;
+        let symbols = self.gdb.question(questions, self.scope).await?;
         let is_cold =
             |symbol: &Result<Symbol, _>| symbol.as_ref().is_ok_and(|it| hot_part(&it.name).is_some());
         Ok(targets.into_iter().zip(symbols).find(|(_, symbol)| is_cold(symbol)).map(|(target, _)| target))
@@ -112,7 +112,7 @@ impl CodeReader<'_> {
         let read =
             ReadMemory { address: self.shift.forth(boundary).saturating_sub(WINDOW), length: 2 * WINDOW }
                 .at(self.at);
-        let blocks = self.gdb.batch(read, self.scope).await?.unwrap_or_default().0;
+        let blocks = self.gdb.question(read, self.scope).await?.unwrap_or_default().0;
         let Some((start, bytes)) = blocks
             .into_iter()
             .map(|(start, bytes)| (self.shift.back(start), bytes))

@@ -61,6 +61,7 @@ impl Debugger {
 
     async fn show_source(&self, frame: &Frame, scope: &Scope) {
         if let Some(file) = frame.file.as_ref().filter(|_| self.is_followed()) {
+            self.sources.show_excerpt(file, frame.line.unwrap_or(1)).await;
             // The event tells the pane of a failure.
             let _ = self.source(file, scope).await;
         }

@@ -62,6 +62,10 @@ pub struct Debugger {
     pub(super) extensions: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
+/// The epoch of the latest stop whose output has all arrived.
+#[derive(Default)]
+struct OutputAwaited(Mutex<Option<u64>>);
+
 impl Debugger {
     /// This gdb's one `T`, where a layer above keeps what must last exactly as long as it does.
     pub fn extension<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
@@ -143,7 +147,17 @@ impl Debugger {
         if self.placement.route != Route::Stub && is_started
             || self.is_simulated() && self.target().is_local()
         {
-            self.terminal.await_output(self.target(), self.has_sudo(), scope).await;
+            // A lone process prints nothing while it stands still, unless a person has it call a function.
+            let still = {
+                let status = self.status.borrow();
+                let is_still = matches!(status.phase, Phase::Stopped(_)) && !status.has_forked;
+                (is_still && !self.is_shared && !status.is_visited).then_some(status.epoch)
+            };
+            let awaited = self.extension::<OutputAwaited>();
+            if still.is_none() || *lock(&awaited.0) != still {
+                self.terminal.await_output(self.target(), self.has_sudo(), scope).await;
+                *lock(&awaited.0) = still;
+            }
         }
     }
 

@@ -80,7 +80,7 @@ impl Debugger {
             let (is_due, epoch) = {
                 let status = self.status.borrow();
                 let is_hold_unknown = status.hold.is_none() && matches!(status.phase, Phase::Stopped(_));
-                let is_settled = !status.is_loading && status.passing.stop.is_none();
+                let is_settled = !status.is_loading && !status.is_driven && status.passing.stop.is_none();
                 ((status.is_uncertain || is_hold_unknown) && is_settled, status.epoch)
             };
             if !is_due {

@@ -39,6 +39,7 @@ impl Debugger {
             let file = lock(&self.program).path_on_target.clone().unwrap_or_default();
             self.console(&format!("set remote exec-file {file}"), scope).await?;
         }
+        let (mut shown, mut hidden) = (Vec::new(), Vec::new());
         let usual = &self.target().account(scope).await?.cwd;
         let folder = run.cwd.as_ref().unwrap_or(usual);
         // In a sandbox, gdb's own folder is one of the files that each start replaces.
@@ -46,27 +47,24 @@ impl Debugger {
         if is_enclosed || folder != before.and_then(|it| it.cwd.as_ref()).unwrap_or(usual) {
             // gdb would drop a space at the end of the name.
             let end = if folder.ends_with([' ', '\t']) { "/" } else { "" };
-            self.run_loudly(&format!("set cwd {folder}{end}"), scope).await?;
+            shown.push(format!("set cwd {folder}{end}"));
         }
         let needs_wrapper = |run: &Invocation| is_native && !self.wrapper_code(run).is_empty();
         if needs_wrapper(run) {
-            self.console(&format!("set exec-wrapper {WRAPPER}"), scope).await?;
+            hidden.push(format!("set exec-wrapper {WRAPPER}"));
         } else if before.is_some_and(needs_wrapper) {
-            self.console("unset exec-wrapper", scope).await?;
+            hidden.push("unset exec-wrapper".into());
         }
         let arguments = self.argument_line(run);
-        let line = format!("set args {arguments}");
-        if arguments.is_empty() {
-            self.console(&line, scope).await?
-        } else {
-            self.run_loudly(&line, scope).await?
-        };
+        if arguments.is_empty() { &mut hidden } else { &mut shown }.push(format!("set args {arguments}"));
+        shown.iter().for_each(|line| self.echo(line, scope));
+        let lines = shown.into_iter().chain(hidden).map(|line| Console(line).with_users_styles());
         {
             let mut program = lock(&self.program);
             (program.arguments, program.invocation) = (Some(arguments), Some(run.clone()));
         }
         // A `run` that is typed into gdb's own terminal does not pass through backtrail.
-        self.pass_variables(scope).await
+        self.pass_variables_after(lines.collect(), scope).await
     }
 
     /// gdb hands it to a shell. For gdbserver it splits it into words itself, so there it cannot redirect.
@@ -91,6 +89,10 @@ impl Debugger {
 
     /// Tells gdb the changes to the variables of the target and of the run.
     pub(super) async fn pass_variables(&self, scope: &Scope) -> Result<()> {
+        self.pass_variables_after(Vec::new(), scope).await
+    }
+
+    async fn pass_variables_after(&self, settings: Vec<With<Console>>, scope: &Scope) -> Result<()> {
         let mut wanted = self.placement.target.env();
         if let Some(run) = self.invocation() {
             let code = Some(self.wrapper_code(&run)).filter(|code| !code.is_empty());
@@ -104,7 +106,12 @@ impl Debugger {
         let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(*value));
         let commands: Vec<_> =
             gone.chain(changed.map(|(name, value)| variable_command(name, value.as_ref()))).collect();
-        self.batch(commands, scope).await?;
+        // Only the shared gdb outlives a dropped link, and could then start the program without them.
+        if self.is_shared {
+            self.batch((settings, commands), scope).await?.0.into_iter().try_for_each(|set| set.map(drop))?;
+        } else {
+            self.tell((settings, commands));
+        }
         lock(&self.program).variables = now;
         Ok(())
     }

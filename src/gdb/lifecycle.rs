@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
+use futures::future::{join, join3};
 use nix::sys::signal::SIGKILL;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
@@ -120,12 +121,16 @@ impl Debugger {
         tokio::spawn(run_typed(Arc::downgrade(&debugger), queue));
         debugger.draw_plain_prompt();
         // The load needs a shell and the account's folder, which are got ready while gdb starts.
-        let (set_up, _) = tokio::join!(debugger.set_up(limit, caller), debugger.target().account(caller));
-        set_up?;
+        let passing = async {
+            match is_shared && debugger.placement.route != Route::Stub {
+                true => debugger.begin_passing(caller).await,
+                false => Ok(()),
+            }
+        };
+        let ahead = join(debugger.is_start_built_in(caller), debugger.target().account(caller));
+        let (set_up, passing, _) = join3(debugger.set_up(limit, caller), passing, ahead).await;
+        set_up.and(passing)?;
         debugger.begin_debuginfod(caller).await?;
-        if is_shared && debugger.placement.route != Route::Stub {
-            debugger.begin_passing(caller).await?;
-        }
         Ok(debugger)
     }
 

@@ -1,21 +1,28 @@
 //! Loading a program, attaching to a process, and opening a core.
 
-use anyhow::{Context, Result, anyhow};
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
 
-use super::architecture::Architecture;
+use anyhow::{Context, Result, anyhow};
+use futures::future::join3;
+
+use super::code::ShowCpu;
 use super::debuginfod::FETCHED;
 use super::follower::unannounced_stop;
 use super::mi::{
     Console, DeleteAllBreakpoints, FrameInfo, Language, ListThreadGroups, ListThreads, Refusal, RefusalKind,
     Request, SetSetting, ShowSetting,
 };
+use super::motion::find_main;
 use super::placement::Route;
 use super::{Debugger, Hold, Phase, hooks, lock};
 use crate::bus::Scope;
 use crate::exec::{Command, quote};
+use crate::program::arch::Cpu;
 use crate::program::own::{is_installed, is_own_code};
 use crate::protocol::invocation::Invocation;
 use crate::protocol::subject::Subject;
+use crate::text::file_name;
 
 impl Debugger {
     /// Takes the place of whatever was loaded. A program is not run; a process is left stopped.
@@ -23,10 +30,17 @@ impl Debugger {
     pub async fn load(&self, subject: &Subject, scope: &Scope) -> Result<()> {
         let _moving = scope.cancellable(self.moving.lock()).await?;
         // Whatever can be checked is checked before the old process is given up.
-        let run = match subject {
-            Subject::Program(run) => Some(self.target().resolve(run, self.placement.sudo, scope).await?),
+        let (run, head) = match subject {
+            Subject::Program(run) => {
+                // Whoever starts a gdb for a program has just looked for that.
+                if !matches!(self.phase(), Phase::Empty) {
+                    self.target().resolve(run, self.placement.sudo, scope).await?;
+                }
+                Some(self.target().resolved(run, self.placement.sudo, scope).await?)
+            }
             _ => None,
-        };
+        }
+        .unzip();
         let (file, pid) = match subject {
             Subject::Program(_) => (run.as_ref().map(|run| run.program.clone()), None),
             Subject::Pid { pid } => (self.find_executable(*pid, scope).await?, Some(*pid)),
@@ -53,8 +67,8 @@ impl Debugger {
         if let Some(pid) = pid {
             self.target().learn_process_secrets(pid, self.placement.sudo, scope).await;
         }
-        let script = match &run {
-            Some(run) => self.interpreter_of(&run.program, scope).await?,
+        let script = match run.as_ref().zip(head) {
+            Some((run, head)) => interpreter_of(&run.program, &head)?,
             None => None,
         };
         let file = script.as_ref().map(|words| words[0].clone()).or(file);
@@ -138,6 +152,11 @@ impl Debugger {
         self.executable().filter(|_| self.placement.launch.machine.is_local())
     }
 
+    /// That of the file that was loaded, if `program::arch` has a table for it.
+    pub fn cpu(&self) -> Option<&'static Cpu> {
+        lock(&self.program).cpu
+    }
+
     /// The language of `main`, if it is one that backtrail knows.
     pub fn main_language(&self) -> Option<Language> {
         lock(&self.program).language
@@ -216,7 +235,16 @@ impl Debugger {
         self.sources.forget();
 
         let line = file.map_or("file".into(), |file| format!("file {}", quote_path(file)));
-        let output = self.run_loudly(&line, scope).await.map_err(|error| match Refusal::kind_of(&error) {
+
+        let directories = ShowSetting("directories").within(self.settings.gdb.timeouts.attach_seconds.0);
+        let reading =
+            join3(self.run_loudly(&line, scope), self.learn_program(scope), self.request(directories, scope));
+        let (output, learned, directories) = tokio::select! {
+            biased;
+            read = reading => read,
+            never = show_reading(file.unwrap_or_default(), scope) => match never {},
+        };
+        let output = output.map_err(|error| match Refusal::kind_of(&error) {
             Some(RefusalKind::NotAnExecutable) => anyhow!(
                 "{error}. gdb needs the compiled program, built for this machine: not a source file, nor a script without a #! line."
             ),
@@ -231,49 +259,26 @@ impl Debugger {
         if let Some(file) = file.filter(|_| complaint.is_some()) {
             // Otherwise gdb fails at every stop in that code, and does not even announce it.
             self.run_loudly(&format!("symbol-file -readnever {}", quote_path(file)), scope).await?;
+            self.learn_program(scope).await?;
         }
         {
             let mut program = lock(&self.program);
             (program.lacks_debug_info, program.complaint) =
                 (output.contains("No debugging symbols found") && !output.contains(FETCHED), complaint);
         }
-        self.look_for_source_beside(file, scope).await?;
-        self.learn_program(scope).await
+        self.look_for_source_beside(file, &directories?);
+        learned
     }
 
     /// A build that maps its folder to `.` leaves relative paths, which start at or above the program's own folder.
-    async fn look_for_source_beside(&self, file: Option<&str>, scope: &Scope) -> Result<()> {
+    fn look_for_source_beside(&self, file: Option<&str>, known: &str) {
         let Some((folder, _)) =
             file.and_then(|file| file.rsplit_once('/')).filter(|(it, _)| !it.contains([':', ' ', '$']))
         else {
-            return Ok(());
+            return;
         };
         let parent = folder.rsplit_once('/').map_or(folder, |(parent, _)| parent);
-        let known = self.request(ShowSetting("directories"), scope).await?;
-        Ok(self
-            .batch(SetSetting("directories", format!("{known}:{folder}:{parent}")), scope)
-            .await
-            .map(drop)?)
-    }
-
-    /// For a script, the words that the kernel would put before its arguments: its interpreter, and so on.
-    async fn interpreter_of(&self, program: &str, scope: &Scope) -> Result<Option<Vec<String>>> {
-        const MAX_FIRST_LINE: usize = 256;
-        if self.target().is_local() && Architecture::of_file(program).is_some() {
-            return Ok(None);
-        }
-        let head = self.target().read_file(program, MAX_FIRST_LINE, scope).await.unwrap_or_default();
-        let Some(line) = head.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next())
-        else {
-            return Ok(None);
-        };
-        let line = String::from_utf8_lossy(line);
-        anyhow::ensure!(
-            !line.ends_with('\r'),
-            "{program} has Windows line ends, so its #! line names no program. Convert it with dos2unix."
-        );
-        let words = line.trim().splitn(2, [' ', '\t']).map(str::trim).chain([program]);
-        Ok(Some(words.map(String::from).collect()))
+        self.tell(SetSetting("directories", format!("{known}:{folder}:{parent}")));
     }
 
     /// Why gdb cannot read the program's debug info, in its own words.
@@ -304,9 +309,13 @@ impl Debugger {
     }
 
     async fn learn_program(&self, scope: &Scope) -> Result<()> {
-        let questions = (Console("show language".into()).with_users_styles(), ListThreadGroups);
-        let (language, groups) = self.batch(questions, scope).await?;
+        // They may wait behind the reading of the symbols.
+        let groups = ListThreadGroups.within(self.settings.gdb.timeouts.attach_seconds.0);
+        let questions = (Console("show language".into()).with_users_styles(), groups, ShowCpu);
+        let main = self.is_shared.then(find_main);
+        let ((language, groups, cpu), main) = self.batch((questions, main), scope).await?;
         let mut program = lock(&self.program);
+        (program.cpu, program.had_main) = (cpu?, main.is_some_and(|found| found.is_ok()));
         program.executable = groups?.into_iter().next().and_then(|group| group.executable);
         program.language = language?
             .trim_end()
@@ -354,6 +363,33 @@ impl Debugger {
         }
         Ok(())
     }
+}
+
+/// gdb does not tell how far it has come, so the time so far stands for that.
+async fn show_reading(file: &str, scope: &Scope) -> Infallible {
+    let (began, mut progress) = (Instant::now(), None);
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let shown = progress
+            .get_or_insert_with(|| scope.progress(format!("Reading the symbols of {}", file_name(file))));
+        shown.update(format!("{} s", began.elapsed().as_secs()), None, None);
+    }
+}
+
+/// For a script that begins with `head`, the words that the kernel would put before its arguments: its interpreter,
+/// and so on.
+fn interpreter_of(program: &str, head: &[u8]) -> Result<Option<Vec<String>>> {
+    let Some(line) = head.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next())
+    else {
+        return Ok(None);
+    };
+    let line = String::from_utf8_lossy(line);
+    anyhow::ensure!(
+        !line.ends_with('\r'),
+        "{program} has Windows line ends, so its #! line names no program. Convert it with dos2unix."
+    );
+    let words = line.trim().splitn(2, [' ', '\t']).map(str::trim).chain([program]);
+    Ok(Some(words.map(String::from).collect()))
 }
 
 const RUST_PRINTERS_MISSING: &str = "warning: Missing auto-load script";

@@ -11,6 +11,7 @@ mod context;
 mod debugger;
 mod debuggers;
 mod debuginfod;
+mod excerpt;
 mod execute;
 mod follower;
 pub mod frames;
@@ -29,6 +30,7 @@ mod placement;
 mod plain_console;
 mod program_terminal;
 pub mod python;
+mod questions;
 mod recorder;
 mod remote;
 mod requests;
@@ -40,7 +42,7 @@ mod start;
 mod status;
 mod stop_report;
 mod supervision;
-mod system_calls;
+pub mod system_calls;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]

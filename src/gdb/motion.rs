@@ -26,6 +26,11 @@ pub enum Move {
     Finish,
 }
 
+/// In Rust, the name may be that of the crate, which has no address.
+pub(super) fn find_main() -> impl Request<Reply = String> {
+    Console("info address main".into()).language(Language::C).with_users_styles()
+}
+
 impl Debugger {
     /// Makes the move and waits for its end. The phase is `Running` if that has not come within `limit`.
     pub async fn go(&self, motion: Move, limit: Duration, scope: &Scope) -> Result<Phase> {
@@ -50,10 +55,10 @@ impl Debugger {
             self.prepare_run(scope).await?;
         }
         let exec = match motion {
-            Move::Start if !self.has_main(scope).await => {
-                return Box::pin(self.start_without_main(scope)).await;
-            }
-            Move::Start => self.ready_to_start(scope).await?,
+            Move::Start => match self.ready_to_start(scope).await? {
+                Some(exec) => exec,
+                None => return Box::pin(self.start_without_main(scope)).await,
+            },
             Move::Run => Exec::Run,
             Move::Continue => Exec::Continue,
             Move::Next => Exec::Next,
@@ -63,10 +68,8 @@ impl Debugger {
         self.exec(exec, scope).await
     }
 
-    /// In Rust, the name may be that of the crate, which has no address.
     pub async fn has_main(&self, scope: &Scope) -> bool {
-        let question = Console("info address main".into()).language(Language::C).with_users_styles();
-        self.request(question, scope).await.is_ok()
+        self.request(find_main(), scope).await.is_ok()
     }
 
     /// Whether a move can begin at once.

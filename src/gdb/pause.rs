@@ -15,11 +15,12 @@ use super::mi::{Calls, Error, Exec, Refusal, StopReason};
 use super::placement::Route;
 use super::python::{self, Call, PAUSE};
 use super::status::{Hold, Phase, Status};
-use super::system_calls::{RESTART, restart};
+use super::system_calls::{restart, restart_line};
 use crate::bus::Scope;
 
 python::functions! {
     in PAUSE;
+    fn can_resume() -> bool;
     /// `restart` is a console line to run at the stop.
     fn begin(call: Value, restart: String) -> ();
     /// The outcome and the seconds of the pause. `None` if the process did not stop for it.
@@ -28,6 +29,9 @@ python::functions! {
 
 /// While it lives, nobody else moves the program.
 pub struct Unmoved(#[expect(dead_code, reason = "it is only held")] OwnedMutexGuard<()>);
+
+#[derive(Default)]
+struct ResumesByItself(tokio::sync::OnceCell<bool>);
 
 impl Debugger {
     pub async fn keep_unmoved(&self, scope: &Scope) -> Result<Unmoved> {
@@ -43,17 +47,23 @@ impl Debugger {
         scope: &Scope,
     ) -> Result<(T, Duration)> {
         self.install(call.module, scope).await?;
-        self.install(&PAUSE, scope).await?;
+        let known = self.extension::<ResumesByItself>();
+        let resumes_by_itself = *known.0.get_or_try_init(|| self.python(can_resume(), scope)).await?;
         // In a task of its own, so that a caller that goes away cannot leave the process stopped.
         let (debugger, scope) = (self.clone(), scope.clone());
         let paused = tokio::spawn(async move {
             let _unmoved = unmoved;
-            debugger.pause_unseen(call, &scope).await
+            debugger.pause_unseen(call, resumes_by_itself, &scope).await
         });
         paused.await?
     }
 
-    async fn pause_unseen<T: DeserializeOwned>(&self, call: Call<T>, scope: &Scope) -> Result<(T, Duration)> {
+    async fn pause_unseen<T: DeserializeOwned>(
+        &self,
+        call: Call<T>,
+        resumes_by_itself: bool,
+        scope: &Scope,
+    ) -> Result<(T, Duration)> {
         let forbids_calls = call.options.calls == Some(Calls::Forbidden);
         let mut settings = vec![("suppress-cli-notifications", "on")];
         settings.extend(call.options.language.map(|language| ("language", language.name())));
@@ -66,7 +76,7 @@ impl Debugger {
         let is_beside = self.placement.route == Route::Native
             && matches!(self.hold(), Some(Hold::Attached | Hold::Started));
         let limit = call.options.limit.unwrap_or(self.settings.gdb.timeouts.eval_seconds.0);
-        let outcome = match forbids_calls && is_beside {
+        let outcome = match forbids_calls && is_beside && resumes_by_itself {
             true => self.pause_within_gdb(call, limit, scope).await,
             false => self.pause_from_here(call, scope).await,
         };
@@ -90,7 +100,7 @@ impl Debugger {
         let moves = status.borrow().moves;
         let pid = self.pid().context("The process is gone.")?;
         self.status.send_modify(|status| (status.is_interrupting, status.signalled) = (true, None));
-        if self.python(begin(call.json(), format!("with language c -- {RESTART}")), lasting).await.is_ok() {
+        if self.python(begin(call.json(), restart_line()), lasting).await.is_ok() {
             let is_over = |status: &Status| match &status.phase {
                 _ if status.is_link_down => true,
                 Phase::Running => status.moves != moves,

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::join_all;
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
 use nix::sys::signal::{SIGCONT, SIGSTOP};
 use tokio::time::timeout;
 
@@ -23,6 +24,9 @@ const MAX_COMMAND_BYTES: usize = 256 * 1024;
 const BRIEF: Duration = Duration::from_millis(200);
 const UNBLOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// One for each command that was asked for.
+pub(super) type Answers = Vec<Result<Done, Error>>;
+
 impl Debugger {
     pub async fn request<R: Request>(&self, request: R, scope: &Scope) -> Result<R::Reply, Error> {
         Ok(self.batch(request, scope).await??)
@@ -38,55 +42,70 @@ impl Debugger {
         Ok(batch.replies(&mut answers.into_iter()))
     }
 
+    /// Sends requests whose replies do not matter, and waits for nothing. gdb takes them before any later one.
+    pub fn tell(&self, batch: impl Batch) {
+        let mut commands = Vec::new();
+        batch.add_commands(&mut commands);
+        drop(self.engine.send(&self.gdb_settings.around(&commands, self.is_followed()).0));
+    }
+
+    /// With the link up, it has sent the commands by its first wait. So requests that are joined keep their order.
     #[crate::boxed]
     async fn exchange(
         &self,
         mut commands: Vec<mi::Command>,
         scope: &Scope,
     ) -> Result<Vec<Result<Done, Refusal>>, Error> {
-        let limit = commands.iter().filter_map(|command| command.options.limit).max();
-        let limit = limit.unwrap_or(self.settings.gdb.timeouts.eval_seconds.0);
+        let limit = self.limit_of(&commands);
         let may_have_called = commands.iter().any(|command| command.options.calls == Some(Calls::Allowed));
         // MI announces no change to a breakpoint that an MI command made.
         let lists_breakpoints = commands.iter().any(|command| changes_breakpoints(&command.line()));
         commands.extend(lists_breakpoints.then(|| ListBreakpoints.command()));
         self.await_link(limit, scope).await?;
         let (lines, is_asked) = self.gdb_settings.around(&commands, self.is_followed());
-        let answers = self.send_within(&lines, limit, scope).await;
+        let answers = self.await_answers(self.send_lines(&lines, is_asked)?, limit, scope).await;
         if may_have_called {
             // The other threads run during a call, and gdb does not announce that it stops them again.
             self.restart_system_calls();
             self.invalidate();
         }
-        let mut kept = Vec::new();
-        for (answer, _) in answers?.into_iter().zip(is_asked).filter(|(_, is_asked)| *is_asked) {
-            kept.push(match answer {
-                Err(Error::Refused(refusal)) => Err(refusal),
-                answer => Ok(answer?),
-            });
-        }
+        let mut kept = refusals_apart(answers?)?;
         if let Some(Ok(table)) = kept.pop_if(|_| lists_breakpoints) {
             self.adopt_breakpoints(ListBreakpoints.reply(table)?);
         }
         Ok(kept)
     }
 
-    async fn send_within(
+    pub(super) fn limit_of(&self, commands: &[mi::Command]) -> Duration {
+        let limit = commands.iter().filter_map(|command| command.options.limit).max();
+        limit.unwrap_or(self.settings.gdb.timeouts.eval_seconds.0)
+    }
+
+    pub(super) fn send_lines(
         &self,
         lines: &[String],
-        limit: Duration,
-        scope: &Scope,
-    ) -> Result<Vec<Result<Done, Error>>, Error> {
+        is_asked: Vec<bool>,
+    ) -> Result<BoxFuture<'static, Answers>, Error> {
         if lines.iter().any(|line| line.len() > MAX_COMMAND_BYTES) {
             let message = format!("The command is over the limit of {} KiB.", MAX_COMMAND_BYTES >> 10);
             return Err(Refusal::new(message).into());
         }
-        let answers = {
-            let _unmoved = self.hold_still_to_disassemble(lines)?;
-            join_all(self.engine.send(lines))
-        };
+        let _unmoved = self.hold_still_to_disassemble(lines)?;
+        let answers = join_all(self.engine.send(lines)).map(|answers| {
+            let asked = answers.into_iter().zip(is_asked).filter(|(_, is_asked)| *is_asked);
+            asked.map(|(answer, _)| answer.unwrap_or(Err(Error::LinkLost))).collect()
+        });
+        Ok(answers.boxed())
+    }
+
+    pub(super) async fn await_answers(
+        &self,
+        answers: impl Future<Output = Answers>,
+        limit: Duration,
+        scope: &Scope,
+    ) -> Result<Answers, Error> {
         match scope.cancellable(timeout(limit, answers)).await {
-            Ok(Ok(answers)) => Ok(answers.into_iter().map(|it| it.unwrap_or(Err(Error::LinkLost))).collect()),
+            Ok(Ok(answers)) => Ok(answers),
             outcome => {
                 let is_abandoned = self.unblock(&scope.bus.scope(Actor::System)).await;
                 Err(if outcome.is_ok() { Error::Overdue { limit, is_abandoned } } else { Cancelled.into() })
@@ -107,6 +126,9 @@ impl Debugger {
     }
 
     async fn await_link(&self, limit: Duration, scope: &Scope) -> Result<(), Error> {
+        if !self.status.borrow().is_link_down && !scope.cancel.is_cancelled() {
+            return Ok(());
+        }
         let mut status = self.status.subscribe();
         let is_up = status.wait_for(|status| !status.is_link_down || matches!(status.phase, Phase::Ended(_)));
         let waited = scope.cancellable(async { timeout(limit, is_up).await.map(drop) }).await?;
@@ -199,6 +221,15 @@ impl Debugger {
         let grep = grep.timeout(UNBLOCK_TIMEOUT).quiet();
         self.placement.target.run(grep, scope).await.is_ok_and(|output| output.success())
     }
+}
+
+/// A refusal belongs to its command. Any other failure is that of all.
+pub(super) fn refusals_apart(answers: Answers) -> Result<Vec<Result<Done, Refusal>>, Error> {
+    let apart = |answer: Result<Done, Error>| match answer {
+        Err(Error::Refused(refusal)) => Ok(Err(refusal)),
+        answer => answer.map(Ok),
+    };
+    answers.into_iter().map(apart).collect()
 }
 
 fn disassembles(command: &str) -> bool {

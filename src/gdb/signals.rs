@@ -36,7 +36,8 @@ impl Debugger {
     /// Takes the fields of a `*stopped`. Steps and breakpoints of a lone thread are spared the round trip.
     pub(super) fn restart_system_calls_after(&self, stop: &Value) {
         let is_signal = matches!(StopReason::read(stop), StopReason::Signal(_) | StopReason::Paused { .. });
-        if Exit::read(stop).is_none() && (is_signal || lock(&self.threads).may_be_several()) {
+        let is_seen_to = self.status.borrow().is_driven || Exit::read(stop).is_some();
+        if !is_seen_to && (is_signal || lock(&self.threads).may_be_several()) {
             self.restart_system_calls();
         }
     }

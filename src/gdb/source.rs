@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+use super::excerpt;
 use super::status::Status;
 use crate::bus::{Cancelled, Scope};
 use crate::config::Settings;
@@ -79,6 +80,25 @@ impl Sources {
         lock(&self.known).clear();
     }
 
+    /// Shows the lines around `line`, if the file is on this machine and takes long to read and store. `get` must follow.
+    pub async fn show_excerpt(&self, path: &str, line: u32) {
+        let is_shown = || self.scope.bus.state().read().debug.sources.contains_key(path);
+        if lock(&self.known).contains_key(path) || is_shown() || !self.machines[0].is_local() {
+            return;
+        }
+        let mapped = self.settings.gdb.mapped_source(path);
+        let reading = spawn_blocking(move || excerpt::around(&mapped, line, MAX_SOURCE_BYTES));
+        if let Ok(Ok(Some(text))) = timeout(LOCAL_READ_TIMEOUT, reading).await
+            && let Ok(id) = self.scope.bus.blobs().store(&text)
+        {
+            // Whoever stores the whole file notes that here first, so the excerpt never comes after it.
+            let known = lock(&self.known);
+            if !known.contains_key(path) && !self.scope.cancel.is_cancelled() {
+                self.scope.emit(DebugEvent::Source { path: path.into(), text: SourceText::Excerpt(id) });
+            }
+        }
+    }
+
     /// `path` is as the debug info has it. If no machine has that file, `download` may give another where gdb runs.
     pub(super) async fn get(
         &self,
@@ -102,16 +122,18 @@ impl Sources {
         };
         // A rerun's file is stored too, so that the links of its report open in a replay.
         let is_missed = source.is_ok() && !self.scope.bus.state().read().debug.sources.contains_key(path);
+        let mut text = None;
         if (self.is_shared || is_missed || self.status.borrow().is_visited)
             && !self.scope.cancel.is_cancelled()
         {
             let stored = source.clone().and_then(|source| {
                 self.scope.bus.blobs().store_lines(&source.lines).map_err(|error| format!("{error:#}"))
             });
-            let text = stored.map_or_else(SourceText::Missing, SourceText::Stored);
-            self.scope.emit(DebugEvent::Source { path: path.into(), text });
+            text = Some(stored.map_or_else(SourceText::Missing, SourceText::Stored));
         }
-        lock(&self.known).insert(path.into(), source.clone());
+        let mut known = lock(&self.known);
+        known.insert(path.into(), source.clone());
+        text.into_iter().for_each(|text| self.scope.emit(DebugEvent::Source { path: path.into(), text }));
         source.map_err(anyhow::Error::msg)
     }
 

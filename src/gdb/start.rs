@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::mi::{Console, Exec, InsertBreakpoint, Location, Request, StopReason};
 use super::{Debugger, Phase};
 use crate::bus::Scope;
+use crate::exec::lock;
 use crate::text::first_hex;
 
 const HUSH_LIMIT: Duration = Duration::from_secs(3);
@@ -18,20 +19,33 @@ const HUSH_LIMIT: Duration = Duration::from_secs(3);
 struct IsStartBuiltIn(OnceCell<bool>);
 
 impl Debugger {
-    /// Gives the motion that stops at `main`. gef and pwndbg redefine `start`, and so MI's too, to stop elsewhere.
-    pub(super) async fn ready_to_start(&self, scope: &Scope) -> Result<Exec> {
-        let console = |line: &str| Console(line.into()).with_users_styles();
-        let ask = async || {
-            let help = self.batch(console("help start"), scope).await?;
-            anyhow::Ok(help.is_ok_and(|help| help.contains("main procedure")))
-        };
-        if !self.is_shared || *self.extension::<IsStartBuiltIn>().0.get_or_try_init(ask).await? {
-            return Ok(Exec::Start);
+    /// Gives the motion that stops at `main`, if there is one. gef and pwndbg redefine `start`, and so MI's too, to stop
+    /// elsewhere.
+    pub(super) async fn ready_to_start(&self, scope: &Scope) -> Result<Option<Exec>> {
+        let had_main = std::mem::take(&mut lock(&self.program).had_main);
+        if !had_main && !self.has_main(scope).await {
+            return Ok(None);
+        }
+        if self.is_start_built_in(scope).await? {
+            return Ok(Some(Exec::Start));
         }
         // Since version 14, gdb tells the name that it has in a language such as Rust.
-        let name = self.batch(console("info main"), scope).await?.unwrap_or_else(|_| "main".into());
+        let name = self
+            .batch(Console("info main".into()).with_users_styles(), scope)
+            .await?
+            .unwrap_or_else(|_| "main".into());
         self.request(InsertBreakpoint::temporary(Location::Spec(name.trim().into())), scope).await?;
-        Ok(Exec::Run)
+        Ok(Some(Exec::Run))
+    }
+
+    /// gdb is asked once.
+    pub(super) async fn is_start_built_in(&self, scope: &Scope) -> Result<bool> {
+        let ask = async || {
+            let help = Console("help start".into()).with_users_styles();
+            let help = self.batch(help.within(self.settings.gdb.timeouts.attach_seconds.0), scope).await?;
+            anyhow::Ok(help.is_ok_and(|help| help.contains("main procedure")))
+        };
+        Ok(!self.is_shared || *self.extension::<IsStartBuiltIn>().0.get_or_try_init(ask).await?)
     }
 
     /// Starts the program and lets its libraries load. It goes on to `main` if one of them has that, and otherwise

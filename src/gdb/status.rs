@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::mi::{Exit, Halt, Language, Value};
+use crate::program::arch::Cpu;
 use crate::protocol::debug::{Frame, Variable};
 use crate::protocol::event::Origin;
 use crate::protocol::invocation::Invocation;
@@ -66,6 +67,8 @@ pub struct Status {
     pub signalled: Option<u32>,
     /// A load is under way, and sets the phase itself.
     pub is_loading: bool,
+    /// gdb's Python moves the program, and takes no request until it has done.
+    pub is_driven: bool,
     /// MI does not announce every change, so gdb has to be asked.
     pub is_uncertain: bool,
     pub is_link_down: bool,
@@ -102,6 +105,10 @@ pub(super) struct LoadedProgram {
     pub invocation: Option<Invocation>,
     /// That of `main`, or in a gdb that was rejoined, of the frame that it was in.
     pub language: Option<Language>,
+    /// `None` for one that `program::arch` has no table for.
+    pub cpu: Option<&'static Cpu>,
+    /// At the load. The first start takes it, since the person may load another file in the console.
+    pub had_main: bool,
     pub lacks_debug_info: bool,
     /// Why gdb cannot read its debug info.
     pub complaint: Option<String>,

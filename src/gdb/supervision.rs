@@ -3,11 +3,9 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
-
+use super::mi::{Console, Request};
 use super::placement::Route;
 use super::{Debugger, lock};
-use crate::bus::Scope;
 
 #[derive(Default)]
 struct StartCounter(Mutex<Option<Arc<AtomicU32>>>);
@@ -40,11 +38,8 @@ impl Debugger {
     }
 
     /// `path` must lead to the program's terminal in another way. gdbserver keeps the one that it was started with.
-    pub async fn use_terminal(&self, path: &str, scope: &Scope) -> Result<()> {
+    pub fn use_terminal(&self, path: &str) {
         self.terminal.rename(path);
-        if self.is_native() {
-            self.console(&format!("set inferior-tty {path}"), scope).await?;
-        }
-        Ok(())
+        self.tell(self.is_native().then(|| Console(format!("set inferior-tty {path}")).with_users_styles()));
     }
 }

@@ -12,9 +12,14 @@ use super::mi::{Console, Language, Request};
 
 /// A line for gdb's console, in C. -4 is EINTR and -0x202 is ERESTARTNOHAND. `close` (3, and 6 on i386) is left
 /// out, since it has done its work even when it fails.
-pub(super) const RESTART: &str = "thread apply all -q -s output \
+const RESTART: &str = "thread apply all -q -s output \
     !$_isvoid($orig_rax) ? $rax == -4 && $orig_rax >= 0 && $orig_rax != 3 && ($rax = -0x202) : \
     !$_isvoid($orig_eax) && $eax == -4 && $orig_eax >= 0 && $orig_eax != 6 && ($eax = -0x202)";
+
+/// The same for a console in any language.
+pub fn restart_line() -> String {
+    format!("with language c -- {RESTART}")
+}
 
 pub(super) fn restart() -> impl Request<Reply = String> {
     Console(RESTART.into()).language(Language::C).with_users_styles()

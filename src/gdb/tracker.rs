@@ -83,7 +83,7 @@ impl Debugger {
     }
 
     pub(super) fn doubt(&self) {
-        self.status.send_modify(|status| status.is_uncertain = true);
+        self.status.send_modify(|status| status.is_uncertain |= !status.is_driven);
         self.follower.notify_one();
     }
 
@@ -209,7 +209,8 @@ impl Debugger {
             status.has_forked = !is_first;
             if is_first {
                 (status.first_group, status.first_exit, status.late_exit) = (group, None, None);
-                (status.hold, status.last_halt) = (status.expected_hold.take(), None);
+                let hold = status.expected_hold.take().or(status.is_driven.then_some(Hold::Started));
+                (status.hold, status.last_halt) = (hold, None);
             }
         });
         if is_first {

@@ -96,9 +96,9 @@ impl Inspector {
             DebugCommand::ToggleBreakpoint { file, line } => {
                 points::toggle(&*shared().await?, &file, line, scope).await?
             }
-            DebugCommand::OpenSource { file } => {
+            DebugCommand::OpenSource { file, line } => {
                 let gdb = shared().await?;
-                if let Err(error) = symbols::open_source(&gdb, &file, scope).await {
+                if let Err(error) = symbols::open_source_at(&gdb, &file, line, scope).await {
                     gdb.emit(DebugEvent::Source {
                         path: file,
                         text: SourceText::Missing(format!("{error:#}")),

@@ -1,5 +1,7 @@
 //! Gives a gdb the breakpoints of an earlier session, or of a gdb that has crashed.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 
 use super::points::{add_log_point, skip, watch_command};
@@ -10,16 +12,16 @@ use crate::gdb::mi::{DeleteBreakpoint, ListBreakpoints};
 use crate::gdb::{Calls, Debugger};
 use crate::protocol::debug::BreakpointKind;
 use crate::protocol::event::Actor;
-use crate::protocol::inspect::Inspected;
+
 use crate::protocol::run::Level;
 
 /// Called after a load, and after a rejoin, when gdb may have the breakpoints already.
-pub(super) async fn recall(gdb: &Debugger, scope: &Scope) -> Result<()> {
+pub(super) async fn recall(gdb: &Arc<Debugger>, scope: &Scope) -> Result<()> {
     let (Some(executable), remembered) = (gdb.executable(), Remembered::of(gdb)) else { return Ok(()) };
     let Some(program) = remembered.begin_recall(gdb, &executable) else { return Ok(()) };
     restore_all(gdb, &program.breakpoints, scope).await;
     remembered.end_recall();
-    gdb.emit(Inspected::Build(offer_build(gdb, &executable, scope).await));
+    offer_build(gdb, executable).await;
     Ok(())
 }
 

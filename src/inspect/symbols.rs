@@ -58,11 +58,22 @@ async fn functions_in(gdb: &Debugger, files: &[String], scope: &Scope) -> Result
 
 /// Has a file's text stored for the panes, and gives its path. `name` may be only the end of that, such as `parse.c`.
 pub async fn open_source(gdb: &Debugger, name: &str, scope: &Scope) -> Result<String> {
+    let path = find_source(gdb, name, scope).await?;
+    gdb.source(&path, scope).await.map(|_| path)
+}
+
+/// The same, for a pane that waits to show `line`.
+pub(super) async fn open_source_at(gdb: &Debugger, name: &str, line: u32, scope: &Scope) -> Result<()> {
+    let path = find_source(gdb, name, scope).await?;
+    gdb.sources.show_excerpt(&path, line).await;
+    gdb.source(&path, scope).await.map(drop)
+}
+
+async fn find_source(gdb: &Debugger, name: &str, scope: &Scope) -> Result<String> {
     let files = if name.starts_with('/') { Vec::new() } else { gdb.request(ListSourceFiles, scope).await? };
     let ending = format!("/{}", name.trim_start_matches("./"));
     let matches = files.iter().map(String::as_str).filter(|path| path.ends_with(&ending) || *path == name);
-    let path = matches.min_by_key(|path| !is_own_file(path)).unwrap_or(name);
-    gdb.source(path, scope).await.map(|_| path.into())
+    Ok(matches.min_by_key(|path| !is_own_file(path)).unwrap_or(name).into())
 }
 
 pub(super) async fn is_newer_than_binary(gdb: &Debugger, path: &str, scope: &Scope) -> Result<bool> {

@@ -137,6 +137,8 @@ pub struct CodeLocation {
 #[serde(rename_all = "snake_case")]
 pub enum SourceText {
     Stored(BlobId),
+    /// Some lines of a large file, with those before them left empty. The whole file follows.
+    Excerpt(BlobId),
     /// Why it could not be read, and the remedy.
     Missing(String),
 }
@@ -144,7 +146,7 @@ pub enum SourceText {
 impl SourceText {
     pub fn blob(&self) -> Option<&BlobId> {
         match self {
-            Self::Stored(id) => Some(id),
+            Self::Stored(id) | Self::Excerpt(id) => Some(id),
             Self::Missing(_) => None,
         }
     }
@@ -163,6 +165,8 @@ pub enum DebugCommand {
     /// `file` is as the debug info has it, or the end of such a path.
     OpenSource {
         file: String,
+        /// The one that is to be shown first.
+        line: u32,
     },
     Type {
         terminal: Terminal,

@@ -85,11 +85,13 @@ impl RealRuns {
         }
         let begun = async {
             let folder = format!("{}/{}", self.scratch_on(gdb.target(), scope).await?, run.number);
-            watch::begin(gdb, &folder, scope).await?;
-            if !(gdb.is_shared() && self.has_keyboard.load(Ordering::Relaxed)) {
-                // It matters only if the run is let go.
-                let _ = watch::shield_terminal(gdb, scope).await;
-            }
+            let shield = async {
+                if !(gdb.is_shared() && self.has_keyboard.load(Ordering::Relaxed)) {
+                    // It matters only if the run is let go.
+                    let _ = watch::shield_terminal(gdb, scope).await;
+                }
+            };
+            tokio::join!(watch::begin(gdb, &folder, scope), shield).0?;
             anyhow::Ok(folder)
         };
         match begun.await {
@@ -120,6 +122,11 @@ impl RealRuns {
 
 #[async_trait::async_trait]
 impl Observer for RealRuns {
+    async fn expecting(&self, target: &Executor, scope: &Scope) {
+        // `follow` tries again.
+        let _ = self.scratch_on(target, scope).await;
+    }
+
     async fn loaded(&self, gdb: &Arc<Debugger>, scope: &Scope) -> Result<()> {
         self.follow(gdb, scope).await
     }

@@ -109,7 +109,7 @@ impl Runner {
     #[crate::boxed]
     async fn locate(&self, invocation: &Invocation, scope: &Scope) -> Result<Located> {
         let target = self.targets.current();
-        let invocation = target.resolve(invocation, false, scope).await?;
+        let (invocation, _) = target.resolved(invocation, false, scope).await?;
         Ok(Located { real: self.real_runs.of(&target, &invocation), target: target.outside(), invocation })
     }
 
@@ -197,7 +197,9 @@ impl Runner {
 
     /// A gdb inside `sandbox`, which must have no other.
     pub async fn debug_in(&self, sandbox: &Sandbox, invocation: &Invocation, scope: &Scope) -> Result<Run> {
-        let gdb = self.debuggers.private_inside(sandbox.target(), scope).await?;
+        let start = Box::pin(self.debuggers.private_inside(sandbox.target(), scope));
+        // The load takes what is found meanwhile, and else tells what is missing.
+        let gdb = tokio::join!(start, sandbox.target().resolve(invocation, false, scope)).0?;
         let prepare = async {
             settle_in(sandbox, &gdb, self.contained_starts.clone(), scope).await?;
             gdb.load(&Subject::Program(invocation.clone()), scope).await
@@ -309,7 +311,8 @@ pub(super) async fn settle_in(
     scope: &Scope,
 ) -> Result<()> {
     gdb.count_starts(Some(starts));
-    gdb.use_terminal(sandbox.admit_terminal(&gdb.terminal_path(), scope).await?, scope).await
+    gdb.use_terminal(sandbox.admit_terminal(&gdb.terminal_path(), scope).await?);
+    Ok(())
 }
 
 async fn ready(prepared: Result<()>, gdb: Arc<Debugger>, sandbox: Option<Sandbox>) -> Result<Run> {

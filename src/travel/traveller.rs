@@ -55,8 +55,8 @@ struct Witness;
 impl Observer for Witness {
     async fn loaded(&self, gdb: &Arc<Debugger>, scope: &Scope) -> Result<()> {
         // Without gdb's Python the program can still be debugged forwards, and a reverse key tells what is missing.
-        if matches!(gdb.subject(), Some(Subject::Program(_))) && note_stops(gdb, scope).await.is_ok() {
-            let _ = pin(gdb, None, scope).await;
+        if matches!(gdb.subject(), Some(Subject::Program(_))) {
+            let _ = tokio::join!(note_stops(gdb, scope), pin(gdb, None, scope));
         }
         Ok(())
     }

@@ -35,6 +35,9 @@ const ATTACHED_TIME: Duration = Duration::from_secs(1);
 /// For a wrong result the experiments tell more than the trail, which therefore gets only this share of the time.
 const TRAIL_SHARE: f32 = 0.2;
 
+/// One for gdb, one for the scratch folder or the sandbox, and one for short commands.
+const SHELLS_FOR_A_RUN: usize = 3;
+
 pub struct Job<'a> {
     pub runner: &'a Runner,
     pub landmarks: &'a Landmarks,
@@ -143,7 +146,7 @@ impl Job<'_> {
             let seen = self.watch(gdb.clone(), self.patience(&subject), Purpose::Stay).await?;
             Box::pin(self.explain(seen, startup.clone())).await
         };
-        self.with_spare(&gdb, &startup, Box::pin(work)).await
+        self.with_spare(!gdb.is_contained() && gdb.is_native(), &startup, Box::pin(work)).await
     }
 
     /// In a gdb of its own. If a process is gone, what is left of its last crash stands in.
@@ -151,10 +154,11 @@ impl Job<'_> {
         if let Subject::Program(invocation) = subject {
             let invocation =
                 Invocation { stdin: self.stdin.clone().or(invocation.stdin.clone()), ..invocation.clone() };
-            return Box::pin(
-                self.program(Startup::new(self.target.resolve(&invocation, false, self.scope).await?)),
-            )
-            .await;
+            let shells = if self.origin { 2 * SHELLS_FOR_A_RUN } else { SHELLS_FOR_A_RUN + 1 };
+            self.target.expect_commands(shells, self.scope).await?;
+            let placed = self.runner.debuggers().is_native(self.scope);
+            let invocation = tokio::join!(self.target.resolve(&invocation, false, self.scope), placed).0?;
+            return Box::pin(self.program(Startup::new(invocation))).await;
         }
         match self.examine(subject, self.patience(subject), Purpose::Verdict).await {
             Err(error) if error.is::<NoSuchProcess>() => self.remains(subject).await?.ok_or(error),
@@ -228,12 +232,12 @@ impl Job<'_> {
     /// The first rerun is got ready during `work`, if one is likely.
     pub(super) async fn with_spare<T>(
         &self,
-        gdb: &Debugger,
+        is_watched: bool,
         startup: &Startup,
         work: impl Future<Output = T>,
     ) -> T {
         // Behind gdbserver the real run is not watched, so a sandbox from before it would go unused.
-        match self.origin && !gdb.is_contained() && gdb.is_native() {
+        match self.origin && is_watched {
             true => self.runner.expecting_reruns(&startup.unattended(), work, self.scope).await,
             false => work.await,
         }

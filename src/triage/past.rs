@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::probe::{Cache, GdbProbe};
-use super::scene::Scene;
+use super::scene::{Scene, Spot, ahead};
 use crate::bus::Scope;
 use crate::gdb::mi::{EvaluateNumber, Request};
 use crate::program::arch::Instruction;
@@ -124,7 +124,9 @@ impl Past {
     pub async fn next_fault(&mut self) -> Result<Option<Option<String>>> {
         let Some(runs) = self.timeline.runs() else { return Ok(None) };
         let Some(halt) = Box::pin(runs.next_fault()).await? else { return Ok(None) };
-        self.arrive(None).await?;
+        // Whoever reads a fault reads what was printed before it.
+        let (gdb, scope) = (self.timeline.position().0, self.scope.clone());
+        tokio::join!(Box::pin(self.arrive(None)), gdb.await_output(&scope)).0?;
         self.fault = self.mark();
         self.failing_instruction =
             self.scene.own().map_or(self.scene.pc(), |own| self.scene.frames[own].address);
@@ -237,20 +239,31 @@ impl Past {
     async fn arrive(&mut self, store: Option<Store>) -> Result<()> {
         self.scene = scene_of(&self.timeline, &self.cache, &self.scope).await?;
         (self.store, self.after_write) = (store, store.map(|_| self.scene.pc()));
-        if let Some(store) = store {
-            self.take_back(store).await?;
-            self.scene = scene_of(&self.timeline, &self.cache, &self.scope).await?;
-        }
+        let Some(store) = store else {
+            ahead::look(&self.scene).await;
+            return Ok(());
+        };
+        ahead::code(&self.scene).await;
+        let spot = self.finished_store().await?;
+        self.take_back(store, spot.as_ref().map(Spot::instruction));
+        let line = async {
+            if let Some(spot) = &spot {
+                ahead::line(&self.scene, spot).await;
+            }
+        };
+        let scene = tokio::join!(scene_of(&self.timeline, &self.cache, &self.scope), line).0?;
+        self.scene = scene;
+        ahead::look(&self.scene).await;
         Ok(())
     }
 
     /// A watchpoint stops after the instruction, which may be on the next line or outside an inlined function. This
     /// run goes no further, so it can be set back to just before.
-    async fn take_back(&self, Store { address, size, old }: Store) -> Result<()> {
+    fn take_back(&self, Store { address, size, old }: Store, instruction: Option<&Instruction>) {
         let (gdb, _, shift) = self.timeline.position();
         let restore = |old: u64| format!("{} = {:#x}", word_at(shift.forth(address), size), shift.forth(old));
         let mut changes = Vec::from_iter(old.map(restore));
-        if let Some(store) = self.finished_store().await? {
+        if let Some(store) = instruction {
             changes.push(format!("$pc = {:#x}", shift.forth(store.address)));
             let steps = store.writes.iter().filter_map(|write| write.to.register().zip(write.step()));
             changes
@@ -258,15 +271,14 @@ impl Past {
         }
         let changes: Vec<_> =
             changes.into_iter().map(|change| EvaluateNumber(change).at(self.scene.at(0))).collect();
-        gdb.batch(changes, &self.scope).await?;
-        Ok(())
+        gdb.tell(changes);
     }
 
     /// `None` within an instruction that repeats, and after a call, which writes its return address.
-    async fn finished_store(&self) -> Result<Option<Instruction>> {
+    async fn finished_store(&self) -> Result<Option<Spot>> {
         let Some(now) = self.scene.spot(0).await? else { return Ok(None) };
-        let is_store = |instruction: &&Instruction| instruction.stores().next().is_some();
-        let before = now.code.before(self.scene.pc()).map(|position| &now.code.instructions[position]);
-        Ok(before.filter(is_store).filter(|_| !now.instruction().mnemonic.starts_with("rep")).cloned())
+        let before = now.code.before(self.scene.pc()).map(|position| now.at(position));
+        let is_store = |spot: &Spot| spot.instruction().stores().next().is_some();
+        Ok(before.filter(is_store).filter(|_| !now.instruction().mnemonic.starts_with("rep")))
     }
 }

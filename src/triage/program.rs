@@ -38,15 +38,19 @@ impl Job<'_> {
         if let Some(path) = &startup.invocation.stdin {
             first.invocation.stdin = Some(Input::first_path(self.target, path, self.scope).await?);
         }
-        let mut run = first.debug(self.runner, self.scope).await?;
-        let gdb = run.gdb.clone();
+        let is_watched = self.runner.is_asked_for(&first.unattended(), self.scope).await
+            && self.runner.debuggers().is_native(self.scope).await;
         let work = async {
-            let seen = Box::pin(self.until_failure(&mut run, &again, self.hints.repeat)).await?;
-            Box::pin(self.explain(seen, startup.printing_to(stdout.as_ref().map(|_| "/dev/null".into()))))
-                .await
+            let mut run = first.debug(self.runner, self.scope).await?;
+            let case = async {
+                let seen = Box::pin(self.until_failure(&mut run, &again, self.hints.repeat)).await?;
+                Box::pin(self.explain(seen, startup.printing_to(stdout.as_ref().map(|_| "/dev/null".into()))))
+                    .await
+            };
+            let case = Box::pin(case).await;
+            self.close(run, case).await
         };
-        let case = self.with_spare(&gdb, &startup, Box::pin(work)).await;
-        self.close(run, case).await
+        self.with_spare(is_watched, &startup, Box::pin(work)).await
     }
 
     async fn close(&self, run: Run, case: Result<Case>) -> Result<Case> {

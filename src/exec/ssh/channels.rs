@@ -25,14 +25,18 @@ const MAX_BACKLOG_BYTES: usize = 64 << 20;
 /// So the command waits for a line that only an open channel gets, and without it stays silent for a while.
 const DROPBEAR_GATE: &str = "read -r _ || exec sleep 5";
 
-/// Starts `sh`, which runs the given code on a terminal, or else reads its commands from the channel.
-pub(super) async fn exec(session: &Arc<Session>, on_terminal: Option<&str>) -> Result<Channel, russh::Error> {
+/// Starts `sh`, which runs the given code.
+pub(super) async fn exec(
+    session: &Arc<Session>,
+    code: &str,
+    on_terminal: bool,
+) -> Result<Channel, russh::Error> {
     let is_gated = session.is_dropbear;
     let (reader, writer) = session.handle.channel_open_session().await?.split();
-    if on_terminal.is_some() {
+    if on_terminal {
         writer.request_pty(false, "xterm", 80, 24, 0, 0, &[]).await?;
     }
-    writer.exec(true, command_line(on_terminal, is_gated)).await?;
+    writer.exec(true, command_line(code, is_gated)).await?;
     let (input, typed) = tokio::io::duplex(PIPE_BYTES);
     let (sender, output) = mpsc::channel(QUEUE_PIECES);
     let (session, closed) = (session.clone(), CancellationToken::new());
@@ -59,14 +63,9 @@ pub(super) async fn exec(session: &Arc<Session>, on_terminal: Option<&str>) -> R
 }
 
 /// Whatever the account's shell is, it can run this.
-fn command_line(code: Option<&str>, is_gated: bool) -> String {
-    const SHELL: &str = "exec sh";
-    let code = match code {
-        code if is_gated => format!("{DROPBEAR_GATE}; {}", code.unwrap_or(SHELL)),
-        Some(code) => code.into(),
-        None => return SHELL.into(),
-    };
-    format!("{SHELL} -c {}", quote(&code))
+fn command_line(code: &str, is_gated: bool) -> String {
+    let gate = if is_gated { format!("{DROPBEAR_GATE}; ") } else { String::new() };
+    format!("exec sh -c {}", quote(&(gate + code)))
 }
 
 /// Never returns: output can follow the end of the input.

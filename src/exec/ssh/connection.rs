@@ -40,7 +40,10 @@ pub trait Connection: Send + Sync {
     fn is_up(&self) -> bool;
     async fn connect(self: Arc<Self>, scope: &Scope) -> Result<()>;
     /// Nothing has run when this fails, so it is safe to try again on a new connection.
-    async fn open(self: Arc<Self>, on_terminal: Option<&str>, scope: &Scope) -> Result<Channel>;
+    async fn open(self: Arc<Self>, code: &str, on_terminal: bool, scope: &Scope) -> Result<Channel>;
+
+    /// Like `open`, for a channel that nobody needs yet. It makes no connection, and waits for no free slot.
+    async fn open_spare(&self, code: &str) -> Result<Channel>;
     async fn forward(self: Arc<Self>, host: &str, port: u16, scope: &Scope) -> Result<DuplexStream>;
     async fn close(&self);
 }
@@ -160,15 +163,21 @@ impl Connection for Reconnecting {
         self.sessions(scope).await.map(drop)
     }
 
-    async fn open(self: Arc<Self>, on_terminal: Option<&str>, scope: &Scope) -> Result<Channel> {
+    async fn open_spare(&self, code: &str) -> Result<Channel> {
+        let session = self.state.lock().await.sessions.first().cloned();
+        let session = session.ok_or_else(|| anyhow!("The link to {} is down.", self.address()))?;
+        Ok(tokio::time::timeout(OPEN_TIMEOUT, channels::exec(&session, code, false)).await??)
+    }
+
+    async fn open(self: Arc<Self>, code: &str, on_terminal: bool, scope: &Scope) -> Result<Channel> {
         let (mut deadline, mut may_add) = (None, true);
         loop {
             let sessions = self.sessions(scope).await?;
             let mut is_full = true;
             for session in &sessions {
-                let (session, code) = (session.clone(), on_terminal.map(String::from));
+                let (session, code) = (session.clone(), code.to_owned());
                 // In a task, so that a channel that opens after the caller has gone is still closed.
-                let opening = tokio::spawn(async move { channels::exec(&session, code.as_deref()).await });
+                let opening = tokio::spawn(async move { channels::exec(&session, &code, on_terminal).await });
                 let late = |_| anyhow!("{} opened no channel in 30 s. Is it overloaded?", self.address());
                 match tokio::time::timeout(OPEN_TIMEOUT, opening).await.map_err(late)?? {
                     Ok(channel) => return Ok(channel),

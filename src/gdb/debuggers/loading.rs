@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::join_all;
 
 use super::pool::Debuggers;
 use crate::bus::Scope;
@@ -28,11 +29,23 @@ impl Debuggers {
 
     async fn load_alone(&self, subject: &Subject, sudo: bool, scope: &Scope) -> Result<Arc<Debugger>> {
         let _progress = scope.progress(format!("Loading {subject}"));
-        let debugger = self.shared_as(Some(Need::of(subject, sudo)), scope).await?;
-        Box::pin(debugger.load(subject, scope)).await?;
-        for observer in self.observers() {
-            observer.loaded(&debugger, scope).await?;
+        let (target, observers) = (self.targets.current(), self.observers());
+        let expect = async {
+            if let Subject::Program(run) = subject {
+                let told = join_all(observers.iter().map(|observer| observer.expecting(&target, scope)));
+                // The load takes what this finds, and else tells what is missing.
+                let _ = tokio::join!(target.resolve(run, sudo, scope), told);
+            }
+        };
+        let start = self.shared_as(Some(Need::of(subject, sudo)), scope);
+        if !matches!(subject, Subject::Remote { .. } | Subject::Kernel { .. }) {
+            // Otherwise each of them might ask the person for the password.
+            target.expect_commands(1, scope).await?;
         }
+        let debugger = tokio::join!(Box::pin(start), Box::pin(expect)).0?;
+        Box::pin(debugger.load(subject, scope)).await?;
+        let told = join_all(observers.iter().map(|observer| observer.loaded(&debugger, scope))).await;
+        told.into_iter().collect::<Result<()>>()?;
         if let Some(warning) = debugger.debug_info_warning().filter(|_| scope.origin.call.is_none()) {
             scope.notice(Level::Warning, warning);
         }

@@ -10,7 +10,7 @@ use crate::bus::{Bus, Scope};
 use crate::config::Settings;
 use crate::exec::{Executor, Targets, lock};
 use crate::gdb::lifecycle::Blueprint;
-use crate::gdb::placement::{Need, Placement};
+use crate::gdb::placement::{Need, Placement, Route};
 use crate::gdb::{Debugger, Phase};
 use crate::protocol::debug::Terminal;
 use crate::protocol::subject::Subject;
@@ -32,6 +32,9 @@ pub struct Debuggers {
 /// How a layer above follows the shared debugger.
 #[async_trait::async_trait]
 pub trait Observer: Send + Sync {
+    /// A program on this target is about to be loaded, and gdb may take a while to start.
+    async fn expecting(&self, _target: &Executor, _scope: &Scope) {}
+
     /// This gdb is about to be the shared one.
     fn shared(&self, _gdb: &Arc<Debugger>) {}
 
@@ -89,6 +92,11 @@ impl Debuggers {
         let shared = lock(&self.state).shared.clone()?;
         let is_here = shared.target().name() == self.targets.current().name();
         (is_here && !matches!(shared.phase(), Phase::Ended(_))).then_some(shared)
+    }
+
+    /// Whether gdb runs beside a program on the current target. The answer is kept for the start of that gdb.
+    pub async fn is_native(&self, scope: &Scope) -> bool {
+        self.place(Need::default(), scope).await.is_ok_and(|placement| placement.route == Route::Native)
     }
 
     /// A fresh gdb that no pane follows. It ends with `close`, or when it is dropped.

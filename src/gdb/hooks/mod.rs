@@ -33,7 +33,7 @@ pub async fn ask<T: DeserializeOwned>(gdb: &Debugger, call: Call<T>, scope: &Sco
 
 /// Like `ask`, but does nothing in a gdb that has never had a hook.
 pub async fn tell(gdb: &Debugger, call: Call<()>, scope: &Scope) -> Result<()> {
-    if gdb.is_installed(&SERVICE).await { ask(gdb, call, scope).await } else { Ok(()) }
+    if gdb.is_installed(&SERVICE) { ask(gdb, call, scope).await } else { Ok(()) }
 }
 
 /// Starts the program afresh, and stops it once its libraries are loaded and before any code of its own.

@@ -54,6 +54,11 @@ pub struct ReadMemory {
 pub struct Memory(pub Vec<(u64, Vec<u8>)>);
 
 impl Memory {
+    /// It is empty for the answer to any other kind of request.
+    pub fn read(done: &super::Done) -> Self {
+        Self(done.fields["memory"].items().iter().filter_map(read_block).collect())
+    }
+
     /// The bytes from `address` up to the first that could not be read.
     pub fn starting_at(self, address: u64) -> Vec<u8> {
         let mut bytes = Vec::new();
@@ -69,7 +74,19 @@ impl Memory {
 request!(
     ReadMemory => Memory,
     |it| Command::new("-data-read-memory-bytes").hex(it.address).word(it.length),
-    |done| Memory(done.fields["memory"].items().iter().filter_map(read_block).collect())
+    |done| Memory::read(&done)
+);
+
+/// The bytes from the address that an expression gives.
+pub struct ReadMemoryAt {
+    pub expression: String,
+    pub length: u64,
+}
+
+request!(
+    ReadMemoryAt => Memory,
+    |it| Command::new("-data-read-memory-bytes").word("--").text(&it.expression).word(it.length).with_expression(),
+    |done| Memory::read(&done)
 );
 
 fn read_block(block: &Value) -> Option<(u64, Vec<u8>)> {

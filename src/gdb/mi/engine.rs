@@ -41,6 +41,7 @@ pub struct Engine {
 #[derive(Default)]
 struct State {
     last_token: u64,
+    writes: u64,
     pending: VecDeque<Pending>,
     line: Vec<u8>,
     /// The warnings since the last answer. They explain a bare "Command aborted."
@@ -80,9 +81,15 @@ impl Engine {
             }
         }
         if !lines.is_empty() {
+            state.writes += 1;
             (self.write)(lines);
         }
         answers
+    }
+
+    /// How often commands have been sent.
+    pub fn writes(&self) -> u64 {
+        lock(&self.state).writes
     }
 
     pub fn is_busy(&self) -> bool {

@@ -56,7 +56,7 @@ pub trait Request: Sized {
 }
 
 /// What gdb gave for a command that it took.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Done {
     pub fields: Value,
     /// What the command printed, warnings included.

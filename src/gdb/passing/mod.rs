@@ -46,7 +46,9 @@ impl Debugger {
         let settings = &self.settings.gdb;
         // gdbserver 13 corrupts its own heap when one of several processes ends.
         let follows_forks = settings.follow_forks && self.is_native();
-        match self.python(begin(settings.stop_signals.names().collect(), follows_forks), scope).await {
+        let call = begin(settings.stop_signals.names().collect(), follows_forks);
+        // It waits behind gdb's start.
+        match self.python(call.within(settings.timeouts.attach_seconds.0), scope).await {
             Ok(()) => self.status.send_modify(|status| status.passing.is_on = true),
             Err(Error::Refused(_)) => {}
             Err(error) => return Err(error.into()),

@@ -12,7 +12,7 @@ from typing import Any
 
 import gdb
 
-from gdb_runtime import Refused, attempt, printed
+from gdb_runtime import MAJOR_VERSION, Refused, attempt, printed
 
 
 def stop(pid: int) -> None:
@@ -45,6 +45,11 @@ def is_alive(pid: int, thread: int) -> bool:
             return stat.read().rpartition(b") ")[2][:1] not in b"ZX"
     except OSError:
         return False
+
+
+def can_resume() -> bool:
+    """gdb 14 and 15 print a token that they have never set when the process resumes outside an MI command, and crash."""
+    return MAJOR_VERSION not in (14, 15)
 
 
 class Pause:

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 RADIXES = ("input-radix", "output-radix")
-CAPTURES_MI = any(word.isdigit() and int(word) >= 18 for word in gdb.VERSION.partition(".")[0].split()[-1:])
+MAJOR_VERSION = next((int(word) for word in gdb.VERSION.partition(".")[0].split()[-1:] if word.isdigit()), 0)
+CAPTURES_MI = MAJOR_VERSION >= 18
 
 
 class Refused(Exception):
@@ -61,4 +62,6 @@ def attempt(call: dict[str, Any]) -> dict[str, Any]:
 
 
 def serve(call: str) -> None:
+    # A function that has moved the program is answered as running, so its crash must not leave an old answer.
+    answer.value = ""
     answer.value = json.dumps(attempt(json.loads(call)))

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -10,9 +11,11 @@ use serde_json::{Value, json};
 
 use super::debugger::Debugger;
 use super::mi::{
-    Calls, Command, Console, Error, Language, Options, Refusal, RefusalKind, Request, ShowSetting,
+    Batch, Calls, Command, Console, Error, Language, Options, Refusal, RefusalKind, Request, ShowSetting,
 };
+
 use crate::bus::Scope;
+use crate::exec::lock;
 
 pub struct Module {
     pub name: &'static str,
@@ -117,35 +120,85 @@ impl<T: DeserializeOwned> Call<T> {
 
 /// What came of each module that one gdb was given.
 #[derive(Default)]
-struct Installed(tokio::sync::Mutex<HashMap<&'static str, Result<(), Refusal>>>);
+struct Installed(Mutex<HashMap<&'static str, Result<(), Refusal>>>);
 
-impl Debugger {
-    /// An exception in the function is a refusal with its text. A gdb without Python refuses with `NoPython`.
-    pub async fn python<T: DeserializeOwned>(&self, call: Call<T>, scope: &Scope) -> Result<T, Error> {
-        self.install(call.module, scope).await?;
-        Ok(Call::read(self.batch(call.requests(), scope).await?)?)
-    }
-
-    /// Loads the module and its imports, unless gdb has them.
-    pub async fn install(&self, module: &'static Module, scope: &Scope) -> Result<(), Error> {
-        let installed = self.extension::<Installed>();
-        let mut installed = scope.cancellable(installed.0.lock()).await?;
-        let mut needed = vec![&RUNTIME];
-        module.add_to(&mut needed);
-        let new: Vec<_> = needed.iter().copied().filter(|it| !installed.contains_key(it.name)).collect();
-        if !new.is_empty() {
-            let loaded = self.batch(new.iter().map(|it| it.loading()).collect::<Vec<_>>(), scope).await?;
-            installed.extend(new.iter().map(|it| it.name).zip(loaded.into_iter().map(|it| it.map(drop))));
-        }
-        match needed.iter().find_map(|it| installed.get(it.name)?.as_ref().err()) {
-            Some(refusal) => Err(Error::Refused(Refusal {
+impl Installed {
+    fn check(&self, modules: &[&Module]) -> Result<(), Refusal> {
+        let outcomes = lock(&self.0);
+        match modules.iter().find_map(|it| outcomes.get(it.name)?.as_ref().err()) {
+            Some(refusal) => Err(Refusal {
                 kind: RefusalKind::NoPython,
                 message: format!(
                     "This needs a gdb with Python 3.9 or later: the package gdb, not gdb-minimal. {refusal}"
                 ),
-            })),
+            }),
             None => Ok(()),
         }
+    }
+}
+
+/// While it lives, gdb's Python moves the program, and nothing is asked about the stops on the way.
+struct Driven<'a>(&'a Debugger);
+
+impl<'a> Driven<'a> {
+    fn begin(gdb: &'a Debugger, scope: &Scope) -> Self {
+        gdb.status.send_modify(|status| (status.is_driven, status.mover) = (true, scope.origin.clone()));
+        Self(gdb)
+    }
+}
+
+impl Drop for Driven<'_> {
+    fn drop(&mut self) {
+        self.0.status.send_modify(|status| status.is_driven = false);
+        if self.0.phase().is_running() || self.0.pid().is_none() {
+            self.0.doubt();
+        }
+    }
+}
+
+impl Debugger {
+    /// An exception in the function is a refusal with its text. A gdb without Python refuses with `NoPython`.
+    pub async fn python<T: DeserializeOwned>(&self, call: Call<T>, scope: &Scope) -> Result<T, Error> {
+        Ok(Call::read(self.after_loading(call.module, call.requests(), scope).await?)?)
+    }
+
+    /// Like `python`, for a function that starts the program and moves it. `meanwhile` can send what gdb is to take
+    /// once the function has returned.
+    pub async fn python_moving<T: DeserializeOwned>(
+        &self,
+        call: Call<T>,
+        meanwhile: impl FnOnce(),
+        scope: &Scope,
+    ) -> Result<T, Error> {
+        let _moving = scope.cancellable(self.moving.lock()).await?;
+        let _driven = Driven::begin(self, scope);
+        futures::future::join(self.python(call, scope), async { meanwhile() }).await.0
+    }
+
+    /// Loads the module and its imports, unless gdb has them.
+    pub async fn install(&self, module: &'static Module, scope: &Scope) -> Result<(), Error> {
+        self.after_loading(module, None::<Command>, scope).await.map(drop)
+    }
+
+    /// Sends the batch behind the modules that gdb lacks, in the same round trip.
+    async fn after_loading<B: Batch>(
+        &self,
+        module: &'static Module,
+        batch: B,
+        scope: &Scope,
+    ) -> Result<B::Replies, Error> {
+        let (installed, mut needed) = (self.extension::<Installed>(), vec![&RUNTIME]);
+        module.add_to(&mut needed);
+        installed.check(&needed)?;
+        let new: Vec<_> =
+            needed.iter().copied().filter(|it| !lock(&installed.0).contains_key(it.name)).collect();
+        let limit = self.settings.gdb.timeouts.eval_seconds.0;
+        let loading: Vec<_> = new.iter().map(|it| it.loading().within(limit)).collect();
+        let (loaded, replies) = self.batch((loading, batch), scope).await?;
+        lock(&installed.0)
+            .extend(new.iter().map(|it| it.name).zip(loaded.into_iter().map(|it| it.map(drop))));
+        installed.check(&needed)?;
+        Ok(replies)
     }
 
     /// Whether `install` would succeed.
@@ -157,8 +210,8 @@ impl Debugger {
     }
 
     /// Whether gdb has the module already.
-    pub async fn is_installed(&self, module: &Module) -> bool {
-        self.extension::<Installed>().0.lock().await.get(module.name).is_some_and(Result::is_ok)
+    pub fn is_installed(&self, module: &Module) -> bool {
+        lock(&self.extension::<Installed>().0).get(module.name).is_some_and(Result::is_ok)
     }
 }
 

@@ -2,6 +2,7 @@
 //! end of a stage.
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::counters::Counters;
 use super::moment::{Route, Stage, Trigger, Unreachable};
@@ -38,7 +39,52 @@ pub(super) struct Cursor<'a> {
     is_provisional: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+/// All that a cursor would ask of gdb, for `driver.py` to carry out.
+#[derive(Serialize)]
+pub(super) struct CursorPlan {
+    name: &'static str,
+    stages: Vec<StagePlan>,
+}
+
+#[derive(Default, Serialize)]
+struct StagePlan {
+    count: u64,
+    /// The earlier pass whose count stands for `count`.
+    found_by: Option<usize>,
+    resets: String,
+    watches: Vec<Watch>,
+    breakpoints: Vec<String>,
+    is_fault: bool,
+    fault_address: Option<u64>,
+}
+
+/// gdb passes over a write that leaves the value as it was, such as NULL over fresh memory. With the count in it, the
+/// `lasting` expression differs at every write. That needs memory that can be read, so until there is some, the word
+/// alone is watched, and its first write stops the program.
+#[derive(Serialize)]
+struct Watch {
+    word: String,
+    provisional: String,
+    lasting: String,
+}
+
+impl CursorPlan {
+    /// From stage `first` on, each takes the count of one of the `passes` before.
+    pub fn take_counts(&mut self, first: usize, passes: usize) {
+        self.stages
+            .iter_mut()
+            .skip(first)
+            .zip(0..passes)
+            .for_each(|(stage, pass)| stage.found_by = Some(pass));
+    }
+
+    /// What its last stage watches.
+    pub fn last_word(&self) -> Option<String> {
+        Some(self.stages.last()?.watches.first()?.word.clone())
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
 pub(super) struct Tally {
     pub count: u64,
     /// How often gdb was asked, whether or not the trigger's condition held.
@@ -143,20 +189,56 @@ impl<'a> Cursor<'a> {
         Ok(Tally { count: count.unwrap_or(0), asked: asked.unwrap_or(0), old: back(old), new: back(new) })
     }
 
-    pub async fn begin(&mut self, stopped: Stopped<'_>, counters: &mut Counters) -> Result<()> {
-        let (name, Some(stage)) = (self.name(), self.stages.first()) else { return Ok(()) };
+    /// `None` if a stage needs more than breakpoints and watchpoints.
+    pub fn plan(mut self, stopped: Stopped<'_>) -> Option<CursorPlan> {
+        let mut stages = Vec::new();
+        while let Some((stage, later)) = self.stages.split_first() {
+            let mut plan =
+                StagePlan { count: stage.count, resets: self.resets(stage, stopped), ..StagePlan::default() };
+            for trigger in stage.triggers.iter() {
+                match (trigger, point_of(trigger, stopped)) {
+                    (Trigger::Write { address, size }, _) => {
+                        plan.watches.push(self.watch_of(word_at(stopped.shift.forth(*address), *size)));
+                    }
+                    (Trigger::Fault { address }, _) => {
+                        (plan.is_fault, plan.fault_address) =
+                            (true, address.map(|it| stopped.shift.forth(it)));
+                    }
+                    (_, Some((Point::Code(Location::Address(address)), test))) => {
+                        plan.breakpoints
+                            .push(format!("break *{address:#x} if {}", self.condition(&test, "", address)));
+                    }
+                    (_, Some((Point::Code(Location::Spec(spec)), test))) => {
+                        plan.breakpoints.push(format!("break {spec} if {}", self.condition(&test, "", 0)));
+                    }
+                    _ => return None,
+                }
+            }
+            stages.push(plan);
+            self.stages = later;
+        }
+        Some(CursorPlan { name: self.name(), stages })
+    }
+
+    /// The assignments with which a stage begins.
+    fn resets(&self, stage: &Stage, stopped: Stopped<'_>) -> String {
+        let name = self.name();
         let mut resets =
             ["count", "asked", "old", "new", "has_old"].map(|it| format!("{name}_{it} = 0")).join(", ");
-        match &*stage.triggers {
-            [Trigger::Write { address, size }] => {
-                let word = word_at(stopped.shift.forth(*address), *size);
-                resets += &format!(", {name}_new = {word}, {name}_has_old = 1");
-            }
-            [Trigger::Pass(milestone)] => self.passes = counters.passes(stopped, milestone).await?,
-            _ => self.faults = 0,
+        if let [Trigger::Write { address, size }] = &*stage.triggers {
+            let word = word_at(stopped.shift.forth(*address), *size);
+            resets += &format!(", {name}_new = {word}, {name}_has_old = 1");
         }
-        self.until = self.stop_after(0, stage);
-        stopped.number(format!("{name}_until = {:#x}, {resets}", self.until)).await?;
+        resets
+    }
+
+    pub async fn begin(&mut self, stopped: Stopped<'_>, counters: &mut Counters) -> Result<()> {
+        let (name, Some(stage)) = (self.name(), self.stages.first()) else { return Ok(()) };
+        if let Some(milestone) = stage.milestone() {
+            self.passes = counters.passes(stopped, milestone).await?;
+        }
+        (self.until, self.faults) = (self.stop_after(0, stage), 0);
+        stopped.assign(format!("{name}_until = {:#x}, {}", self.until, self.resets(stage, stopped)));
         self.count_down(stopped, counters).await?;
         self.arm(stopped, counters).await
     }
@@ -192,7 +274,7 @@ impl<'a> Cursor<'a> {
         }
         if is_due {
             self.until = self.stop_after(tally.count, stage);
-            stopped.number(format!("{}_until = {:#x}", self.name(), self.until)).await?;
+            stopped.assign(format!("{}_until = {:#x}", self.name(), self.until));
         }
         // The other cursor's countdown may have come first.
         self.count_down(stopped, counters).await?;
@@ -260,17 +342,20 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// gdb passes over a write that leaves the value as it was, such as NULL over fresh memory. With the count in it,
-    /// the watched expression differs at every write. That needs memory that can be read, so until there is some,
-    /// the word alone is watched, and its first write stops the program.
-    async fn watch(&mut self, stopped: Stopped<'_>, word: String) -> Result<()> {
+    fn watch_of(&self, word: String) -> Watch {
         let name = self.name();
-        self.is_provisional = stopped.number(word.clone()).await?.is_none();
         let condition = self.condition("1", &format!("{name}_old = {name}_new, {name}_new = {word},"), 0);
-        let line = match self.is_provisional {
-            true => format!("watch {word} if ({condition}, 1)"),
-            false => format!("watch {word} + {name}_count * 0x9e3779b97f4a7c15 if ({condition})"),
-        };
+        Watch {
+            provisional: format!("watch {word} if ({condition}, 1)"),
+            lasting: format!("watch {word} + {name}_count * 0x9e3779b97f4a7c15 if ({condition})"),
+            word,
+        }
+    }
+
+    async fn watch(&mut self, stopped: Stopped<'_>, word: String) -> Result<()> {
+        let (name, Watch { word, provisional, lasting }) = (self.name(), self.watch_of(word));
+        self.is_provisional = stopped.number(word).await?.is_none();
+        let line = if self.is_provisional { provisional } else { lasting };
         let change = |by: &str| EvaluateNumber(format!("{name}_count {by}= 1")).at(stopped.at);
         let (_, made, _) = stopped.ask((change("-"), Console(line), change("+"))).await?;
         let made = made?;

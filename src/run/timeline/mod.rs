@@ -4,6 +4,7 @@ mod checkpoints;
 mod counters;
 mod course;
 mod cursor;
+mod driver;
 mod likeness;
 mod moment;
 mod passes;
@@ -16,6 +17,7 @@ mod stops;
 
 pub use course::{Course, Descent};
 pub use cursor::word_at;
+pub use driver::Lookout;
 pub use likeness::Unlike;
 pub use moment::{Moment, Route, Trigger, Unreachable, Written};
 pub use pins::{Readings, pin};

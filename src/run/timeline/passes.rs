@@ -7,12 +7,13 @@ use anyhow::{Result, bail};
 use super::checkpoints::{Checkpoint, Restored};
 use super::counters::{Counters, milestone_at};
 use super::cursor::{ARRIVED, Cursor, Job, Progress, Tally};
+use super::driver::{Arrival, Outcome, Pass, Plan, Search};
 use super::likeness::{Likeness, take_sights};
 use super::moment::{Milestone, Moment, Route, Stage, Trigger, Unreachable};
 use super::runs::Runs;
 use super::stopped::Stopped;
 use crate::gdb::Phase;
-use crate::gdb::mi::{Console, EvaluateNumber, FrameId, Request, SetSetting, StopReason};
+use crate::gdb::mi::{Console, EvaluateNumber, FrameId, Request, StopReason};
 use crate::program::maps::Maps;
 
 pub(super) enum Counted {
@@ -31,6 +32,83 @@ pub(super) struct Census<'a> {
 impl Runs {
     /// With no census, the tally is that of the goal's own last stage.
     pub(super) async fn run_to(&mut self, goal: &Route, census: Option<Census<'_>>) -> Result<Counted> {
+        let pass = Pass { goal: goal.clone(), census: census.map(|it| (it.route.clone(), it.cap)) };
+        let Some(Arrival { mut tally, is_crowded }) = Box::pin(self.drive(pass)).await? else {
+            return Box::pin(self.lead(goal, census)).await;
+        };
+        if is_crowded {
+            return self.milestone_here().await.map(Counted::TooMany);
+        }
+        (tally.old, tally.new) =
+            (tally.old.map(|it| self.shift.back(it)), tally.new.map(|it| self.shift.back(it)));
+        if let Some(census) = census.filter(|_| !self.has_gone_ahead()) {
+            tally.count -= u64::from(tally.count > 0 && self.is_faulting(goal, census.route).await?);
+        }
+        self.now = Moment::Reached(goal.clone());
+        Ok(Counted::All(tally))
+    }
+
+    /// Whether the last pass has settled its count, and the program has gone on to the next.
+    pub(super) fn has_gone_ahead(&self) -> bool {
+        self.driver.as_ref().is_some_and(|driver| !driver.made.is_empty())
+    }
+
+    /// Makes the passes of `search` at once, for `run_to` to find them made.
+    pub(super) async fn go_ahead(&mut self, search: Search<'_>) -> Result<()> {
+        let has_fixed_layout = self.driver.as_ref().is_some_and(|driver| driver.has_fixed_layout);
+        let Some(plans) = search.plans(self.stopped()).filter(|_| has_fixed_layout) else { return Ok(()) };
+        let arrivals = self.carry_out(&plans).await?;
+        let counts: Vec<_> = arrivals.iter().map(|arrival| arrival.tally.count).collect();
+        if let Some(driver) = &mut self.driver {
+            driver.made = search.passes(&counts).into_iter().zip(arrivals).collect();
+        }
+        Ok(())
+    }
+
+    /// `None` unless gdb's Python can make the pass.
+    async fn drive(&mut self, pass: Pass) -> Result<Option<Arrival>> {
+        let Some(driver) = &mut self.driver else { return Ok(None) };
+        if let Some((_, arrival)) = driver.made.pop_front().filter(|(made, _)| *made == pass) {
+            return Ok(Some(arrival));
+        }
+        while let Some(plan) = pass.plan(self.stopped()) {
+            if let Some(arrival) = self.carry_out(&[plan]).await?.pop() {
+                return Ok(Some(arrival));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives no arrival if the program stands at the start of a run that lies elsewhere than the plans say.
+    async fn carry_out(&mut self, plans: &[Plan]) -> Result<Vec<Arrival>> {
+        self.driver.iter_mut().for_each(|driver| driver.made.clear());
+        let is_at_start = self.leave_moment().await? && self.is_intact;
+        let Some(driver) = &self.driver else { bail!("gdb's Python cannot move this program.") };
+        let outcome = driver.run(plans, is_at_start, self.stopped(), self.deadline).await?;
+        self.note_thread();
+        self.is_intact = true;
+        match outcome {
+            Outcome::Arrived(arrivals) => Ok(arrivals),
+            Outcome::Diverged => bail!(Unreachable::Diverged),
+            Outcome::Moved(began) => {
+                self.driver.iter_mut().for_each(|driver| driver.has_fixed_layout = false);
+                self.stand_at_start(&began);
+                Ok(Vec::new())
+            }
+        }
+    }
+
+    /// Gives whether that was the start.
+    async fn leave_moment(&mut self) -> Result<bool> {
+        let left = std::mem::replace(&mut self.now, Moment::Unnamed);
+        if self.run.gdb.phase().is_running() {
+            self.run.gdb.interrupt(&self.scope).await?;
+        }
+        Ok(left == Moment::Reached(Route::default()))
+    }
+
+    /// Makes the pass from here, with a round trip for each of its steps.
+    async fn lead(&mut self, goal: &Route, census: Option<Census<'_>>) -> Result<Counted> {
         let ways: Vec<_> = [goal].into_iter().chain(census.map(|it| it.route)).collect();
         let Checkpoint { route: start, mut counters, mut tally, .. } = Box::pin(self.set_out(&ways)).await?;
         let route = goal.after(&start).unwrap_or_default();
@@ -41,7 +119,7 @@ impl Runs {
         let takes_sights = self.seen.is_some();
         let mut seeker = Cursor::new(&route, Job::Goal { pauses });
         let mut counter = Cursor::new(&counted, Job::Count { cap, counts_arrival, takes_sights });
-        self.stopped().number(format!("{ARRIVED} = 0")).await?;
+        self.stopped().assign(format!("{ARRIVED} = 0"));
         seeker.begin(self.stopped(), &mut counters).await?;
         counter.begin(self.stopped(), &mut counters).await?;
         while seeker.stages_left() > 0 {
@@ -90,11 +168,7 @@ impl Runs {
 
     /// Puts the program at the latest moment that it can on all of `ways`, with the counters that they need.
     async fn set_out(&mut self, ways: &[&Route]) -> Result<Checkpoint> {
-        let is_at_start =
-            std::mem::replace(&mut self.now, Moment::Unnamed) == Moment::Reached(Route::default());
-        if self.run.gdb.phase().is_running() {
-            self.run.gdb.interrupt(&self.scope).await?;
-        }
+        let is_at_start = self.leave_moment().await?;
         let mut restored = self.restore_on(ways).await?;
         if restored.is_none() && !(is_at_start && self.is_intact) {
             Box::pin(self.restart()).await?;
@@ -104,7 +178,7 @@ impl Runs {
         if !self.is_intact {
             Box::pin(self.restart()).await?;
         }
-        self.stopped().ask(SetSetting("language", "c".into())).await??;
+        self.stopped().read_as("c");
         let (is_restored, mut start) = (restored.is_some(), restored.unwrap_or_default());
         if !is_restored {
             self.offer_checkpoint(Route::default(), &start.counters, start.tally).await?;
@@ -165,7 +239,8 @@ impl Runs {
         self.delete_breakpoints().await?;
         counters.remove(self.stopped()).await?;
         self.is_intact = true;
-        Ok(self.stopped().ask(SetSetting("language", "auto".into())).await??)
+        self.stopped().read_as("auto");
+        Ok(())
     }
 
     /// Fails if the present moment is not as it was when a run was last at `route`.

@@ -74,10 +74,12 @@ class Place(gdb.Function):  # type: ignore[misc]
         return 0
 
 
-def place_libraries(cpu_registers: list[str]) -> None:
+def begin(for_calls: list[str], known: dict[str, list[tuple[int, str]]] | None, for_mmap: list[str]) -> None:
+    """Like `pins.begin`, and for the libraries too. The lists are of registers."""
+    pins.begin(for_calls, known)
     if not registers:
         Place("_backtrail_note_library")
         gdb.events.new_objfile.connect(on_file)
         gdb.events.cont.connect(on_resume)
         gdb.events.stop.connect(on_stop)
-    registers[:] = cpu_registers
+    registers[:] = for_mmap

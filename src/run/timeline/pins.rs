@@ -1,11 +1,12 @@
 //! Pins the clock, the random bytes and the libraries' addresses of a run to those of an earlier one.
 
 use anyhow::Result;
+
 use serde::{Deserialize, Serialize};
 
 use crate::bus::Scope;
 use crate::gdb::Debugger;
-use crate::gdb::code::ShowCpu;
+
 use crate::gdb::python::{self, HIDDEN, Module};
 
 pub(super) static PINS: Module = python::module!("pins", []);
@@ -14,12 +15,12 @@ static LIBRARIES: Module = python::module!("pin_libraries", [PINS, HIDDEN]);
 
 python::functions! {
     in LIBRARIES;
-    fn place_libraries(registers: [&str; 2]) -> ();
+    fn begin(for_calls: [&str; 3], known: Option<&Readings>, for_mmap: [&str; 2]) -> ();
 }
 
 python::functions! {
     in PINS;
-    fn begin(registers: [&str; 3], known: Option<&Readings>) -> ();
+
     fn readings() -> Readings;
 }
 
@@ -34,7 +35,7 @@ impl Readings {
 
     /// Of the latest start in a gdb that `pin` was called for.
     pub async fn of(gdb: &Debugger, scope: &Scope) -> Result<Self> {
-        match gdb.is_installed(&PINS).await {
+        match gdb.is_installed(&PINS) {
             true => Ok(gdb.python(readings(), scope).await?),
             false => Ok(Self::default()),
         }
@@ -44,10 +45,13 @@ impl Readings {
 /// Each later start gets `known`, and whatever the start before it got beyond those. Without `known`, a start's
 /// readings are only noted. Nothing is pinned behind gdbserver, or on a CPU with 32-bit addresses.
 pub async fn pin(gdb: &Debugger, known: Option<&Readings>, scope: &Scope) -> Result<()> {
-    if let Some(cpu) = gdb.request(ShowCpu, scope).await?.filter(|cpu| cpu.word == 8 && gdb.is_native()) {
-        gdb.python(begin([cpu.arguments[0], cpu.arguments[1], cpu.results[0]], known), scope).await?;
+    if let Some(cpu) = gdb.cpu().filter(|cpu| cpu.word == 8 && gdb.is_native()) {
         let [address, .., file, _] = cpu.system_calls.arguments;
-        gdb.python(place_libraries([address, file]), scope).await?;
+        gdb.python(
+            begin([cpu.arguments[0], cpu.arguments[1], cpu.results[0]], known, [address, file]),
+            scope,
+        )
+        .await?;
     }
     Ok(())
 }

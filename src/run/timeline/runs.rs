@@ -7,13 +7,14 @@ use anyhow::{Context, Result, bail};
 
 use super::checkpoints::Checkpoints;
 use super::course::{Course, Descent};
+use super::driver::{Began, Driver, FATAL_SIGNALS, Lookout};
 use super::likeness::{LIKENESS, Seen};
 use super::moment::{Moment, Route, Trigger, Unreachable};
 use super::pins;
 use super::stopped::Stopped;
 use crate::bus::Scope;
 use crate::exec::Command;
-use crate::gdb::code::ShowCpu;
+
 use crate::gdb::mi::{
     Catch, Console, DeleteAllBreakpoints, DeleteBreakpoint, EvaluateNumber, Exec, FrameId, InsertBreakpoint,
     ListThreadGroups, Location, Request, SetSetting, StopReason,
@@ -24,14 +25,12 @@ use crate::program::shift::{Layout, Shift};
 use crate::run::{Run, Runner};
 use crate::text::first_hex;
 
-pub const FATAL_SIGNALS: [&str; 7] =
-    ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS"];
 /// Under gdb the program leads a session, so its end hangs up on its children. Under a shell it would not.
 pub const KEEP_ORPHANS: &str = "handle SIGHUP nostop noprint nopass";
 const CHECKPOINTS_CPU: &str = "i386:x86-64";
 
 pub enum Purpose {
-    Search,
+    Search(Lookout),
     /// A person is to stand at its moments, so each arrival is checked, and checkpoints are saved. `written` are the
     /// files that the run changes, if they are known.
     Visit {
@@ -41,7 +40,7 @@ pub enum Purpose {
 
 pub struct Runs {
     pub run: Run,
-    pub count: u32,
+    count: u32,
     pub course: Arc<Course>,
     pub(super) deadline: Instant,
     pub(super) cpu: &'static Cpu,
@@ -52,6 +51,8 @@ pub struct Runs {
     /// With it, each arrival is held against what was seen there before.
     pub(super) seen: Option<Seen>,
     pub(super) checkpoints: Option<Checkpoints>,
+    /// Without it, each step of a pass takes a round trip.
+    pub(super) driver: Option<Driver>,
     /// The process has its own code, with no counter left in it.
     pub(super) is_intact: bool,
     kept: Vec<u32>,
@@ -79,14 +80,14 @@ async fn set_up(gdb: &Debugger, course: &Course, is_visit: bool, scope: &Scope) 
     ];
     lines.extend((!course.lineage.is_empty()).then(|| KEEP_ORPHANS.into()));
     lines.extend((!course.needs_library_info).then(|| "set debug-file-directory".into()));
-    let (_, cpu) = gdb.batch((lines.into_iter().map(Console).collect::<Vec<_>>(), ShowCpu), scope).await?;
+    gdb.tell(lines.into_iter().map(Console).collect::<Vec<_>>());
     if is_visit {
         gdb.install(&LIKENESS, scope).await?;
     }
     if is_visit || !course.readings.is_empty() {
         pins::pin(gdb, Some(&course.readings), scope).await?;
     }
-    cpu?.context("backtrail knows nothing of this CPU's instructions.")
+    gdb.cpu().context("backtrail knows nothing of this CPU's instructions.")
 }
 
 impl Runs {
@@ -112,7 +113,14 @@ impl Runs {
         let can_restore = run.gdb.is_native()
             && cpu.gdb_name == CHECKPOINTS_CPU
             && course.lineage.iter().all(|step| *step == Descent::Exec);
+        let driver = match &purpose {
+            Purpose::Search(lookout) if run.gdb.is_native() && course.lineage.is_empty() => {
+                Some(Driver::new(course.alarm, lookout.clone()))
+            }
+            _ => None,
+        };
         let mut runs = Self {
+            driver,
             run,
             count: 0,
             course,
@@ -197,6 +205,35 @@ impl Runs {
 
     /// Starts the program, and stops it at the entry point of the one that matters, when its libraries are in place.
     pub(super) async fn restart(&mut self) -> Result<()> {
+        if let Some(driver) = &self.driver
+            && let Some(began) = driver.start(self.stopped(), self.deadline).await?
+        {
+            self.stand_at_start(&began);
+            return Ok(());
+        }
+        self.driver = None;
+        Box::pin(self.restart_in_steps()).await
+    }
+
+    /// The driver has left the program at its entry point, with the alarm as its only breakpoint.
+    pub(super) fn stand_at_start(&mut self, began: &Began) {
+        self.take_layout(began.layout());
+        self.note_thread();
+        self.alarm = began.alarm;
+        (self.now, self.is_intact) = (Moment::Reached(Route::default()), true);
+    }
+
+    fn take_layout(&mut self, layout: Layout) {
+        self.shift = Shift { first: *self.course.layout.get_or_init(|| layout), later: layout };
+    }
+
+    pub(super) fn note_thread(&mut self) {
+        if let Phase::Stopped(halt) = self.run.gdb.phase() {
+            self.thread = halt.thread.unwrap_or(1);
+        }
+    }
+
+    async fn restart_in_steps(&mut self) -> Result<()> {
         let (gdb, scope) = (self.run.gdb.clone(), self.scope.clone());
         self.end_parents().await;
         let execs_until =
@@ -251,9 +288,9 @@ impl Runs {
         if self.count == 1 || sp.ok() != Some(self.shift.later.stack) {
             let read = Command::program(["cat", &format!("/proc/{}/stat", gdb.pid().unwrap_or(0))]).quiet();
             let stat = gdb.target().run(read, &self.scope).await?;
-            self.shift.later =
-                Layout::parse(&stat.stdout_text(), value("AT_BASE").unwrap_or(0)).unwrap_or_default();
-            self.shift.first = *self.course.layout.get_or_init(|| self.shift.later);
+            self.take_layout(
+                Layout::parse(&stat.stdout_text(), value("AT_BASE").unwrap_or(0)).unwrap_or_default(),
+            );
         }
         if pc.ok() != Some(entry) {
             gdb.request(InsertBreakpoint::temporary(Location::Address(entry)), &self.scope).await?;
@@ -315,7 +352,7 @@ impl Runs {
                 self.now = Moment::Reached(
                     Route::default().then(&[Trigger::Fault { address: Some(address) }], count),
                 );
-                self.stopped().ask(SetSetting("language", "auto".into())).await??;
+                self.stopped().read_as("auto");
                 return Ok(Some(halt));
             }
         }
@@ -329,7 +366,8 @@ impl Runs {
         while let Some(halt) = self.go_on().await? {
             if matches!(halt.reason, StopReason::Breakpoint { number, .. } if number == point) {
                 self.now = Moment::Reached(Route::default().then(&[Trigger::instruction(address)], count));
-                return self.stopped().ask(SetSetting("language", "auto".into())).await.map(|_| true);
+                self.stopped().read_as("auto");
+                return Ok(true);
             }
         }
         Ok(false)
@@ -353,7 +391,8 @@ impl Runs {
                 let [count, address] = self.stopped().numbers(["$backtrail_writes".into(), byte]).await?;
                 let write = Trigger::Call { function: "write", argument: Some(1) };
                 self.now = Moment::Reached(Route::default().then(&[write], count.unwrap_or(1)));
-                return self.stopped().ask(SetSetting("language", "auto".into())).await.map(|_| address);
+                self.stopped().read_as("auto");
+                return Ok(address);
             }
         }
         Ok(None)

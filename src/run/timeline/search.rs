@@ -7,13 +7,14 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 
 use super::cursor::{Tally, word_at};
+use super::driver::Search;
 use super::likeness::Unlike;
 use super::moment::{Milestone, Moment, Route, Trigger, Unreachable, Written};
 use super::passes::{Census, Counted};
 use super::runs::Runs;
 use crate::bus::Cancelled;
 use crate::gdb::Phase;
-use crate::gdb::mi::{InsertBreakpoint, Location, Refusal, RefusalKind, StopReason};
+use crate::gdb::mi::{Console, Refusal, RefusalKind, StopReason};
 
 /// At about 0.1 ms a hit, counting more takes longer than skipping ahead.
 const MAX_HITS: u64 = 600;
@@ -45,6 +46,13 @@ fn ends_search(error: &anyhow::Error) -> bool {
     error.is::<Cancelled>() || error.is::<Unlike>() || error.downcast_ref() == Some(&Unreachable::OutOfTime)
 }
 
+fn explained(error: anyhow::Error) -> anyhow::Error {
+    match Refusal::kind_of(&error) {
+        Some(RefusalKind::NoWatchpoints) => Unreachable::NoWatchpoints.into(),
+        _ => error,
+    }
+}
+
 impl Runs {
     fn max_hits(&self) -> u64 {
         match self.checkpoints {
@@ -56,10 +64,11 @@ impl Runs {
     }
 
     async fn survey(&mut self, goal: &Route, census: Option<Census<'_>>) -> Result<Counted> {
-        self.run_to(goal, census).boxed().await.map_err(|error| match Refusal::kind_of(&error) {
-            Some(RefusalKind::NoWatchpoints) => Unreachable::NoWatchpoints.into(),
-            _ => error,
-        })
+        self.run_to(goal, census).boxed().await.map_err(explained)
+    }
+
+    async fn expect(&mut self, since: &Route, legs: &[&[Trigger]], before: &Route) -> Result<()> {
+        self.go_ahead(Search { since, legs, before, cap: self.max_hits() }).boxed().await.map_err(explained)
     }
 
     pub(super) async fn go_to(&mut self, route: &Route) -> Result<Tally> {
@@ -160,24 +169,31 @@ impl Runs {
         }
     }
 
-    /// The last time before `before` that one of `triggers` fired.
-    async fn last(&mut self, triggers: &[Trigger], before: &Route) -> Result<Option<Route>> {
+    /// What `last` gives, if the route itself tells.
+    fn known_last(&self, triggers: &[Trigger], before: &Route) -> Option<Route> {
         // In a search, what was the last firing before a later moment is the last before this one too. A person may
         // have gone forwards since.
         let same = before.stages.iter().rposition(|stage| *stage.triggers == *triggers);
-        let known = match same {
+        match same {
             Some(position) if position + 1 == before.stages.len() => before.one_less(),
             Some(position) if self.seen.is_none() => Some(before.until(position + 1, 0)),
             _ => None,
-        };
-        if known.is_some() {
-            return Ok(known);
+        }
+    }
+
+    /// The last time before `before` that one of `triggers` fired.
+    async fn last(&mut self, triggers: &[Trigger], before: &Route) -> Result<Option<Route>> {
+        if let Some(known) = self.known_last(triggers, before) {
+            return Ok(Some(known));
         }
         let (from, tally) = self.last_firing_ever(triggers, before).await?;
         Ok((tally.count > 0).then(|| from.then(triggers, tally.count)))
     }
 
     pub(super) async fn back_to(&mut self, triggers: &[Trigger], before: &Route) -> Result<bool> {
+        if self.known_last(triggers, before).is_none() {
+            self.expect(&Route::default(), &[triggers], before).await?;
+        }
         let Some(route) = self.last(triggers, before).await? else { return Ok(false) };
         self.go_to(&route).await.map(|_| true)
     }
@@ -190,8 +206,13 @@ impl Runs {
     ) -> Result<Written> {
         let (before, write) = (self.now.route()?.clone(), [Trigger::Write { address, size }]);
         // Every function uses the same stack, so only the owner's present call is searched.
+        let entry = entry.as_ref().map(std::slice::from_ref);
+        match (entry, entry.and_then(|entry| self.known_last(entry, &before))) {
+            (Some(entry), None) => self.expect(&Route::default(), &[entry, &write[..]], &before).await?,
+            (_, since) => self.expect(&since.unwrap_or_default(), &[&write[..]], &before).await?,
+        }
         let since = match entry {
-            Some(entry) => self.last(&[entry], &before).await?,
+            Some(entry) => self.last(entry, &before).await?,
             None => None,
         };
         let since_entry = since.is_some();
@@ -200,11 +221,13 @@ impl Runs {
             None => self.last_firing_ever(&write, &before).await?,
         };
         let route = if tally.count > 0 { from.then(&write, tally.count) } else { from };
-        let found = self
-            .stopped()
-            .number(word_at(self.shift.forth(address), size))
-            .await?
-            .map(|it| self.shift.back(it));
+        let found = match self.has_gone_ahead() {
+            true => tally.new,
+            false => {
+                let word = word_at(self.shift.forth(address), size);
+                self.stopped().number(word).await?.map(|it| self.shift.back(it))
+            }
+        };
         match found.filter(|_| found != tally.new && !before.ends_in_write()) {
             // The debug registers do not see what the kernel writes.
             Some(bits) => {
@@ -251,9 +274,8 @@ impl Runs {
         let (address, size, bits) = change;
         self.go_to(moment.route()?).await?;
         let (stopped, shift) = (self.stopped(), self.shift);
-        stopped.number(format!("{} = {:#x}", word_at(shift.forth(address), size), shift.forth(bits))).await?;
-        let marker =
-            stopped.ask(InsertBreakpoint::temporary(Location::Address(shift.forth(by)))).await??.number;
+        stopped.assign(format!("{} = {:#x}", word_at(shift.forth(address), size), shift.forth(bits)));
+        stopped.gdb.tell(Console(format!("tbreak *{:#x}", shift.forth(by))));
         self.arm_alarm().await?;
         let deadline = self.deadline;
         self.deadline = deadline.min(Instant::now() + limit);
@@ -263,8 +285,7 @@ impl Runs {
             match self.go_on().await {
                 Ok(Some(halt)) if self.is_fault(&halt) => break Ok(Aftermath::Faulted),
                 Ok(Some(halt)) => {
-                    has_passed |=
-                        matches!(halt.reason, StopReason::Breakpoint { number, .. } if number == marker)
+                    has_passed |= matches!(halt.reason, StopReason::Breakpoint { is_temporary: true, .. })
                 }
                 Ok(None) => {
                     let status =

@@ -6,7 +6,9 @@ use anyhow::{Context, Result};
 
 use crate::bus::Scope;
 use crate::gdb::Debugger;
-use crate::gdb::mi::{Batch, Console, EvaluateNumber, FrameId, InsertBreakpoint, Location, Request};
+use crate::gdb::mi::{
+    Batch, Console, EvaluateNumber, FrameId, InsertBreakpoint, Location, Request, SetSetting,
+};
 use crate::program::arch::Cpu;
 use crate::program::shift::Shift;
 
@@ -34,6 +36,16 @@ impl Stopped<'_> {
 
     pub async fn number(&self, expression: String) -> Result<Option<u64>> {
         Ok(self.numbers([expression]).await?[0])
+    }
+
+    /// The same for an expression whose value does not matter. It does not wait for gdb.
+    pub fn assign(&self, expression: String) {
+        self.gdb.tell(EvaluateNumber(expression).at(self.at));
+    }
+
+    /// Our conditions are C, whatever the program is. Any other time, `language` is `auto`.
+    pub fn read_as(&self, language: &str) {
+        self.gdb.tell(SetSetting("language", language.into()));
     }
 
     /// Has gdb stop anew where the program counter was put. Otherwise a breakpoint there would be hit once more.

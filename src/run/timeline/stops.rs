@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+use super::driver::FATAL_SIGNALS;
 use super::likeness::{Likeness, Unlike, seek};
 use super::moment::{Moment, Route, Trigger, Unreachable};
-use super::runs::{FATAL_SIGNALS, Runs};
+use super::runs::Runs;
 use crate::bus::Scope;
 use crate::gdb::mi::{InsertBreakpoint, Location, SetSetting, StopReason};
 use crate::gdb::python::{self, HIDDEN, Module};

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::bus::Scope;
 use crate::gdb::Debugger;
-use crate::gdb::code::ShowCpu;
+
 use crate::gdb::python::{self, HIDDEN, Module};
 
 static RECORD: Module = python::module!("watch_record", []);
@@ -29,24 +29,25 @@ python::functions! {
 
 /// Each start from now on is recorded in `folder`, in place of the one before.
 pub async fn begin(gdb: &Debugger, folder: &str, scope: &Scope) -> Result<()> {
-    let cpu = gdb.request(ShowCpu, scope).await?.map(|cpu| (cpu.gdb_name, cpu.system_calls.names));
+    let cpu = gdb.cpu().map(|cpu| (cpu.gdb_name, cpu.system_calls.names));
     Ok(gdb.python(watch(Some(folder), cpu), scope).await?)
 }
 
 pub async fn end(gdb: &Debugger, scope: &Scope) {
-    if gdb.is_installed(&WATCH).await {
+    if gdb.is_installed(&WATCH) {
         let _ = gdb.python(watch(None, None), scope).await;
     }
 }
 
 /// Gives the program a terminal that does not hang up on it when backtrail ends.
 pub async fn shield_terminal(gdb: &Debugger, scope: &Scope) -> Result<()> {
-    gdb.use_terminal(&gdb.python(open_relayed(&gdb.terminal_path()), scope).await?, scope).await
+    gdb.use_terminal(&gdb.python(open_relayed(&gdb.terminal_path()), scope).await?);
+    Ok(())
 }
 
 /// Notes that the run goes on where the watch cannot follow. A run that is not watched has that gap already.
 pub async fn abandon(gdb: &Debugger, scope: &Scope) {
-    if gdb.is_installed(&WATCH).await {
+    if gdb.is_installed(&WATCH) {
         let _ = gdb.python(admit("obscured"), scope).await;
     }
 }

@@ -16,8 +16,9 @@ use crate::program::shift::Shift;
 use crate::protocol::debug::Frame;
 use crate::run::build::Project;
 use crate::run::timeline::is_fatal;
+use crate::text::file_name;
 use crate::triage::probe::{Cache, GdbProbe, Probe};
-use crate::triage::scene::Scene;
+use crate::triage::scene::{Scene, calls};
 
 const MAX_LIBRARY_FRAMES: u32 = 24;
 
@@ -56,16 +57,28 @@ impl Debuggee {
     }
 
     /// Whether the debug info of libraries would add nothing: the user's own code has faulted, or has asked by name
-    /// for the abort, the throw or the exit.
+    /// for the routine that has, or for the abort, the throw or the exit.
     async fn is_plain(&self, halt: &Halt) -> Result<bool> {
         if !matches!(halt.reason, StopReason::Breakpoint { .. }) && halt.reason.signal() != Some("SIGABRT") {
-            return Ok(is_fatal(&halt.reason) && halt.frame.as_ref().is_some_and(is_own_code));
+            let is_own = is_fatal(&halt.reason) && halt.frame.as_ref().is_some_and(is_own_code);
+            return Ok(
+                is_own || halt.reason.signal() == Some("SIGSEGV") && self.is_in_string_routine(halt).await?
+            );
         }
         let frames = self.probe().frames(&[halt.thread.unwrap_or(1)], MAX_LIBRARY_FRAMES).await?.concat();
         let Some(own) = frames.iter().position(is_own_code) else { return Ok(false) };
         let is_allocator = |frame: &Frame| ["alloc", "free"].iter().any(|it| frame.function.contains(it));
         Ok(frames[..own].last().is_none_or(|callee| callee.function != "??")
             && !frames[..own].iter().any(is_allocator))
+    }
+
+    async fn is_in_string_routine(&self, halt: &Halt) -> Result<bool> {
+        let scene = self.scene(halt.thread).await?;
+        if scene.own() != Some(1) || !file_name(scene.module(scene.pc())).starts_with("libc.so") {
+            return Ok(false);
+        }
+        let callee = calls::callee(&scene, 1).await?.unwrap_or_default();
+        Ok(callee.starts_with("str") || callee.starts_with("mem"))
     }
 
     /// How the program at this path on the target is built. It is found out once.

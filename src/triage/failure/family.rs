@@ -35,8 +35,8 @@ pub struct Family {
 
 /// The process that the thread belongs to.
 pub async fn process_of(debuggee: &Debuggee, thread: u32) -> Result<ThreadGroup> {
-    let (number, groups) =
-        debuggee.ask((EvaluateNumber("$_inferior".into()).in_thread(thread), ListThreadGroups)).await?;
+    let questions = (EvaluateNumber("$_inferior".into()).in_thread(thread), ListThreadGroups);
+    let (number, groups) = debuggee.gdb.question(questions, &debuggee.scope).await?;
     let number = number.unwrap_or(1) as u32;
     Ok(groups?.into_iter().find(|group| group.id == number).unwrap_or_default())
 }
@@ -44,6 +44,11 @@ pub async fn process_of(debuggee: &Debuggee, thread: u32) -> Result<ThreadGroup>
 impl Family {
     pub fn lineage(&self, pid: Option<u32>) -> Vec<Descent> {
         pid.and_then(|pid| self.members.get(&pid)).map(|member| member.lineage.clone()).unwrap_or_default()
+    }
+
+    /// Whether it still has the memory of its parent.
+    pub fn is_vforked(&self, pid: Option<u32>) -> bool {
+        pid.is_some() && pid == self.vforked
     }
 
     /// A program that forks is left to stop at its next fork, since its children come and go under a sampling.

@@ -11,6 +11,7 @@ use crate::program::arch::{Flow, Memory, Operand, Operation};
 use crate::program::libc;
 use crate::program::maps::{Mapping, Region};
 use crate::program::syntax::Usage;
+use crate::triage::probe::signal_fields;
 use crate::triage::scene::naming::{self, Named};
 use crate::triage::scene::{MAX_FRAMES, Scene, Spot, calls, recall};
 
@@ -26,9 +27,7 @@ pub struct SignalInfo {
 
 impl SignalInfo {
     pub async fn of(scene: &Scene) -> Result<Self> {
-        let fields = ["si_code", "_sifields._sigfault.si_addr", "_sifields._kill.si_pid"]
-            .map(|it| format!("$_siginfo.{it}"));
-        let values = scene.probe.numbers(scene.at(0), &fields).await?;
+        let values = scene.probe.numbers(scene.at(0), &signal_fields()).await?;
         let code = values[0].map(|code| code as i32);
         let is_sent = code.is_some_and(|code| code <= 0);
         Ok(Self {

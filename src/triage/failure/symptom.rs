@@ -375,7 +375,11 @@ impl Failure {
     }
 
     pub async fn at(scene: &Scene, symptom: Symptom, lead: Option<Lead>) -> Result<Self> {
-        let (location, stack) = (calls::own_site(scene).await?, scene.stack());
+        let (location, mut stack) = (calls::own_site(scene).await?, scene.stack());
+        // Without its debug info, a library has no name for the variant of a routine that this CPU gets.
+        if stack.callee.is_none() && scene.own() == Some(1) && scene.is_in_library(0) {
+            stack.callee = calls::callee(scene, 1).await?;
+        }
         Ok(Self { location, stack, lead, scene: Some(scene.clone()), ..Self::new(symptom) })
     }
 

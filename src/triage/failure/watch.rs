@@ -13,17 +13,29 @@ use super::symptom::{Busy, Failure, Health, Note, Symptom};
 use super::{abort, gaps, hang, sanitizer};
 use crate::gdb::mi::{
     Catch, Command, Console, DeleteBreakpoint, EnableBreakpoint, Exit, InsertBreakpoint, ListThreadGroups,
-    Location, Request, SetSetting, ShowSetting, StopReason, ThreadInfo,
+    Location, Refusal, Request, SetSetting, ShowSetting, StopReason, ThreadInfo,
 };
 use crate::gdb::{Halt, Hold, Move, PASSING_SETTING, Phase};
 use crate::run::timeline::{KEEP_ORPHANS, is_fatal};
 use crate::text::hex;
-use crate::triage::scene::Scene;
+use crate::triage::scene::{Scene, ahead};
 
 /// A program that throws or recovers more often than this is left to it.
 const MAX_NOTED: usize = 100;
 /// How often the program is sampled in vain once its time is up.
 const MAX_SAMPLINGS: usize = 4;
+
+type Setting = (&'static str, &'static str);
+
+/// The return address of `main` can be smashed like any other.
+const PAST_MAIN: &[Setting] = &[("backtrace past-main", "on")];
+/// Without the last, gdb puts breakpoints back into a child whose `exec` it has not yet seen, and that crashes.
+const FOLLOWING_FORKS: [Setting; 4] = [
+    ("detach-on-fork", "off"),
+    ("schedule-multiple", "on"),
+    ("follow-fork-mode", "parent"),
+    ("breakpoint always-inserted", "on"),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -71,6 +83,21 @@ struct Watch<'a> {
     undo: Vec<Command>,
 }
 
+fn status_of(pid: u32) -> Console {
+    Console(format!("info proc status {pid}"))
+}
+
+fn borrowing(settings: &[Setting]) -> Vec<(ShowSetting, SetSetting)> {
+    settings.iter().map(|&(name, value)| (ShowSetting(name), SetSetting(name, value.into()))).collect()
+}
+
+fn giving_back<Set>(settings: &[Setting], borrowed: Vec<(Result<String, Refusal>, Set)>) -> Vec<Command> {
+    let undo = |(&(name, _), (old, _)): (&Setting, (Result<String, Refusal>, Set))| {
+        Some(SetSetting(name, old.ok()?).command())
+    };
+    settings.iter().zip(borrowed).filter_map(undo).collect()
+}
+
 pub fn is_at_fault(phase: &Phase) -> bool {
     matches!(phase, Phase::Stopped(halt) if is_fatal(&halt.reason))
 }
@@ -104,8 +131,11 @@ pub async fn until_verdict(
         failure = Box::pin(watch.find_failure()) => failure,
         never = gdb.keep_awake(scope) => match never {},
     };
-    let passing = gdb.is_shared().then(|| SetSetting(PASSING_SETTING, "on".into()));
-    let _ = gdb.batch((watch.undo, passing), &scope.lasting()).await;
+    if gdb.is_shared() {
+        let _ = gdb.batch((watch.undo, SetSetting(PASSING_SETTING, "on".into())), &scope.lasting()).await;
+    } else {
+        gdb.tell(watch.undo);
+    }
     let mut failure = gaps::explain(&watch.debuggee, failure).await?;
     failure.output = watch.debuggee.output().await?;
     let may_leak = watch.has_leak_checker && matches!(failure.symptom, Symptom::Healthy(_));
@@ -115,8 +145,10 @@ pub async fn until_verdict(
 impl Watch<'_> {
     async fn find_failure(&mut self) -> Result<Failure> {
         let gdb = self.debuggee.gdb.clone();
-        // The return address of `main` can be smashed like any other.
-        self.borrow_settings(&[("backtrace past-main", "on")]).await?;
+        if is_at_fault(&gdb.phase()) || gdb.hold() == Some(Hold::Core) {
+            let borrowed = self.debuggee.ask(borrowing(PAST_MAIN)).await?;
+            self.undo.extend(giving_back(PAST_MAIN, borrowed));
+        }
         let in_place = match gdb.phase() {
             _ if gdb.hold() == Some(Hold::Core)
                 && let Some(failure) = gaps::of_core(&self.debuggee).await? =>
@@ -138,37 +170,34 @@ impl Watch<'_> {
         in_place.context("The program moved while it was being looked at. Try again.")
     }
 
-    async fn borrow_settings(&mut self, settings: &[(&'static str, &str)]) -> Result<()> {
-        let changes: Vec<_> = settings
-            .iter()
-            .map(|&(name, value)| (ShowSetting(name), SetSetting(name, value.into())))
-            .collect();
-        for (&(name, _), (old, _)) in settings.iter().zip(self.debuggee.ask(changes).await?) {
-            self.undo.extend(old.map(|old| SetSetting(name, old).command()));
-        }
-        Ok(())
-    }
-
     async fn prepare(&mut self) -> Result<()> {
         let Debuggee { gdb, scope, .. } = self.debuggee.clone();
         if gdb.phase().is_running() {
             gdb.interrupt(&scope).await?;
         }
-        self.debuggee.ask(gdb.is_shared().then(|| SetSetting(PASSING_SETTING, "off".into()))).await?;
-        let mut points = vec![(NotePoint::Panic, PANIC_FUNCTION)];
         // A process that was only attached to is disturbed as little as can be.
-        if matches!(gdb.hold(), None | Some(Hold::Started)) {
-            if !gdb.is_shared() && gdb.is_native() && !gdb.phase().is_live() {
+        let is_ours = matches!(gdb.hold(), None | Some(Hold::Started));
+        let (mut settings, mut points) = (PAST_MAIN.to_vec(), vec![(NotePoint::Panic, PANIC_FUNCTION)]);
+        if is_ours {
+            settings.extend(FOLLOWING_FORKS);
+            points.extend([(NotePoint::Throw, "__cxa_throw"), (NotePoint::Exit, "_exit")]);
+        }
+        let passing = gdb.is_shared().then(|| SetSetting(PASSING_SETTING, "off".into()));
+        let lines = ["handle SIGINT pass", "show environment UBSAN_OPTIONS"].map(|line| Console(line.into()));
+        let own = is_ours.then(|| (["fork", "vfork", "exec"].map(|it| Catch(it.into())), lines));
+        let insert = |&(point, function): &(NotePoint, &str)| InsertBreakpoint {
+            may_be_pending: point != NotePoint::Panic,
+            ..InsertBreakpoint::new(Location::Spec(function.into()))
+        };
+        let requests = (passing, borrowing(&settings), own, points.iter().map(insert).collect::<Vec<_>>());
+        let defer = async {
+            if is_ours && !gdb.is_shared() && gdb.is_native() && !gdb.phase().is_live() {
                 gdb.defer_library_info(&scope).await;
             }
-            // Without the last, gdb puts breakpoints back into a child whose `exec` it has not yet seen, and that crashes.
-            let forks =
-                [("detach-on-fork", "off"), ("schedule-multiple", "on"), ("follow-fork-mode", "parent")];
-            self.borrow_settings(&[&forks[..], &[("breakpoint always-inserted", "on")]].concat()).await?;
-            let lines =
-                ["handle SIGINT pass", "show environment UBSAN_OPTIONS"].map(|line| Console(line.into()));
-            let (catchpoints, [_, options]) =
-                self.debuggee.ask((["fork", "vfork", "exec"].map(|it| Catch(it.into())), lines)).await?;
+        };
+        let (_, borrowed, own, made) = tokio::join!(defer, self.debuggee.ask(requests)).1?;
+        self.undo.extend(giving_back(&settings, borrowed));
+        if let Some((catchpoints, [_, options])) = own {
             self.undo
                 .extend(catchpoints.into_iter().flatten().map(|number| DeleteBreakpoint(number).command()));
             self.undo.extend(
@@ -176,18 +205,10 @@ impl Watch<'_> {
                     .map(|line| Console(line.into()).command()),
             );
             if options?.contains("not defined") {
-                self.debuggee
-                    .ask(Console("set environment UBSAN_OPTIONS=print_stacktrace=1".into()))
-                    .await??;
+                gdb.tell(Console("set environment UBSAN_OPTIONS=print_stacktrace=1".into()));
                 self.undo.push(Console("unset environment UBSAN_OPTIONS".into()).command());
             }
-            points.extend([(NotePoint::Throw, "__cxa_throw"), (NotePoint::Exit, "_exit")]);
         }
-        let insert = |&(point, function): &(NotePoint, &str)| InsertBreakpoint {
-            may_be_pending: point != NotePoint::Panic,
-            ..InsertBreakpoint::new(Location::Spec(function.into()))
-        };
-        let made = self.debuggee.ask(points.iter().map(insert).collect::<Vec<_>>()).await?;
         self.points = made
             .into_iter()
             .zip(points)
@@ -308,7 +329,11 @@ impl Watch<'_> {
         if point.is_none() && signal.is_none() {
             return Ok(None);
         }
+        self.debuggee.probe().expect_scene(thread);
         let process = process_of(&self.debuggee, thread).await?;
+        if self.family.is_vforked(process.pid) {
+            self.read_files_directly().await?;
+        }
         // How a child ends is its parent's business, unless it crashes.
         if process.id > 1 && matches!(point, None | Some(NotePoint::Exit)) && !is_fatal(&halt.reason) {
             return Ok(None);
@@ -341,6 +366,18 @@ impl Watch<'_> {
         Ok(None)
     }
 
+    /// When the child of a `vfork` ends with no `exec`, gdb opens the program anew through that process, which is gone,
+    /// and never recovers.
+    async fn read_files_directly(&mut self) -> Result<()> {
+        const SYSROOT: &[Setting] = &[("sysroot", "/")];
+        let gdb = &self.debuggee.gdb;
+        if gdb.is_native() && self.debuggee.ask(ShowSetting("sysroot")).await?? == "target:" {
+            let borrowed = self.debuggee.ask(borrowing(SYSROOT)).await?;
+            self.undo.extend(giving_back(SYSROOT, borrowed));
+        }
+        Ok(())
+    }
+
     async fn faulted(
         &mut self,
         scene: Scene,
@@ -359,7 +396,8 @@ impl Watch<'_> {
                 return Ok(self.notes.handled.take().map(|failure| Failure { scene: None, ..failure }));
             }
         }
-        let output = self.debuggee.output().await?;
+        self.debuggee.gdb.ask_ahead(pid.map(status_of));
+        let output = tokio::join!(self.debuggee.output(), ahead::look(&scene)).0?;
         let mut failure = Box::pin(signal::read(&scene, signal, pid, &output)).await?;
         failure.notes.extend(pid.filter(|_| process > 1).map(Note::ForkedChild));
         failure.lineage = self.family.lineage(pid);
@@ -391,7 +429,8 @@ impl Watch<'_> {
         if self.debuggee.gdb.hold() == Some(Hold::Core) || is_rust {
             return Ok(false);
         }
-        let status = self.debuggee.ask(Console(format!("info proc status {pid}"))).await?.unwrap_or_default();
+        let status =
+            self.debuggee.gdb.question(status_of(pid), &self.debuggee.scope).await?.unwrap_or_default();
         let caught = status.lines().find_map(|line| hex(line.strip_prefix("SigCgt:")?.trim()));
         Ok(caught.is_some_and(|mask| mask >> (signal as u32 - 1) & 1 == 1)
             && scene.number(0, "&__sanitizer_print_stack_trace").await?.is_none())

@@ -8,16 +8,16 @@ use async_trait::async_trait;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::datum::Datum;
-use super::questions::Probe;
+use super::questions::{MAX_FRAMES, Probe, signal_fields};
 use crate::bus::{Cancelled, Scope};
 use crate::gdb::code::{CodeReader, ShowCpu, Symbol, SymbolAt};
 use crate::gdb::mi::{
     Batch, Command, Console, DeleteBreakpoint, Evaluate, EvaluateNumber, FrameId, FrameInfo,
-    InsertBreakpoint, ListFrames, ListVariables, Local, Location, ReadMemory, Refusal, RefusalKind,
-    RegisterNames, RegisterValues, Request, read_integer, request,
+    InsertBreakpoint, Language, ListFrames, ListVariables, Local, Location, ReadMemory, ReadMemoryAt,
+    Refusal, RefusalKind, RegisterNames, RegisterValues, Request, With, read_integer, request,
 };
 use crate::gdb::{Debugger, Hold};
-use crate::program::arch::{Cpu, truncate};
+use crate::program::arch::{Cpu, little_endian, truncate};
 use crate::program::code::Code;
 use crate::program::maps::Maps;
 use crate::program::shift::Shift;
@@ -30,16 +30,41 @@ use crate::text::first_hex;
 /// How many frames are asked for one by one, when gdb cannot list a damaged stack.
 const MAX_SINGLE_FRAMES: u32 = 32;
 
+/// Of a scene that is expected, the registers of this many frames are asked ahead, and this much of the stack.
+const FRAMES_AHEAD: u32 = 3;
+const STACK_BYTES_AHEAD: u64 = 1024;
+const RED_ZONE_BYTES: u64 = 128;
+/// A longer read, as of a heap, is not kept among the answers.
+const MAX_KEPT_BYTES: u64 = 4096;
+
 /// What stays the same from one stop or run of a program to the next.
 #[derive(Default)]
 pub struct Cache {
     sources: Mutex<HashMap<String, Option<Arc<Syntax>>>>,
     functions: Mutex<Vec<Arc<Code>>>,
     symbols: Mutex<HashMap<u64, Option<Symbol>>>,
+    places: Mutex<HashMap<u64, Option<Breakpoint>>>,
     register_names: OnceCell<Vec<String>>,
 }
 
 impl Cache {
+    /// Asks ahead what every look at a thread begins with.
+    pub fn expect_scene(&self, gdb: &Debugger, thread: u32) {
+        let at = |level| FrameId { thread, level };
+        gdb.ask_ahead(ListFrames(0..MAX_FRAMES as u32).in_thread(thread));
+        gdb.ask_ahead(address_space_of(thread));
+        gdb.ask_ahead(signal_fields().map(|field| EvaluateNumber(field).at(at(0))));
+        let stack =
+            ReadMemoryAt { expression: format!("(char *)$sp - {RED_ZONE_BYTES}"), length: STACK_BYTES_AHEAD };
+        gdb.ask_ahead(stack.language(Language::C).at(at(0)));
+        let Some((all, cpu)) = self.register_names.get().zip(gdb.cpu()) else {
+            return gdb.ask_ahead(RegisterNames);
+        };
+        let names: Vec<_> = cpu.registers.iter().copied().chain(cpu.thread_pointer).collect();
+        (0..FRAMES_AHEAD)
+            .for_each(|level| gdb.ask_ahead(registers_of(at(level), &register_numbers(all, &names))));
+    }
+
     /// For another process, which shares only the source.
     pub async fn fork(&self) -> Arc<Self> {
         Arc::new(Self { sources: Mutex::new(self.sources.lock().await.clone()), ..Self::default() })
@@ -80,6 +105,18 @@ fn found<T>(reply: Result<T, Refusal>) -> Result<Option<T>> {
     }
 }
 
+fn address_space_of(thread: u32) -> (With<Console>, With<ShowCpu>) {
+    (Console("info proc mappings".into()).in_thread(thread), ShowCpu.in_thread(thread))
+}
+
+fn register_numbers(all: &[String], names: &[&str]) -> Vec<Option<usize>> {
+    names.iter().map(|name| all.iter().position(|known| known == name)).collect()
+}
+
+fn registers_of(frame: FrameId, numbers: &[Option<usize>]) -> With<RegisterValues> {
+    RegisterValues::Hex(numbers.iter().flatten().copied().collect()).at(frame)
+}
+
 fn scalar(text: &str) -> Option<u64> {
     ["false", "true"].iter().position(|word| *word == text).map(|truth| truth as u64).or(read_integer(text))
 }
@@ -90,7 +127,30 @@ impl GdbProbe {
     }
 
     async fn ask<B: Batch>(&self, batch: B) -> Result<B::Replies> {
-        Ok(self.gdb.batch(batch, &self.scope).await?)
+        Ok(self.gdb.question(batch, &self.scope).await?)
+    }
+
+    /// From memory that an earlier answer holds. Each CPU that has a table is little-endian.
+    fn known_word(&self, at: FrameId, address: u64, size: u64) -> Option<u64> {
+        self.gdb.cpu()?;
+        let bytes = self.gdb.known_memory(at.thread, self.shift.forth(address), size as usize)?;
+        Some(self.shift.back(little_endian(&bytes)))
+    }
+
+    /// A disabled breakpoint at an address cannot be refused, so the newest one is that.
+    async fn place_of(&self, address: u64) -> Result<Option<Breakpoint>> {
+        let insert =
+            InsertBreakpoint { is_disabled: true, ..InsertBreakpoint::new(Location::Address(address)) };
+        found(self.ask((insert, Console("delete $bpnum".into()))).await?.0)
+    }
+
+    async fn places_of(&self, location: Location) -> Result<Option<Breakpoint>> {
+        let insert = InsertBreakpoint { is_disabled: true, ..InsertBreakpoint::new(location) };
+        let made = found(self.gdb.batch(insert, &self.scope).await?)?;
+        if let Some(made) = &made {
+            self.gdb.request(DeleteBreakpoint(made.number), &self.scope.lasting()).await?;
+        }
+        Ok(made)
     }
 
     /// gdb gives no list when it cannot reach the end of a damaged stack.
@@ -103,6 +163,14 @@ impl GdbProbe {
 
 #[async_trait]
 impl Probe for GdbProbe {
+    fn asks_ahead(&self) -> bool {
+        self.gdb.asks_ahead()
+    }
+
+    fn expect_scene(&self, thread: u32) {
+        self.cache.expect_scene(&self.gdb, thread);
+    }
+
     async fn frames(&self, threads: &[u32], depth: u32) -> Result<Vec<Vec<Frame>>> {
         let lists: Vec<_> = threads.iter().map(|&thread| ListFrames(0..depth).in_thread(thread)).collect();
         let mut stacks = Vec::new();
@@ -118,10 +186,9 @@ impl Probe for GdbProbe {
     }
 
     async fn address_space(&self, thread: u32) -> Result<(Maps, Option<&'static Cpu>)> {
-        let ask = |line: &str| Console(line.into()).in_thread(thread);
-        let sections = (self.gdb.hold() == Some(Hold::Core)).then(|| ask("maintenance info sections"));
-        let (mappings, cpu, sections) =
-            self.ask((ask("info proc mappings"), ShowCpu.in_thread(thread), sections)).await?;
+        let is_core = self.gdb.hold() == Some(Hold::Core);
+        let sections = is_core.then(|| Console("maintenance info sections".into()).in_thread(thread));
+        let ((mappings, cpu), sections) = self.ask((address_space_of(thread), sections)).await?;
         let mut maps = Maps::parse(&found(mappings)?.unwrap_or_default());
         sections.into_iter().flatten().for_each(|sections| maps.add_core_segments(&sections));
         for mapping in &mut maps.0 {
@@ -135,11 +202,10 @@ impl Probe for GdbProbe {
         let all = self
             .cache
             .register_names
-            .get_or_try_init(async || self.gdb.request(RegisterNames, &self.scope).await)
+            .get_or_try_init(async || anyhow::Ok(self.ask(RegisterNames).await??))
             .await?;
-        let numbers: Vec<_> = names.iter().map(|name| all.iter().position(|known| known == name)).collect();
-        let read =
-            |&frame: &FrameId| RegisterValues::Hex(numbers.iter().flatten().copied().collect()).at(frame);
+        let numbers = register_numbers(all, names);
+        let read = |&frame: &FrameId| registers_of(frame, &numbers);
         let mut rows = Vec::new();
         for values in self.ask(frames.iter().map(read).collect::<Vec<_>>()).await? {
             let values = found(values)?.unwrap_or_default();
@@ -158,23 +224,32 @@ impl Probe for GdbProbe {
 
     async fn read(&self, at: FrameId, address: u64, length: u64) -> Result<Vec<u8>> {
         let address = self.shift.forth(address);
-        Ok(found(self.ask(ReadMemory { address, length }.at(at)).await?)?
-            .unwrap_or_default()
-            .starting_at(address))
+        let read = ReadMemory { address, length }.at(at);
+        let memory = match length <= MAX_KEPT_BYTES {
+            true => self.ask(read).await?,
+            false => self.gdb.batch(read, &self.scope).await?,
+        };
+        Ok(found(memory)?.unwrap_or_default().starting_at(address))
     }
 
     async fn word(&self, at: FrameId, address: u64, size: u64) -> Result<Option<u64>> {
+        if let Some(known) = self.known_word(at, address, size) {
+            return Ok(Some(known));
+        }
         Ok(self.numbers(at, &[word_at(self.shift.forth(address), size)]).await?.pop().flatten())
     }
 
     async fn data(&self, at: FrameId, expressions: &[String]) -> Result<Vec<Option<Datum>>> {
         let about = |expr: &String| {
             let values = [expr.clone(), format!("&({expr})"), format!("sizeof({expr})")];
-            (values.map(|it| Evaluate(it).at(at).briefly()), Console(format!("whatis ({expr})")).at(at))
+            // `known_word` finds it later.
+            let bytes = ReadMemoryAt { expression: format!("&({expr})"), length: 8 }.at(at);
+            let type_name = Console(format!("whatis ({expr})")).at(at);
+            (values.map(|it| Evaluate(it).at(at).briefly()), type_name, self.asks_ahead().then_some(bytes))
         };
         let replies = self.ask(expressions.iter().map(about).collect::<Vec<_>>()).await?;
         let mut data = Vec::new();
-        for (expr, ([text, address, size], type_name)) in expressions.iter().zip(replies) {
+        for (expr, ([text, address, size], type_name, _)) in expressions.iter().zip(replies) {
             let size = size.ok().and_then(|size| read_integer(&size));
             let type_name = type_name.unwrap_or_default().trim().trim_start_matches("type = ").to_owned();
             let address = address.ok().and_then(|address| first_hex(&address)).map(|it| self.shift.back(it));
@@ -197,6 +272,9 @@ impl Probe for GdbProbe {
             datum.size = if datum.is_pointer_class() { datum.size.min(8) } else { datum.size };
             match datum.address {
                 _ if is_aggregate && !datum.is_pointer_class() || !matches!(datum.size, 1 | 2 | 4 | 8) => {}
+                Some(address) if let Some(bits) = self.known_word(at, address, datum.size) => {
+                    datum.bits = Some(bits)
+                }
                 Some(address) => in_memory.push((word_at(self.shift.forth(address), datum.size), datum)),
                 None => {
                     datum.bits = scalar(&datum.text).map(|bits| self.shift.back(truncate(bits, datum.size)))
@@ -228,16 +306,22 @@ impl Probe for GdbProbe {
     }
 
     async fn locate(&self, location: Location) -> Result<Option<Breakpoint>> {
-        let location = if let Location::Address(it) = location {
-            Location::Address(self.shift.forth(it))
-        } else {
-            location
+        let back = |mut made: Breakpoint| {
+            made.addresses.iter_mut().for_each(|address| *address = self.shift.back(*address));
+            made
         };
-        let insert = InsertBreakpoint { is_disabled: true, ..InsertBreakpoint::new(location) };
-        let Some(mut made) = found(self.ask(insert).await?)? else { return Ok(None) };
-        self.gdb.request(DeleteBreakpoint(made.number), &self.scope.lasting()).await?;
-        made.addresses.iter_mut().for_each(|address| *address = self.shift.back(*address));
-        Ok(Some(made))
+        let address = match location {
+            Location::Address(address) if !self.asks_ahead() => {
+                return Ok(self.places_of(Location::Address(self.shift.forth(address))).await?.map(back));
+            }
+            Location::Address(address) => address,
+            other => return Ok(self.places_of(other).await?.map(back)),
+        };
+        if let Some(known) = self.cache.places.lock().await.get(&address) {
+            return Ok(known.clone());
+        }
+        let made = self.place_of(self.shift.forth(address)).await?.map(back);
+        Ok(self.cache.places.lock().await.entry(address).or_insert(made).clone())
     }
 
     async fn code(
@@ -247,15 +331,14 @@ impl Probe for GdbProbe {
         inside: u64,
         boundary: u64,
     ) -> Result<Option<Arc<Code>>> {
-        let mut functions = self.cache.functions.lock().await;
         let holds = |code: &&Arc<Code>| code.position(inside).or(code.before(inside + 1)).is_some();
-        if let Some(known) = functions.iter().find(holds) {
+        if let Some(known) = self.cache.functions.lock().await.iter().find(holds) {
             return Ok(Some(known.clone()));
         }
         let reader = CodeReader { gdb: &self.gdb, cpu, at, shift: self.shift, scope: &self.scope };
         let code = Box::pin(reader.function(inside, boundary)).await?.map(Arc::new);
         // Without symbols it is only a window, which may end too soon for another address.
-        functions.extend(code.clone().filter(|code| code.entry.is_some()));
+        self.cache.functions.lock().await.extend(code.clone().filter(|code| code.entry.is_some()));
         Ok(code)
     }
 

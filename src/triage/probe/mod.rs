@@ -8,4 +8,4 @@ mod questions;
 
 pub use datum::{Datum, as_text};
 pub use gdb::{Cache, GdbProbe};
-pub use questions::Probe;
+pub use questions::{MAX_FRAMES, Probe, signal_fields};

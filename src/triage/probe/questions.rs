@@ -15,10 +15,26 @@ use crate::program::syntax::Syntax;
 use crate::protocol::debug::{Breakpoint, Frame};
 use crate::protocol::triage::Site;
 
+/// Enough to see a recursion repeat. Unwinding all of an overflowed stack takes seconds.
+pub const MAX_FRAMES: usize = 128;
+
+/// The expressions for a signal's code, its address and its sender.
+pub fn signal_fields() -> [String; 3] {
+    ["si_code", "_sifields._sigfault.si_addr", "_sifields._kill.si_pid"].map(|it| format!("$_siginfo.{it}"))
+}
+
 /// `None` and an empty list mean that the program has no such thing. An error means that it could not be asked, which
 /// is never evidence. No question changes the program.
 #[async_trait]
 pub trait Probe: Send + Sync {
+    /// Whether answers are kept, and each round of questions takes so long that it pays to guess the next.
+    fn asks_ahead(&self) -> bool {
+        false
+    }
+
+    /// A scene of this thread is about to be taken.
+    fn expect_scene(&self, _thread: u32) {}
+
     /// For each thread, its innermost `depth` frames.
     async fn frames(&self, threads: &[u32], depth: u32) -> Result<Vec<Vec<Frame>>>;
 

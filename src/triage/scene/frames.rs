@@ -16,10 +16,8 @@ use crate::program::own::{self, Ownership};
 use crate::program::syntax::Syntax;
 use crate::protocol::debug::Frame;
 use crate::protocol::triage::Site;
-use crate::triage::probe::Probe;
+use crate::triage::probe::{MAX_FRAMES, Probe};
 
-/// Enough to see a recursion repeat. Unwinding all of an overflowed stack takes seconds.
-pub const MAX_FRAMES: usize = 128;
 const SIGNAL_FRAME: &str = "<signal handler called>";
 /// How much of the stack is searched for a return address, when gdb finds no way out of a library.
 const SCANNED_BYTES: u64 = 4096;
@@ -68,6 +66,7 @@ impl Spot {
 
 impl Scene {
     pub async fn take(probe: &Arc<dyn Probe>, thread: u32) -> Result<Self> {
+        probe.expect_scene(thread);
         let threads = [thread];
         let (mut stacks, (maps, cpu)) =
             tokio::try_join!(probe.frames(&threads, MAX_FRAMES as u32), probe.address_space(thread))?;
@@ -208,12 +207,11 @@ impl Scene {
         let (Some(cpu), at) = (self.cpu, self.at(frame)) else { return Ok(None) };
         let names: Vec<_> = cpu.registers.iter().copied().chain(cpu.thread_pointer).collect();
         let Some(index) = names.iter().position(|known| *known == name) else { return Ok(None) };
-        let mut known = self.registers.lock().await;
-        if let Some(values) = known.get(&at.level) {
+        if let Some(values) = self.registers.lock().await.get(&at.level) {
             return Ok(values[index]);
         }
         let values = self.probe.registers(&[at], &names).await?.pop().context("gdb gave no registers.")?;
-        Ok(known.entry(at.level).or_insert(values)[index])
+        Ok(self.registers.lock().await.entry(at.level).or_insert(values)[index])
     }
 
     #[crate::boxed]

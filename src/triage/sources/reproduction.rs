@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use crate::gdb::Hold;
+use crate::gdb::{Debugger, Hold};
 use crate::program::last_words;
 use crate::program::own::Ownership;
 use crate::protocol::triage::Kind;
 use crate::run::Startup;
-use crate::run::timeline::{Course, Purpose, Readings, Reverse, Runs, Timeline, is_recording};
+use crate::run::timeline::{Course, Lookout, Purpose, Readings, Reverse, Runs, Timeline, is_recording};
 use crate::triage::case::{Case, End, Setback, Trail};
 use crate::triage::failure::{self, Debuggee, Failure, Lead, PANIC_FUNCTION};
 use crate::triage::past::Past;
@@ -80,8 +80,11 @@ pub async fn open(means: &Means<'_>, failure: &Failure) -> Result<Past> {
 pub async fn open_run(means: &Means<'_>, startup: &Startup, failure: &Failure) -> Result<Past> {
     let (Debuggee { scope, cache, .. }, deadline) = (means.debuggee, means.after_share(means.trail_share));
     let course = course(means.debuggee, startup, failure).await?;
-    let runs = Box::pin(Runs::start(means.runner, course, Purpose::Search, deadline, scope)).await?;
-    Past::of_runs(runs, cache.fork().await, scope).await
+    let cache = cache.fork().await;
+    let known = cache.clone();
+    let lookout: Lookout = Arc::new(move |gdb: &Debugger, thread| known.expect_scene(gdb, thread));
+    let runs = Box::pin(Runs::start(means.runner, course, Purpose::Search(lookout), deadline, scope)).await?;
+    Past::of_runs(runs, cache, scope).await
 }
 
 pub async fn course(debuggee: &Debuggee, startup: &Startup, failure: &Failure) -> Result<Arc<Course>> {

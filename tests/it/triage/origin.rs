@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{report, session};
 use crate::parts::require;
 use crate::support::run::{Owned, Ran, Sandbox};
+use crate::support::sshd::Sshd;
 
 #[test]
 fn triage_leaves_the_user_at_the_fault_in_their_own_frame() {
@@ -117,6 +118,25 @@ fn the_origin_is_found_where_addresses_change_from_run_to_run() {
         let report = report(&sandbox, &["--origin", "--gdb-path", &gdb, "--", &program]);
         assert_eq!(report["related"][0]["function"], function, "{report}");
     }
+}
+
+#[test]
+fn the_trail_is_the_same_without_python_and_over_ssh() {
+    require!("gdb", "gcc", "sshd");
+    let (sandbox, sshd) = (Sandbox::new(), Sshd::start());
+    // None of backtrail's modules loads in it, so each pass is led step by step.
+    let gdb = sandbox
+        .write("gdb", "#!/bin/sh\nexec gdb -iex 'python import sys; sys.modules[\"json\"] = None' \"$@\"\n");
+    Ran::of(Command::new("chmod").args(["+x", &gdb])).expect(0);
+    let program = sandbox.compile("faults/null_copied.c", &[]);
+    let found = |flags: &[&str]| {
+        let report = report(&sandbox, &[flags, &["--origin", "--", &program]].concat());
+        ["summary", "cause", "runs"].map(|field| report[field].clone())
+    };
+    let (here, remote) = (found(&[]), sshd.flags());
+    assert!(here[1].as_str().unwrap().contains("in log_out wrote `current`"), "{here:?}");
+    assert_eq!(found(&["--gdb-path", &gdb]), here);
+    assert_eq!(found(&Vec::from_iter(remote.iter().map(String::as_str))), here);
 }
 
 #[test]

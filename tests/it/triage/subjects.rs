@@ -38,6 +38,18 @@ fn a_core_tells_as_much_as_a_run_without_its_output() {
 }
 
 #[test]
+fn a_script_whose_program_is_missing_is_seen_to_its_end() {
+    require!("gdb");
+    let sandbox = Sandbox::new();
+    // dash starts a command with `vfork`, and that child ends with no `exec`.
+    let script = sandbox.write("start.sh", "#!/bin/sh\n./not_built\n./not_built\nexit 3\n");
+    run("chmod", &["+x", &script]);
+    let report = report(&sandbox, &["--", &script]);
+    assert_eq!(report["kind"], "exit-status", "{report}");
+    assert!(report["summary"].as_str().unwrap().contains("status 3"), "{report}");
+}
+
+#[test]
 fn a_deadlocked_process_is_read_and_left_as_it_was() {
     require!("gdb", "gcc");
     let sandbox = Sandbox::new();

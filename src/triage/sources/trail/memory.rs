@@ -31,7 +31,12 @@ pub struct Slot<'a> {
 
 pub async fn written(tracer: &mut Tracer<'_>, sought: &Sought, slot: Slot<'_>) -> Result<Next> {
     let Slot { address, .. } = slot;
-    let what = match (slot.name, tracer.scene().probe.symbol(tracer.scene().at(0), address).await?) {
+    let is_on_stack = tracer.scene().maps.find(address).is_some_and(|mapping| mapping.name == "[stack]");
+    let symbol = match slot.name.is_none() && !is_on_stack {
+        true => tracer.scene().probe.symbol(tracer.scene().at(0), address).await?,
+        false => None,
+    };
+    let what = match (slot.name, symbol) {
         (Some(name), _) => Thing::Expression(name.into()),
         (None, Some(symbol)) => Thing::Symbol { name: symbol.name, offset: symbol.offset },
         (None, None) => Thing::Word(address),

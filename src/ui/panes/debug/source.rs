@@ -60,7 +60,7 @@ pub struct Source {
 /// The file of the run that `name` is, or is the end of.
 pub fn resolve<'a>(name: &str, debug: &'a DebugState) -> Option<(&'a String, &'a SourceText)> {
     let ending = format!("/{}", name.trim_start_matches("./"));
-    let mut stored = debug.sources.iter().filter(|(_, text)| matches!(text, SourceText::Stored(_)));
+    let mut stored = debug.sources.iter().filter(|(_, text)| text.blob().is_some());
     let exact = debug.sources.get_key_value(name);
     if name.starts_with('/') { exact } else { stored.find(|(path, _)| path.ends_with(&ending)).or(exact) }
 }
@@ -110,7 +110,7 @@ impl Source {
         if cx.is_live()
             && !matches!(resolve(&location.file, &cx.state.debug), Some((_, SourceText::Stored(_))))
         {
-            cx.debug(DebugCommand::OpenSource { file: location.file.clone() });
+            cx.debug(DebugCommand::OpenSource { file: location.file.clone(), line: location.line });
         }
         self.go_to(location);
     }
@@ -145,7 +145,7 @@ impl Source {
     }
 
     fn code(&self, cx: &Cx) -> Option<&Code> {
-        let (_, SourceText::Stored(id)) = resolve(self.file.as_ref()?, &cx.state.debug)? else { return None };
+        let id = resolve(self.file.as_ref()?, &cx.state.debug)?.1.blob()?;
         self.opened.iter().find(|(known, _)| known == id).map(|(_, code)| code)
     }
 
@@ -167,11 +167,13 @@ impl Source {
             return Err("The source shows here when the program stops.".into());
         };
         let (path, id) = match resolve(name, &cx.state.debug) {
-            Some((path, SourceText::Stored(id))) => (path, id),
+            Some((path, SourceText::Stored(id) | SourceText::Excerpt(id))) => (path, id),
             Some((_, SourceText::Missing(why))) => return Err(why.clone()),
             None => return Err(format!("{name} has not been read.")),
         };
-        cx.want(Want::Age { path: path.clone(), text: id.clone() });
+        if matches!(cx.state.debug.sources.get(path), Some(SourceText::Stored(_))) {
+            cx.want(Want::Age { path: path.clone(), text: id.clone() });
+        }
         if let Some(code) = self.code(cx) {
             return Ok((path, code.clone()));
         }

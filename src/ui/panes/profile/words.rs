@@ -91,7 +91,7 @@ pub fn selection(costs: &[(&str, Cost)], columns: u16, explorer: &Explorer, cx: 
 
 pub fn source_text(file: &str, explorer: &Explorer, cx: &Cx) -> Result<String, String> {
     match explorer.stored.sources.get(file) {
-        Some(SourceText::Stored(id)) => cx
+        Some(SourceText::Stored(id) | SourceText::Excerpt(id)) => cx
             .host
             .blob(id)
             .map(|bytes| decode(&bytes))
