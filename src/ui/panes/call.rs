@@ -26,7 +26,9 @@ pub fn title(call: &Call) -> [String; 2] {
     let named = |(name, value)| format!("{name}={}", plain(value));
     let arguments = match &call.arguments {
         Value::Null => String::new(),
-        Value::Object(fields) if fields.len() == 1 => fields.values().map(plain).collect(),
+        Value::Object(fields) if fields.len() == 1 && !fields.values().any(Value::is_boolean) => {
+            fields.values().map(plain).collect()
+        }
         Value::Object(fields) => fields.iter().map(named).collect::<Vec<_>>().join(" "),
         other => plain(other),
     };
