@@ -59,7 +59,21 @@ fn in_the_text(patch: &Patch, kind: Kind, place: Option<&Site>) -> Option<String
         Some((target, _)) => names(&added).any(|name| !words(target).any(|it| it == name)),
         None => names(failing).any(|name| words(&added).any(|it| it == name)),
     };
-    (!is_mended).then(|| "it removes the line that fails".into())
+    if !is_mended {
+        return Some("it removes the line that fails".into());
+    }
+    let has_new =
+        |of: fn(&str) -> Vec<&str>, code: &str, than: &str| of(code).iter().any(|it| !of(than).contains(it));
+    let names: fn(&str) -> Vec<&str> = |code| words(code).filter(|word| !FILLERS.contains(word)).collect();
+    (has_new(names, failing, &added)
+        && !has_new(names, &added, &removed)
+        && has_new(numbers, &added, &removed))
+    .then(|| "it puts a constant in place of what the failing line reads".into())
+}
+
+fn numbers(code: &str) -> Vec<&str> {
+    let words = code.split(|it: char| !it.is_alphanumeric() && it != '_');
+    words.filter(|word| word.starts_with(|it: char| it.is_ascii_digit())).collect()
 }
 
 fn words(code: &str) -> impl Iterator<Item = &str> {
@@ -74,7 +88,7 @@ mod tests {
 
     #[test]
     fn a_patch_that_only_hides_the_failure_is_told_from_one_that_mends_it() {
-        let source = "size = count;\nassert(size > 0);\nreturn node->next;\n";
+        let source = "size = count;\nassert(size > 0);\nreturn node->next;\nreturn raw * cal->gain;\n";
         for (path, kind, fails_at, line, text, is_hidden) in [
             ("/w/a.c", Kind::Assertion, 2, 1, "size = count + 1;", false),
             ("/w/a.c", Kind::Assertion, 2, 2, "assert(size >= 0);", true),
@@ -82,6 +96,8 @@ mod tests {
             ("/w/a_test.c", Kind::TestFailure, 2, 1, "size = 1;", true),
             ("/w/a.c", Kind::NullDereference, 3, 3, "return node ? node->next : NULL;", false),
             ("/w/a.c", Kind::BadAccess, 1, 1, "size = length;", false),
+            ("/w/a.c", Kind::NullDereference, 4, 4, "return raw * 0.05;", true),
+            ("/w/a.c", Kind::NullDereference, 4, 4, "return cal ? raw * cal->gain : 0;", false),
             ("/w/a.c", Kind::BadAccess, 1, 1, "size = 0;", true),
             ("/w/a.c", Kind::NullDereference, 3, 3, "return 0; // node->next", true),
         ] {
