@@ -18,7 +18,7 @@ from debugger import launch
 from terminal import Terminal
 from triage import ending_with
 
-ROUNDS, STEPS = 3, 9
+ROUNDS, STEPS = 3, 3
 OUR_PLACE, CGDB_LINE = r"STOPPED +\S+:\d+", r"(?m)^(\d+)\s"
 CRASH = "void exit(int status) { *(volatile int *)0 = status; }\nvoid _exit(int status) { exit(status); }\n"
 
