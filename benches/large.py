@@ -29,7 +29,10 @@ def start_ours(bench: Bench, command: list[str]) -> tuple[Terminal, float]:
 
 
 def start_cgdb(bench: Bench, command: list[str]) -> tuple[Terminal, float]:
-    terminal = launch(bench, "cgdb", "--", "-q", "-ex", "start", "--args", *command)
+    # With a question left to ask, its gdb would outlive the hang-up.
+    terminal = launch(
+        bench, "cgdb", "--", "-q", "-iex", "set confirm off", "-ex", "start", "--args", *command
+    )
     return terminal, terminal.press("", "Temporary breakpoint 1, ")
 
 
