@@ -70,6 +70,13 @@ impl History {
         self.messages.push(message);
     }
 
+    /// Drops what the model has been told in this turn that begins with `start`.
+    pub fn forget(&mut self, start: &str) {
+        let mut turn = self.messages.split_off(self.question.min(self.messages.len()));
+        turn.retain(|message| !matches!(message, Message::User(said) if said.starts_with(start)));
+        self.messages.extend(turn);
+    }
+
     /// Gives an id to each call that has none, or one that was used before.
     pub fn name_calls(&mut self, reply: &mut Reply) {
         for call in &mut reply.calls {

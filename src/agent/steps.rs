@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::fix::TestedFix;
 use super::json_reply;
 use super::listing::Listed;
 use crate::llm::Effort;
@@ -123,17 +124,23 @@ fn quotes(function: &Listed) -> Vec<String> {
     for first in starts.into_iter().take(MAX_QUOTABLE_LINES) {
         for last in first..(first + MAX_RUN).min(function.lines.end() + 1) {
             let quote = (first..=last).filter_map(code).collect::<Vec<_>>().join("\n");
-            quotes.extend(Some(quote).filter(|it| !quotes.contains(it)));
+            // The model would drop a brace whose partner it has not quoted.
+            let is_whole = first == last || quote.matches('{').count() == quote.matches('}').count();
+            quotes.extend(Some(quote).filter(|it| is_whole && !quotes.contains(it)));
         }
     }
     quotes
 }
 
 /// Asks for the words of the answer, once the experiments are over.
-pub(super) fn answer(question: &str, has_fix: bool) -> String {
-    let about_fix = match has_fix {
-        true => "I have seen the fix that passed, so say why it helps",
-        false => "Claim nothing that a test refuted, and propose no fix",
+pub(super) fn answer(question: &str, fix: Option<&TestedFix>) -> String {
+    let about_fix = match fix {
+        Some(fix) => format!(
+            "The failure is gone with `{}` at line {}, so say why that helps",
+            fix.new_text.trim(),
+            fix.line
+        ),
+        None => "Keep to the facts, and propose no fix".into(),
     };
     format!(
         "Now answer my question in its language, in two or three sentences: what goes wrong, and where. {about_fix}. \

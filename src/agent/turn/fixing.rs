@@ -12,7 +12,7 @@ use crate::protocol::subject::Subject;
 use crate::text::plural;
 use crate::triage::fix::NO_CHANGE;
 
-pub(super) const MAX_FIXES: usize = 6;
+pub(super) const MAX_FIXES: usize = 8;
 const RESULT_BYTES: usize = 1200;
 const RESULT_BYTES_IF_GUIDED: usize = 500;
 
@@ -49,7 +49,9 @@ impl Turn<'_> {
         self.scope.cancellable(async {}).await?;
         let result = text.trim_start_matches("Error: ");
         let (line, code) = (edit.lines.start(), edit.new_text.trim());
-        self.push(Message::User(format!("{TESTED} with `{code}` at line {line}. {result}")));
+        // A small model writes again whatever code it is shown.
+        let quoted = if self.is_guided { "a change".into() } else { format!("`{code}`") };
+        self.push(Message::User(format!("{TESTED} with {quoted} at line {line}. {result}")));
         Ok(match data["verdict"].as_str() {
             Some("gone") => Checked::Passed,
             Some("broke_build") => Checked::Slip,

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::Turn;
 use super::fixing::{Checked, MAX_FIXES};
 use crate::agent::edit::Edit;
+use crate::agent::fix::TESTED;
 use crate::agent::json_reply;
 use crate::agent::listing::Listed;
 use crate::agent::sources::Sources;
@@ -82,7 +83,9 @@ impl Turn<'_> {
             due = Some(action).filter(|it| stays && progress.may_retry(it));
         }
         self.catch_up(client).await?;
-        self.push(Message::User(steps::answer(question, self.talk.memory.fix.is_some())));
+        // Otherwise it explains the fault by an idea that a run has refuted.
+        self.talk.history.forget(TESTED);
+        self.push(Message::User(steps::answer(question, self.talk.memory.fix.as_ref())));
         let reply = self.request(client, Expect::Words, Effort::Brief(0)).await?.reply;
         if !reply.text.trim().is_empty() {
             self.push(Message::Assistant(reply));

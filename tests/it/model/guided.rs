@@ -81,10 +81,8 @@ fn a_small_models_reading_starts_no_real_run_and_its_failed_fixes_are_not_offere
     ];
     let report = sandbox.run(&ask).expect(0).json();
     assert!(!sandbox.dir().join("ran").exists());
-    assert!(
-        model.prompt(1).contains("does not mend it")
-            && model.prompt(2).contains("removes the line that fails")
-    );
+    assert!(model.prompt(1).contains("does not mend it"));
+    assert!(!model.prompt(2).contains("was tested"), "the answer must not rest on what was refuted");
     assert_eq!((&report["fix"], &report["conclusion"]["fix"]), (&Value::Null, &Value::Null));
     assert_eq!(
         (&report["suspects"][0]["line"], &report["conclusion"]["cause"]["line"]),
