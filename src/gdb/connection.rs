@@ -12,6 +12,8 @@ pub(super) struct Connection {
     pub tunnel: Option<Tunnel>,
     /// Of the target's files.
     pub copies: Vec<TempDir>,
+    /// The sysroot of a core from the target, if the user named none.
+    pub libraries: Option<TempDir>,
     pub qemu: Option<Qemu>,
     /// The debugger's count of moves while QEMU was still at its reset vector.
     pub moves_at_reset: u64,

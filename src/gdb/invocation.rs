@@ -12,7 +12,6 @@ use super::{Debugger, lock};
 use crate::bus::Scope;
 use crate::exec::quote;
 use crate::protocol::invocation::Invocation;
-use crate::protocol::run::Level;
 
 impl Debugger {
     /// The loaded program's run, with absolute paths. It does not follow what is typed in gdb's console.
@@ -30,11 +29,6 @@ impl Debugger {
     ) -> Result<()> {
         let is_native = self.placement.route == Route::Native;
         if !is_native {
-            if run.args.iter().any(|arg| arg.contains('\'')) {
-                let warning =
-                    "gdbserver 13 puts a backslash before each single quote in an argument. Check argv.";
-                self.notice(Level::Warning, warning);
-            }
             self.connect_gdbserver(scope).await?;
             let file = lock(&self.program).path_on_target.clone().unwrap_or_default();
             self.console(&format!("set remote exec-file {file}"), scope).await?;
@@ -72,7 +66,7 @@ impl Debugger {
         let interpreter = lock(&self.program).interpreter.clone().unwrap_or_default();
         let args = interpreter.iter().skip(1).chain(&run.args);
         if self.placement.route != Route::Native {
-            return args.map(|arg| quote_path(arg)).collect::<Vec<_>>().join(" ");
+            return args.map(|arg| quote_path(&without_quotes(arg))).collect::<Vec<_>>().join(" ");
         }
         // It comes first, so that a redirection which is added later wins.
         let input = run.stdin.iter().map(|file| format!("<{}", quote(file)));
@@ -83,8 +77,11 @@ impl Debugger {
     fn wrapper_code(&self, run: &Invocation) -> String {
         let padded = run.env.iter().filter(|(_, value)| value.trim() != *value);
         let exports = padded.map(|(name, value)| format!("export {name}={};", quote(value)));
-        let input = run.stdin.iter().filter(|_| self.placement.route != Route::Native);
-        exports.chain(input.map(|file| format!("exec <{};", quote(file)))).collect()
+        if self.placement.route == Route::Native {
+            return exports.collect();
+        }
+        let input = run.stdin.iter().map(|file| format!("exec <{};", quote(file)));
+        exports.chain(input).chain(restoring_quotes(&run.args)).collect()
     }
 
     /// Tells gdb the changes to the variables of the target and of the run.
@@ -115,6 +112,19 @@ impl Debugger {
         lock(&self.program).variables = now;
         Ok(())
     }
+}
+
+/// gdbserver 13 would put a backslash before each single quote.
+fn without_quotes(arg: &str) -> String {
+    arg.replace('\'', "%QUOTE%")
+}
+
+/// Shell code that undoes `without_quotes`, and leaves alone the arguments that a person gives in gdb's console.
+fn restoring_quotes(args: &[String]) -> Option<String> {
+    let case = |arg: &String| format!("{}) word={};; ", quote(&without_quotes(arg)), quote(arg));
+    let cases: String = args.iter().filter(|arg| arg.contains('\'')).map(case).collect();
+    (!cases.is_empty())
+        .then(|| format!(r#"for word do shift; case $word in {cases}esac; set -- "$@" "$word"; done;"#))
 }
 
 fn variable_command(name: &str, value: Option<&String>) -> With<Console> {

@@ -79,6 +79,7 @@ impl Debugger {
         let _loading = Loading::begin(self, scope);
         self.leave_simulator(scope).await;
         self.release(scope).await?;
+        self.forget_libraries(scope).await?;
         if self.subject().as_ref() != Some(subject) {
             hooks::tell(self, hooks::forget(), scope).await?;
         }
@@ -342,6 +343,7 @@ impl Debugger {
 
     async fn open_core(&self, core: &str, scope: &Scope) -> Result<()> {
         self.status.send_modify(|status| status.expected_hold = Some(Hold::Core));
+        self.hide_own_libraries(scope).await?;
         // gdb took the name as it is until version 15, and wants it quoted since.
         let output = match self.run_loudly(&format!("core-file {core}"), scope).await {
             Err(error) if quote(core) != core => {
@@ -350,6 +352,7 @@ impl Debugger {
             output => output,
         };
         let output = output.context("Cannot open the core file")?;
+        self.copy_libraries(scope).await?;
         let threads = self.request(ListThreads, scope).await?;
         let current = threads.selected_thread();
         self.enter(unannounced_stop(

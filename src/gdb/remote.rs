@@ -1,11 +1,11 @@
 //! A gdb on this machine, for a program that is behind gdbserver or a stub.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::mi::{Console, RefusalKind};
+use super::mi::{Console, ListLibraries, RefusalKind};
 use super::placement::Route;
 use super::transport::gdbserver::{Gdbserver, private_folder};
 use super::transport::tty::Tty;
@@ -118,6 +118,47 @@ impl Debugger {
         copies.drain(..copies.len().saturating_sub(1));
         copies.push(folder);
         Ok(copy.into())
+    }
+
+    /// Keeps gdb from taking this machine's libraries for those of the core that it opens next.
+    pub(super) async fn hide_own_libraries(&self, scope: &Scope) -> Result<()> {
+        if matches!(self.placement.route, Route::Gdbserver(_)) && self.settings.gdb.sysroot.is_none() {
+            let folder = private_folder()?;
+            self.console(&format!("set sysroot {}", folder.path().display()), scope).await?;
+            lock(&self.connection).libraries = Some(folder);
+        }
+        Ok(())
+    }
+
+    /// Gives gdb the target's own, once the core has named them.
+    pub(super) async fn copy_libraries(&self, scope: &Scope) -> Result<()> {
+        let Some(root) = lock(&self.connection).libraries.as_ref().map(|it| it.path().to_owned()) else {
+            return Ok(());
+        };
+        for library in self.request(ListLibraries, scope).await? {
+            let Ok(relative) = Path::new(&library.path).strip_prefix("/") else { continue };
+            if relative.components().any(|part| part == Component::ParentDir) {
+                continue;
+            }
+            let copy = root.join(relative);
+            std::fs::create_dir_all(copy.parent().unwrap_or(&root))?;
+            let from =
+                Endpoint { executor: &self.placement.target, path: &library.path, sudo: self.placement.sudo };
+            let to = Endpoint { executor: &self.host, path: &copy.to_string_lossy(), sudo: false };
+            // gdb shows one that is gone from the target as having no symbols.
+            let _ = Box::pin(transfer(from, to, scope)).await;
+        }
+        // Setting it makes gdb look again.
+        self.request(self.slow(format!("set sysroot {}", root.display())), scope).await?;
+        Ok(())
+    }
+
+    /// A live process's libraries come through gdbserver.
+    pub(super) async fn forget_libraries(&self, scope: &Scope) -> Result<()> {
+        if lock(&self.connection).libraries.take().is_some() {
+            self.console("set sysroot target:", scope).await?;
+        }
+        Ok(())
     }
 }
 

@@ -37,6 +37,26 @@ fn every_tool_works_on_a_stripped_binary_behind_gdbserver() {
 }
 
 #[test]
+fn a_core_from_a_board_is_read_with_the_libraries_of_that_board() {
+    require!("gdb", "gdbserver", "gcc", "sshd");
+    let sandbox = Sandbox::new();
+    let (sshd, program, core) = (board(&sandbox), sandbox.compile("gdb/walk.c", &[]), sandbox.path("core"));
+    let script =
+        ["-batch", "-ex", "break main", "-ex", "run", "-ex", "break printf", "-ex", "continue", "-ex"];
+    Ran::of(Command::new("gdb").args(script).args([&format!("gcore {core}"), &program])).expect(0);
+    let mut gdb = Session::start(&sandbox, &sshd.flags(), &[]);
+    gdb.call("gdb_start_session_core", json!({"binary": program, "core": core})).says("printf");
+    let libraries = json!({"command": "info sharedlibrary libc.so"});
+    gdb.call("gdb_send_command", libraries.clone()).says("Yes").says(&sandbox.path("tmp"));
+
+    gdb.call("gdb_start_session_run", json!({"binary": program}));
+    gdb.call("gdb_break", json!({"location": "add"}));
+    assert_eq!(gdb.go("gdb_run"), at("add", 17));
+    gdb.call("gdb_send_command", libraries).says("target:/");
+    gdb.end();
+}
+
+#[test]
 fn after_a_dropped_link_gdbserver_starts_again_with_the_breakpoints() {
     require!("gdb", "gdbserver", "gcc", "sshd");
     let sandbox = Sandbox::new();

@@ -43,9 +43,9 @@ pub fn every_tool(mut gdb: Session, program: &str, core: &str) {
     gdb.fails("gdb_next", json!({}), "cannot run");
     gdb.fails("gdb_send_command", json!({"command": "starti"}), "cannot run");
 
-    gdb.call("gdb_start_session_run", json!({"binary": program, "args": ["args", "a \"b\" $c \\"]}));
+    gdb.call("gdb_start_session_run", json!({"binary": program, "args": ["args", "a \"b\" $c 'd' \\"]}));
     gdb.call("gdb_send_command", json!({"command": "delete"}));
-    assert_eq!(gdb.call("gdb_run", json!({})).says("<a \"b\" $c \\>").data["exit_code"], 10);
+    assert_eq!(gdb.call("gdb_run", json!({})).says("<a \"b\" $c 'd' \\>").data["exit_code"], 10);
 
     let process = Running::start(program, &["spin"]);
     gdb.call("gdb_start_session_attach", json!({"pid": process.pid})).says("attached");
