@@ -31,13 +31,16 @@ fn a_log_file_collapses_resumes_survives_rotation_and_is_capped() {
     append(log.as_ref(), "10:00:04 valve stuck\n");
     assert_eq!([catch_up(), catch_up()], [1, 0]);
     assert_eq!(heading_of(&sandbox, "valve").unwrap(), "app.log (4 times)");
+    append(log.as_ref(), "10:00:05 valve stuck\n");
+    std::fs::rename(&log, sandbox.path("app.log.1")).unwrap();
     sandbox.write(
         "app.log",
         (1..=4)
             .map(|code| format!("after the rotation, a longer line with code {code}\n"))
             .collect::<String>(),
     );
-    assert_eq!(catch_up(), 4);
+    assert_eq!(catch_up(), 5);
+    assert_eq!(heading_of(&sandbox, "valve").unwrap(), "app.log (5 times)");
     assert_eq!((&sandbox.rag(&["info"])["vectors"], heading_of(&sandbox, "motor")), (&json!(5), None));
     sandbox.run(&["rag", "follow", "none.log"]).expect(2).says(&["none.log"]);
 }
