@@ -32,12 +32,21 @@ pub fn is_file() -> bool {
     std::fs::metadata(OWN_INPUT).is_ok_and(|about| about.is_file())
 }
 
-/// A pipe counts if it soon sends something. One that stays silent was more likely left open by a script.
+/// Whether it is some program's standard output, as in `make-input | backtrail`.
+fn has_producer() -> bool {
+    let own = std::fs::read_link("/proc/self/fd/0").ok();
+    let mut processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    own.is_some() && processes.any(|process| std::fs::read_link(process.path().join("fd/1")).ok() == own)
+}
+
+/// A pipe that no program prints to and that stays silent was left open by a script.
 pub async fn has_data() -> bool {
     let is_pipe = std::fs::metadata(OWN_INPUT).is_ok_and(|about| about.file_type().is_fifo());
     // Nothing is read from it, so it may stay blocking.
     match std::io::stdin().as_fd().try_clone_to_owned().and_then(Receiver::from_owned_fd_unchecked) {
-        Ok(pipe) if is_pipe => tokio::time::timeout(PIPE_PATIENCE, pipe.readable()).await.is_ok(),
+        Ok(pipe) if is_pipe => {
+            has_producer() || tokio::time::timeout(PIPE_PATIENCE, pipe.readable()).await.is_ok()
+        }
         _ => is_file(),
     }
 }

@@ -83,7 +83,9 @@ fn ask_gives_the_program_what_is_piped_into_it() {
     let source = "#include <stdio.h>\nint main(void)\n{\n    return 100 / (getchar() - 'x');\n}\n";
     let sandbox = project(&[("app.c", source)], "gcc -g app.c -o app");
     let mut piped = Command::new("sh");
-    piped.args(["-c", "echo x | \"$0\" ask 'why does it crash?' -- ./app", crate::support::run::BINARY]);
+    // The producer is slower than backtrail's patience with a pipe that nobody prints to.
+    let line = "{ sleep 3; echo x; } | \"$0\" ask 'why does it crash?' -- ./app";
+    piped.args(["-c", line, crate::support::run::BINARY]);
     Ran::of(piped.current_dir(sandbox.dir()).env_clear().envs(sandbox.variables()))
         .says(&["division-by-zero"]);
 }
