@@ -2,6 +2,7 @@
 """Scores `backtrail triage --origin` on bugs whose fix is known, and prints a table. See docs/diagnosis.md."""
 
 import argparse
+import hashlib
 import json
 import sys
 from dataclasses import asdict
@@ -43,7 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def chosen_bugs(args: argparse.Namespace) -> list[Bug]:
+def chosen_bugs(args: argparse.Namespace, sample: int | None = None) -> list[Bug]:
+    """The hashes of their ids choose a sample."""
     folder = args.cases if args.half == "seeded" else Path(__file__).parent / "bugs"
     if not (listed := folder / f"{args.half}.jsonl").exists():
         sys.exit(f"There is no list {listed}. Make seeded faults with seed.py first.")
@@ -52,6 +54,8 @@ def chosen_bugs(args: argparse.Namespace) -> list[Bug]:
         for bug in read_list(listed)
         if (not args.kind or bug.kind in KINDS[args.kind]) and bug.id.startswith(tuple(args.only or [""]))
     ]
+    if sample is not None:
+        bugs = sorted(bugs, key=lambda bug: hashlib.sha256(bug.id.encode()).digest())[:sample]
     if not bugs:
         sys.exit("No bug fits these options.")
     if missing := [bug for bug in bugs if not (args.cases / bug.half / bug.id / MANIFEST).exists()]:

@@ -2,7 +2,6 @@
 """Scores the engine alone, the engine with a model, and that model with raw gdb, on real bugs. See docs/evaluation.md."""
 
 import argparse
-import hashlib
 import json
 import socket
 import subprocess
@@ -131,7 +130,7 @@ def diagnose(bug: Bug, arm: str, args: argparse.Namespace, url: str) -> list[dic
 
 def run(args: argparse.Namespace) -> None:
     done = {(row["score"]["arm"], row["score"]["id"]) for row in read_rows(args.results)}
-    bugs = sorted(chosen_bugs(args), key=lambda bug: hashlib.sha256(bug.id.encode()).digest())[: args.sample]
+    bugs = chosen_bugs(args, args.sample)
     due = [(bug, arm) for bug in bugs for arm in args.arm if (name_of(arm, args), bug.id) not in done]
     if not due:
         return
