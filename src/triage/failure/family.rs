@@ -31,6 +31,9 @@ pub struct Family {
     /// The child of a `vfork`, until its `exec` or its end.
     vforked: Option<u32>,
     runs_alone: bool,
+    /// A sanitizer has just forked its symbolizer, which is no part of the program.
+    has_forked_helper: bool,
+    lets_child_go: bool,
 }
 
 /// The process that the thread belongs to.
@@ -57,6 +60,8 @@ impl Family {
     }
 
     pub async fn note(&mut self, debuggee: &Debuggee, halt: &Halt) -> Result<()> {
+        self.has_forked_helper = matches!(halt.reason, StopReason::Fork { .. })
+            && halt.frame.as_ref().is_some_and(|frame| frame.function.starts_with("__sanitizer::"));
         let child = match halt.reason {
             StopReason::Fork { child } | StopReason::Vfork { child } => Some(child),
             StopReason::Exec { .. } => None,
@@ -80,6 +85,11 @@ impl Family {
     /// A parent that waits in `vfork` cannot be stopped, and gdb 13 would wait for it for ever. So its child runs
     /// alone.
     pub async fn steer(&mut self, debuggee: &Debuggee) -> Result<()> {
+        if self.lets_child_go != self.has_forked_helper {
+            self.lets_child_go = self.has_forked_helper;
+            let detaches = if self.lets_child_go { "on" } else { "off" };
+            debuggee.ask(SetSetting("detach-on-fork", detaches.into())).await??;
+        }
         if self.runs_alone != self.vforked.is_some() {
             self.runs_alone = self.vforked.is_some();
             let (all, follow) = if self.runs_alone { ("off", "child") } else { ("on", "parent") };
