@@ -118,6 +118,19 @@ fn rust(message: &str) -> Check {
     }
 }
 
+/// Rust prints both values of an `assert_eq!`, and only its `code` tells whether the expected one came first.
+pub fn in_order_of(check: Check, code: &str) -> Check {
+    let bare = |text: &str| text.replace("vec!", "").replace([' ', '&'], "");
+    let (Some((_, arguments)), Some(left)) = (code.split_once("assert_eq!("), &check.actual) else {
+        return check;
+    };
+    let first = [format!("{},", bare(left)), "expect".into(), "want".into()];
+    if check.expected.is_some() && first.iter().any(|it| bare(arguments).starts_with(it)) {
+        return Check { actual: check.expected, expected: check.actual, ..check };
+    }
+    check
+}
+
 /// A project's own macro, or that of a small framework. The C library's `assert` is a fault of its own kind.
 fn plain(words: &str, is_in_test: bool) -> Option<Check> {
     if let Some(values) = VALUES.as_ref()?.captures(words) {
@@ -143,6 +156,18 @@ mod tests {
             return String::new();
         };
         [Some(site.to_string()), expression, actual, expected].map(Option::unwrap_or_default).join("|")
+    }
+
+    #[test]
+    fn the_expected_side_of_assert_eq_may_come_first() {
+        let check = rust("assertion `left == right` failed\n  left: [1, 2]\n right: [1]");
+        for (code, actual) in [
+            ("assert_eq!(vec![1,2], f());", "[1]"),
+            ("assert_eq!( expected, f()", "[1]"),
+            ("assert_eq!(f(), [1]);", "[1, 2]"),
+        ] {
+            assert_eq!(in_order_of(check.clone(), code).actual.unwrap(), actual, "{code}");
+        }
     }
 
     #[test]

@@ -265,7 +265,16 @@ impl Job<'_> {
             (failure.location, failure.stack, failure.gaps) = Default::default();
         }
         case.check = match (&failure.symptom, found) {
-            (Symptom::Panic(_), Some((_, check))) if suite.is_some() => Some(check),
+            (Symptom::Panic(_), Some((_, check))) if suite.is_some() => {
+                let place = failure.location.as_ref().and_then(|site| site.file.as_ref().zip(site.line));
+                let mut code = String::new();
+                if let Some((file, line)) = place
+                    && let Some(source) = debuggee.probe().source(file).await?
+                {
+                    code.extend([line, line + 1].into_iter().filter_map(|line| source.code(line)));
+                }
+                Some(checks::in_order_of(check, &code))
+            }
             (Symptom::Trap(Trap::Breakpoint) | Symptom::Signalled { sender: None, .. }, Some((_, check)))
                 if suite.is_some() =>
             {
