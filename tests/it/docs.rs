@@ -38,13 +38,22 @@ fn every_link_leads_to_a_file_and_a_heading() {
 
 #[test]
 fn the_tutorial_prints_what_it_shows() {
-    require!("gdb", "cc", "tmux");
+    require!("gdb", "cc", "tmux", "cargo");
     let sandbox = Sandbox::new();
-    std::os::unix::fs::symlink(format!("{ROOT}/assets"), sandbox.path("assets")).unwrap();
+    let home = |name: &str, usual: &str| {
+        let path = std::env::var(name).unwrap_or(format!("{}/{usual}", std::env::var("HOME").unwrap()));
+        format!("{name}={}", shell_words::quote(&path))
+    };
+    // backtrail depends on the tutorial's crate, so cargo has it already.
+    let cargo = format!(
+        "export CARGO_NET_OFFLINE=true {} {}",
+        home("CARGO_HOME", ".cargo"),
+        home("RUSTUP_HOME", ".rustup")
+    );
     let page = std::fs::read_to_string(format!("{ROOT}/docs/tutorial.md")).unwrap();
     let blocks = || page.split("```").skip(1).step_by(2);
-    let ran =
-        bash(&sandbox, &blocks().filter_map(|block| block.strip_prefix("sh")).collect::<String>()).expect(0);
+    let commands: String = blocks().filter_map(|block| block.strip_prefix("sh")).collect();
+    let ran = bash(&sandbox, &(cargo + &commands)).expect(0);
     let mut rest = ran.stdout.as_str();
     for line in blocks().filter_map(|block| block.strip_prefix('\n')).flat_map(str::lines) {
         rest = rest
@@ -52,7 +61,7 @@ fn the_tutorial_prints_what_it_shows() {
             .unwrap_or_else(|| panic!("no {line:?} in:\n{}{}", ran.stdout, ran.stderr))
             .1;
     }
-    assert!(std::fs::read_to_string(sandbox.path("tutorial/crash.html")).unwrap().contains("retire_sensor"));
+    assert!(std::fs::read_to_string(sandbox.path("strsim/red.html")).unwrap().contains("osa_distance"));
 }
 
 #[test]
