@@ -1,5 +1,7 @@
 //! `backtrail tools` and `backtrail tool`.
 
+use std::io::Read;
+
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
@@ -66,10 +68,14 @@ pub async fn call(args: CallArgs, settings: Settings) -> Result<Exit> {
         Err(error) => bail!("{error} `backtrail tools` lists them."),
     };
     let text = match args.arguments.as_str() {
-        "-" => std::io::read_to_string(std::io::stdin()).context("cannot read the arguments from stdin")?,
+        "-" => {
+            let mut bytes = Vec::new();
+            std::io::stdin().read_to_end(&mut bytes).context("cannot read the arguments from stdin")?;
+            crate::text::decode_owned(bytes)
+        }
         _ => args.arguments,
     };
-    let arguments: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    let arguments: Value = serde_json::from_str(&text).map_err(|error| {
         anyhow!("The arguments are not JSON: {error}. Give one quoted object, for {usage}.")
     })?;
     // Within `backtrail run`, the call belongs to that run.
