@@ -29,10 +29,8 @@ fn a_real_model_is_asked_about_a_crash_behind_a_real_sshd() {
     let session = report["session"].as_str().unwrap();
     assert!(!report["answer"].as_str().unwrap().is_empty());
     let asked = first(session, "chat.message").unwrap()["message"]["content"].to_string();
-    assert!(
-        asked.contains("SIGSEGV") && asked.contains("null_field.c:") && asked.contains("127.0.0.1"),
-        "{asked}"
-    );
+    assert!(asked.contains("SIGSEGV") && asked.contains("null_field.c:"), "{asked}");
+    assert!(first(session, "gdb.loaded").unwrap()["target"].as_str().unwrap().contains("127.0.0.1"));
     let (model, usage) = (first(session, "run.model").unwrap(), first(session, "chat.usage").unwrap());
     assert_eq!((&model["name"], &model["window"]), (&json!(CHAT_MODEL), &json!(8192)));
     assert!((400..2000).contains(&usage["prompt"].as_u64().unwrap()), "{usage}");
