@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 /// tmux parses a command's arguments on a stack of limited depth.
 const KEYS_PER_COMMAND: usize = 500;
+/// From this length on, printable bytes are sent as one word. tmux takes that many times faster than a word for each.
+const MIN_TEXT_BYTES: usize = 16;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Line {
@@ -58,8 +60,30 @@ pub fn send_keys(pane: u32, bytes: &[u8]) -> String {
             command
         })
     };
-    let commands: Vec<_> = bytes.chunks(KEYS_PER_COMMAND).map(command).collect();
+    let is_printable = |byte: &u8| matches!(byte, b' '..=b'~');
+    let (mut commands, mut keys) = (Vec::new(), Vec::new());
+    for run in bytes.chunk_by(|a, b| is_printable(a) == is_printable(b)) {
+        if run.len() >= MIN_TEXT_BYTES && is_printable(&run[0]) {
+            commands.extend(std::mem::take(&mut keys).chunks(KEYS_PER_COMMAND).map(command));
+            commands.push(format!("send-keys -t %{pane} -l -- \"{}\"", escape(run)));
+        } else {
+            keys.extend_from_slice(run);
+        }
+    }
+    commands.extend(keys.chunks(KEYS_PER_COMMAND).map(command));
     if commands.is_empty() { String::new() } else { commands.join(" ; ") + "\n" }
+}
+
+/// For printable ASCII between double quotes.
+fn escape(text: &[u8]) -> String {
+    text.iter().fold(String::new(), |mut escaped, &byte| {
+        if b"\"\\$~#".contains(&byte) {
+            let _ = write!(escaped, "\\{byte:03o}");
+        } else {
+            escaped.push(byte.into());
+        }
+        escaped
+    })
 }
 
 #[cfg(test)]
@@ -84,6 +108,13 @@ mod tests {
     fn keys_are_never_syntax() {
         assert_eq!(send_keys(1, b";\n"), "send-keys -t %1 -H 3b a\n");
         assert_eq!(send_keys(1, b""), "");
-        assert_eq!(send_keys(1, &[b'x'; 1200]).matches(" ; ").count(), 2);
+        assert_eq!(send_keys(1, &[b'\n'; 1200]).matches(" ; ").count(), 2);
+        assert_eq!(
+            send_keys(1, b"\t-print \"$HOME\\\" # ~;\n"),
+            concat!(
+                r#"send-keys -t %1 -H 9 ; send-keys -t %1 -l -- "-print \042\044HOME\134\042 \043 \176;""#,
+                " ; send-keys -t %1 -H a\n"
+            )
+        );
     }
 }
