@@ -32,7 +32,7 @@ pub fn present(program: &str) -> bool {
 
 /// Always false, for a test that is about to return early.
 pub fn lacking(part: &str) -> bool {
-    assert!(std::env::var_os("CI").is_none(), "{part} is missing; scripts/test installs it");
+    assert!(std::env::var_os("CI").is_none(), "{part} is missing");
     eprintln!("skipped: {part} is missing");
     false
 }

@@ -12,14 +12,16 @@ use crate::support::run::{Ran, Sandbox};
 fn the_newest_core_is_found_through_core_pattern() {
     require!("gdb", "gcc");
     if std::fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap().contains(['/', '|', '@']) {
-        return eprintln!("skipped: this machine keeps cores outside the program's folder");
+        parts::lacking("a core_pattern that leaves cores in the program's folder");
+        return;
     }
     let sandbox = Sandbox::new();
     let program = sandbox.compile("faults/null_field.c", &[]);
     sandbox.write("core.c", &program);
     let crash = r#"ulimit -c unlimited || exit 9; "$0""#;
     if Ran::of(Command::new("sh").args(["-c", crash, &program]).current_dir(sandbox.dir())).status == 9 {
-        return eprintln!("skipped: cores are not allowed here");
+        parts::lacking("the right to leave a core");
+        return;
     }
     assert_eq!(
         verdict(&report(&sandbox, &["--last-crash", "--", &program])),
@@ -75,7 +77,8 @@ impl Drop for SmallGroup {
 fn a_kill_by_the_oom_killer_is_read_from_the_kernels_log() {
     require!("gdb", "gcc");
     let Some(group) = SmallGroup::make() else {
-        return eprintln!("skipped: no memory control group or kernel log");
+        parts::lacking("a memory control group or the kernel's log");
+        return;
     };
     let sandbox = Sandbox::new();
     let program = sandbox.compile("memory_hog.c", &[]);
