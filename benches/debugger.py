@@ -136,8 +136,8 @@ def flood(bench: Bench) -> None:
 def open_all(bench: Bench, program: str, *sizes: int) -> list[float]:
     """The times to open the stack, the vector and the threads."""
     with closing(start(bench, "--", program, *map(str, sizes))) as terminal:
-        terminal.press("Asized.cpp:5\r", "Breakpoint 2")
-        terminal.press("Asized.cpp:6\r", "Breakpoint 3")
+        terminal.press("Asized.cpp:5\r", r"● *5 ")
+        terminal.press("Asized.cpp:6\r", r"● *6 ")
         times = []
         for turn in range(OPENINGS):
             name = "odd" if turn % 2 else "even"
@@ -146,7 +146,7 @@ def open_all(bench: Bench, program: str, *sizes: int) -> list[float]:
             threads = terminal.press("5", rf"▶ +1 {name} [\s\S]* 5 operator")
             terminal.press("4", "5 descend")
             times.append((stack, threads))
-        terminal.press("Asized.cpp:16\r", "Breakpoint 4")
+        terminal.press("Asized.cpp:16\r", r"● *16 ")
         terminal.press("c2", "▸ numbers")
         terminal.settle(0.3)
         terminal.press("/numbers\r", lambda screen: "Search" not in screen)
