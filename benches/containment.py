@@ -23,7 +23,9 @@ def without_containment(bench: Bench) -> list[str]:
 
 
 def quietly(*command: object) -> None:
-    subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    """Status 1 is that of a fault that was found."""
+    ran = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    assert ran.returncode in (0, 1), ran.stderr.decode(errors="replace")
 
 
 def reruns(bench: Bench) -> None:
@@ -64,6 +66,7 @@ def reruns(bench: Bench) -> None:
 
 def watch(bench: Bench) -> None:
     count = 1_000_000 * bench.scale
+    os.chdir(bench.home)
     program = bench.build("calls.c", CALLS, f"-DCOUNT={count}")
     watched, plain = in_turns(
         3,
