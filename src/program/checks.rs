@@ -160,7 +160,7 @@ mod tests {
 
     #[test]
     fn the_expected_side_of_assert_eq_may_come_first() {
-        let check = rust("assertion `left == right` failed\n  left: [1, 2]\n right: [1]");
+        let check = rust("assertion `left == right` failed left: [1, 2] right: [1]");
         for (code, actual) in [
             ("assert_eq!(vec![1,2], f());", "[1]"),
             ("assert_eq!( expected, f()", "[1]"),
