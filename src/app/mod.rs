@@ -46,8 +46,8 @@ use prompts::Prompts;
 const SHUT_DOWN_LIMIT: Duration = Duration::from_secs(10);
 /// Two for tmux, one for the scratch folder, and two for short commands.
 const SHELLS_FOR_A_LOAD: usize = 5;
-/// The link may be down.
-const FOOTPRINT_LIMIT: Duration = Duration::from_secs(2);
+/// The link may be down, but a busy board takes seconds to answer.
+const FOOTPRINT_LIMIT: Duration = Duration::from_secs(5);
 
 /// The commands in which a person, a model or a client chooses the tools.
 const CALLING_ANY_TOOL: &[&str] = &["ide", "ask", "repl", "resume", "verify", "tool", "mcp", "run", "bridge"];

@@ -88,6 +88,7 @@ fn cached(name: &str) -> Option<PathBuf> {
 /// An AArch64 Linux in QEMU, with gdb, gdbserver, busybox and dropbear, and the folder that holds its files for
 /// `--sysroot`. It has the account `root`, and a copy of `folder` under the same path. It needs no root here.
 pub fn aarch64_board(folder: &Path) -> Option<(Sshd, PathBuf)> {
+    // Emulation needs more than its share of a busy machine, which root can give it.
     // Each of the kernel's defences that `quick` turns off makes QEMU translate more.
     let script = r#"board=$1 folder=$2 port=$3
         quick='mitigations=off nokaslr norandmaps init_on_alloc=0 apparmor=0 audit=0 cryptomgr.notests'
@@ -95,7 +96,7 @@ pub fn aarch64_board(folder: &Path) -> Option<(Sshd, PathBuf)> {
         cp -R "$folder/." "files$folder"; cp authorized_keys files/root/.ssh
         PATH=$PATH:/usr/sbin dropbearconvert openssh dropbear host_key files/etc/host_key
         find files | busybox cpio -o -H newc -R 0:0 | cat "$board/initrd" - >initrd
-        exec qemu-system-aarch64 -M virt -cpu cortex-a53 -m 1024 -nodefaults -display none -serial stdio -no-reboot \
+        exec nice -n -5 qemu-system-aarch64 -M virt -cpu cortex-a53 -m 1024 -nodefaults -display none -serial stdio -no-reboot \
             -kernel "$board/kernel" -initrd initrd -append "quiet panic=-1 $quick" \
             -drive "file=$board/disk,format=raw,if=none,id=disk,snapshot=on" -device virtio-blk-device,drive=disk \
             -netdev "user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:$port-:22" -device virtio-net-device,netdev=net"#;

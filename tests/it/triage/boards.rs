@@ -32,6 +32,7 @@ fn causes_are_found_on_aarch64() {
     require!("aarch64-linux-gnu-gcc", "gdb-multiarch", "ssh-keygen");
     let sandbox = Sandbox::new();
     sandbox.write("board/spool/first", "no host\n");
+    sandbox.write(".config/backtrail/config.toml", "[gdb.timeouts]\neval_seconds = 300\n");
     let consumes = cross_compile(&sandbox, "harm/consumes.c", &[]);
     let hot = cross_compile(&sandbox, "faults/hot_cursor.c", &["-O2"]);
     let smash = cross_compile(&sandbox, "faults/smash_return.c", &["-fno-stack-protector"]);
