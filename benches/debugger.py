@@ -143,7 +143,7 @@ def open_all(bench: Bench, program: str, *sizes: int) -> list[float]:
             name = "odd" if turn % 2 else "even"
             stack = terminal.press("c", rf"▶ +0 {name} [\s\S]* 5 descend")
             terminal.settle(0.1)
-            threads = terminal.press("5", rf"▶ +1 {name} [\s\S]* 5 operator")
+            threads = terminal.press("5", rf"▶ +1 {name} [\s\S]*× operator")
             terminal.press("4", "5 descend")
             times.append((stack, threads))
         terminal.press("Asized.cpp:16\r", r"● *16 ")
