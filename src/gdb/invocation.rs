@@ -116,7 +116,7 @@ impl Debugger {
 
 /// gdbserver 13 would put a backslash before each single quote.
 fn without_quotes(arg: &str) -> String {
-    arg.replace('\'', "%QUOTE%")
+    arg.replace('\'', crate::secrets::QUOTE_STAND_IN)
 }
 
 /// Shell code that undoes `without_quotes`, and leaves alone the arguments that a person gives in gdb's console.

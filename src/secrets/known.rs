@@ -60,7 +60,12 @@ impl Known {
         let (value, bytes) = (&secret.value, secret.value.as_bytes());
         let is_word = bytes.len() < LONG_BYTES && bytes.iter().all(u8::is_ascii_alphabetic);
         let is_distinctive = (bytes.len() >= 12 && !is_word) || (bytes.len() >= 6 && looks_random(bytes));
-        for spelling in BTreeSet::from([value.clone(), as_gdb_prints(value), value.replace('\'', r"'\''")]) {
+        for spelling in BTreeSet::from([
+            value.clone(),
+            as_gdb_prints(value),
+            value.replace('\'', r"'\''"),
+            value.replace('\'', super::QUOTE_STAND_IN),
+        ]) {
             let lead = secret.lead.clone();
             self.add_needle(
                 spelling,
@@ -278,6 +283,7 @@ mod tests {
             "The password is <x>. x = 0x10, pw = 3, box, getpwnam(pw), 120 'x', {\"x\": 1}, token = x;",
         ];
         check(&["--password=x", "postgres://u:pw@db"], &texts);
+        check(&["--password=a'b"], &["set args --password=<a%QUOTE%b>"]);
         let texts = [
             "DB_PASSWORD=<postgres> postgres://db /usr/lib/postgres, as <postgres>",
             "login with <postgres> failed. postgres_init (postgres) in postgres.c",

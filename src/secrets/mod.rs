@@ -16,4 +16,6 @@ pub use stream::StreamMask;
 pub use typed::typed_secrets;
 
 pub const MASK: &str = "[secret]";
+/// Stands for a single quote in an argument that passes through gdbserver.
+pub const QUOTE_STAND_IN: &str = "%QUOTE%";
 pub const HANDLE_PREFIX: &str = "@secret";
