@@ -8,3 +8,5 @@ built() {
 }
 
 release_binary() { built bin build --release --bin backtrail; }
+
+quick_binary() { CARGO_INCREMENTAL=0 built bin build --bin backtrail; }
