@@ -5,14 +5,28 @@ So no round trip to backtrail lengthens the pause, and a link that drops cannot 
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
+import sys
 import time
 from typing import Any
 
 import gdb
 
 from gdb_runtime import MAJOR_VERSION, Refused, attempt, printed
+
+try:
+    import ctypes
+
+    libc: Any = ctypes.CDLL(None)
+except ImportError:
+    # A small Python lacks the module.
+    libc = None
+
+IS_X86_64 = os.uname().machine == "x86_64" and sys.maxsize > 1 << 32
+PTRACE_PEEKUSER = 3
+RAX_OFFSET = 80
 
 
 def stop(pid: int) -> None:
@@ -22,13 +36,8 @@ def stop(pid: int) -> None:
     was woken then returns from its system call with EINTR, and never stops where that could be mended.
     """
     threads = [it for process in gdb.inferiors() if process.pid == pid for it in process.threads()]
-    try:
-        import ctypes
-
-        tgkill = ctypes.CDLL(None).tgkill if len(threads) > 1 else None
-    except (ImportError, AttributeError):
-        # musl lacks the function, and a small Python the module.
-        tgkill = None
+    # musl lacks the function.
+    tgkill = getattr(libc, "tgkill", None) if len(threads) > 1 else None
     for thread in sorted(threads, key=lambda it: it.num):
         if tgkill and is_alive(pid, thread.ptid[1]) and tgkill(pid, thread.ptid[1], signal.SIGSTOP) == 0:
             return
@@ -45,6 +54,18 @@ def is_alive(pid: int, thread: int) -> bool:
             return stat.read().rpartition(b") ")[2][:1] not in b"ZX"
     except OSError:
         return False
+
+
+def may_have_interrupted_call() -> bool:
+    """Whether some thread may hold EINTR as a result. The kernel tells that fifty times faster than gdb."""
+    if not (libc and IS_X86_64):
+        return True
+    threads = (int(name) for it in gdb.inferiors() if it.pid for name in os.listdir(f"/proc/{it.pid}/task"))
+    results = (libc.ptrace(PTRACE_PEEKUSER, thread, ctypes.c_void_p(RAX_OFFSET), None) for thread in threads)
+    try:
+        return any(result == -errno.EINTR for result in results)
+    except OSError:
+        return True
 
 
 def can_resume() -> bool:
@@ -77,7 +98,8 @@ class Pause:
         if not self.is_wanted:
             return
         try:
-            printed(self.restart)
+            if may_have_interrupted_call():
+                printed(self.restart)
             self.result = attempt(self.call)
         finally:
             gdb.execute("continue &")
