@@ -61,16 +61,21 @@ impl Debugger {
         self.pass_variables_after(lines.collect(), scope).await
     }
 
+    /// For a script they are its interpreter's.
+    fn arguments_of(&self, run: &Invocation) -> Vec<String> {
+        let interpreter = lock(&self.program).interpreter.clone().unwrap_or_default();
+        interpreter.iter().skip(1).chain(&run.args).cloned().collect()
+    }
+
     /// gdb hands it to a shell. For gdbserver it splits it into words itself, so there it cannot redirect.
     pub(super) fn argument_line(&self, run: &Invocation) -> String {
-        let interpreter = lock(&self.program).interpreter.clone().unwrap_or_default();
-        let args = interpreter.iter().skip(1).chain(&run.args);
+        let args = self.arguments_of(run);
         if self.placement.route != Route::Native {
-            return args.map(|arg| quote_path(&without_quotes(arg))).collect::<Vec<_>>().join(" ");
+            return args.iter().map(|arg| quote_path(&without_quotes(arg))).collect::<Vec<_>>().join(" ");
         }
         // It comes first, so that a redirection which is added later wins.
         let input = run.stdin.iter().map(|file| format!("<{}", quote(file)));
-        input.chain(args.map(|arg| quote(arg).into())).collect::<Vec<_>>().join(" ")
+        input.chain(args.iter().map(|arg| quote(arg).into())).collect::<Vec<_>>().join(" ")
     }
 
     /// Shell code for what gdb's own commands cannot say. `set environment` trims a value.
@@ -81,7 +86,7 @@ impl Debugger {
             return exports.collect();
         }
         let input = run.stdin.iter().map(|file| format!("exec <{};", quote(file)));
-        exports.chain(input).chain(restoring_quotes(&run.args)).collect()
+        exports.chain(input).chain(restoring_quotes(&self.arguments_of(run))).collect()
     }
 
     /// Tells gdb the changes to the variables of the target and of the run.

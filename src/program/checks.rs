@@ -124,8 +124,14 @@ pub fn in_order_of(check: Check, code: &str) -> Check {
     let (Some((_, arguments)), Some(left)) = (code.split_once("assert_eq!("), &check.actual) else {
         return check;
     };
-    let first = [format!("{},", bare(left)), "expect".into(), "want".into()];
-    if check.expected.is_some() && first.iter().any(|it| bare(arguments).starts_with(it)) {
+    let arguments = bare(arguments);
+    // A call such as `expected_len(x)` may be the very code under test.
+    let is_expected_variable = arguments.split_once(',').is_some_and(|(first, _)| {
+        ["expect", "want"].iter().any(|it| first.starts_with(it)) && !first.contains('(')
+    });
+    if check.expected.is_some()
+        && (is_expected_variable || arguments.starts_with(&format!("{},", bare(left))))
+    {
         return Check { actual: check.expected, expected: check.actual, ..check };
     }
     check
@@ -165,6 +171,7 @@ mod tests {
             ("assert_eq!(vec![1,2], f());", "[1]"),
             ("assert_eq!( expected, f()", "[1]"),
             ("assert_eq!(f(), [1]);", "[1, 2]"),
+            ("assert_eq!(expected_sizes(a, b), [1]);", "[1, 2]"),
         ] {
             assert_eq!(in_order_of(check.clone(), code).actual.unwrap(), actual, "{code}");
         }

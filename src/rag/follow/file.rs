@@ -25,7 +25,8 @@ impl Follower {
                 Reading::Paused(pause) => return Ok(pause),
                 Reading::OtherFile { size } => size,
             };
-            if self.cursor.is_some() {
+            // Without a hash, the cursor would fit any file.
+            if self.cursor.as_ref().is_some_and(|it| !it.ends_with('-')) {
                 self.finish_rotated(file, scope).await?;
             }
             self.cursor = Some(format!("{} -", size.saturating_sub(BACKLOG_BYTES)));
@@ -38,9 +39,7 @@ impl Follower {
         let Ok(listed) = self.target.run(newest.sudo(self.log.sudo).quiet(), scope).await else {
             return Ok(());
         };
-        // Without a hash, the cursor would fit any file.
-        let is_anchored = self.cursor.as_ref().is_some_and(|it| !it.ends_with('-'));
-        for rotated in listed.stdout_text().lines().filter(|_| is_anchored) {
+        for rotated in listed.stdout_text().lines() {
             if let Reading::Paused(Pause::CaughtUp) = self.read_on(rotated, true, scope).await? {
                 break;
             }
