@@ -43,10 +43,47 @@ impl Edit {
         Some(Self { path: path.into(), lines, new_text: new_text.trim_end().into() })
     }
 
+    /// With the same change on the lines next to it that have the same code. A small model mends one line of a mistake that
+    /// stands on several.
+    pub fn with_neighbours(&self, source: &str, within: &RangeInclusive<u32>) -> Option<Self> {
+        let at =
+            Some(*self.lines.start()).filter(|at| at == self.lines.end() && !self.new_text.contains('\n'))?;
+        let line = |number: u32| source.lines().nth(number as usize - 1).unwrap_or_default();
+        let (old, new) = changed_access(line(at), &self.new_text)?;
+        let places = |number| matches(line(number), 0..line(number).len(), old);
+        let has_it = |number: &u32| within.contains(number) && !places(*number).is_empty();
+        let first = (1..at).rev().take_while(has_it).last().unwrap_or(at);
+        let last = (at + 1..=*within.end()).take_while(has_it).last().unwrap_or(at);
+        let changed = |number| {
+            if number == at {
+                return self.new_text.clone();
+            }
+            let mut text = line(number).to_owned();
+            places(number).into_iter().rev().for_each(|place| text.replace_range(place, new));
+            text
+        };
+        let new_text = (first..=last).map(changed).collect::<Vec<_>>().join("\n");
+        (first < last).then(|| Self { path: self.path.clone(), lines: first..=last, new_text })
+    }
+
     /// The arguments of `fix_check` and `fix_try`.
     pub fn arguments(&self) -> Value {
         json!({"path": self.path, "line": self.lines.start(), "last_line": self.lines.end(), "new_text": self.new_text})
     }
+}
+
+/// The access such as `a[i].b` in which two lines differ, as each has it.
+fn changed_access<'a>(old: &'a str, new: &'a str) -> Option<(&'a str, &'a str)> {
+    let is_word = |it: char| it.is_alphanumeric() || it == '_';
+    let same_start =
+        old.chars().zip(new.chars()).take_while(|(a, b)| a == b).map(|(it, _)| it.len_utf8()).sum();
+    let (old_rest, new_rest) = (&old[same_start..], &new[same_start..]);
+    let ends = old_rest.chars().rev().zip(new_rest.chars().rev());
+    let same_end: usize = ends.take_while(|(a, b)| a == b).map(|(it, _)| it.len_utf8()).sum();
+    let start = old[..same_start].trim_end_matches(|it| is_word(it) || ".->[]".contains(it)).len();
+    let after = old[old.len() - same_end..].trim_start_matches(|it| is_word(it) || it == ']').len();
+    let (old, new) = (&old[start..old.len() - after], &new[start..new.len() - after]);
+    (old.contains(['[', '.']) || old.contains("->")).then_some((old, new))
 }
 
 /// The model may have copied the numbers that stand before the lines of a listing.
@@ -89,6 +126,22 @@ fn indented(code: &str, indent: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_changed_access_spreads_to_the_lines_next_to_it_and_no_further() {
+        let source = "use(a[n].p);\nwait();\nfree(a[n].p, ba[n].p);\na[n].p = é;\nlog(b[n].p);\n";
+        let spread = |new_text: &str| {
+            let edit = Edit { path: "a.c".into(), lines: 4..=4, new_text: new_text.into() };
+            edit.with_neighbours(source, &(1..=5)).map(|it| (it.lines, it.new_text))
+        };
+        for access in ["a[n - 1].p", "it->p", "a[m].p"] {
+            let both = format!("free({access}, ba[n].p);\n{access} = é;");
+            assert_eq!(spread(&format!("{access} = é;")), Some((3..=4, both)));
+        }
+        for alone in ["a[n].p = è;", "if (n) a[n].p = é;", "", "a[n].p = é;\nn++;"] {
+            assert_eq!(spread(alone), None, "{alone}");
+        }
+    }
 
     #[test]
     fn old_code_is_found_however_it_was_copied() {

@@ -88,7 +88,8 @@ pub(super) fn choice(actions: &[Action], functions: &[Listed]) -> Step {
 /// Its reply has `how_to_fix`, `wrong_code` and `corrected_code`. With plainer names, a small model describes the symptom
 /// and writes the same code twice.
 pub(super) fn fix(function: &Listed) -> Step {
-    let mut request = format!("Write a small change to {} that removes the bug.", function.name);
+    // After the word "remove", wherever it stands, a small model wants nothing but to delete the line.
+    let mut request = format!("Correct the mistake in {}.", function.name);
     let mut lines: Vec<_> =
         function.sites.iter().filter_map(|site| site.line).take(MAX_SHOWN_SITES).collect();
     lines.dedup();
@@ -98,10 +99,10 @@ pub(super) fn fix(function: &Listed) -> Step {
             lines.iter().filter_map(|&line| Some(format!("\n{line} {}", function.file.syntax.code(line)?))),
         );
     }
-    let form = "The usual mistakes are a wrong variable, index or bound, and a missing check or update. Do not remove a \
-                check, and do not end the program early.\nReply with one JSON object: \"how_to_fix\", the change in one \
+    let form = "The usual mistakes are a wrong variable, index or bound, and a missing check or update. Keep every check, \
+                and let the program run on.\nReply with one JSON object: \"how_to_fix\", the change in one \
                 short sentence that begins with a verb; \"wrong_code\", the lines to replace, copied exactly; \
-                \"corrected_code\", the lines that replace them, which must differ.";
+                \"corrected_code\", the code that replaces them, which must differ.";
     let (wrong, corrected) = (json!({"type": "string", "enum": quotes(function)}), json!({"type": "string"}));
     let fields = json!({"how_to_fix": json_reply::text(MAX_WHY_CHARS), "wrong_code": wrong, "corrected_code": corrected});
     Step {

@@ -149,7 +149,7 @@ async fn an_interrupt_ends_the_wait_for_an_approval_and_for_the_set_up() {
     let set_up = Rig::with(Vec::new(), |settings, _| settings.model.url = None);
     for rig in [approval, set_up] {
         rig.agent.ask("?");
-        settle().await;
+        rig.wait_for("the prompt", |_| rig.person.is_asked.load(Ordering::Relaxed));
         rig.agent.interrupt();
         let report = rig.idle().await;
         assert!(report.outcome == Outcome::Interrupted && report.tool_calls.iter().all(|call| !call.ok));

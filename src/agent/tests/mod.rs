@@ -7,7 +7,7 @@ mod providers;
 mod servers;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -30,15 +30,20 @@ struct Rig {
     model: ScriptedModel,
     registry: Arc<Registry>,
     models: Arc<Models>,
+    person: Arc<Absent>,
     bus: TestBus,
 }
 
 /// A person who has left the room.
-struct Absent;
+#[derive(Default)]
+struct Absent {
+    is_asked: AtomicBool,
+}
 
 #[async_trait]
 impl Prompter for Absent {
     async fn ask(&self, _: Prompt, cancel: &CancellationToken) -> Reply {
+        self.is_asked.store(true, Ordering::Relaxed);
         cancel.cancelled().await;
         Reply::Dismissed
     }
@@ -57,14 +62,16 @@ impl Rig {
         settings.dirs.config = bus.dir.path().into();
         adjust(&mut settings, &model);
         let (gate, settings) = (Gate::new(settings.gate.approve.unwrap_or(Approve::All)), Arc::new(settings));
-        let services = Services::new(&bus.bus, settings.clone(), None, Arc::new(Absent)).unwrap();
+        let person = Arc::new(Absent::default());
+        let services = Services::new(&bus.bus, settings.clone(), None, person.clone()).unwrap();
         let registry = Arc::new(Registry::new(tools::catalog(), Arc::new(services), gate));
-        let models = Arc::new(Models::new(settings, Arc::new(Absent)));
+        let models = Arc::new(Models::new(settings, person.clone()));
         Self {
             agent: Agent::start(bus.bus.clone(), registry.clone(), models.clone(), Role::default()),
             models,
             model,
             registry,
+            person,
             bus,
         }
     }
@@ -108,9 +115,4 @@ impl Rig {
 
 fn run(command: &str) -> Step {
     Step::call("linux_run_command", serde_json::json!({ "command": command }))
-}
-
-/// Lets the turn get as far as it can.
-async fn settle() {
-    tokio::time::sleep(Duration::from_millis(200)).await;
 }

@@ -41,18 +41,24 @@ impl Turn<'_> {
 
     /// The model is told the result.
     pub(super) async fn check_fix(&mut self, edit: &Edit) -> Result<Checked> {
+        let (checked, result) = self.test_fix(edit).await?;
+        // A small model writes again whatever code it is shown.
+        let quoted = if self.is_guided { "a change".into() } else { format!("`{}`", edit.new_text.trim()) };
+        self.push(Message::User(format!("{TESTED} with {quoted} at line {}. {result}", edit.lines.start())));
+        Ok(checked)
+    }
+
+    /// Also gives the result in words.
+    pub(super) async fn test_fix(&mut self, edit: &Edit) -> Result<(Checked, String)> {
         if !self.budget.spend_call() {
-            return Ok(Checked::Untestable);
+            return Ok((Checked::Untestable, "There are no calls left.".into()));
         }
         let room = if self.is_guided { RESULT_BYTES_IF_GUIDED } else { RESULT_BYTES };
         let (text, data) = self.call(ToolCall::new(FIX_CHECK, &edit.arguments().to_string()), room).await;
         self.scope.cancellable(async {}).await?;
         let result = text.trim_start_matches("Error: ");
         let (line, code) = (edit.lines.start(), edit.new_text.trim());
-        // A small model writes again whatever code it is shown.
-        let quoted = if self.is_guided { "a change".into() } else { format!("`{code}`") };
-        self.push(Message::User(format!("{TESTED} with {quoted} at line {line}. {result}")));
-        Ok(match data["verdict"].as_str() {
+        let checked = match data["verdict"].as_str() {
             Some("gone") => Checked::Passed,
             Some("broke_build") => Checked::Slip,
             None if result.starts_with(NO_CHANGE) => Checked::Slip,
@@ -65,7 +71,8 @@ impl Turn<'_> {
                 self.untestable = Some(result.into());
                 Checked::Untestable
             }
-        })
+        };
+        Ok((checked, result.into()))
     }
 
     /// Ends the answer with the fix that has passed, or with why there is none.
@@ -77,6 +84,10 @@ impl Turn<'_> {
                 fix.markdown(self.talk.memory.facts.report.as_ref())
             }
             (None, Some(why), _) => format!("No fix is offered, because none could be tested. {why}"),
+            (None, None, _) if !is_kept && checks().filter(|call| call.ok).count() > 1 => {
+                "No fix is offered: several small changes pass, and the runs cannot tell which is right."
+                    .into()
+            }
             (None, None, count @ 1..) if !is_kept => {
                 format!("No fix is offered: {} in a copy, and none passed.", plural(count as u64, "trial"))
             }

@@ -79,8 +79,12 @@ impl Turn<'_> {
                 Checked::Slip => {}
             }
             // A slip is no reason to leave a function, and neither is a bad fix of a cause that is established.
-            let stays = matches!(checked, Checked::Slip) || self.settled_function() == Some(at);
+            let is_settled = self.settled_function() == Some(at);
+            let stays = matches!(checked, Checked::Slip) || is_settled;
             due = Some(action).filter(|it| stays && progress.may_retry(it));
+            if is_settled && due.is_none() {
+                self.try_near_misses(&function, &progress.edits).await?;
+            }
         }
         self.catch_up(client).await?;
         // Otherwise it explains the fault by an idea that a run has refuted.
@@ -240,7 +244,8 @@ impl Turn<'_> {
             let [old, new] = ["wrong_code", "corrected_code"].map(|key| json_reply::field(said, key));
             // Asked about one function, a model may rightly change another.
             std::iter::once(function).chain(&self.talk.memory.listing.functions).find_map(|it| {
-                Edit::find(&it.file.path, it.file.text(), &it.lines, it.site().line.unwrap_or(0), &old, &new)
+                let near = it.site().line.unwrap_or(0);
+                Some((it.clone(), Edit::find(&it.file.path, it.file.text(), &it.lines, near, &old, &new)?))
             })
         };
         let bare = |key| {
@@ -254,12 +259,15 @@ impl Turn<'_> {
                 "Your corrected code was the same as the wrong code.".into()
             }
             None => format!("The code that you quoted is not in {}. Copy it exactly.", function.name),
-            Some(edit) if progress.edits.contains(&edit) => {
+            Some((_, edit)) if progress.edits.contains(&edit) => {
                 "You have tried that very change. Try another idea.".into()
             }
-            Some(edit) => {
+            Some((holder, edit)) => {
                 progress.edits.push(edit.clone());
-                return self.check_fix(&edit).await;
+                return Ok(match self.check_fix(&edit).await? {
+                    Checked::Refuted if self.passes_with_neighbours(&edit, &holder).await? => Checked::Passed,
+                    checked => checked,
+                });
             }
         };
         self.push(Message::User(complaint));

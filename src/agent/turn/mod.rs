@@ -4,6 +4,7 @@ mod calls;
 mod ending;
 mod fixing;
 mod guided;
+mod near_misses;
 mod opening;
 mod request;
 

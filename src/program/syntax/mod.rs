@@ -2,6 +2,7 @@
 
 mod definitions;
 mod formats;
+mod near_misses;
 mod outline;
 mod statement;
 #[cfg(test)]

@@ -133,7 +133,8 @@ impl Report {
         }
         self.advice.iter().for_each(|advice| rows.add(Tone::Plain, format!("Next: {advice}")));
         if self.runs.contained > 0 || self.runs.real > 1 {
-            rows.add(Tone::Dim, format!("Runs: {} real, {} contained.", self.runs.real, self.runs.contained));
+            let real = if self.runs.real > 0 { format!("{} real, ", self.runs.real) } else { String::new() };
+            rows.add(Tone::Dim, format!("Runs: {real}{} contained.", self.runs.contained));
         }
         rows.0
     }
@@ -170,7 +171,8 @@ impl Report {
             }
             steps.iter_mut().for_each(|hop| hop.stack.clear());
         }
-        brief.text()
+        // A small model reads the proof as advice to delete the line.
+        Rows(brief.rows().into_iter().filter(|row| row.text != PROOF).collect()).text()
     }
 }
 

@@ -63,3 +63,23 @@ pub fn telling(named: &[Named]) -> Vec<Datum> {
     let data = named.iter().filter(is_whole).map(|it| it.datum.clone());
     data.filter(Datum::is_telling).take(MAX_SHOWN).collect()
 }
+
+/// The pointers that the line reaches through and that point into a global array, each as `&table[3]`. Their addresses
+/// would not tell that.
+pub async fn elements(scene: &Scene, frame: usize, named: &[Named]) -> Result<Vec<Datum>> {
+    let mut elements = Vec::new();
+    for Named { datum, .. } in
+        named.iter().filter(|it| it.usage == Usage::Dereferenced && it.datum.is_pointer())
+    {
+        let Some(symbol) = datum.text.strip_suffix('>').and_then(|it| it.split_once(" <")) else { continue };
+        let (array, pointer) = (symbol.1.split('+').next().unwrap_or_default(), &datum.expr);
+        // Only an array has its own address as its value.
+        let index = format!("(void *)&{array} == (void *){array} ? ({pointer}) - {array} : -1");
+        if array.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+            && let Some(index) = scene.number(frame, &index).await?.filter(|it| it.cast_signed() >= 0)
+        {
+            elements.push(Datum { text: format!("&{array}[{index}]"), ..datum.clone() });
+        }
+    }
+    Ok(elements)
+}

@@ -29,15 +29,18 @@ fn the_demo_ends_with_the_one_fix_that_passed_and_the_facts_are_on_stdout() {
     let both = "free(sensors[faulty->id].cal);\nsensors[faulty->id].cal = NULL;";
     let model = small(vec![
         writes("sensors[faulty->id].cal = NULL;", "faulty->calibration = NULL;"),
+        writes("sensors[faulty->id].cal = NULL;", ""),
         writes("36 sensors[faulty->id].cal = NULL;", "faulty->cal = NULL;"),
-        writes(both, "free(faulty->cal);\nfaulty->cal = NULL;"),
         Step::say("It retires the wrong sensor:\n```c\nexit(0);\n```"),
     ]);
     let ran = Sandbox::new().run(&["demo", "--model-url", &model.url()]).expect(0);
     let first = model.prompt(0);
-    for shown in
-        ["31 static void retire_sensor", "13 struct sensor {", ".id = slot + 1", "with faulty->id = 2"]
-    {
+    for shown in [
+        "31 static void retire_sensor",
+        "13 struct sensor {",
+        ".id = slot + 1",
+        "with faulty->id = 2, faulty = &sensors[1]",
+    ] {
         assert!(first.contains(shown), "no {shown:?} in {first}");
     }
     let request = &model.requests()[0];
@@ -60,12 +63,27 @@ fn the_demo_ends_with_the_one_fix_that_passed_and_the_facts_are_on_stdout() {
 }
 
 #[test]
+fn where_the_model_cannot_mend_a_cause_a_small_change_is_offered_only_if_it_alone_passes() {
+    require!("gcc", "gdb");
+    let source = "#include <stdio.h>\nint one = 1, *slots[4] = {&one, &one, &one, &one};\nvoid retire(int number)\n{\n    \
+                  slots[number] = NULL;\n}\nint main(void)\n{\n    retire(1);\n    int sum = *slots[1];\n    \
+                  return sum != *slots[OTHER];\n}\n";
+    for (other, ending) in [("2", "+    slots[number - 1] = NULL;"), ("3", "several small changes pass")] {
+        let same = || writes("slots[number] = NULL;", "slots[number] = NULL;");
+        let model = small(vec![same(), same(), same(), Step::say("It clears a slot that is in use.")]);
+        model.reads_as("crash", false);
+        let ask = ["ask", "why?", "--max-steps", "4", "--model-url", &model.url(), "--", "./app"];
+        build(&source.replace("OTHER", other)).run(&ask).expect(0).says(&[ending]);
+    }
+}
+
+#[test]
 fn a_small_models_reading_starts_no_real_run_and_its_failed_fixes_are_not_offered() {
     require!("gcc", "gdb");
     let sandbox =
         build(&CRASH.replace("    table = &limit;", "    table = &limit; fclose(fopen(\"ran\", \"w\"));"));
     let steps =
-        vec![writes("NULL", "0"), writes("int first = *table;", "int first = 0;"), Step::say("Es ist NULL.")];
+        vec![writes("int first = *table;", "int first = 0;"), writes("NULL", "0"), Step::say("Es ist NULL.")];
     let model = small(steps);
     model.reads_as("crash", false);
     let ask = [
@@ -81,7 +99,7 @@ fn a_small_models_reading_starts_no_real_run_and_its_failed_fixes_are_not_offere
     ];
     let report = sandbox.run(&ask).expect(0).json();
     assert!(!sandbox.dir().join("ran").exists());
-    assert!(model.prompt(1).contains("does not mend it"));
+    assert!(model.prompt(1).contains("it removes the line that fails"), "{}", model.prompt(1));
     assert!(!model.prompt(2).contains("was tested"), "the answer must not rest on what was refuted");
     assert_eq!((&report["fix"], &report["conclusion"]["fix"]), (&Value::Null, &Value::Null));
     assert_eq!(

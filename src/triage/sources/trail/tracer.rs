@@ -98,7 +98,8 @@ impl<'a> Tracer<'a> {
         let scene = self.scene();
         let Some(own) = scene.own_from(frame) else { return Ok(None) };
         let (mut site, mut stack) = (scene.site(own).await?, scene.from(own).stack());
-        let mut values = naming::telling(&naming::in_frame(scene, own).await?);
+        let named = naming::in_frame(scene, own).await?;
+        let mut values = [naming::telling(&named), naming::elements(scene, own, &named).await?].concat();
         if frame < own
             && let Some((inner, _)) = calls::tail_call(scene, own).await?
         {
