@@ -45,7 +45,9 @@ def record_script(work: Path, samples: int) -> Path:
     (work / "busy.c").write_text(busy_program(1500))
     subprocess.run(["gcc", "-O0", "-o", "busy", "busy.c"], cwd=work, check=True)
     subprocess.run(
-        ["perf", "record", "-q", "-g", "-F", "20000", "-o", "perf.data", "./busy"], cwd=work, check=True
+        ["perf", "record", "-qg", "--user-callchains", "-F20000", "-o", "perf.data", "./busy"],
+        cwd=work,
+        check=True,
     )
     text = subprocess.check_output(["perf", "script", "--no-inline", "-i", "perf.data"], cwd=work)
     with (work / "script.txt").open("wb") as file:

@@ -9,6 +9,7 @@ const PROBE: &str = r#"perf --version >/dev/null || exit
 cat /proc/sys/kernel/perf_event_paranoid 2>/dev/null || echo
 perf version --build-options 2>/dev/null
 perf record -h 2>&1
+[ "$(id -u)" = 0 ] || perf stat -e task-clock:k true >/dev/null 2>&1 || echo KERNEL-HIDDEN
 exit 0"#;
 
 /// perf is missing, or the kernel turns it away. It has not started the program.
@@ -18,7 +19,7 @@ pub(super) struct Unavailable(pub String);
 
 pub(super) struct Install {
     paranoid: Option<i32>,
-    /// Its build options and the help of `perf record`.
+    /// Its build options, the help of `perf record`, and what the account may see.
     abilities: String,
 }
 
@@ -51,6 +52,11 @@ impl Install {
 
     pub fn has_option(&self, option: &str) -> bool {
         self.abilities.contains(option)
+    }
+
+    /// Whether the account may measure only its programs' own code.
+    pub fn is_kernel_hidden(&self) -> bool {
+        self.abilities.contains("KERNEL-HIDDEN")
     }
 
     pub fn unwinds_dwarf(&self) -> bool {

@@ -243,6 +243,10 @@ impl Recording {
         };
         let hertz = self.frequency.unwrap_or(hertz).to_string();
         let mut perf = [&["perf", "record", "-F", &hertz], stacks, &["-o", file]].concat();
+        // perf would still ask for the kernel's frames, and a recent kernel then refuses the whole recording.
+        if install.is_kernel_hidden() && !self.job.sudo && install.has_option("--user-callchains") {
+            perf.push("--user-callchains");
+        }
         // Without it, perf takes a second longer to end.
         if install.has_option("--no-bpf-event") {
             perf.push("--no-bpf-event");

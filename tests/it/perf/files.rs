@@ -15,7 +15,7 @@ fn perf_data_its_text_and_its_folded_stacks_tell_the_same_story() {
     let perf = |args: &[&str]| {
         Ran::of(Command::new("perf").args(args).current_dir(home.dir()).env("HOME", home.dir()))
     };
-    perf(&["record", "-g", "-F", "999", &program]).expect(0);
+    perf(&["record", "-g", "--user-callchains", "-F", "999", &program]).expect(0);
     let text = perf(&["script", "--no-inline", "-i", "perf.data"]).expect(0).stdout;
     home.write("script.txt", &text);
     let top = |file| home.run(&["flame", file, "--top", "3", "--json"]).expect(0).json();
@@ -51,7 +51,7 @@ fn the_fields_and_side_records_of_perf_script_change_no_count() {
     let perf = |args: String| {
         Ran::of(Command::new("perf").args(args.split(' ')).current_dir(home.dir()).env("HOME", home.dir()))
     };
-    for stacks in ["", "-g "] {
+    for stacks in ["", "-g --user-callchains "] {
         perf(format!("record {stacks}-F 200 -d --sample-cpu --switch-events --user-regs=ax {program} 1"))
             .expect(0);
         let counts = |options: &str| {
