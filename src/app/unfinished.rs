@@ -48,8 +48,12 @@ pub async fn settle(services: &Services, driver: Driver, scope: &Scope) {
         return;
     }
     match run::let_go(&debugger, scope).await {
-        Ok(()) => {
-            scope.notice(Level::Warning, format!("{state} It runs on by itself. `kill {pid}` ends it."))
+        Ok(output) => {
+            let output = output.map(|file| format!(", and prints to {file}")).unwrap_or_default();
+            scope.notice(
+                Level::Warning,
+                format!("{state} It runs on by itself{output}. `kill {pid}` ends it."),
+            )
         }
         Err(error) => scope.notice(Level::Error, format!("{state} It could not be let go: {error:#}")),
     }

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Runs perf or the wall-clock sampler for a limited time. The clock is on the target, so a dropped link changes nothing. Exits with
 # 124 when the time ran out. It leaves nothing behind that it started, but for a program that is spared: one whose
-# mark starts with "spared-", and whose output goes to the descriptors 5 and 6.
+# mark starts with "spared-", and whose output goes through the descriptors 5 and 6 to a folder that stays with it.
 # Usage: SECONDS MARK TEST FILE INPUT SPARES PERF_COMMAND...   The clock starts once `test TEST FILE` holds.
 seconds=$1 mark=$2 started=$3 file=$4 input=$5 spares=$6
 shift 6
@@ -25,17 +25,23 @@ nap() {
   wait $!
 }
 
-# Keeps the first MiB and drops the rest, so that a program that outlives this script can go on printing.
+# Keeps the first 64 MiB and drops the rest, so that a program that outlives this script can go on printing.
 drain() {
   exec <"$1" >/dev/null 2>&1 9>&-
-  head -c 1048576 >"$1.kept"
+  trap '' XFSZ
+  ulimit -f 131072
+  cat >"$1.txt"
   rm -f "$1"
   cat
 }
 
+# A pipe stays for as long as something can still write to it.
+may_print() { [ -p "$pipes/out" ] || [ -p "$pipes/err" ]; }
+
 if [ "$spares" ]; then
-  pipes=$(mktemp -d) && mkfifo "$pipes/out" "$pipes/err" || exit
-  trap 'rm -rf "$pipes"' EXIT
+  pipes=${TMPDIR:-/tmp}/backtrail-output-$mark
+  mkdir -m 700 "$pipes" && mkfifo "$pipes/out" "$pipes/err" || exit
+  trap 'may_print || rm -rf "$pipes"' EXIT
   drain "$pipes/out" &
   drain "$pipes/err" &
   exec 5>"$pipes/out" 6>"$pipes/err"
@@ -69,12 +75,11 @@ if signal_program TERM; then
   signal_program KILL
 fi
 if [ "$spares" ]; then
-  # A pipe stays for as long as something can still write to it.
   for _ in 1 2 3 4 5 6 7 8 9 10; do
-    [ -p "$pipes/out" ] || [ -p "$pipes/err" ] || break
+    may_print || break
     sleep 0.03 2>/dev/null
   done
-  cat "$pipes/out.kept"
-  cat "$pipes/err.kept" >&2
+  head -c 1048576 "$pipes/out.txt"
+  head -c 1048576 "$pipes/err.txt" >&2
 fi
 exit $status

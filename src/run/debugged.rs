@@ -45,17 +45,18 @@ impl Run {
     }
 }
 
-/// Leaves a real run to finish by itself, also after backtrail has ended. What it prints after that is dropped.
-pub async fn let_go(gdb: &Debugger, scope: &Scope) -> Result<()> {
+/// Leaves a real run to finish by itself, also after backtrail has ended. Gives the file that gets its further output.
+pub async fn let_go(gdb: &Debugger, scope: &Scope) -> Result<Option<String>> {
     ensure!(!gdb.is_contained(), "A contained run cannot outlive its sandbox.");
     let scope = &scope.lasting();
     gdb.interrupt(scope).await?;
     watch::abandon(gdb, scope).await;
+    let output = watch::divert_output(gdb, scope).await;
     for group in gdb.request(ListThreadGroups, scope).await?.iter().filter(|group| group.pid.is_some()) {
         // One that has ended meanwhile needs no detaching.
         let _ = gdb.console(&format!("detach inferiors {}", group.id), scope).await;
     }
-    Ok(())
+    Ok(output)
 }
 
 async fn obstacle(gdb: &Debugger, sandbox: &Sandbox, scope: &Scope) -> Result<Option<Obstacle>> {

@@ -318,8 +318,9 @@ impl Job<'_> {
             self.hand_back(&debuggee, &case.failure, was_running || is_unfinished && is_stuck == Some(false))
                 .await?;
         } else if is_unfinished {
-            case.failure.notes.extend(debuggee.gdb.pid().map(Note::LeftRunning));
-            crate::run::let_go(&debuggee.gdb, self.scope).await?;
+            let pid = debuggee.gdb.pid();
+            let output = crate::run::let_go(&debuggee.gdb, self.scope).await?;
+            case.failure.notes.extend(pid.map(|pid| Note::LeftRunning { pid, output }));
         }
         Ok(case)
     }

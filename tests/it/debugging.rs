@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::parts::require;
+use crate::parts::{require, tool_home};
 use crate::support::model::{ScriptedModel, Step};
 use crate::support::run::{Sandbox, events};
 use crate::support::sshd::Sshd;
@@ -10,16 +10,12 @@ use crate::support::terminal::Terminal;
 
 const SIZE: (u16, u16) = (160, 50);
 
-/// Rust's printers are found through `rustc`, which must work in a home folder that is not the user's.
-fn rustup_home() -> String {
-    std::env::var("RUSTUP_HOME").unwrap_or_else(|_| format!("{}/.rustup", std::env::var("HOME").unwrap()))
-}
-
 /// Returns at `main`.
 fn open(sandbox: &Sandbox, flags: &[String], command: &[&str]) -> Terminal {
     let args: Vec<_> =
         flags.iter().map(String::as_str).chain(["--"]).chain(command.iter().copied()).collect();
-    let rustup = rustup_home();
+    // Rust's printers are found through `rustc`.
+    let rustup = tool_home("RUSTUP_HOME");
     let ide = Terminal::start_with(sandbox, &[("RUSTUP_HOME", &rustup)], &args, SIZE);
     ide.wait_for("STOPPED").wait_for("▶ 0").wait_gone("The variables show here");
     ide
@@ -64,7 +60,7 @@ macro_rules! here_and_over_ssh {
             #[test]
             fn over_ssh() {
                 require!("tmux", "gdb", "sshd", $compiler);
-                let home = rustup_home();
+                let home = tool_home("RUSTUP_HOME");
                 let path = std::env::var("PATH").unwrap();
                 let sshd = Sshd::with_config(&format!("SetEnv HOME=DIR/home LANG=C.UTF-8 \"RUSTUP_HOME={home}\" \"PATH={path}\""));
                 super::$test(&sshd.flags());

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::parts::require;
+use crate::parts::{require, tool_home};
 use crate::support::run::{BINARY, Ran, Sandbox};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -40,16 +40,9 @@ fn every_link_leads_to_a_file_and_a_heading() {
 fn the_tutorial_prints_what_it_shows() {
     require!("gdb", "cc", "tmux", "cargo");
     let sandbox = Sandbox::new();
-    let home = |name: &str, usual: &str| {
-        let path = std::env::var(name).unwrap_or(format!("{}/{usual}", std::env::var("HOME").unwrap()));
-        format!("{name}={}", shell_words::quote(&path))
-    };
+    let home = |name: &str| format!("{name}={}", shell_words::quote(&tool_home(name)));
     // backtrail depends on the tutorial's crate, so cargo has it already.
-    let cargo = format!(
-        "export CARGO_NET_OFFLINE=true {} {}",
-        home("CARGO_HOME", ".cargo"),
-        home("RUSTUP_HOME", ".rustup")
-    );
+    let cargo = format!("export CARGO_NET_OFFLINE=true {} {}", home("CARGO_HOME"), home("RUSTUP_HOME"));
     let page = std::fs::read_to_string(format!("{ROOT}/docs/tutorial.md")).unwrap();
     let blocks = || page.split("```").skip(1).step_by(2);
     let commands: String = blocks().filter_map(|block| block.strip_prefix("sh")).collect();

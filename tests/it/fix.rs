@@ -298,9 +298,7 @@ fn a_script_is_replaced_by_the_list_of_commands_or_the_debug_info() {
 fn cargo_builds_the_same_profile_again() {
     require!("gdb", "cargo");
     for mut bench in [Bench::local(), Bench::uncontained()] {
-        let rustup =
-            std::env::var("RUSTUP_HOME").unwrap_or(format!("{}/.rustup", std::env::var("HOME").unwrap()));
-        bench.set_variable("RUSTUP_HOME", &rustup);
+        bench.set_variable("RUSTUP_HOME", &parts::tool_home("RUSTUP_HOME"));
         let profile = "[profile.quick]\ninherits = 'dev'\nopt-level = 1\n";
         bench.write(
             "Cargo.toml",

@@ -8,6 +8,7 @@ int main(int argc, char **argv)
     FILE *out = fopen(argv[1], "w");
     for (int line = 0; line < 120; line++) {
         fprintf(out, "%d\n", line);
+        printf("%d\n", line);
         usleep(100000);
     }
     return fclose(out);

@@ -52,8 +52,15 @@ pub fn is_pure_key(key: &str) -> bool {
     })
 }
 
+/// Whether it has a call that `is_pure` lets pass, such as `v.size()`.
+pub fn has_accessor(expression: &str) -> bool {
+    let is_accessor =
+        |it: &[Token]| matches!(it, [Token::Symbol("." | "->"), Token::Word(_), Token::Symbol("(")]);
+    tokenize(expression).is_none_or(|tokens| tokens.windows(3).any(is_accessor))
+}
+
 /// Drops the `/x` of `print/x`, and the options of `print -pretty -- v`.
-fn without_format(expression: &str) -> &str {
+pub(super) fn without_format(expression: &str) -> &str {
     let is_option = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == ' ';
     let expression = match expression.split_once(" -- ") {
         Some((options, rest))

@@ -1,11 +1,13 @@
 //! Sorts gdb commands and expressions into the gate's classes. What is not known to be harmless is a write.
 
+mod deferred;
 mod expression;
 mod table;
 #[cfg(test)]
 mod tests;
 
-pub use expression::{is_pure, is_pure_key};
+pub use deferred::Deferred;
+pub use expression::{has_accessor, is_pure, is_pure_key};
 
 use crate::protocol::tool::Class;
 use table::Rule;

@@ -25,6 +25,7 @@ python::functions! {
 python::functions! {
     in TERMINAL;
     fn open_relayed(shown_on: &str) -> String;
+    fn keep_output() -> Option<String>;
 }
 
 /// Each start from now on is recorded in `folder`, in place of the one before.
@@ -43,6 +44,11 @@ pub async fn end(gdb: &Debugger, scope: &Scope) {
 pub async fn shield_terminal(gdb: &Debugger, scope: &Scope) -> Result<()> {
     gdb.use_terminal(&gdb.python(open_relayed(&gdb.terminal_path()), scope).await?);
     Ok(())
+}
+
+/// Gives the file that gets the program's output from now on, if its terminal is shielded.
+pub async fn divert_output(gdb: &Debugger, scope: &Scope) -> Option<String> {
+    gdb.python(keep_output(), scope).await.ok().flatten()
 }
 
 /// Notes that the run goes on where the watch cannot follow. A run that is not watched has that gap already.

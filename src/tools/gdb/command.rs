@@ -5,13 +5,24 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::common::{debugger_to_look, report_stop, with_remedy};
+use super::common::{debugger, debugger_to_look, report_stop, with_remedy};
 use super::restart::{effect_of_real_move, effect_of_start, place_start, remember_set_up, with_containment};
-use crate::gdb::classify::{self, Shape};
+use crate::gdb::classify::{self, Deferred, Shape};
 use crate::gdb::{Calls, breakpoints};
 use crate::protocol::tool::Class;
 use crate::text;
 use crate::tools::{Context, Effect, Output, Tool, restraint};
+
+/// A condition such as `counts[key] == 1` looks like a read, and inserts the key each time that it is tested.
+async fn calling_later(command: &str, context: &Context) -> Result<Option<Effect>> {
+    for deferred in Deferred::in_command(command) {
+        if debugger(context).await?.may_call_later(deferred, &context.scope).await {
+            let action = format!("(gdb) {command}, which may call a function of the program at each stop");
+            return Ok(Some(Effect::new(Class::Write, action)));
+        }
+    }
+    Ok(None)
+}
 
 /// Set a breakpoint.
 #[derive(Deserialize, JsonSchema)]
@@ -28,7 +39,12 @@ impl Tool for Break {
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         let command = format!("break {}", self.location);
         let usual = Effect::new(classify::location(&self.location), format!("(gdb) {command}"));
-        Ok(restraint::holding_a_process(&command, context).or(Some(usual)))
+        match restraint::holding_a_process(&command, context) {
+            None if usual.class != Class::Write => {
+                Ok(calling_later(&command, context).await?.or(Some(usual)))
+            }
+            holding => Ok(holding.or(Some(usual))),
+        }
     }
 
     async fn run(self, context: &Context) -> Result<Output> {
@@ -64,6 +80,11 @@ impl Tool for SendCommand {
     async fn effect(&self, context: &Context) -> Result<Option<Effect>> {
         let class = classify::command(&self.command);
         let usual = Effect::new(class, format!("(gdb) {}", self.command));
+        if class != Class::Write
+            && let Some(calling) = calling_later(&self.command, context).await?
+        {
+            return Ok(Some(calling));
+        }
         if class != Class::Observe {
             return Ok(Some(usual));
         }

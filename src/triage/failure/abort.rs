@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::symptom::{Abort, Failure, Lead, Note, Symptom, WrongArgument};
+use super::lead::{Lead, WrongArgument};
+use super::symptom::{Abort, Failure, Note, Symptom};
 use super::{heap, sanitizer, smash};
 use crate::program::last_words::{self, LastWords, Panic};
 use crate::program::libc::{self, ALARMS};

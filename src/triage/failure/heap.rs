@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::symptom::{Complaint, Failure, HeapFault, Lead, Symptom, WrongArgument};
+use super::lead::{Lead, WrongArgument};
+use super::symptom::{Complaint, Failure, HeapFault, Symptom};
 use crate::program::libc::{ALLOCATORS, RELEASERS};
 use crate::program::syntax::Usage;
 use crate::triage::scene::{Scene, calls, heap, naming};

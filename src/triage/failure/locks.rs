@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::debuggee::Debuggee;
-use super::symptom::{Failure, Holder, Symptom, Wait, Waiter};
+use super::stall::{Holder, Wait, Waiter};
+use super::symptom::{Failure, Symptom};
 use super::threads::{self, Thread};
 use crate::program::libc::{
     JOIN_REACH, MUSL_JOIN_OFFSET, MUTEX_OWNER, RWLOCK_FUTEXES, RWLOCK_WRITER, thread_ids,

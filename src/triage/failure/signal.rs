@@ -3,9 +3,8 @@
 use anyhow::Result;
 
 use super::culprit::{self, Access};
-use super::symptom::{
-    Arithmetic, BadAccess, Culprit, Failure, Lead, NULL_REACH, Note, Symptom, Trap, WrongArgument,
-};
+use super::lead::{Lead, WrongArgument};
+use super::symptom::{Arithmetic, BadAccess, Culprit, Failure, NULL_REACH, Note, Symptom, Trap};
 use super::{abort, heap, smash};
 use crate::program::arch::{Flow, Memory, Operand, Operation};
 use crate::program::libc;

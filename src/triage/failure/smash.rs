@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::symptom::{Culprit, Failure, Lead, Note, Symptom};
+use super::lead::Lead;
+use super::symptom::{Culprit, Failure, Note, Symptom};
 use crate::program::arch::{Flow, Memory, Operand, little_endian};
 use crate::program::code::Code;
 use crate::program::own;

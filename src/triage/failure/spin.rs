@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::symptom::Spin;
+use super::stall::Spin;
 use crate::program::syntax::{Condition, Loop, Syntax, Usage};
 use crate::triage::probe::Datum;
 use crate::triage::scene::{Scene, naming};

@@ -1,11 +1,11 @@
 //! A failure, as types. `report` has the words for them.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::program::arch::{Memory, Operand};
+use super::lead::Lead;
+use super::stall::{Busy, Waiter};
 use crate::program::kernel::OomKill;
 use crate::program::last_words::Panic;
 use crate::program::libc::heap::Damage;
@@ -15,7 +15,7 @@ use crate::protocol::footprint::Obstacle;
 use crate::protocol::subject::Subject;
 use crate::protocol::triage::{Difference, Kind, Site};
 use crate::run::timeline::Descent;
-use crate::triage::evidence::{Evidence, Lock, Thing};
+use crate::triage::evidence::{Evidence, Thing};
 use crate::triage::probe::Datum;
 use crate::triage::scene::{Scene, Stack, calls};
 
@@ -215,59 +215,6 @@ pub enum Complaint {
 }
 
 #[derive(Clone)]
-pub struct Waiter {
-    pub scene: Scene,
-    pub site: Option<Site>,
-    pub wait: Wait,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Wait {
-    Lock {
-        lock: Lock,
-        holder: Holder,
-    },
-    /// For this thread to end.
-    Join(u32),
-    Call {
-        callee: Option<String>,
-        name: Option<&'static str>,
-        descriptor: Option<(u64, String)>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Holder {
-    /// gdb's number for it.
-    Thread(u32),
-    /// The kernel's id for a thread that is not there any more.
-    Gone(u32),
-    Unknown,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Busy {
-    pub after: Duration,
-    pub thread: u32,
-    /// The user's innermost function that does not return.
-    pub function: Option<String>,
-    pub forks: u64,
-    /// The lines on which the samples fell, and their number.
-    pub samples: Option<(RangeInclusive<u32>, usize)>,
-    pub spin: Option<Spin>,
-}
-
-/// The loop that does not end.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Spin {
-    pub lines: RangeInclusive<u32>,
-    /// The line of each condition that could end it, with those of its values that did not change.
-    pub exits: Vec<(u32, Vec<Datum>)>,
-    /// It was seen to come no nearer to its end.
-    pub is_stuck: bool,
-}
-
-#[derive(Clone)]
 pub enum Note {
     ForkedChild(u32),
     HasHandler(String),
@@ -289,8 +236,11 @@ pub enum Note {
     PanicNames(Site),
     /// The run was a contained one, and has likely met this.
     MetObstacle(Obstacle),
-    /// It may be halfway through its work, so it was not ended.
-    LeftRunning(u32),
+    /// It may be halfway through its work, so it was not ended. `output` is the file to which it prints.
+    LeftRunning {
+        pid: u32,
+        output: Option<String>,
+    },
     /// The test of this name fails in the suite, and passed in so many runs by itself.
     PassesAlone(String, u32),
     /// It was run this often, until it failed or for as long as was asked.
@@ -311,60 +261,6 @@ pub enum Gap {
     UnreadableState(String),
     NoDebugInfo,
     NoSource,
-}
-
-/// What to follow back to find the cause.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Lead {
-    /// The address of this operand of the faulting instruction.
-    Address(Memory),
-    /// An operand of the instruction that a frame is at.
-    Operand {
-        frame: usize,
-        operand: Operand,
-        is_pointer: bool,
-    },
-    /// One of the arguments that a frame gave to a library.
-    Argument {
-        frame: usize,
-        which: WrongArgument,
-    },
-    Variable {
-        frame: usize,
-        datum: Datum,
-    },
-    /// Whatever made the program decide to give up.
-    Condition,
-    /// The byte of output at `address`, which is byte `at` of `word`. The past stands where it is written.
-    Printed {
-        address: u64,
-        word: Vec<u8>,
-        at: usize,
-    },
-    /// The expression that a test's check found wrong, and its value if that is a whole number.
-    Checked {
-        expression: String,
-        value: Option<i64>,
-    },
-    /// A word that the program's own code has no business writing. Its function itself writes it `own_writes` times.
-    Overwritten {
-        address: u64,
-        what: Thing,
-        own_writes: u64,
-    },
-    Heap(Damage),
-    /// The heap's headers are whole, which leaves the links of its free blocks.
-    FreeList,
-    /// The pointer, where the source tells it.
-    FreedTwice(Option<u64>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum WrongArgument {
-    Pointer(usize),
-    Length(usize),
-    /// The pointer that cannot be used, near this address if one is known.
-    Unusable(Option<u64>),
 }
 
 impl Failure {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::debuggee::Debuggee;
-use super::symptom::Wait;
+use super::stall::Wait;
 use crate::exec::Command;
 use crate::gdb::Hold;
 use crate::gdb::mi::{FrameId, ListThreadGroups, ListThreads};

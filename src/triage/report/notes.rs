@@ -122,8 +122,11 @@ fn note(note: &Note) -> String {
         Note::LineEndsDiffer => {
             "The output differs from the expected one in its line ends, and in nothing else.".into()
         }
-        Note::LeftRunning(pid) => {
-            format!("It may be halfway through its work, so process {pid} runs on. `kill {pid}` ends it.")
+        Note::LeftRunning { pid, output } => {
+            let output = output.as_ref().map(|file| format!(", and prints to {file}")).unwrap_or_default();
+            format!(
+                "It may be halfway through its work, so process {pid} runs on{output}. `kill {pid}` ends it."
+            )
         }
     }
 }

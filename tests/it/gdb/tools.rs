@@ -180,3 +180,32 @@ fn cpp_printers_work_in_a_frame_of_the_c_library() {
     gdb.call("gdb_send_command", json!({"command": "print numbers"})).says("{10, 20, 30}");
     gdb.end();
 }
+
+#[test]
+fn a_condition_that_hides_a_call_needs_approval_and_a_plain_one_does_not() {
+    require!("gdb", "g++");
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("gdb/overloads.cpp", &[]);
+    let mut gdb = Session::start(&sandbox, &[], &["--approve", "read-only", "--", &program]);
+    gdb.fails("gdb_break", json!({"location": "visit if tally[round] == 9"}), "read-only");
+    let number =
+        gdb.call("gdb_break", json!({"location": "visit if values[round] == 7"})).data["number"].take();
+    gdb.call("gdb_run", json!({}));
+    let condition = format!("condition {number} tally[1]");
+    for command in ["tbreak main if tally.size()", "display tally[0]", "watch round if tally[0]", &condition]
+    {
+        gdb.fails("gdb_send_command", json!({ "command": command }), "read-only");
+    }
+    gdb.call("gdb_send_command", json!({"command": "display tally.reads + round"})).says("= 4");
+}
+
+#[test]
+fn behind_gdbserver_a_script_keeps_the_quote_in_its_path() {
+    require!("gdb", "gdbserver", "sshd");
+    let (sandbox, sshd) = (Sandbox::new(), Sshd::start());
+    let script = sandbox.write("it's.sh", "#!/bin/sh\nexit 7\n");
+    std::fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let flags = [sshd.flags(), configured(&sandbox, "transport = 'gdbserver'")].concat();
+    let mut gdb = Session::start(&sandbox, &flags, &["--", &script]);
+    assert_eq!(gdb.call("gdb_run", json!({})).data["exit_code"], 7);
+}

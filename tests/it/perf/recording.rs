@@ -91,16 +91,24 @@ fn a_limit_that_the_user_did_not_set_leaves_the_program_to_finish() {
         let Some(rig) = rig else { return };
         let (program, data) = (rig.home.compile("converter.c", &[]), rig.home.write("data.txt", "1\n2\n"));
         let subject = ["--cwd", &rig.home.path(""), "--", &program, "slowly"];
-        if is_default {
+        let told = if is_default {
             let mut profile = rig.home.command(&["profile", "--frequency", "20000", "--call-graph", "none"]);
-            Ran::of(profile.args(&rig.flags).args(subject)).expect(0).says(&["It runs on as process"]);
+            let ran =
+                Ran::of(profile.args(&rig.flags).args(subject)).expect(0).says(&["It runs on as process"]);
+            ran.stdout + &ran.stderr
         } else {
             let mut client = crate::gdb::Session::start(&rig.home, &rig.flags, &subject);
-            client.call("perf_stat", json!({"duration": 0.5})).says("It runs on as process");
+            let answer = client.call("perf_stat", json!({"duration": 0.5})).says("It runs on as process");
             client.end();
-        }
+            answer.text
+        };
         rig.home.write("go", "");
         eventually("its work", || (std::fs::read_to_string(&data).unwrap() == "2\n4\n").then_some(()));
+        let folder = told.split("the files in ").nth(1).and_then(|it| it.split_whitespace().next()).unwrap();
+        let folder = folder.trim_end_matches('.');
+        let printed = || std::fs::read_to_string(format!("{folder}/out.txt")).unwrap();
+        eventually("its output", || (printed() == "done\n").then_some(()));
+        let _ = std::fs::remove_dir_all(folder);
     }
 }
 
@@ -245,6 +253,11 @@ fn a_user_whom_the_kernel_refuses_can_record_with_sudo() {
     record(false).expect(1).says(&["perf_event_paranoid", "with sudo"]);
     assert!(figure(&named(&record(true).expect(0).json()["functions"], "hot")["self"]) > 0.0);
     rig.tool("perf_top_functions", json!({})).expect(0);
+
+    // At the kernel's usual level the user's own program needs no sudo. Debian's and Ubuntu's levels refuse even that.
+    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    let own = json!({ "command": "head -c 100000000 /dev/zero | md5sum", "call_graph": "dwarf", "output": "own.data" });
+    rig.tool("perf_record", own).expect(i32::from(level.trim().parse::<i32>().unwrap() > 2));
 }
 
 #[test]

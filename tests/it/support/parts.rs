@@ -37,6 +37,12 @@ pub fn lacking(part: &str) -> bool {
     false
 }
 
+/// The folder that a variable such as `RUSTUP_HOME` stands for, to pass on where the home folder is not the user's.
+pub fn tool_home(variable: &str) -> String {
+    let usual = variable.trim_end_matches("_HOME").to_lowercase();
+    std::env::var(variable).unwrap_or_else(|_| format!("{}/.{usual}", std::env::var("HOME").unwrap()))
+}
+
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

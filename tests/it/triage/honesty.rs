@@ -165,7 +165,12 @@ fn a_slow_program_is_never_cut_short(target: &[&str]) {
     };
     std::thread::scope(|scope| {
         scope.spawn(|| triage(&[], &patient).expect(0).says(&["may only be slow", "none:"]));
-        triage(&["--budget", "1"], &hasty).expect(1).says(&["runs on"]);
+        let report = triage(&["--budget", "1"], &hasty).expect(1).says(&["runs on, and prints to "]).stdout;
+        let output = report.split("prints to ").nth(1).unwrap().split(". `kill").next().unwrap();
+        parts::eventually("its last lines", || {
+            std::fs::read_to_string(output).unwrap().ends_with("118\n119\n").then_some(())
+        });
+        std::fs::remove_file(output).unwrap();
     });
     for file in [patient, hasty] {
         parts::eventually("the whole file", || {

@@ -212,9 +212,8 @@ fn a_question_picks_its_test_among_those_of_cargo_test() {
     let sandbox = Sandbox::new();
     sandbox.write("Cargo.toml", "[package]\nname = \"years\"\nedition = \"2021\"\n");
     shell(&sandbox, "mkdir src; cp $P/suites/with_libtest.rs src/lib.rs");
-    let home = std::env::var("RUSTUP_HOME").unwrap_or(format!("{}/.rustup", std::env::var("HOME").unwrap()));
     let mut command = sandbox.command(&["ask", "why does tests::leap_1900 fail?", "--", "cargo", "test"]);
     // Without a model there is no answer, but the facts are shown.
-    Ran::of(command.env("RUSTUP_HOME", home))
+    Ran::of(command.env("RUSTUP_HOME", parts::tool_home("RUSTUP_HOME")))
         .says(&["the test `tests::leap_1900` fails: the value gives true", "lib.rs:7"]);
 }

@@ -1,20 +1,20 @@
 //! Lets a program run until it faults, ends or overstays.
 
+mod set_up;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
 use super::debuggee::Debuggee;
 use super::family::{Family, process_of};
-use super::notes::{Notes, PANIC_FUNCTION};
+use super::notes::Notes;
 use super::overstay::{Allowance, Patience};
 use super::signal::{self, SignalInfo};
-use super::symptom::{Busy, Failure, Health, Note, Symptom};
+use super::stall::Busy;
+use super::symptom::{Failure, Health, Note, Symptom};
 use super::{abort, gaps, hang, sanitizer};
-use crate::gdb::mi::{
-    Catch, Command, Console, DeleteBreakpoint, EnableBreakpoint, Exit, InsertBreakpoint, ListThreadGroups,
-    Location, Refusal, Request, SetSetting, ShowSetting, StopReason, ThreadInfo,
-};
+use crate::gdb::mi::{Command, Console, Exit, ListThreadGroups, SetSetting, StopReason, ThreadInfo};
 use crate::gdb::{Halt, Hold, Move, PASSING_SETTING, Phase};
 use crate::run::timeline::{KEEP_ORPHANS, is_fatal};
 use crate::text::hex;
@@ -24,18 +24,6 @@ use crate::triage::scene::{Scene, ahead};
 const MAX_NOTED: usize = 100;
 /// How often the program is sampled in vain once its time is up.
 const MAX_SAMPLINGS: usize = 4;
-
-type Setting = (&'static str, &'static str);
-
-/// The return address of `main` can be smashed like any other.
-const PAST_MAIN: &[Setting] = &[("backtrace past-main", "on")];
-/// Without the last, gdb puts breakpoints back into a child whose `exec` it has not yet seen, and that crashes.
-const FOLLOWING_FORKS: [Setting; 4] = [
-    ("detach-on-fork", "off"),
-    ("schedule-multiple", "on"),
-    ("follow-fork-mode", "parent"),
-    ("breakpoint always-inserted", "on"),
-];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -87,17 +75,6 @@ fn status_of(pid: u32) -> Console {
     Console(format!("info proc status {pid}"))
 }
 
-fn borrowing(settings: &[Setting]) -> Vec<(ShowSetting, SetSetting)> {
-    settings.iter().map(|&(name, value)| (ShowSetting(name), SetSetting(name, value.into()))).collect()
-}
-
-fn giving_back<Set>(settings: &[Setting], borrowed: Vec<(Result<String, Refusal>, Set)>) -> Vec<Command> {
-    let undo = |(&(name, _), (old, _)): (&Setting, (Result<String, Refusal>, Set))| {
-        Some(SetSetting(name, old.ok()?).command())
-    };
-    settings.iter().zip(borrowed).filter_map(undo).collect()
-}
-
 pub fn is_at_fault(phase: &Phase) -> bool {
     matches!(phase, Phase::Stopped(halt) if is_fatal(&halt.reason))
 }
@@ -146,8 +123,7 @@ impl Watch<'_> {
     async fn find_failure(&mut self) -> Result<Failure> {
         let gdb = self.debuggee.gdb.clone();
         if is_at_fault(&gdb.phase()) || gdb.hold() == Some(Hold::Core) {
-            let borrowed = self.debuggee.ask(borrowing(PAST_MAIN)).await?;
-            self.undo.extend(giving_back(PAST_MAIN, borrowed));
+            self.see_past_main().await?;
         }
         let in_place = match gdb.phase() {
             _ if gdb.hold() == Some(Hold::Core)
@@ -168,54 +144,6 @@ impl Watch<'_> {
             }
         };
         in_place.context("The program moved while it was being looked at. Try again.")
-    }
-
-    async fn prepare(&mut self) -> Result<()> {
-        let Debuggee { gdb, scope, .. } = self.debuggee.clone();
-        if gdb.phase().is_running() {
-            gdb.interrupt(&scope).await?;
-        }
-        // A process that was only attached to is disturbed as little as can be.
-        let is_ours = matches!(gdb.hold(), None | Some(Hold::Started));
-        let (mut settings, mut points) = (PAST_MAIN.to_vec(), vec![(NotePoint::Panic, PANIC_FUNCTION)]);
-        if is_ours {
-            settings.extend(FOLLOWING_FORKS);
-            points.extend([(NotePoint::Throw, "__cxa_throw"), (NotePoint::Exit, "_exit")]);
-        }
-        let passing = gdb.is_shared().then(|| SetSetting(PASSING_SETTING, "off".into()));
-        let lines = ["handle SIGINT pass", "show environment UBSAN_OPTIONS"].map(|line| Console(line.into()));
-        let own = is_ours.then(|| (["fork", "vfork", "exec"].map(|it| Catch(it.into())), lines));
-        let insert = |&(point, function): &(NotePoint, &str)| InsertBreakpoint {
-            may_be_pending: point != NotePoint::Panic,
-            ..InsertBreakpoint::new(Location::Spec(function.into()))
-        };
-        let requests = (passing, borrowing(&settings), own, points.iter().map(insert).collect::<Vec<_>>());
-        let defer = async {
-            if is_ours && !gdb.is_shared() && gdb.is_native() && !gdb.phase().is_live() {
-                gdb.defer_library_info(&scope).await;
-            }
-        };
-        let (_, borrowed, own, made) = tokio::join!(defer, self.debuggee.ask(requests)).1?;
-        self.undo.extend(giving_back(&settings, borrowed));
-        if let Some((catchpoints, [_, options])) = own {
-            self.undo
-                .extend(catchpoints.into_iter().flatten().map(|number| DeleteBreakpoint(number).command()));
-            self.undo.extend(
-                ["handle SIGHUP stop print pass", "handle SIGINT nopass"]
-                    .map(|line| Console(line.into()).command()),
-            );
-            if options?.contains("not defined") {
-                gdb.tell(Console("set environment UBSAN_OPTIONS=print_stacktrace=1".into()));
-                self.undo.push(Console("unset environment UBSAN_OPTIONS".into()).command());
-            }
-        }
-        self.points = made
-            .into_iter()
-            .zip(points)
-            .filter_map(|(made, (point, _))| Some((made.ok()?.number, point)))
-            .collect();
-        self.undo.extend(self.points.iter().map(|&(number, _)| DeleteBreakpoint(number).command()));
-        Ok(())
     }
 
     async fn run(&mut self) -> Result<Failure> {
@@ -294,19 +222,6 @@ impl Watch<'_> {
             && scene.frames.iter().any(|frame| is_loader(frame.address))
     }
 
-    async fn silence(&mut self) -> Result<()> {
-        self.notes.thrown = None;
-        let throw = self.points.iter().find(|(_, point)| *point == NotePoint::Throw);
-        self.debuggee.ask(throw.map(|&(number, _)| EnableBreakpoint { number, is_enabled: false })).await?;
-        if let Phase::Stopped(halt) = self.debuggee.gdb.phase()
-            && let Some(signal) = halt.reason.signal().filter(|_| !is_fatal(&halt.reason))
-        {
-            self.debuggee.ask(Console(format!("handle {signal} nostop noprint"))).await??;
-            self.undo.push(Console(format!("handle {signal} stop print")).command());
-        }
-        Ok(())
-    }
-
     /// `None` means that the program should go on.
     async fn examine(&mut self, phase: &Phase) -> Result<Option<Failure>> {
         self.debuggee.settle_at(phase).await?;
@@ -364,18 +279,6 @@ impl Watch<'_> {
             self.silence().await?;
         }
         Ok(None)
-    }
-
-    /// When the child of a `vfork` ends with no `exec`, gdb opens the program anew through that process, which is gone,
-    /// and never recovers.
-    async fn read_files_directly(&mut self) -> Result<()> {
-        const SYSROOT: &[Setting] = &[("sysroot", "/")];
-        let gdb = &self.debuggee.gdb;
-        if gdb.is_native() && self.debuggee.ask(ShowSetting("sysroot")).await?? == "target:" {
-            let borrowed = self.debuggee.ask(borrowing(SYSROOT)).await?;
-            self.undo.extend(giving_back(SYSROOT, borrowed));
-        }
-        Ok(())
     }
 
     async fn faulted(
