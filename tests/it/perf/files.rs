@@ -52,8 +52,11 @@ fn the_fields_and_side_records_of_perf_script_change_no_count() {
         Ran::of(Command::new("perf").args(args.split(' ')).current_dir(home.dir()).env("HOME", home.dir()))
     };
     for stacks in ["", "-g --user-callchains "] {
-        perf(format!("record {stacks}-F 200 -d --sample-cpu --switch-events --user-regs=ax {program} 1"))
-            .expect(0);
+        // With a buffer for each CPU, `--show-round-events` would put samples before their mappings, and leave them nameless.
+        perf(format!(
+            "record {stacks}--per-thread -F 200 -d --sample-cpu --switch-events --user-regs=ax {program} 1"
+        ))
+        .expect(0);
         let counts = |options: &str| {
             home.write("text", perf(format!("script --no-inline {options}")).expect(0).stdout);
             let ran = home.run(&["flame", "text", "--json"]).expect(0);
