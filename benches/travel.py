@@ -86,7 +86,8 @@ def seek(ide: Terminal, keys: str) -> float:
 def visit(bench: Bench) -> None:
     command, whole = build(bench)
     with closing(open_ide(bench, command)) as ide:
-        ide.press("\x07i/triage origin=true\r", "Finding:")
+        # The search would use any budget, and a longer run needs more for its first two steps.
+        ide.press(f"\x07i/triage origin=true budget={50 + 10 * bench.scale}\r", "Finding:")
         ide.press("\x07w", "newest first")
         steps = len(re.findall("←", ide.screen.text()))
         assert steps >= 2, ide.screen.text()

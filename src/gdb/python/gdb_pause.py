@@ -20,8 +20,8 @@ try:
     import ctypes
 
     libc: Any = ctypes.CDLL(None)
-except ImportError:
-    # A small Python lacks the module.
+except (ImportError, OSError):
+    # A small Python lacks the module, and a static one the library.
     libc = None
 
 IS_X86_64 = os.uname().machine == "x86_64" and sys.maxsize > 1 << 32
@@ -63,7 +63,8 @@ def may_have_interrupted_call() -> bool:
     threads = (int(name) for it in gdb.inferiors() if it.pid for name in os.listdir(f"/proc/{it.pid}/task"))
     results = (libc.ptrace(PTRACE_PEEKUSER, thread, ctypes.c_void_p(RAX_OFFSET), None) for thread in threads)
     try:
-        return any(result == -errno.EINTR for result in results)
+        # -1 is how the question itself fails.
+        return any(result in (-errno.EINTR, -1) for result in results)
     except OSError:
         return True
 
