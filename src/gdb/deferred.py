@@ -14,8 +14,9 @@ def may_be_cpp(source: gdb.Symtab) -> bool:
 
 
 def may_overload(place: str, breakpoint: int | None, expression: str) -> bool:
-    """With neither a place nor a breakpoint, it is the selected frame's."""
+    """With neither a place nor a breakpoint, it is the selected frame's, or before the start that of main."""
     place = place or next((it.location for it in gdb.breakpoints() if it.number == breakpoint), None) or ""
+    place = place or ("" if gdb.selected_thread() else "main")
     lines = gdb.decode_line(place)[1] if place else [gdb.selected_frame().find_sal()]
     if not any(line.symtab and may_be_cpp(line.symtab) for line in lines):
         return False

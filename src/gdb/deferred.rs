@@ -2,7 +2,6 @@
 
 use super::Debugger;
 use super::classify::{Deferred, has_accessor};
-use super::mi::Language;
 use super::python::{self, Module};
 use crate::bus::Scope;
 
@@ -14,11 +13,10 @@ python::functions! {
 }
 
 impl Debugger {
+    /// Also true where gdb cannot tell, as for code that is not loaded yet.
     pub async fn may_call_later(&self, deferred: Deferred<'_>, scope: &Scope) -> bool {
-        // Such as for code that is not loaded yet.
-        let in_doubt = self.main_language() == Some(Language::Cpp);
         let Deferred { place, breakpoint, expression } = deferred;
         has_accessor(expression)
-            || self.python(may_overload(place, breakpoint, expression), scope).await.unwrap_or(in_doubt)
+            || self.python(may_overload(place, breakpoint, expression), scope).await.unwrap_or(true)
     }
 }

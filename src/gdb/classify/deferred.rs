@@ -43,10 +43,10 @@ impl<'a> Deferred<'a> {
 }
 
 /// What stands before the word `if`, which gdb also takes as `i`, and what follows it.
-fn split_condition(arguments: &str) -> (&str, &str) {
+pub(super) fn split_condition(arguments: &str) -> (&str, &str) {
     let condition_at = |(at, _)| {
         let (before, (word, condition)) = (&arguments[..at], split_word(&arguments[at..]));
-        let starts_a_word = before.is_empty() || before.ends_with([' ', '\t', ')']);
+        let starts_a_word = before.is_empty() || before.ends_with([' ', '\t', ')', '\'', '"']);
         let is_in_signature = before.matches('(').count() > before.matches(')').count();
         (starts_a_word && (word == "if" || word == "i" && at > 0 && !is_in_signature))
             .then_some((before.trim(), condition))
@@ -63,6 +63,7 @@ mod tests {
         for (command, expected) in [
             ("b a.cpp:3 if m[i] == 2", "a.cpp:3|0|m[i] == 2"),
             ("tbreak add(int i, int j) if(*p)", "add(int i, int j)|0|(*p)"),
+            ("break 'main'if m[1]", "'main'|0|m[1]"),
             ("break main i !p", "main|0|!p"),
             ("thread apply all break if a == b", "|0|a == b"),
             ("cond -force 2 p->x", "|2|p->x"),

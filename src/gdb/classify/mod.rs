@@ -144,13 +144,9 @@ fn is_display_setting(arguments: &str) -> bool {
 
 /// `add(int, int)` names a function and calls nothing. An address and a condition are expressions.
 fn is_pure_location(location: &str) -> bool {
-    let is_word_edge = |c: Option<char>| !c.is_some_and(|c| c.is_alphanumeric() || c == '_');
-    let condition = location.match_indices("if").map(|(at, _)| at).find(|&at| {
-        is_word_edge(location[..at].chars().next_back()) && is_word_edge(location[at + 2..].chars().next())
-    });
-    let (place, condition) = condition.map_or((location, ""), |at| (&location[..at], &location[at + 2..]));
+    let (place, condition) = deferred::split_condition(location);
     let has_address = place.split(',').any(|part| part.trim_start().starts_with('*'));
-    // gdb takes any prefix of `if` for it, so a place that is more than a name is checked whole.
+    // A place that is more than a name may hold an expression, so it is checked whole.
     let is_name = !has_address
         && !place.contains('$')
         && place.split('(').next().is_some_and(|it| !it.trim().contains([' ', '\t']));

@@ -95,6 +95,7 @@ fn assigning_and_calling_is_a_write() {
             "break main if(f())",
             "break main i f()",
             "break add(int) i (f())",
+            "break 'main'if(x = 1)",
             "break *f()",
             "condition 1 x = 1",
             "watch x if f()",

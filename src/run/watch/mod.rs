@@ -48,6 +48,9 @@ pub async fn shield_terminal(gdb: &Debugger, scope: &Scope) -> Result<()> {
 
 /// Gives the file that gets the program's output from now on, if its terminal is shielded.
 pub async fn divert_output(gdb: &Debugger, scope: &Scope) -> Option<String> {
+    if !gdb.is_installed(&TERMINAL) {
+        return None;
+    }
     gdb.python(keep_output(), scope).await.ok().flatten()
 }
 

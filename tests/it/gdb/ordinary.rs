@@ -33,8 +33,15 @@ fn a_breakpoint_waits_for_its_library() {
     let sandbox = Sandbox::new();
     library(&sandbox, "plugin.c", "libplugin.so");
     let host = sandbox.compile("plugin_host.c", &[]);
-    let mut gdb = Session::start(&sandbox, &[], &["--", &host]);
-    gdb.call("gdb_break", json!({"location": "plugin_scale if value == 2"})).says("is pending");
+    let conditional = json!({"location": "plugin_scale if value == 2"});
+    // The library might be C++, where a condition can hide a call.
+    let mut gdb = Session::start(&sandbox, &[], &["--approve", "read-only", "--", &host]);
+    gdb.fails("gdb_break", conditional.clone(), "read-only");
+    gdb.call("gdb_send_command", json!({"command": "display 1 + 1"}));
+    gdb.end();
+
+    let mut gdb = Session::start(&sandbox, &[], &["--approve", "all", "--", &host]);
+    gdb.call("gdb_break", conditional).says("is pending");
     gdb.fails("gdb_break", json!({"location": "plugin_host.c:900"}), "line 900");
     assert_eq!(gdb.go("gdb_run"), at("plugin_scale", 10));
     gdb.end();
