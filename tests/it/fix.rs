@@ -1,4 +1,4 @@
-//! `fix_try`, and the builds that it finds.
+//! `fix_try` and `fix_check`, and the builds and the tests that they find.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -87,6 +87,14 @@ impl Bench {
             patch,
             &flags.chain(["--cwd", &folder]).chain(rest.iter().copied()).collect::<Vec<_>>(),
         )
+    }
+
+    /// The verdict of `fix_check`, and how many other tests pass.
+    fn check(&self, file: &str, new_text: &str, program: &str) -> String {
+        let (flags, folder) = (self.flags.iter().map(String::as_str), self.path(""));
+        let rest = Vec::from_iter(flags.chain(["--cwd", &folder, "--", program]));
+        let checked = self.home.tool("fix_check", self.patch(file, 2, new_text), &rest).json();
+        format!("{} {}", checked["verdict"].as_str().unwrap(), checked["passing"])
     }
 
     fn patch(&self, file: &str, line: u32, new_text: &str) -> Value {
@@ -312,4 +320,52 @@ fn cargo_builds_the_same_profile_again() {
         bench.shell("CARGO_HOME=$PWD/../.cargo cargo build --offline --profile quick");
         mends_the_library(&bench, "src/level.rs", 2, "4", "target/quick/app", "cargo build --profile quick");
     }
+}
+
+#[test]
+fn a_fix_of_a_crash_is_held_against_the_projects_own_tests() {
+    require!("gcc", "gdb", "cmake", "make", "meson", "ninja");
+    let make = "app: main.c share.c\n\tgcc -g main.c share.c -o app\n";
+    let with_goal = format!("{make}check:\n\tgcc test/one.c share.c -o one && ./one\n");
+    let cmake = "cmake_minimum_required(VERSION 3.13)\nproject(app C)\nenable_testing()\nadd_executable(app main.c share.c)\n\
+                 add_executable(one test/one.c share.c)\nadd_test(one one)\nadd_test(red false)\n";
+    let meson = "project('app', 'c')\nexecutable('app', 'main.c', 'share.c')\n\
+                 test('one', executable('one', 'test/one.c', 'share.c'))\n";
+    let guarded = ["broke_tests 0", "gone 1"];
+    for (file, text, set_up, program, verdicts) in [
+        ("Makefile", make, "make", "./app", ["gone 0", "gone 0"]),
+        ("Makefile", &with_goal, "make", "./app", guarded),
+        ("CMakeLists.txt", cmake, "cmake -B out -DCMAKE_C_FLAGS=-g && cmake --build out", "out/app", guarded),
+        ("meson.build", meson, "meson setup out && ninja -C out", "out/app", guarded),
+    ] {
+        let bench = Bench::local();
+        let calling =
+            |code: &str| format!("int share(int, int);\nint main(int n, char **v) {{ return {code}; }}\n");
+        bench.write("share.c", "int share(int total, int n) {\n    return total / n;\n}\n");
+        bench.write("main.c", &calling("share(6, n - 1) < 0"));
+        bench.write("test/one.c", &calling("share(6, 2) != 3"));
+        bench.write(file, text);
+        bench.shell(set_up);
+        let before = bench.files();
+        let patches = ["return total / (n + 1);", "return n ? total / n : 0;"];
+        assert_eq!(patches.map(|it| bench.check("share.c", it, program)), verdicts, "{text}");
+        assert!(bench.files() == before);
+    }
+}
+
+#[test]
+fn a_fix_of_a_panic_is_held_against_cargo_test() {
+    require!("gdb", "cargo");
+    let mut bench = Bench::local();
+    bench.set_variable("RUSTUP_HOME", &parts::tool_home("RUSTUP_HOME"));
+    bench.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n[workspace]\n");
+    bench.write(
+        "src/main.rs",
+        "fn share(total: usize, n: usize) -> usize {\n    total / n\n}\n\
+         fn main() { share(6, std::env::args().count() - 1); }\n#[test]\nfn one() { assert_eq!(share(6, 2), 3); }\n",
+    );
+    bench.shell("CARGO_HOME=$PWD/../.cargo cargo build --offline");
+    let verdicts =
+        ["total / (n + 1)", "total / n.max(1)"].map(|it| bench.check("src/main.rs", it, "target/debug/app"));
+    assert_eq!(verdicts, ["broke_tests 0", "gone 1"]);
 }

@@ -14,6 +14,7 @@ mod sanitize;
 mod search;
 mod site;
 mod system;
+mod test_run;
 mod workspace;
 
 pub use log::first_errors;
@@ -22,4 +23,5 @@ pub use project::Project;
 pub use reproduce::Rebuilder;
 pub use site::Built;
 pub use system::TIMEOUT;
+pub use test_run::TestRun;
 pub use workspace::Workspace;

@@ -7,6 +7,7 @@ use super::log::first_errors;
 use super::project::Project;
 use super::site::{Built, Site};
 use super::system::{Build, TIMEOUT};
+use super::test_run::TestRun;
 use super::workspace::Workspace;
 use crate::bus::Scope;
 use crate::exec::Command;
@@ -70,6 +71,10 @@ impl<'a> Rebuilder<'a> {
     /// As it would be typed outside the workspace.
     pub fn command(&self) -> String {
         self.build.command()
+    }
+
+    pub fn test_run(&self) -> Option<TestRun> {
+        TestRun::of(&self.build)
     }
 
     /// Builds what the workspace holds now.

@@ -44,7 +44,7 @@ impl TestRunner for CTest {
 }
 
 /// The name and the verdict in a line such as `1/9 Test #1: name ....***Failed 0.01 sec`.
-fn verdict(line: &str) -> Option<(&str, bool)> {
+pub fn verdict(line: &str) -> Option<(&str, bool)> {
     let (_, rest) = line.split_once(" Test ")?.1.split_once(": ")?;
     let (name, result) = rest.rsplit_once(" .")?;
     let has_run = !["Not Run", "Skipped"].iter().any(|it| result.contains(it));

@@ -21,6 +21,11 @@ impl Harness for LibTest {
     }
 }
 
+/// The name in a line such as `test name ... ok`. A documentation test's line is left out, since an edit moves it.
+pub fn passed(line: &str) -> Option<&str> {
+    line.strip_prefix("test ")?.strip_suffix(" ... ok")?.split(" (line ").next()
+}
+
 /// The tests of one binary, which has printed `output`.
 pub fn tests(binary: &Invocation, output: &str) -> Vec<Test> {
     let test = |name: &str, has_passed| {
@@ -36,7 +41,7 @@ pub fn tests(binary: &Invocation, output: &str) -> Vec<Test> {
             stopping: Some(&["--nocapture"]),
         }
     };
-    let passed = output.lines().filter_map(|line| line.strip_prefix("test ")?.strip_suffix(" ... ok"));
+    let passed = output.lines().filter_map(passed);
     let summary = output.rsplit_once("\nfailures:\n").map_or("", |(_, names)| names);
     let failed = summary.lines().map_while(|line| line.strip_prefix("    "));
     let passed = passed.map(|name| test(name.trim_end_matches(" - should panic"), true));

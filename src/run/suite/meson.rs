@@ -37,6 +37,14 @@ impl TestRunner for Meson {
     }
 }
 
+/// The name in a line such as `1/9 name  OK  0.01s`.
+pub fn passed(line: &str) -> Option<&str> {
+    let (count, rest) = line.trim_start().split_once(' ')?;
+    let (name, time) = rest.rsplit_once(" OK ")?;
+    let is_timed = time.split_whitespace().next()?.trim_end_matches('s').parse::<f32>().is_ok();
+    (count.contains('/') && is_timed).then(|| name.trim())
+}
+
 #[async_trait]
 impl Harness for Meson {
     async fn tests(&self, ran: &Ran<'_>) -> Result<Vec<Test>> {

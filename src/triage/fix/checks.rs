@@ -11,8 +11,8 @@ use crate::protocol::invocation::Invocation;
 use crate::run::Runner;
 use crate::run::suite::{self, Ran, Suite};
 
-/// For a suite's first run. With the patch it may take a few times as long as that did.
-const SUITE_LIMIT: Duration = Duration::from_secs(600);
+/// For a suite's first run.
+pub(super) const SUITE_LIMIT: Duration = Duration::from_secs(600);
 const SLOWDOWN: u32 = 5;
 /// For the tests that are run one by one.
 const SINGLE_TESTS_LIMIT: Duration = Duration::from_secs(300);
@@ -41,6 +41,11 @@ pub(super) enum Others {
     Fail(Verdict, String),
 }
 
+/// With the patch, a suite may take a few times as long as it did without.
+pub(super) fn limit_with_patch(taken: Duration) -> Duration {
+    (taken * SLOWDOWN).max(Duration::from_secs(60))
+}
+
 impl Checks {
     pub fn of_program(failing: Invocation) -> Self {
         Self { failing, expected: None, passing: Vec::new(), suite: None }
@@ -60,7 +65,7 @@ impl Checks {
         let mut ran = Ran { run, output: String::new(), is_script, limit: SUITE_LIMIT, runner, scope };
         let began = Instant::now();
         let output = ran.contained(&ran.run).await?;
-        let limit = (began.elapsed() * SLOWDOWN).max(Duration::from_secs(60));
+        let limit = limit_with_patch(began.elapsed());
         (ran.output, ran.limit) = (Ran::text(&output), limit);
         let suite = if output.success() { None } else { Suite::of(ran, test).await? };
         let Some(suite) = suite else { return Ok(Self::of_program(whole)) };

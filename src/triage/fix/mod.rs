@@ -5,6 +5,7 @@ mod install;
 mod memory;
 mod outcome;
 mod patch;
+mod project_tests;
 mod silencing;
 mod trial;
 mod verdict;

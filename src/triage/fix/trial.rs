@@ -9,8 +9,8 @@ use super::install::install;
 use super::memory::{self, Checker};
 use super::outcome::{Bench, Outcome};
 use super::patch::Patch;
-use super::silencing;
 use super::verdict::Verdict;
+use super::{project_tests, silencing};
 use crate::bus::Scope;
 use crate::exec::{Executor, WriteOptions};
 use crate::protocol::triage::{Kind, Site};
@@ -120,6 +120,13 @@ impl Trial {
                 Others::Fail(verdict, reason) => return tried.ending(verdict, reason),
             }
             tried = Box::pin(self.check_memory(tried, &before, &bench, &rebuilder)).await?;
+        }
+        let is_unguarded = self.purpose == Purpose::Check && self.checks.test_name().is_none();
+        if let Some(tests) = rebuilder.test_run().filter(|_| is_unguarded && tried.verdict == Verdict::Gone) {
+            match Box::pin(project_tests::compare(&tests, &self.checks.failing, &bench)).await? {
+                Others::Pass(count) => tried.passing += count,
+                Others::Fail(verdict, reason) => return tried.ending(verdict, reason),
+            }
         }
         if tried.verdict != Verdict::Gone || self.purpose == Purpose::Check && bench.is_contained() {
             return Ok(tried);
