@@ -4,16 +4,18 @@ use serde_json::{Value, json};
 
 use super::facts::Facts;
 use super::json_reply::{self, text};
+use super::memory::Memory;
 use super::shown::{self, Shown};
 use crate::protocol::chat::{CitedLine, Conclusion};
-use crate::protocol::triage::Site;
-use crate::text::file_name;
+use crate::protocol::triage::{Report, Site};
+use crate::text::{file_name, shorten};
 
 const REQUEST: &str = include_str!("../../assets/prompts/conclude.md");
 /// With more lines to choose from, the model writes the place freely.
 const MAX_CHOICES: usize = 200;
 const MAX_WHY_CHARS: usize = 200;
 const MAX_FIX_CHARS: usize = 160;
+const MAX_CODE_BYTES: usize = 200;
 
 /// A small model attends to what it read last, so the places in the facts are said again.
 pub(super) fn request(facts: &Facts) -> String {
@@ -65,15 +67,31 @@ fn one_place(text: &str) -> Option<CitedLine> {
     places.next().filter(|_| places.next().is_none())
 }
 
+pub(super) fn is_at(place: &CitedLine, site: &Site) -> bool {
+    site.line == Some(place.line) && site.file.as_deref().map(file_name) == Some(&place.file)
+}
+
+/// Whether triage has established its cause, or a fix of that line has more than the failing run to speak for it.
+pub(super) fn is_borne_out(Conclusion { cause, .. }: &Conclusion, memory: &Memory) -> bool {
+    let report = memory.facts.report.as_ref();
+    report.and_then(Report::site_of_cause).is_some_and(|site| is_at(cause, site))
+        || memory.fix.as_ref().is_some_and(|fix| fix.changes(cause) && fix.is_borne_out(report))
+}
+
 /// Its two lines, as a list in Markdown.
-pub(super) fn places(conclusion: &Conclusion, shown: &Shown) -> String {
-    let Conclusion { fault, cause, .. } = conclusion;
+pub(super) fn places(conclusion: &Conclusion, memory: &Memory) -> String {
     let quoted = |code: &str| if code.contains('`') { format!("`` {code} ``") } else { format!("`{code}`") };
-    let line = |place: &CitedLine| match shown.code(place).filter(|code| !code.is_empty()) {
-        Some(code) => format!("{place} {}", quoted(code)),
+    // The file itself comes first, since a program's output or a compiler's can look like a listing.
+    let code = |place: &CitedLine| {
+        let holder = memory.listing.functions.iter().find(|it| it.holds(&place.file, place.line));
+        holder.and_then(|it| it.file.line(place.line)).or(memory.shown.code(place)).map(str::trim)
+    };
+    let line = |place: &CitedLine| match code(place).filter(|code| !code.is_empty()) {
+        Some(code) => format!("{place} {}", quoted(&shorten(code, MAX_CODE_BYTES))),
         None => place.to_string(),
     };
-    format!("- Fault: {}\n- Cause: {}", line(fault), line(cause))
+    let label = if is_borne_out(conclusion, memory) { "Cause" } else { "Suspect" };
+    format!("- Fault: {}\n- {label}: {}", line(&conclusion.fault), line(&conclusion.cause))
 }
 
 #[cfg(test)]

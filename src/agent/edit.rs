@@ -40,7 +40,24 @@ impl Edit {
         let after = source[found.end..].lines().next().unwrap_or_default();
         let indent = &before[..before.len() - before.trim_start().len()];
         let new_text = format!("{before}{}{after}", indented(&new, indent));
-        Some(Self { path: path.into(), lines, new_text: new_text.trim_end().into() })
+        Some(Self { path: path.into(), lines, new_text: new_text.trim_end().into() }.narrowed(source))
+    }
+
+    /// Without the lines at either end that it only repeats, which so keep their own indentation.
+    fn narrowed(self, source: &str) -> Self {
+        let (old, mut new) = (Vec::from_iter(source.lines()), Vec::from_iter(self.new_text.lines()));
+        let (mut first, mut last) = self.lines.clone().into_inner();
+        let repeats =
+            |line: u32, text: &str| old.get(line as usize - 1).is_some_and(|it| it.trim() == text.trim());
+        while first < last && new.len() > 1 && repeats(last, new[new.len() - 1]) {
+            new.pop();
+            last -= 1;
+        }
+        while first < last && new.len() > 1 && repeats(first, new[0]) {
+            new.remove(0);
+            first += 1;
+        }
+        Self { path: self.path, lines: first..=last, new_text: new.join("\n") }
     }
 
     /// With the same change on the lines next to it that have the same code. A small model mends one line of a mistake that
@@ -164,6 +181,11 @@ mod tests {
         assert_eq!(
             edit("free(a[n]);", "if (n)\n    free(b);", 3),
             Some((3..=3, "    if (n)\n        free(b);".into()))
+        );
+        assert_eq!(edit("a[n] = 0;\n}", "b = 0;\n}", 6), Some((6..=6, "        b = 0;".into())));
+        assert_eq!(
+            edit("if (n < most)\na[n] = 0;", "if (n < most)\n    b = 0;", 6),
+            Some((6..=6, "        b = 0;".into()))
         );
         assert_eq!(edit("free(a[n]);", "", 3), Some((3..=3, String::new())));
         assert_eq!([edit("mos", "x", 1), edit("delete a;", "x", 1), edit(" ", "x", 1)], [None, None, None]);

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::conclusion::is_at;
 use super::shown::{self, Shown};
-use crate::protocol::chat::{CitedLine, Conclusion};
-use crate::protocol::triage::{Basis, Kind, Report, Site};
-use crate::text::file_name;
+use crate::protocol::chat::Conclusion;
+use crate::protocol::triage::{Basis, Kind, Report};
 
 /// Symptoms that rule each other out, and the words that name them.
 const SYMPTOMS: [(Kind, &[&str]); 7] = [
@@ -116,10 +116,6 @@ fn contradictions(prose: &str, conclusion: Option<&Conclusion>, report: &Report)
         ));
     }
     found
-}
-
-fn is_at(place: &CitedLine, site: &Site) -> bool {
-    site.line == Some(place.line) && site.file.as_deref().map(file_name) == Some(&place.file)
 }
 
 #[cfg(test)]

@@ -59,6 +59,7 @@ mod tests {
                 new_text: none(),
                 diff: none(),
                 shows: none(),
+                passing: 0,
             };
             let ranked = rank(&report, Some(&site(chosen)), fixed.map(|line| (&fix, site(line))));
             ranked.iter().map(|it| it.site.line.unwrap().to_string()).collect::<String>()

@@ -13,6 +13,8 @@ use crate::text::file_name;
 /// Past this many, it starts afresh.
 const MAX_VALUES: usize = 1 << 20;
 const MAX_LISTED_PATHS: usize = 4;
+/// Behind one of these a compiler quotes a line of a patch, or one that it suggests.
+const GUTTERS: [&str; 4] = ["| ", "+ ", "- ", "~ "];
 
 static PLACE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"([\w+./-]+\.(?:c|h|cc|cpp|cxx|hh|hpp|rs|S)):(\d+)").ok());
@@ -36,8 +38,7 @@ impl Shown {
         let mut file = self.last_file(context);
         for row in text.lines() {
             let numbered = row.trim_start_matches(['>', ' ']).split_once([' ', '\t']);
-            // A compiler's error quotes a line behind a bar, and that may be a line of a patch.
-            let numbered = numbered.filter(|(_, code)| !code.starts_with("| "));
+            let numbered = numbered.filter(|(_, code)| !GUTTERS.iter().any(|it| code.starts_with(it)));
             match (numbered.and_then(|(number, code)| Some((number.parse().ok()?, code))), &file) {
                 (Some((line, code)), Some(file)) => {
                     self.lines.insert(CitedLine { file: file.clone(), line }, code.trim().into());
@@ -122,6 +123,14 @@ fn numbers(text: &str) -> impl Iterator<Item = u64> {
 #[cfg(test)]
 mod tests {
     use super::Shown;
+
+    #[test]
+    fn what_a_compiler_quotes_or_suggests_is_not_taken_for_source() {
+        let mut shown = Shown::default();
+        shown.learn("", "Source of /w/a.rs:\n8     + rest\n");
+        shown.learn("", "  --> a.rs:8:3\n8 |   remove it\n8 -   remove it\n8 +   move it\n8 ~   it\n");
+        assert_eq!(Vec::from_iter(shown.lines().map(|(_, code)| code)), ["+ rest"]);
+    }
 
     #[test]
     fn a_name_gives_a_path_only_while_one_file_has_it() {

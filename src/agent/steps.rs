@@ -7,6 +7,8 @@ use super::json_reply;
 use super::listing::Listed;
 use crate::llm::Effort;
 
+/// How the request for a fix begins.
+pub(super) const CORRECT: &str = "Correct the mistake in";
 const MAX_WHY_CHARS: usize = 240;
 const MAX_SHOWN_SITES: usize = 3;
 const MAX_QUOTABLE_LINES: usize = 80;
@@ -89,7 +91,7 @@ pub(super) fn choice(actions: &[Action], functions: &[Listed]) -> Step {
 /// and writes the same code twice.
 pub(super) fn fix(function: &Listed) -> Step {
     // After the word "remove", wherever it stands, a small model wants nothing but to delete the line.
-    let mut request = format!("Correct the mistake in {}.", function.name);
+    let mut request = format!("{CORRECT} {}.", function.name);
     let mut lines: Vec<_> =
         function.sites.iter().filter_map(|site| site.line).take(MAX_SHOWN_SITES).collect();
     lines.dedup();

@@ -29,7 +29,7 @@ impl Turn<'_> {
             let fix = self.talk.memory.fix.as_ref().filter(|fix| fix.changes(&found.cause));
             found.fix = fix.map(|fix| fix.new_text.trim().into());
             self.scope.emit(ChatEvent::Concluded(found.clone()));
-            let places = conclusion::places(&found, &self.talk.memory.shown);
+            let places = conclusion::places(&found, &self.talk.memory);
             self.add(&if self.is_guided {
                 places
             } else {
@@ -41,6 +41,7 @@ impl Turn<'_> {
         self.suspects = self.ranked_suspects();
         let mut flags = self.check(&words);
         flags.extend(self.untested_code(&words));
+        flags.extend(self.guesswork());
         flags.extend(
             self.unmet()
                 .map(|lack| format!("Unverified: the role needs a call of {lack}, and none succeeded.")),
@@ -83,6 +84,13 @@ impl Turn<'_> {
             .then(|| "Untested: the code in this answer has not been compiled or run.".into())
     }
 
+    /// A small model tells a guess as firmly as a fact, and no check of its words can tell the two apart.
+    fn guesswork(&self) -> Option<String> {
+        let is_guess = |it: &Conclusion| !conclusion::is_borne_out(it, &self.talk.memory);
+        (self.is_guided && self.conclusion.as_ref().is_some_and(is_guess))
+            .then(|| "Unproven: no run bears out this explanation, so it is the model's guess.".into())
+    }
+
     /// The suspects in the order that the runs and the model have given them.
     fn ranked_suspects(&self) -> Vec<Suspect> {
         let memory = &self.talk.memory;
@@ -93,7 +101,8 @@ impl Turn<'_> {
             function.map_or_else(elsewhere, |it| it.site_at(line))
         };
         let concluded = self.conclusion.as_ref().map(|it| site_at(&it.cause.file, it.cause.line));
-        let fixed = memory.fix.as_ref().map(|fix| (fix, site_at(&fix.path, fix.line)));
+        let passed = memory.fix.as_ref().or(self.lead.as_ref());
+        let fixed = passed.map(|fix| (fix, site_at(&fix.path, fix.line)));
         ranking::rank(report, self.chosen.as_ref().or(concluded.as_ref()), fixed)
     }
 

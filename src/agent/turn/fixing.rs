@@ -77,6 +77,9 @@ impl Turn<'_> {
 
     /// Ends the answer with the fix that has passed, or with why there is none.
     pub(super) fn offer_fix(&mut self) {
+        if let Some(lead) = &self.lead {
+            return self.add_apart(&lead.as_lead());
+        }
         let checks = || self.calls.iter().filter(|call| call.name == FIX_CHECK);
         let is_kept = self.calls.iter().any(|call| call.name == FIX_TRY && call.ok);
         let text = match (&self.talk.memory.fix, &self.untestable, checks().count()) {

@@ -87,8 +87,11 @@ impl Turn<'_> {
             }
         }
         self.catch_up(client).await?;
-        // Otherwise it explains the fault by an idea that a run has refuted.
+        let memory = &mut self.talk.memory;
+        self.lead = memory.fix.take_if(|fix| !fix.is_borne_out(memory.facts.report.as_ref()));
+        // Otherwise it explains the fault by an idea that a run has refuted, or answers in the form of a fix.
         self.talk.history.forget(TESTED);
+        self.talk.history.forget(steps::CORRECT);
         self.push(Message::User(steps::answer(question, self.talk.memory.fix.as_ref())));
         let reply = self.request(client, Expect::Words, Effort::Brief(0)).await?.reply;
         if !reply.text.trim().is_empty() {

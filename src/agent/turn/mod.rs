@@ -58,6 +58,8 @@ pub(super) struct Turn<'a> {
     untestable: Option<String>,
     /// The function that a guided model first suspected.
     chosen: Option<Site>,
+    /// A guided model's change that mends the failing run, and has nothing else to speak for it.
+    lead: Option<TestedFix>,
     facts: String,
     suspects: Vec<Suspect>,
     conclusion: Option<Conclusion>,
@@ -97,6 +99,7 @@ impl<'a> Turn<'a> {
             has_left_out_code: false,
             untestable: None,
             chosen: None,
+            lead: None,
             facts: String::new(),
             suspects: Vec::new(),
             conclusion: None,

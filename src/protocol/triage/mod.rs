@@ -118,6 +118,11 @@ pub struct Report {
 
 impl Report {
     pub const MAX_RELATED: usize = 5;
+
+    /// `None` unless a cause is established.
+    pub fn site_of_cause(&self) -> Option<&Site> {
+        self.cause.as_ref().and(self.suspects.first()).map(|it| &it.site)
+    }
 }
 
 /// How a claim is known.

@@ -110,7 +110,7 @@ fn a_small_models_reading_starts_no_real_run_and_its_failed_fixes_are_not_offere
 }
 
 #[test]
-fn the_model_asks_for_a_function_and_its_fix_is_held_against_the_expected_output() {
+fn a_fix_that_gives_the_expected_output_is_offered_only_once_another_run_checks_it() {
     require!("gcc", "gdb");
     let sandbox = Sandbox::new();
     sandbox.write("shop.h", "struct item { int cents; };\nint tax(int cents);\n");
@@ -121,27 +121,24 @@ fn the_model_asks_for_a_function_and_its_fix_is_held_against_the_expected_output
     sandbox.write("right.txt", "free\n");
     Ran::of(Command::new("gcc").args(["-g", "main.c", "tax.c", "-o", "app"]).current_dir(sandbox.dir()))
         .expect(0);
-    let model = small(vec![
-        chooses("read tax"),
-        chooses("fix main"),
-        writes("\"fre\"", "\"gratis\""),
-        chooses("fix main"),
-        writes("\"fre\"", "\"free\""),
-        Step::say("A letter is missing."),
-    ]);
-    model.reads_as("wrong-output", true);
-    let ask = [
-        "ask",
-        "mend it",
-        "--json",
-        "--expect",
-        "right.txt",
-        "--approve",
-        "all",
-        "--model-url",
-        &model.url(),
-    ];
-    let report = sandbox.run(&[&ask[..], &["--", "./app"]].concat()).expect(0).json();
+    let ask = |more: &[&str]| {
+        let model = small(vec![
+            chooses("read tax"),
+            chooses("fix main"),
+            writes("\"fre\"", "\"gratis\""),
+            chooses("fix main"),
+            writes("\"fre\"", "\"free\""),
+            Step::say("A letter is missing."),
+        ]);
+        model.reads_as("wrong-output", true);
+        let url = model.url();
+        let ask =
+            ["ask", "mend it", "--json", "--expect", "right.txt", "--approve", "all", "--model-url", &url];
+        (sandbox.run(&[&ask[..], more, &["--", "./app"]].concat()).expect(0).json(), model)
+    };
+    let source = || std::fs::read_to_string(sandbox.path("main.c")).unwrap();
+
+    let (alone, model) = ask(&[]);
     assert!(
         model.prompt(0).contains("1 struct item { int cents; };") && !model.prompt(0).contains("cents / 10")
     );
@@ -149,8 +146,17 @@ fn the_model_asks_for_a_function_and_its_fix_is_held_against_the_expected_output
         model.prompt(1).contains("3     return cents / 10;")
             && model.prompt(3).contains("line 1 of the output")
     );
-    assert!(report["fix"]["shows"].as_str().unwrap().contains("prints the expected output"), "{report}");
-    assert_eq!(std::fs::read_to_string(sandbox.path("main.c")).unwrap(), main.replace("fre\"", "free\""));
+    assert!(!model.prompt(5).contains("corrected_code") && model.prompt(5).contains("propose no fix"));
+    let (answer, flags) = (alone["answer"].as_str().unwrap(), alone["flags"].to_string());
+    assert!(answer.contains("- Suspect: main.c:6") && answer.contains("A change at main.c:6"), "{answer}");
+    assert!(alone["fix"].is_null() && flags.contains("Unproven") && source() == main, "{alone}");
+
+    let (guarded, _) = ask(&["--passing", "a b c d e"]);
+    assert!(guarded["fix"]["shows"].as_str().unwrap().contains("prints the expected output"), "{guarded}");
+    assert!(
+        guarded["answer"].as_str().unwrap().contains("- Cause: main.c:6") && guarded["flags"] == json!([])
+    );
+    assert_eq!(source(), main.replace("fre\"", "free\""));
 }
 
 #[test]
