@@ -7,7 +7,8 @@ use super::json_reply;
 use super::listing::Listed;
 use crate::llm::Effort;
 
-/// How the request for a fix begins.
+/// How the requests for a choice and for a fix begin.
+pub(super) const CHOOSE: &str = "Choose the next step.";
 pub(super) const CORRECT: &str = "Correct the mistake in";
 const MAX_WHY_CHARS: usize = 240;
 const MAX_SHOWN_SITES: usize = 3;
@@ -70,7 +71,7 @@ impl Action {
 
 /// Its reply has `why` and `next`, which is the label of an action.
 pub(super) fn choice(actions: &[Action], functions: &[Listed]) -> Step {
-    let mut request = "Choose the next step.\n".to_owned();
+    let mut request = format!("{CHOOSE}\n");
     for kind in actions.chunk_by(|a, b| a.meaning() == b.meaning()) {
         let labels: Vec<_> = kind.iter().map(|it| format!("\"{}\"", it.label(functions))).collect();
         request += &format!("To {}: {}\n", kind[0].meaning(), labels.join(", "));

@@ -89,9 +89,10 @@ impl Turn<'_> {
         self.catch_up(client).await?;
         let memory = &mut self.talk.memory;
         self.lead = memory.fix.take_if(|fix| !fix.is_borne_out(memory.facts.report.as_ref()));
-        // Otherwise it explains the fault by an idea that a run has refuted, or answers in the form of a fix.
-        self.talk.history.forget(TESTED);
-        self.talk.history.forget(steps::CORRECT);
+        // Otherwise it explains the fault by an idea that a run has refuted, or answers in the form of a step.
+        for start in [TESTED, steps::CHOOSE, steps::CORRECT] {
+            self.talk.history.forget(start);
+        }
         self.push(Message::User(steps::answer(question, self.talk.memory.fix.as_ref())));
         let reply = self.request(client, Expect::Words, Effort::Brief(0)).await?.reply;
         if !reply.text.trim().is_empty() {

@@ -38,7 +38,9 @@ fn in_the_text(patch: &Patch, kind: Kind, place: Option<&Site>) -> Option<String
     let added: String = changed(ChangeTag::Insert).map(|change| change.value()).collect();
     let removed: String = changed(ChangeTag::Delete).map(|change| change.value()).collect();
     let is_check = matches!(kind, Kind::Assertion | Kind::Abort | Kind::ExitStatus | Kind::TestFailure);
-    if (is_check || kind == Kind::WrongOutput) && own::is_test_file(&patch.path) {
+    // A crash in the test's own code may well be mended there.
+    let is_in_tested_code = place.and_then(|it| it.file.as_deref()).is_some_and(|it| !own::is_test_file(it));
+    if (is_check || kind == Kind::WrongOutput || is_in_tested_code) && own::is_test_file(&patch.path) {
         return Some("it changes the test, and not the code under test".into());
     }
     let escape = words(&added).find(|word| ESCAPES.contains(word) && !words(&removed).any(|it| it == *word));
@@ -105,5 +107,16 @@ mod tests {
             let place = Site { file: Some(path.into()), line: Some(fails_at), ..Site::default() };
             assert_eq!(in_the_text(&patch, kind, Some(&place)).is_some(), is_hidden, "{text}");
         }
+    }
+
+    #[test]
+    fn a_crash_is_mended_in_a_test_only_if_it_happens_there() {
+        let patch =
+            Patch::replacing_lines("/w/a_test.c".into(), "parse(0);\n".into(), 1, 1, "parse(1);").unwrap();
+        let is_hidden = |file: &str| {
+            let place = Site { file: Some(file.into()), line: Some(9), ..Site::default() };
+            in_the_text(&patch, Kind::BadAccess, Some(&place)).is_some()
+        };
+        assert_eq!([is_hidden("/w/a.c"), is_hidden("/w/a_test.c")], [true, false]);
     }
 }

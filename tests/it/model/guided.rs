@@ -146,7 +146,7 @@ fn a_fix_that_gives_the_expected_output_is_offered_only_once_another_run_checks_
         model.prompt(1).contains("3     return cents / 10;")
             && model.prompt(3).contains("line 1 of the output")
     );
-    assert!(!model.prompt(5).contains("corrected_code") && model.prompt(5).contains("propose no fix"));
+    assert!(!model.prompt(5).contains("one JSON object") && model.prompt(5).contains("propose no fix"));
     let (answer, flags) = (alone["answer"].as_str().unwrap(), alone["flags"].to_string());
     assert!(answer.contains("- Suspect: main.c:6") && answer.contains("A change at main.c:6"), "{answer}");
     assert!(alone["fix"].is_null() && flags.contains("Unproven") && source() == main, "{alone}");
