@@ -2,7 +2,7 @@
 
 use super::expression::without_format;
 use super::table::{self, Rule};
-use super::{applied_command, split_word};
+use super::{applied_command, split_condition, split_word};
 
 /// Its names are looked up at `place`, else at `breakpoint`, else in the selected frame.
 #[derive(Debug, Default, PartialEq)]
@@ -40,18 +40,6 @@ impl<'a> Deferred<'a> {
             _ => Vec::new(),
         }
     }
-}
-
-/// What stands before the word `if`, which gdb also takes as `i`, and what follows it.
-pub(super) fn split_condition(arguments: &str) -> (&str, &str) {
-    let condition_at = |(at, _)| {
-        let (before, (word, condition)) = (&arguments[..at], split_word(&arguments[at..]));
-        let starts_a_word = before.is_empty() || before.ends_with([' ', '\t', ')', '\'', '"']);
-        let is_in_signature = before.matches('(').count() > before.matches(')').count();
-        (starts_a_word && (word == "if" || word == "i" && at > 0 && !is_in_signature))
-            .then_some((before.trim(), condition))
-    };
-    arguments.match_indices('i').find_map(condition_at).unwrap_or((arguments, ""))
 }
 
 #[cfg(test)]

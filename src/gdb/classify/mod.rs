@@ -73,6 +73,18 @@ fn split_word(line: &str) -> (&str, &str) {
     (&line[..end], line[end..].trim_start())
 }
 
+/// What stands before the word `if`, which gdb also takes as `i`, and what follows it.
+fn split_condition(arguments: &str) -> (&str, &str) {
+    let condition_at = |(at, _)| {
+        let (before, (word, condition)) = (&arguments[..at], split_word(&arguments[at..]));
+        let starts_a_word = before.is_empty() || before.ends_with([' ', '\t', ')', '\'', '"']);
+        let is_in_signature = before.matches('(').count() > before.matches(')').count();
+        (starts_a_word && (word == "if" || word == "i" && at > 0 && !is_in_signature))
+            .then_some((before.trim(), condition))
+    };
+    arguments.match_indices('i').find_map(condition_at).unwrap_or((arguments, ""))
+}
+
 fn line_class(line: &str) -> Class {
     let mut line = line.trim();
     // Prefixes such as `thread apply all` are peeled off in a loop, so that no input can nest deeply.
@@ -144,7 +156,7 @@ fn is_display_setting(arguments: &str) -> bool {
 
 /// `add(int, int)` names a function and calls nothing. An address and a condition are expressions.
 fn is_pure_location(location: &str) -> bool {
-    let (place, condition) = deferred::split_condition(location);
+    let (place, condition) = split_condition(location);
     let has_address = place.split(',').any(|part| part.trim_start().starts_with('*'));
     // A place that is more than a name may hold an expression, so it is checked whole.
     let is_name = !has_address
