@@ -35,10 +35,9 @@ fn a_real_model_is_asked_about_a_crash_behind_a_real_sshd() {
     assert_eq!((&model["name"], &model["window"]), (&json!(CHAT_MODEL), &json!(8192)));
     assert!((400..2000).contains(&usage["prompt"].as_u64().unwrap()), "{usage}");
     let last = events(session).into_iter().rfind(|event| event["type"] == "chat.usage").unwrap();
-    assert!(
-        last["cached"].as_u64() >= usage["prompt"].as_u64(),
-        "the server read the first prompt again: {last}"
-    );
+    // The steps are taken out before the answer, so its prompt is the facts and a short new request.
+    let [cached, prompt] = ["cached", "prompt"].map(|key| last[key].as_u64().unwrap());
+    assert!(cached * 3 > prompt * 2, "the server read the facts again: {last}");
 }
 
 #[test]
