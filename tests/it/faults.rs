@@ -15,7 +15,7 @@ use crate::support::sshd::{Cable, Sshd};
 use crate::support::terminal::Terminal;
 
 const SIZE: (u16, u16) = (160, 50);
-const TIMEOUTS: &str = "[gdb.timeouts]\ngrace_seconds = 3\nrun_seconds = 600\n";
+const TIMEOUTS: &str = "[gdb.timeouts]\nrun_seconds = 600\n";
 
 /// Where the process runs, and how long gdb may take to answer.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +24,8 @@ enum Setting {
     /// Only for a stall, since on a busy machine gdb may take this long for nothing.
     Impatient,
     Remote,
+    /// Only for a link that stays down, since on a busy machine a rejoin may take as long as gdb waits here.
+    Forsaken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,8 +72,13 @@ impl Scene {
         let sandbox = Sandbox::new();
         let process = Running::start(&sandbox.compile("gdb/walk.c", &[]), &["spin"]);
         let model = ScriptedModel::start(vec![Step::call("gdb_continue", json!({})), Step::say("It broke.")]);
-        let remote = (setting == Setting::Remote).then(Sshd::start).map(|sshd| (sshd.cable(), sshd));
-        let patience = if setting == Setting::Impatient { "eval_seconds = 4\n" } else { "" };
+        let is_remote = matches!(setting, Setting::Remote | Setting::Forsaken);
+        let remote = is_remote.then(Sshd::start).map(|sshd| (sshd.cable(), sshd));
+        let patience = match setting {
+            Setting::Impatient => "eval_seconds = 4\n",
+            Setting::Forsaken => "grace_seconds = 3\n",
+            Setting::Local | Setting::Remote => "",
+        };
         sandbox.write(".config/backtrail/config.toml", format!("{TIMEOUTS}{patience}"));
         sandbox.write(".ssh/config", "ServerAliveInterval 2\n");
         let mut args = remote.as_ref().map_or(Vec::new(), |(cable, sshd)| sshd.flags_for(&cable.target()));
@@ -219,8 +226,22 @@ fn sshd_stalls_and_so_the_link_goes_silent() {
 }
 
 #[test]
+fn a_gdb_that_is_slow_to_let_go_is_still_there_when_the_link_is_back() {
+    require!("gdb", "gcc", "tmux", "sshd");
+    let scene = Scene::open(Moment::Stopped, Setting::Remote);
+    let slow = "import time; gdb.events.stop.connect(lambda _: time.sleep(3)); print('slow', 6 * 7)";
+    scene.ide().enter(&format!(">python {slow}")).wait_for("slow 42").keys("F5").wait_for("RUNNING");
+    scene.cable().unplug();
+    scene.process.expect_free();
+    scene.cable().plug();
+    scene.ide().wait_for("Rejoined");
+    scene.poke().wait_for("= 42042");
+    scene.finish();
+}
+
+#[test]
 fn the_link_drops_for_good() {
-    at_each_moment(Setting::Remote, |scene| {
+    at_each_moment(Setting::Forsaken, |scene| {
         scene.cable().unplug();
         scene.ide().wait_for("The link dropped").wait_for("gdb has ended");
     });

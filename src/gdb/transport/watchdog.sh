@@ -6,14 +6,24 @@
 dir=$1 gdb=$2 mi=$3 holder=$4 grace=$5 link=$6
 server=${TMUX%,*}
 server=${server##*,}
-attached=0 missed=0 alone=0 restart=${restart-}
+attached=0 missed=0 alone=0 patience=20 restart=${restart-}
 
+# In one call, or what a backtrail sends as it comes back could land in the middle of a line.
+ask_to_detach() {
+    tmux send-keys -t "$mi" -l -- "$restart" \; send-keys -t "$mi" -H a \; \
+        send-keys -t "$mi" -l -- -target-detach \; send-keys -t "$mi" -H a
+}
+
+# gdb gets $1 more half seconds before it is forced, which would end it. A slow board or many threads can take that long.
 detach() {
     [ "$attached" != 0 ] || return 0
     pause "$attached"
-    for command in "$restart" -target-detach; do
-        tmux send-keys -t "$mi" -l -- "$command"
-        tmux send-keys -t "$mi" -H a
+    ask_to_detach
+    waits=$1
+    until [ "$waits" = 0 ] || ceases is_traced "$attached"; do
+        # A backtrail that has just come back may have resumed it.
+        ! pause "$attached" || ask_to_detach
+        waits=$((waits - 1))
     done
     let_go "$attached" "$gdb"
     attached=0
@@ -33,7 +43,7 @@ ask_for_clients() {
 finish() {
     trap '' HUP TERM
     if is_alive "$gdb"; then
-        detach
+        detach 0
         kill -TERM "$gdb"
         ceases is_alive "$gdb" || ceases is_alive "$gdb" || kill -KILL "$gdb"
     elif [ "$attached" != 0 ]; then
@@ -62,11 +72,11 @@ while [ -t 0 ]; do
         kill -KILL "$server"
         break
     elif ! has_client <"$dir/clients"; then
-        detach
+        detach "$patience"
         alone=$((alone + 1))
         [ $((alone * 3 / 2)) -le "$grace" ] || break
     elif [ "$link" = remote ] && [ "$missed" -ge 2 ]; then
-        detach
+        detach "$patience"
         # Sending something is what makes the SSH server notice a dead link.
         echo
     fi
