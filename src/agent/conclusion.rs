@@ -83,8 +83,9 @@ pub(super) fn places(conclusion: &Conclusion, memory: &Memory) -> String {
     let quoted = |code: &str| if code.contains('`') { format!("`` {code} ``") } else { format!("`{code}`") };
     // The file itself comes first, since a program's output or a compiler's can look like a listing.
     let code = |place: &CitedLine| {
-        let holder = memory.listing.functions.iter().find(|it| it.holds(&place.file, place.line));
-        holder.and_then(|it| it.file.line(place.line)).or(memory.shown.code(place)).map(str::trim)
+        let listed = memory.listing.holder(&place.file, place.line).and_then(|it| it.file.line(place.line));
+        let is_one_file = memory.shown.path(&place.file).is_ok();
+        listed.or(memory.shown.code(place).filter(|_| is_one_file)).map(str::trim)
     };
     let line = |place: &CitedLine| match code(place).filter(|code| !code.is_empty()) {
         Some(code) => format!("{place} {}", quoted(&shorten(code, MAX_CODE_BYTES))),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::sources::{File, Sources};
 use crate::program::syntax::Function;
 use crate::protocol::triage::Site;
-use crate::text::{file_name, printable, shorten};
+use crate::text::{printable, shorten};
 
 const MAX_LINE_BYTES: usize = 200;
 /// Of a function that does not fit, at least this many lines on each side of a suspect are shown.
@@ -59,8 +59,8 @@ impl Listed {
         }
     }
 
-    pub fn holds(&self, path: &str, line: u32) -> bool {
-        file_name(&self.file.path) == file_name(path) && self.lines.contains(&line)
+    fn holds(&self, path: &str, line: u32) -> bool {
+        self.file.path == path && self.lines.contains(&line)
     }
 
     /// All of its lines if they fit in `room`, or else its head and as much as fits around its sites.
@@ -141,12 +141,12 @@ impl Listing {
         for site in sites {
             let (Some(path), Some(line)) = (&site.file, site.line) else { continue };
             let Some(file) = sources.file(path).await else { continue };
-            if !wanted.iter().any(|it| it.file.path == *path && it.lines.contains(&line)) {
+            if !wanted.iter().any(|it| it.holds(path, line)) {
                 let outside =
                     || Function { name: site.function.clone(), lines: line..=line, calls: Vec::new() };
                 wanted.push(Listed::new(&file, file.syntax.function_at(line).unwrap_or_else(outside)));
             }
-            let holder = wanted.iter_mut().find(|it| it.file.path == *path && it.lines.contains(&line));
+            let holder = wanted.iter_mut().find(|it| it.holds(path, line));
             holder.into_iter().for_each(|it| it.sites.push(site.clone()));
         }
         let (mut page, mut functions) = (Page::default(), Vec::new());
@@ -172,6 +172,23 @@ impl Listing {
             }
         }
         Self { functions, text: page.text() }
+    }
+
+    /// The function around a line. `path` may be a file's name alone, or lead to it another way. Where that leaves several
+    /// files, the facts must name the line in just one of them.
+    pub fn holder(&self, path: &str, line: u32) -> Option<&Listed> {
+        let likeness = |it: &Listed| {
+            it.file.path.rsplit('/').zip(path.rsplit('/')).take_while(|(ours, theirs)| ours == theirs).count()
+        };
+        let best = self.functions.iter().map(likeness).max().filter(|&best| best > 0)?;
+        let mut holders = Vec::from_iter(
+            self.functions.iter().filter(|it| likeness(it) == best && it.lines.contains(&line)),
+        );
+        let is_one_file = |all: &[&Listed]| all.iter().all(|it| it.file.path == all[0].file.path);
+        if !is_one_file(&holders) {
+            holders.retain(|it| it.sites.iter().any(|site| site.line == Some(line)));
+        }
+        holders.first().copied().filter(|_| is_one_file(&holders))
     }
 
     /// Types come before variables and macros, and those of a likelier function first.
@@ -248,4 +265,30 @@ fn neighbours(of: &Listed) -> Vec<Listed> {
     let others =
         others.into_iter().filter(|it| it.calls.contains(&of.name) || mentions_shared(it) && sets_shared(it));
     called.into_iter().chain(others).map(|function| Listed::new(&of.file, function)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_not_looked_up_in_another_file_of_the_same_name() {
+        let listed = |path: &str, name: &str, site: u32| {
+            let file = Arc::new(File::new(path, &format!("fn {name}() {{\n    a();\n    b();\n}}\n")));
+            let function = Listed::new(&file, file.syntax.function_at(1).unwrap());
+            Listed { sites: vec![function.site_at(site)], ..function }
+        };
+        let functions = vec![listed("/w/read/mod.rs", "read", 2), listed("/w/write/mod.rs", "write", 3)];
+        let listing = Listing { functions, text: String::new() };
+        for (path, line, name) in [
+            ("/w/write/mod.rs", 2, Some("write")),
+            ("/mapped/write/mod.rs", 2, Some("write")),
+            ("mod.rs", 2, Some("read")),
+            ("mod.rs", 3, Some("write")),
+            ("mod.rs", 4, None),
+            ("/w/read/lib.rs", 2, None),
+        ] {
+            assert_eq!(listing.holder(path, line).map(|it| &*it.name), name, "{path}:{line}");
+        }
+    }
 }

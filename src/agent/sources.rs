@@ -26,6 +26,11 @@ pub(super) struct File {
 }
 
 impl File {
+    pub fn new(path: &str, text: &str) -> Self {
+        let (syntax, lines) = (Syntax::new(path, text.into()), Lines::new(text.into()));
+        Self { path: path.into(), syntax, lines, definitions: OnceLock::new() }
+    }
+
     pub fn text(&self) -> &str {
         self.lines.text()
     }
@@ -77,12 +82,7 @@ impl<'a> Sources<'a> {
 
     pub async fn file(&mut self, path: &str) -> Option<Arc<File>> {
         if !self.files.contains_key(path) {
-            let file = self.debugger.source(path, self.scope).await.ok().map(|source| File {
-                path: path.into(),
-                syntax: Syntax::new(path, source.text().into()),
-                lines: Lines::new(source.text().into()),
-                definitions: OnceLock::new(),
-            });
+            let file = self.debugger.source(path, self.scope).await.ok().map(|it| File::new(path, it.text()));
             self.files.insert(path.into(), file.map(Arc::new));
         }
         self.files.get(path)?.clone()

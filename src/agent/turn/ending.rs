@@ -96,7 +96,7 @@ impl Turn<'_> {
         let memory = &self.talk.memory;
         let Some(report) = &memory.facts.report else { return Vec::new() };
         let site_at = |path: &str, line: u32| {
-            let function = memory.listing.functions.iter().find(|it| it.holds(path, line));
+            let function = memory.listing.holder(path, line);
             let elsewhere = || Site { file: Some(path.into()), line: Some(line), ..Site::default() };
             function.map_or_else(elsewhere, |it| it.site_at(line))
         };

@@ -111,7 +111,9 @@ impl Turn<'_> {
         let first =
             report.suspects.first().filter(|it| it.basis == Basis::Proven || report.cause.is_some())?;
         let (path, line) = (first.site.file.as_ref()?, first.site.line?);
-        self.talk.memory.listing.functions.iter().position(|it| it.holds(path, line))
+        let listing = &self.talk.memory.listing;
+        let holder = listing.holder(path, line)?;
+        listing.functions.iter().position(|it| std::ptr::eq(it, holder))
     }
 
     /// The reply, if it has the form. It stays out of the history, since a small model would only say the same again. What
@@ -190,9 +192,7 @@ impl Turn<'_> {
             return Vec::new();
         };
         let place = report.location.as_ref().and_then(|site| site.file.as_ref().zip(site.line));
-        let holder = place.and_then(|(path, line)| {
-            Some((memory.listing.functions.iter().find(|it| it.holds(path, line))?, line))
-        });
+        let holder = place.and_then(|(path, line)| Some((memory.listing.holder(path, line)?, line)));
         let Some((function, line)) = holder else { return Vec::new() };
         let is_traced = |text: &String| report.origin.as_ref().is_some_and(|trail| trail.expr == *text);
         let mentions = function.file.syntax.mentions(line).into_iter().map(|it| it.text);
