@@ -61,8 +61,12 @@ pub fn is_command(run: &Invocation, program: &str, goals: &[&str]) -> bool {
 impl Ran<'_> {
     /// The command that runs `run` without gdb, with both its streams in their order.
     pub fn command(run: &Invocation, limit: Duration) -> Command {
-        let command = Command::shell(format!("{} 2>&1", shell_line(run))).shown_as(run.to_string());
-        command.timeout(limit).max_output(MAX_OUTPUT_BYTES)
+        Self::script(format!("{} 2>&1", shell_line(run)), &run.to_string(), limit)
+    }
+
+    /// The same for shell code that runs tests.
+    pub fn script(code: String, shown_as: &str, limit: Duration) -> Command {
+        Command::shell(code).shown_as(shown_as).timeout(limit).max_output(MAX_OUTPUT_BYTES)
     }
 
     pub fn text(output: &Output) -> String {

@@ -41,6 +41,12 @@ pub(super) enum Others {
     Fail(Verdict, String),
 }
 
+impl Others {
+    pub fn broken(test: &str) -> Self {
+        Self::Fail(Verdict::BrokeTests, format!("The test `{test}` passed before, and now fails."))
+    }
+}
+
 /// With the patch, a suite may take a few times as long as it did without.
 pub(super) fn limit_with_patch(taken: Duration) -> Duration {
     (taken * SLOWDOWN).max(Duration::from_secs(60))
@@ -120,8 +126,7 @@ impl Checks {
         let (deadline, mut count) = (Instant::now() + SINGLE_TESTS_LIMIT, baseline.0.len());
         for test in passed.iter().take_while(|_| Instant::now() < deadline) {
             if !bench.plainly(&test.run, *limit).await?.success() {
-                let said = format!("The test `{}` passed before, and now fails.", test.name);
-                return Ok(Others::Fail(Verdict::BrokeTests, said));
+                return Ok(Others::broken(&test.name));
             }
             count += 1;
         }

@@ -8,14 +8,11 @@ use anyhow::Result;
 use super::checks::{Others, SUITE_LIMIT, limit_with_patch};
 use super::outcome::Bench;
 use super::verdict::Verdict;
-use crate::exec::Command;
 use crate::protocol::invocation::Invocation;
 use crate::protocol::wire::Status;
 use crate::run::Sandbox;
 use crate::run::build::{TestRun, Workspace};
 use crate::run::suite::{self, Ran};
-
-const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 /// Runs `tests` without the patch, on the files that `failing` found, and then in the bench's workspace, which has it.
 pub(super) async fn compare(tests: &TestRun, failing: &Invocation, bench: &Bench<'_>) -> Result<Others> {
@@ -30,14 +27,12 @@ pub(super) async fn compare(tests: &TestRun, failing: &Invocation, bench: &Bench
     }
     patched.reset(bench.scope).await?;
     // A name comes from the run without the patch, so the patch cannot tell the model anything through it.
-    let harm = match passed(tests, patched, limit_with_patch(began.elapsed()), bench).await? {
-        None => Some("The project's tests ended before, and now do not.".into()),
-        Some(after) => before
-            .difference(&after)
-            .next()
-            .map(|name| format!("The test `{name}` passed before, and now fails.")),
-    };
-    Ok(harm.map_or(Others::Pass(before.len()), |harm| Others::Fail(Verdict::BrokeTests, harm)))
+    Ok(match passed(tests, patched, limit_with_patch(began.elapsed()), bench).await? {
+        None => Others::Fail(Verdict::BrokeTests, "The project's tests ended before, and now do not.".into()),
+        Some(after) => {
+            before.difference(&after).next().map_or(Others::Pass(before.len()), |it| Others::broken(it))
+        }
+    })
 }
 
 /// `None` if the tests do not end within `limit`.
@@ -47,8 +42,7 @@ async fn passed(
     limit: Duration,
     bench: &Bench<'_>,
 ) -> Result<Option<BTreeSet<String>>> {
-    let command = Command::shell(tests.script()).shown_as(&tests.command);
-    let command = command.timeout(limit).max_output(MAX_OUTPUT_BYTES).hide_output();
+    let command = Ran::script(tests.script(), &tests.command, limit).hide_output();
     let output = bench.runner.run_in(sandbox, command, bench.scope).await?.output;
     let mut names = BTreeSet::from_iter(suite::passed_in(&Ran::text(&output)).map(String::from));
     names.extend(tests.name_of_whole.filter(|_| output.success()).map(String::from));
