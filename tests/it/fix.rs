@@ -354,6 +354,27 @@ fn a_fix_of_a_crash_is_held_against_the_projects_own_tests() {
 }
 
 #[test]
+fn a_copy_with_the_sanitizers_that_dies_is_not_called_clean() {
+    require!("gcc", "gdb");
+    let bench = Bench::local();
+    let init = |body: &str| format!("static void init(char **name) {{ {body} }}");
+    let main = "int main(void) {\n    char **name = malloc(sizeof *name);\n    init(name);\n    return *name && **name;\n}";
+    bench.write("app.c", &format!("#include <stdlib.h>\n{}\n{main}\n", init("*name = (char *)1;")));
+    bench.shell("gcc -g app.c -o app");
+    // New memory happens to hold zeros, but not under the sanitizers.
+    for (body, verdict, is_clean) in [
+        ("(void)name;", "changed", false),
+        ("if (*name) __builtin_trap();", "gone", false),
+        ("*name = 0;", "gone", true),
+    ] {
+        let program = ["--cwd", &bench.path(""), "--", "./app"];
+        let checked = bench.home.tool("fix_check", bench.patch("app.c", 2, &init(body)), &program).json();
+        assert_eq!(checked["verdict"], verdict, "{checked}");
+        assert_eq!(checked["shows"].to_string().contains("no memory error"), is_clean, "{checked}");
+    }
+}
+
+#[test]
 fn a_fix_of_a_panic_is_held_against_cargo_test() {
     require!("gdb", "cargo");
     let mut bench = Bench::local();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::checks::{Checks, Others};
 use super::install::install;
-use super::memory::{self, Checker};
+use super::memory::{self, Checker, Errors};
 use super::outcome::{Bench, Outcome};
 use super::patch::Patch;
 use super::verdict::Verdict;
@@ -213,27 +213,30 @@ impl Trial {
         let checker =
             Checker { bench, project, rebuilder, patch, run, seeks_leaks: sought == Some(Kind::Leak) };
         let is_telling = |kind: &Kind| memory::is_damage(*kind) || sought == Some(*kind);
-        let error = checker.errors(true).await?.map(|errors| errors.into_iter().find(is_telling));
+        let Errors { kinds, is_complete } = checker.errors(true).await?;
         let had = async |kind: Option<Kind>| {
-            let errors = checker.errors(false).await?.unwrap_or_default();
+            let errors = checker.errors(false).await?.kinds;
             anyhow::Ok(errors.iter().any(|it| kind.map_or(is_telling(it), |kind| *it == kind)))
         };
         let is_wrong_result = matches!(before.report.kind, Kind::WrongOutput | Kind::ExitStatus);
-        match error {
+        match kinds.into_iter().find(is_telling) {
             // It was there before, and has nothing to do with the result.
-            Some(Some(kind)) if is_wrong_result && had(Some(kind)).await? => Ok(tried),
-            Some(Some(kind)) => {
+            Some(kind) if is_wrong_result && had(Some(kind)).await? => Ok(tried),
+            Some(kind) => {
                 let verdict = if sought == Some(kind) { Verdict::Remains } else { Verdict::Changed };
                 tried.ending(
                     verdict,
                     format!("The run ends well, but the sanitizers find an error in it: {kind}."),
                 )
             }
-            Some(None) if sought.is_none() || had(None).await? => {
+            None if is_complete && (sought.is_none() || had(None).await?) => {
                 Ok(Tried { is_memory_clean: true, ..tried })
             }
             None if sought.is_none() => Ok(tried),
-            _ => tried
+            None if !is_complete => {
+                tried.ending(Verdict::Unjudged, "No copy with the sanitizers has run to its end.".into())
+            }
+            None => tried
                 .ending(Verdict::Unjudged, "No run of a copy with the sanitizers shows the fault.".into()),
         }
     }
