@@ -46,6 +46,8 @@ pub struct Debugger {
     /// Held from asking for a move until gdb has answered.
     pub(super) moving: Arc<tokio::sync::Mutex<()>>,
     pub(super) reconciling: tokio::sync::Mutex<()>,
+    /// Held while gdb's output is taken in, and while an answer about its state is, so that neither overtakes the other.
+    pub(super) tracking: Mutex<()>,
     pub(super) console: Console,
     /// Stands in for gdb's line editor when there is no tmux.
     pub(super) plain_console: Option<PlainConsole>,

@@ -13,6 +13,7 @@ use super::mi::{
 use super::signals::WAKE_EVERY;
 use super::status::{Hold, Phase};
 use crate::bus::Scope;
+use crate::exec::lock;
 use crate::protocol::event::Actor;
 
 const PAINT_FIRST: std::time::Duration = std::time::Duration::from_millis(3);
@@ -107,11 +108,15 @@ impl Debugger {
         };
         let account = account.unwrap_or_default();
         let exit_code = exit_code.ok().and_then(|code| read_integer(&code)).map(|code| code as i32);
-        if self.status.borrow().epoch == epoch && !self.status.borrow().is_loading {
-            self.adopt_processes(&groups, &account);
-            self.adopt_phase(&threads, &account, exit_code);
-        } else {
-            self.status.send_modify(|status| status.is_uncertain = true);
+        {
+            // A stop that came between the check and the adoption would be taken back, and waited for in vain.
+            let _alone = lock(&self.tracking);
+            if self.status.borrow().epoch == epoch && !self.status.borrow().is_loading {
+                self.adopt_processes(&groups, &account);
+                self.adopt_phase(&threads, &account, exit_code);
+            } else {
+                self.status.send_modify(|status| status.is_uncertain = true);
+            }
         }
         self.adopt_breakpoints(self.request(ListBreakpoints, scope).await?);
         Ok(())

@@ -102,6 +102,7 @@ impl Debugger {
             user_moves,
             moving: Arc::default(),
             reconciling: tokio::sync::Mutex::default(),
+            tracking: Default::default(),
             console: Console::new(&scope, is_shared),
             plain_console: (!has_console).then(|| PlainConsole::new(typed)),
             terminal: ProgramTerminal::new(tty, &scope),
@@ -242,6 +243,7 @@ impl Debugger {
     }
 
     fn receive(&self, incoming: Incoming) {
+        let _alone = lock(&self.tracking);
         match incoming {
             Incoming::Mi(bytes) => self.engine.feed(&bytes, |notice| self.track(notice)),
             Incoming::Console(bytes) => self.console.write(&bytes),
